@@ -1,0 +1,1 @@
+"""One thin binary per command: parse flags, call the library."""

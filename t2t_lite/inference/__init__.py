@@ -1,0 +1,1 @@
+"""The loaded model that users hold: text in, text out."""

@@ -1,0 +1,62 @@
+"""What this machine can do, and the TensorFlow settings that make the most of it."""
+
+import logging
+import os
+import sys
+from pathlib import Path
+
+from t2t_lite.errors import UnknownNameError, UserError
+
+__all__ = ["configure"]
+
+PRECISIONS = ("auto", "float32", "bfloat16")
+
+_log = logging.getLogger(__name__)
+
+
+def configure() -> None:
+    """Chooses the fast TensorFlow settings that the binaries use.
+
+    Call it before TensorFlow is imported. It turns on oneDNN, which TensorFlow leaves off on
+    processors without AVX-512 at half the speed, and quietens TensorFlow's logging. Variables
+    already set in the environment are left as they are.
+    """
+    if "tensorflow" in sys.modules and "TF_ENABLE_ONEDNN_OPTS" not in os.environ:
+        _log.warning("Call t2t_lite.configure() before importing TensorFlow: it is too late now.")
+        return
+    if sys.platform != "darwin":  # The macOS builds have no oneDNN.
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("KERAS_BACKEND", "tensorflow")
+
+
+def check_precision(precision: str) -> None:
+    """Refuses a precision that we cannot compute in."""
+    if precision == "float16":
+        raise UserError("float16 is not supported. Use --precision=bfloat16 or float32.")
+    if precision not in PRECISIONS:
+        raise UnknownNameError("precision", precision, PRECISIONS)
+
+
+def resolve_precision(precision: str) -> str:
+    """Turns `auto` into bfloat16 where the hardware has instructions for it, else float32."""
+    check_precision(precision)
+    if precision != "auto":
+        return precision
+    import tensorflow as tf
+
+    if gpus := tf.config.get_visible_devices("GPU"):
+        details = tf.config.experimental.get_device_details(gpus[0])
+        fast = details.get("compute_capability", (0, 0)) >= (8, 0)
+    else:
+        has_instructions = bool(_processor_flags() & {"amx_bf16", "avx512_bf16"})
+        fast = has_instructions and os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0"
+    return "bfloat16" if fast else "float32"
+
+
+def _processor_flags() -> set[str]:
+    """The words of Linux's description of the processor; none on other systems."""
+    try:
+        return set(Path("/proc/cpuinfo").read_text(encoding="utf-8").split())
+    except OSError:
+        return set()

@@ -1,0 +1,206 @@
+"""Names for problems, models, hparams sets, modalities and optimizers.
+
+Each `register_*` decorator works bare or with a name:
+
+    @registry.register_problem
+    class TranslatePoems(Text2TextProblem): ...     # "translate_poems"
+
+Built-in names are listed here with their modules, which are imported on first use. So help and
+typing mistakes cost no TensorFlow start-up.
+"""
+
+import importlib
+import importlib.util
+import re
+import sys
+from collections.abc import Callable
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from t2t_lite.errors import UnknownNameError, UserError
+
+__all__ = [
+    "hparams",
+    "import_usr_dir",
+    "list_hparams",
+    "list_models",
+    "list_problems",
+    "model",
+    "problem",
+    "register_hparams",
+    "register_model",
+    "register_problem",
+]
+
+_SUFFIXES = ("_rev", "_copy")
+
+
+class DuplicateNameError(UserError, KeyError):
+    """A name registered twice."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+def default_name(class_name: str) -> str:
+    """`TranslateEndeWmt32k` becomes `translate_ende_wmt32k`, and `NeuralGPU` `neural_gpu`."""
+    return re.sub(r"(?<=.)(?=[A-Z][a-z0-9])|(?<=[a-z0-9])(?=[A-Z])", "_", class_name).lower()
+
+
+class Registry:
+    """The named things of one kind.
+
+    Args:
+        kind: What to call them in messages.
+        built_in: For each module under `t2t_lite`, the names it registers.
+    """
+
+    def __init__(self, kind: str, built_in: dict[str, list[str]]) -> None:
+        self.kind = kind
+        self._modules = {n: f"t2t_lite.{m}" for m, names in built_in.items() for n in names}
+        self._entries: dict[str, Any] = {}
+
+    def register(self, entry_or_name: Any = None) -> Any:
+        """The decorator, bare or called with a name."""
+        if callable(entry_or_name):
+            return self._add(default_name(entry_or_name.__name__), entry_or_name)
+        return lambda entry: self._add(entry_or_name or default_name(entry.__name__), entry)
+
+    def _add(self, name: str, entry: Any) -> Any:
+        if name in self._entries or self._modules.get(name, entry.__module__) != entry.__module__:
+            raise DuplicateNameError(f"The {self.kind} name {name!r} is taken. Choose another.")
+        self._entries[name] = entry
+        return entry
+
+    def names(self) -> list[str]:
+        return sorted({*self._modules, *self._entries})
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._entries or name in self._modules
+
+    def check(self, name: str) -> None:
+        """Refuses an unknown name, without importing anything."""
+        if name not in self:
+            hint = "For one of your own, give its folder as --t2t_usr_dir."
+            raise UnknownNameError(self.kind, name, self.names(), hint)
+
+    def __getitem__(self, name: str) -> Any:
+        self.check(name)
+        if name not in self._entries:
+            importlib.import_module(self._modules[name])
+        return self._entries[name]
+
+
+class _ProblemRegistry(Registry):
+    def _add(self, name: str, entry: Any) -> Any:
+        if name.endswith(_SUFFIXES):
+            raise UserError(f"Cannot register {name!r}: _rev and _copy are reserved. Rename it.")
+        super()._add(name, entry).name = name
+        return entry
+
+
+PROBLEMS = _ProblemRegistry(
+    "problem",
+    {"data_generators.cmudict": ["g2p_cmudict"], "data_generators.text_files": ["text_files"]},
+)
+MODELS = Registry("model", {"models.transformer": ["transformer", "transformer_encoder"]})
+HPARAMS_SETS = Registry(
+    "hparams set",
+    {
+        "models.basic_hparams": ["basic_1"],
+        "models.transformer_hparams": [
+            "transformer_base",
+            "transformer_base_single_gpu",
+            "transformer_base_v1",
+            "transformer_big",
+            "transformer_lite",
+            "transformer_relative",
+            "transformer_small",
+            "transformer_test",
+            "transformer_tiny",
+        ],
+    },
+)
+MODALITIES = Registry(
+    "modality",
+    {"modalities.symbol": ["symbol:default"], "modalities.class_label": ["class_label:default"]},
+)
+OPTIMIZERS = Registry("optimizer", {"optimizers.adam": ["adam"], "optimizers.muon": ["muon"]})
+
+register_problem: Callable[..., Any] = PROBLEMS.register
+register_model: Callable[..., Any] = MODELS.register
+register_hparams: Callable[..., Any] = HPARAMS_SETS.register
+list_problems = PROBLEMS.names
+list_models = MODELS.names
+list_hparams = HPARAMS_SETS.names
+
+
+def parse_problem_name(name: str) -> tuple[str, bool, bool]:
+    """Splits off `_rev` and `_copy`, in either order: (base name, reversed, copied)."""
+    base, found = name, set()
+    while suffix := next((s for s in _SUFFIXES if base.endswith(s)), None):
+        if suffix in found:
+            raise UserError(f"The problem name {name!r} has {suffix} twice. Give it once.")
+        found.add(suffix)
+        base = base.removesuffix(suffix)
+    return base, "_rev" in found, "_copy" in found
+
+
+def problem(name: str) -> Any:
+    """A new instance of the named problem. `_rev` swaps its sides; `_copy` targets its inputs."""
+    base, was_reversed, was_copy = parse_problem_name(name)
+    return PROBLEMS[base](was_reversed=was_reversed, was_copy=was_copy)
+
+
+def model(name: str) -> Any:
+    """The named `T2TModel` subclass."""
+    return MODELS[name]
+
+
+def hparams(name: str) -> Any:
+    """Fresh values of the named hparams set."""
+    values = HPARAMS_SETS[name]()
+    if values is None:
+        raise UserError(f"The hparams set {name!r} returned nothing. End it with `return hparams`.")
+    return values
+
+
+def help_text() -> str:
+    """Every registered name, by kind."""
+    registries = [PROBLEMS, MODELS, HPARAMS_SETS, MODALITIES, OPTIMIZERS]
+    return "\n\n".join(
+        "\n  ".join([f"{registry.kind.capitalize()} names:", *registry.names()])
+        for registry in registries
+    )
+
+
+def import_usr_dir(path: str | PathLike[str]) -> None:
+    """Imports a user's package, or one Python file, so that what it registers can be named."""
+    location = Path(path).expanduser().resolve()
+    source = location / "__init__.py" if location.is_dir() else location
+    if not source.is_file() or source.suffix != ".py":
+        raise UserError(
+            f"Cannot import {path}: --t2t_usr_dir takes a .py file, or a folder with an "
+            "__init__.py that imports your modules."
+        )
+    name = location.stem.replace(".", "_")
+    # Its own name lets a package import itself, unless that would hide another module.
+    while (taken := _origin(name)) not in (None, source):
+        name += "_usr"
+    if taken is not None and name in sys.modules:
+        return
+    spec = importlib.util.spec_from_file_location(name, source)
+    assert spec and spec.loader
+    sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(sys.modules[name])
+    except BaseException:
+        del sys.modules[name]
+        raise
+
+
+def _origin(module_name: str) -> Path | None:
+    """The file that importing `module_name` gives, if any."""
+    spec = importlib.util.find_spec(module_name)
+    return Path(spec.origin).resolve() if spec and spec.origin else None

@@ -1,0 +1,1 @@
+"""Data and model directories on disk: manifests, weights and atomic writes."""

@@ -1,0 +1,82 @@
+"""A data directory: T2T's shards and vocabulary files, and `datagen.json` to describe them.
+
+The manifest is what makes a directory whole. It marks a problem incomplete before any of its
+files change, and complete after the last is written. As in T2T, several problems may share a
+directory: the latest is at the top level, the rest under `other_problems`.
+"""
+
+import re
+from pathlib import Path
+
+from t2t_lite.errors import UserError
+from t2t_lite.store import manifest
+from t2t_lite.store.atomic import StrPath
+from t2t_lite.store.manifest import Json
+
+__all__: list[str] = []
+
+FORMAT_VERSION = 1
+SPLITS = ("train", "dev", "test")
+
+
+def shard_name(stem: str, split: str, shard: int, num_shards: int) -> str:
+    return f"{stem}-{split}-{shard:05d}-of-{num_shards:05d}"
+
+
+class DataDir:
+    """The files of one data directory. `stem` is a problem's `dataset_filename()`."""
+
+    def __init__(self, path: StrPath) -> None:
+        self.path = Path(path).expanduser()
+        self._manifest = self.path / "datagen.json"
+
+    def entries(self) -> dict[str, Json]:
+        """What the manifest says of each problem, by name, the latest last."""
+        if not self._manifest.exists():
+            return {}
+        latest = manifest.read(self._manifest, FORMAT_VERSION, ["problem", "complete", "stem"])
+        return {**latest.pop("other_problems", {}), latest["problem"]: latest}
+
+    def record(self, entry: Json) -> None:
+        others = {name: e for name, e in self.entries().items() if name != entry["problem"]}
+        self._write(entry, others)
+
+    def forget(self, problem: str) -> None:
+        others = {name: e for name, e in self.entries().items() if name != problem}
+        if others:
+            self._write(others.popitem()[1], others)
+        else:
+            self._manifest.unlink(missing_ok=True)
+
+    def _write(self, latest: Json, others: dict[str, Json]) -> None:
+        content = {**latest, "other_problems": others} if others else latest
+        manifest.write(self._manifest, FORMAT_VERSION, content)
+
+    def shards(self, stem: str, split: str) -> list[Path]:
+        """The shards of a split in order; none if it has none. A gap among them is refused."""
+        found = self._matching(rf"{re.escape(stem)}-{split}-\d{{5}}-of-\d{{5}}")
+        if not found:
+            return []
+        count = int(found[0].name[-5:])
+        expected = [self.path / shard_name(stem, split, i, count) for i in range(count)]
+        if odd := sorted(set(found) ^ set(expected)):
+            state = "is left from another run" if odd[0].exists() else "is missing"
+            raise UserError(f"The shard {odd[0]} {state}. Run t2t-datagen again.")
+        return found
+
+    def index_path(self, stem: str, split: str) -> Path:
+        return self.path / f"index.{stem}.{split}.safetensors"
+
+    def dropped_path(self, stem: str) -> Path:
+        return self.path / f"dropped.{stem}.tsv"
+
+    def generated_files(self, stem: str) -> list[Path]:
+        """All shards, indexes and reports of `stem`, half-written ones included."""
+        name = re.escape(stem)
+        shard = rf"{name}-({'|'.join(SPLITS)})-\d{{5}}-of-\d{{5}}"
+        beside = rf"index\.{name}\.\w+\.safetensors|dropped\.{name}\.tsv"
+        return self._matching(rf"\.?({shard}|{beside})(\.incomplete|\.unshuffled)?")
+
+    def _matching(self, pattern: str) -> list[Path]:
+        files = self.path.iterdir() if self.path.is_dir() else ()
+        return sorted(file for file in files if re.fullmatch(pattern, file.name))

@@ -1,0 +1,95 @@
+"""A model directory: `model.json`, vocabularies, checkpoints and `metrics.jsonl`."""
+
+import dataclasses
+import json
+import logging
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from t2t_lite.errors import UserError
+from t2t_lite.store import atomic, checkpoint, manifest
+from t2t_lite.store.atomic import StrPath
+from t2t_lite.store.manifest import Json
+
+__all__: list[str] = []
+
+FORMAT_VERSION = 1
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass
+class ModelSettings:
+    """The content of `model.json`: all that is needed to build the model again."""
+
+    model: str
+    hparams_set: str
+    hparams: Json
+    problem: str
+    problem_hparams: Json
+    data_fingerprint: str
+    random_seed: int
+
+
+class ModelDir:
+    """The files of one model directory."""
+
+    def __init__(self, path: StrPath) -> None:
+        self.path = Path(path).expanduser()
+        self.settings_path = self.path / "model.json"
+        self.checkpoints_path = self.path / "checkpoints"
+        self.metrics_path = self.path / "metrics.jsonl"
+
+    def read_settings(self) -> ModelSettings:
+        if not self.settings_path.exists():
+            cause = "has no model.json" if self.path.is_dir() else "does not exist"
+            raise UserError(f"{self.path} {cause}. Give the --output_dir of a t2t-trainer run.")
+        names = [field.name for field in dataclasses.fields(ModelSettings)]
+        content = manifest.read(self.settings_path, FORMAT_VERSION, names)
+        return ModelSettings(**{name: content[name] for name in names})
+
+    def write_settings(self, settings: ModelSettings) -> None:
+        manifest.write(self.settings_path, FORMAT_VERSION, dataclasses.asdict(settings))
+
+    def checkpoint_path(self, step: int) -> Path:
+        return self.checkpoints_path / f"step-{step:08d}.safetensors"
+
+    def steps(self) -> list[int]:
+        """The steps that have a checkpoint, in order."""
+        names = (path.name for path in self.checkpoints_path.glob("step-*"))
+        matches = (re.fullmatch(r"step-(\d+)\.safetensors", name) for name in names)
+        return sorted(int(match[1]) for match in matches if match)
+
+    def best_checkpoint(self) -> Path:
+        """The best checkpoint on dev, which the newest one names; else the newest."""
+        steps = self.steps()
+        if not steps:
+            raise UserError(f"{self.path} has no checkpoint yet. Train it with t2t-trainer.")
+        best = checkpoint.read_state(self.checkpoint_path(steps[-1])).get("best_step")
+        if best is not None and best not in steps:
+            _log.warning("The best checkpoint, step %d, is gone. Using step %d.", best, steps[-1])
+        return self.checkpoint_path(best if best in steps else steps[-1])
+
+    def prune(self, keep_last: int, best_step: int | None) -> None:
+        for step in self.steps()[:-keep_last]:
+            if step != best_step:
+                self.checkpoint_path(step).unlink()
+
+    def append_metrics(self, record: Mapping[str, float]) -> None:
+        with self.metrics_path.open("a", encoding="utf-8", newline="\n") as file:
+            file.write(json.dumps(record) + "\n")
+
+    def rewind_metrics(self, step: int) -> None:
+        """Drops the records after `step`, which a resumed run is about to write again."""
+        if self.metrics_path.exists():
+            lines = self.metrics_path.read_bytes().splitlines(keepends=True)
+            kept = [line for line in lines if _is_whole_record_until(line, step)]
+            atomic.write_bytes(self.metrics_path, b"".join(kept))
+
+
+def _is_whole_record_until(line: bytes, step: int) -> bool:
+    try:
+        return line.endswith(b"\n") and json.loads(line)["step"] <= step
+    except (ValueError, KeyError, TypeError):
+        return False
