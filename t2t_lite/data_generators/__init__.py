@@ -1,0 +1,1 @@
+"""Raw data to records: the line reader, encoders, problems and the record writer."""

@@ -1,0 +1,65 @@
+"""The account of a split: every example read is either kept, or dropped for a reason."""
+
+import array
+import collections
+import dataclasses
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from t2t_lite.store import atomic
+from t2t_lite.store.manifest import Json
+
+__all__ = ["Dropped"]
+
+_Kept = TypeVar("_Kept")
+
+
+@dataclasses.dataclass(frozen=True)
+class Dropped:
+    """Stands in the place of a sample that cannot be used, so that datagen reports it.
+
+    Attributes:
+        reason: A short name such as `empty`.
+        line: Its line in the source. The default is its place among the samples, from 1.
+    """
+
+    reason: str
+    line: int | None = None
+
+
+class Account:
+    """Counts what is kept, and remembers the lines of what is not."""
+
+    def __init__(self, kept: int = 0) -> None:
+        self.kept = kept
+        self.dropped: dict[str, Any] = collections.defaultdict(lambda: array.array("q"))
+
+    def keep(self, items: Iterable[_Kept | Dropped]) -> Iterator[_Kept]:
+        """Passes on all but the dropped items, and counts both."""
+        for number, item in enumerate(items, start=1):
+            if isinstance(item, Dropped):
+                self.dropped[item.reason].append(item.line or number)
+            else:
+                self.kept += 1
+                yield item
+
+    def to_json(self) -> Json:
+        dropped = {reason: len(lines) for reason, lines in sorted(self.dropped.items())}
+        return {"read": self.kept + sum(dropped.values()), "kept": self.kept, "dropped": dropped}
+
+
+def summary(counts: Json) -> str:
+    """`Account.to_json` in words: `read 10, kept 7, dropped 3 (empty 1, too_long 2)`."""
+    text = f"read {counts['read']:,}, kept {counts['kept']:,}"
+    reasons = ", ".join(f"{reason} {n:,}" for reason, n in counts["dropped"].items())
+    return f"{text}, dropped {counts['read'] - counts['kept']:,} ({reasons})" if reasons else text
+
+
+def write_dropped(path: Path, accounts: Mapping[str, Account]) -> None:
+    """Writes a table of the split, line and reason of everything dropped."""
+    with atomic.writing(path) as file:
+        file.write(b"split\tline\treason\n")
+        for split, account in accounts.items():
+            rows = sorted((n, reason) for reason, lines in account.dropped.items() for n in lines)
+            file.writelines(f"{split}\t{line}\t{reason}\n".encode() for line, reason in rows)

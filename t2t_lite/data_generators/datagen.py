@@ -1,0 +1,221 @@
+"""Fills a data directory from a problem: what `t2t-datagen` does."""
+
+import contextlib
+import copy
+import hashlib
+import logging
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from t2t_lite import registry
+from t2t_lite.data_generators import record_index, vocabularies
+from t2t_lite.data_generators.account import Account, summary, write_dropped
+from t2t_lite.data_generators.problem import Problem, seed_generators
+from t2t_lite.data_generators.text_problems import VOCAB_TYPES, Text2TextProblem, VocabType
+from t2t_lite.errors import UnknownNameError, UserError
+from t2t_lite.store import manifest
+from t2t_lite.store.atomic import StrPath
+from t2t_lite.store.data_dir import SPLITS, DataDir
+from t2t_lite.store.manifest import Json
+from t2t_lite.store.model_dir import ModelDir
+
+__all__ = ["generate"]
+
+DEFAULT_SEED = 429459  # T2T's.
+
+_log = logging.getLogger(__name__)
+
+
+def generate(
+    problem: Problem | str,
+    data_dir: StrPath,
+    *,
+    tmp_dir: StrPath | None = None,
+    vocab_type: str | None = None,
+    approx_vocab_size: int | None = None,
+    vocab_from: StrPath | None = None,
+    max_length: int | None = None,
+    random_seed: int = DEFAULT_SEED,
+) -> dict[str, Json]:
+    """Writes a problem's vocabulary, shards and manifest, unless they are up to date.
+
+    Args:
+        problem: A registered name or an instance, such as `TextFiles(ParallelFiles(a, b))`.
+        data_dir: Where to write. It is made if need be.
+        tmp_dir: Where the problem keeps its raw files.
+        vocab_type: Replaces the problem's own; one of `VocabType`.
+        approx_vocab_size: Replaces the problem's own.
+        vocab_from: A model directory whose vocabularies are used in place of learning one.
+        max_length: Samples with more ids than this on either side are dropped.
+        random_seed: Seeds the `random` and `numpy.random` modules, for shuffling and the problem.
+
+    Returns:
+        For each split, how many samples were `read`, `kept` and `dropped` by reason.
+    """
+    original = registry.problem(problem) if isinstance(problem, str) else problem
+    chosen = _with_options(original, vocab_type, approx_vocab_size, vocab_from, max_length)
+    directory = DataDir(data_dir)
+    scratch = Path(tmp_dir or Path(tempfile.gettempdir(), "t2t_datagen")).expanduser()
+    scratch.mkdir(parents=True, exist_ok=True)
+
+    seed_generators(random_seed)
+    sources = chosen.fingerprint(str(directory.path), str(scratch))
+    fingerprint = sources and _hash(sources, random_seed, _borrowed(chosen, vocab_from))
+    entry = directory.entries().get(chosen.name)
+    if entry and fingerprint and _is_current(entry, fingerprint, chosen, directory):
+        _log.info("%s is up to date.", directory.path)
+    else:
+        seed_generators(random_seed)
+        entry = _rebuild(chosen, directory, scratch, entry)
+        entry["fingerprint"] = fingerprint or _hash(entry["splits"])
+        entry["vocab_from_model"] = vocab_from is not None
+        directory.record(entry)
+
+    counts = {s: {k: v for k, v in c.items() if k != "shards"} for s, c in entry["splits"].items()}
+    for split, count in counts.items():
+        _log.info("%s: %s", split, summary(count))
+    if any(count["dropped"] for count in counts.values()):
+        _log.warning("The dropped lines are listed in %s", directory.dropped_path(entry["stem"]))
+    return counts
+
+
+def _with_options(
+    problem: Problem,
+    vocab_type: str | None,
+    size: int | None,
+    vocab_from: StrPath | None,
+    max_length: int | None,
+) -> Any:
+    """A copy of the problem, of a subclass in which the options replace its own settings."""
+    given = {"vocab_type": vocab_type, "approx_vocab_size": size, "max_sample_length": max_length}
+    settings: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    if not settings and vocab_from is None:
+        return problem
+    if not isinstance(problem, Text2TextProblem):
+        raise UserError(f"{problem.name} is no text problem. Drop the vocabulary and length flags.")
+    if vocab_type is not None and vocab_type not in VOCAB_TYPES:
+        raise UnknownNameError("vocab_type", vocab_type, VOCAB_TYPES)
+    if vocab_type or size:
+        if (
+            vocab_from is not None
+            or problem.use_vocab_from_other_problem
+            or not problem.learns_vocab
+        ):
+            raise UserError(
+                f"The vocabulary is fixed by {vocab_from or problem.name}. Drop --vocab_type and "
+                "--approx_vocab_size."
+            )
+        if size and (vocab_type or problem.vocab_type) == VocabType.CHARACTER:
+            raise UserError("A character vocabulary has a fixed size. Drop --approx_vocab_size.")
+    if vocab_type == VocabType.TOKEN:
+        settings["oov_token"] = problem.oov_token or "<UNK>"
+    if vocab_from is not None:
+        encoders = _model_encoders(ModelDir(vocab_from), problem)
+        settings["feature_encoders"] = lambda self, data_dir: encoders
+    changed = copy.copy(problem)
+    changed.__class__ = type(
+        type(problem).__name__, (type(problem),), {**settings, "name": problem.name}
+    )
+    return changed
+
+
+def _model_encoders(model_dir: ModelDir, problem: Text2TextProblem) -> vocabularies.Encoders:
+    described = model_dir.read_settings().problem_hparams["vocabulary"]
+    if any(map(vocabularies.is_custom, described.values())):
+        raise UserError(f"{model_dir.path} has an encoder class of its own. Drop --vocab_from.")
+    encoders = vocabularies.load(described, model_dir.path, dict)
+    return {"inputs": encoders["targets"], **encoders} if problem.has_inputs else encoders
+
+
+def _borrowed(problem: Problem, vocab_from: StrPath | None) -> list[Json]:
+    encoders = problem.feature_encoders("") if vocab_from is not None else {}
+    return [vocabularies.identity(encoder) for encoder in encoders.values()]
+
+
+def _hash(*parts: Any) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()
+
+
+def _is_current(entry: Json, fingerprint: str, problem: Problem, directory: DataDir) -> bool:
+    """Whether the directory holds, unharmed, just what generating again would write."""
+    if not entry["complete"] or entry["fingerprint"] != fingerprint:
+        return False
+    try:
+        vocabularies.load(entry["vocabulary"], directory.path, lambda: entry["vocabulary"])
+        encoders = problem.feature_encoders(str(directory.path))
+        shards = {split: directory.shards(entry["stem"], split) for split in entry["splits"]}
+    except UserError:
+        return False
+    for feature, encoder in encoders.items():
+        described = vocabularies.identity(encoder)
+        recorded = entry["vocabulary"].get(feature, {})
+        if vocabularies.is_custom(described) or not described.items() <= recorded.items():
+            return False
+    return all(record_index.signature(shards[s]) == entry["splits"][s]["shards"] for s in shards)
+
+
+def _rebuild(problem: Problem, directory: DataDir, scratch: Path, old: Json | None) -> Json:
+    """Generates all files, and returns the manifest's entry. On failure it leaves none behind."""
+    stem = problem.dataset_filename()
+    is_ours = any(entry["stem"] == stem for entry in directory.entries().values())
+    if not is_ours and directory.generated_files(stem):
+        raise UserError(
+            f"{directory.path} has shards of {stem} that t2t-lite did not write. Train on them as "
+            "they are, or generate into another --data_dir."
+        )
+    directory.path.mkdir(parents=True, exist_ok=True)
+    entry: Json = {"problem": problem.name, "stem": stem, "complete": False}
+    directory.record({**entry, "learnt": old["learnt"] if old else {}})
+    _remove(directory, stem, old["learnt"] if old else {})
+    before = set(directory.path.glob("vocab.*"))
+    try:
+        accounts = problem.generate_data(str(directory.path), str(scratch)) or {}
+        entry["splits"] = _index_splits(directory, stem, accounts)
+        encoders = problem.feature_encoders(str(directory.path))
+        entry["vocabulary"] = vocabularies.store(encoders, directory.path, stem)
+    except BaseException:
+        _remove(directory, stem, _new_vocabularies(directory, before))
+        directory.forget(problem.name)
+        with contextlib.suppress(OSError):
+            directory.path.rmdir()
+        raise
+    if any(account.dropped for account in accounts.values()):
+        write_dropped(directory.dropped_path(stem), accounts)
+    return {**entry, "complete": True, "learnt": _new_vocabularies(directory, before)}
+
+
+def _new_vocabularies(directory: DataDir, before: set[Path]) -> dict[str, str]:
+    return {p.name: _file_hash(p) for p in sorted(set(directory.path.glob("vocab.*")) - before)}
+
+
+def _file_hash(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def _remove(directory: DataDir, stem: str, learnt: Mapping[str, str]) -> None:
+    """Deletes what we generated. A vocabulary that the user wrote or edited stays."""
+    for path in directory.generated_files(stem):
+        path.unlink()
+    for name, digest in learnt.items():
+        path = manifest.inside(directory.path, name)
+        if path.is_file() and _file_hash(path) == digest:
+            path.unlink()
+
+
+def _index_splits(directory: DataDir, stem: str, accounts: Mapping[str, Account]) -> Json:
+    """Indexes the shards, and counts what each split has kept from the records themselves."""
+    splits = {}
+    for split in SPLITS:
+        if shards := directory.shards(stem, split):
+            index = record_index.load_or_build(shards, directory.index_path(stem, split))
+            account = accounts.get(split, Account())
+            account.kept = int(np.size(index.offsets))
+            splits[split] = {**account.to_json(), "shards": record_index.signature(shards)}
+    if not splits.get("train", {}).get("kept"):
+        found = summary(splits["train"]) if "train" in splits else "no shards were written"
+        raise UserError(f"There is no usable training example: {found}. Check the data and limits.")
+    return splits

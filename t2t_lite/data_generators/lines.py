@@ -1,0 +1,143 @@
+"""The one line reader, for corpora, vocabularies, decoder input and references.
+
+A line ends at LF. Carriage returns before it are dropped; any other CR, and U+2028 and its kin,
+are text. Only a file with no LF at all is split at CR. Compression (gzip, bzip2, xz) and a byte
+order mark are recognised from the first bytes.
+"""
+
+import bz2
+import codecs
+import gzip
+import io
+import itertools
+import lzma
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from t2t_lite.errors import UserError
+from t2t_lite.store.atomic import StrPath
+
+__all__ = ["read_lines"]
+
+_CHUNK_BYTES = 1 << 16
+_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"\xfd7zXZ\x00": lzma.open,
+    **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
+}
+_NOT_TEXT = {
+    b"PK\x03\x04": "a zip archive or an Office document",
+    b"\xd0\xcf\x11\xe0": "an Office document",
+    b"%PDF-": "a PDF",
+    b"PAR1\x15": "a Parquet table",
+    b"\x28\xb5\x2f\xfd": "a zstd archive",
+}
+_BYTE_ORDER_MARKS = {  # UTF-32's begins like UTF-16's, so it comes first.
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8",
+}
+
+
+def read_lines(path: StrPath, encoding: str = "utf-8") -> Iterator[str]:
+    """Yields the lines of a text file, without their ends.
+
+    Args:
+        path: The file, compressed or not.
+        encoding: For a file that has no byte order mark and is not UTF-8.
+
+    Raises:
+        UserError: If the file is missing, or is not text in that encoding.
+    """
+    with _open(Path(path).expanduser()) as file:
+        yield from stream_lines(file, str(path), encoding)
+
+
+def stream_lines(stream: BinaryIO, name: str, encoding: str = "utf-8") -> Iterator[str]:
+    """As `read_lines`, from an open stream that messages call `name`."""
+    pending: list[str] = []
+    count = 0
+    try:
+        for text in _decode(_chunks(stream, name), name, encoding):
+            *ended, rest = text.split("\n")
+            for end in ended:
+                count += 1
+                # Joining files with `cat` leaves byte order marks at the starts of lines.
+                yield "".join([*pending, end]).rstrip("\r").removeprefix("\ufeff")
+                pending = []
+            pending.append(rest)
+    except UnicodeError as error:
+        raise UserError(
+            f"{name}, line {count + 1}: not valid {getattr(error, 'encoding', encoding)} text. "
+            "Mend the line, or name the file's encoding, as in --encoding=cp1252."
+        ) from None
+    if last := "".join(pending).removeprefix("\ufeff"):
+        yield from [last.rstrip("\r")] if count else last.removesuffix("\r").split("\r")
+
+
+def _open(path: Path) -> BinaryIO:
+    if path.is_dir():
+        raise UserError(f"{path} is a folder. Give a file.")
+    try:
+        return path.open("rb")
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+def _chunks(stream: Any, name: str) -> Iterator[bytes]:
+    """The stream's bytes, decompressed. Each chunk comes as soon as a pipe has it."""
+    if not hasattr(stream, "peek"):
+        stream = io.BufferedReader(stream)
+    head = stream.peek(16)
+    for magic, kind in _NOT_TEXT.items():
+        if head.startswith(magic):
+            raise UserError(f"{name} is {kind}, not text. Unpack it, or save it as text or CSV.")
+    for magic, decompress in _DECOMPRESSORS.items():
+        if head.startswith(magic):
+            stream = decompress(stream)
+    try:
+        yield from iter(lambda: stream.read1(_CHUNK_BYTES), b"")
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        raise UserError(f"{name} is damaged or cut short ({error}). Copy it again.") from None
+
+
+def _decode(chunks: Iterator[bytes], name: str, encoding: str) -> Iterator[str]:
+    """Decodes as far as it can before it raises, so that the caller knows the faulty line."""
+    try:
+        "".encode(encoding)
+    except LookupError:
+        raise UserError(f"Unknown encoding {encoding!r}. Try utf-8, cp1252 or latin-1.") from None
+    head = next(chunks, b"")
+    marked = next((e for mark, e in _BYTE_ORDER_MARKS.items() if head.startswith(mark)), None)
+    decoder = codecs.getincrementaldecoder(marked or encoding)()
+    # One --encoding serves several files, and those of them that are UTF-8 must not be garbled.
+    may_be_utf8 = not marked and "\n".encode(encoding) == b"\n"
+    if may_be_utf8 and head.count(0) > len(head) // 4 + 1:
+        raise UserError(
+            f"{name} is binary, or UTF-16 without a byte order mark. If it is text, name its "
+            "encoding, as in --encoding=utf-16-le."
+        )
+    for chunk in itertools.chain([head], chunks):
+        if may_be_utf8 and not chunk.isascii():
+            may_be_utf8 = False
+            if _is_utf8(chunk):
+                decoder = codecs.getincrementaldecoder("utf-8")()
+        state = decoder.getstate()
+        try:
+            yield decoder.decode(chunk)
+        except UnicodeError:
+            decoder.setstate(state)
+            for byte in chunk:
+                yield decoder.decode(bytes([byte]))
+    yield decoder.decode(b"", final=True)
+
+
+def _is_utf8(chunk: bytes) -> bool:
+    try:
+        return not codecs.getincrementaldecoder("utf-8")().decode(chunk).isascii()
+    except UnicodeError:
+        return False

@@ -1,0 +1,152 @@
+"""`Problem`: a named data set, and how its features are to be read."""
+
+import random
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from t2t_lite import registry
+from t2t_lite.data_generators.account import Account
+from t2t_lite.data_generators.problem_hparams import ModalityType, ProblemHParams
+from t2t_lite.data_generators.records import Example
+from t2t_lite.data_generators.text_encoder import TextEncoder
+from t2t_lite.errors import UserError
+from t2t_lite.hparams import HParams
+from t2t_lite.store.atomic import StrPath
+from t2t_lite.store.data_dir import shard_name
+
+__all__ = ["DatasetSplit", "ModalityType", "Problem"]
+
+_Value = TypeVar("_Value")
+
+
+class DatasetSplit:
+    """The parts of a data set. They also serve as the `mode` of `preprocess_example`."""
+
+    TRAIN = "train"
+    EVAL = "eval"
+    TEST = "test"
+
+
+def split_name(dataset_split: str) -> str:
+    """What a split is called in file names and reports."""
+    return "dev" if dataset_split == DatasetSplit.EVAL else dataset_split
+
+
+def seed_generators(seed: int) -> None:
+    """Seeds the global generators, from which problems draw."""
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+
+
+class Problem:
+    """The base class of problems. For text, start from `text_problems` instead.
+
+    A subclass writes `generate_data` and `hparams`, and usually `feature_encoders`.
+    """
+
+    #: The registered name, without `_rev` or `_copy`.
+    name: str
+
+    def __init_subclass__(cls) -> None:
+        if "name" not in vars(cls):
+            cls.name = registry.default_name(cls.__name__)
+
+    def __init__(self, was_reversed: bool = False, was_copy: bool = False) -> None:
+        self._was_reversed = was_reversed
+        self._was_copy = was_copy
+        self._encoders: dict[str, Any] = {}
+
+    # What a subclass may write.
+
+    def generate_data(
+        self, data_dir: str, tmp_dir: str, task_id: int = -1
+    ) -> Mapping[str, Account] | None:
+        """Writes shards of `tf.train.Example` to `training_filepaths` and its kin."""
+        raise NotImplementedError(f"{type(self).__name__} must define generate_data.")
+
+    def hparams(self, defaults: ProblemHParams, model_hparams: HParams | None) -> None:
+        """Fills in `defaults.modality` and `defaults.vocab_size`, and what else differs."""
+        raise NotImplementedError(f"{type(self).__name__} must define hparams.")
+
+    def feature_encoders(self, data_dir: str) -> dict[str, Any]:
+        """The encoder of each feature. `hparams` finds them in `self._encoders`."""
+        return {"inputs": TextEncoder(), "targets": TextEncoder()}
+
+    def example_reading_spec(self) -> tuple[dict[str, Any] | None, None]:
+        """The fields for `tf.io.parse_single_example`, and None. No fields means all features."""
+        return None, None
+
+    def preprocess_example(self, example: Example, mode: str, hparams: HParams) -> Example:
+        """Changes an example of NumPy arrays as it is read, before the length limits apply."""
+        return example
+
+    def eval_metrics(self) -> list[str]:
+        """The names of the scores to report beside the loss."""
+        return ["accuracy", "accuracy_top5", "accuracy_per_sequence", "neg_log_perplexity"]
+
+    def dataset_filename(self) -> str:
+        """The stem of the shards' names."""
+        return self.name
+
+    def fingerprint(self, data_dir: str, tmp_dir: str) -> str | None:
+        """A text that changes when the data would. With None, datagen rebuilds every time."""
+        return None
+
+    # What a user may call.
+
+    def training_filepaths(self, data_dir: StrPath, num_shards: int, shuffled: bool) -> list[str]:
+        return self._filepaths("train", data_dir, num_shards, shuffled)
+
+    def dev_filepaths(self, data_dir: StrPath, num_shards: int, shuffled: bool) -> list[str]:
+        return self._filepaths("dev", data_dir, num_shards, shuffled)
+
+    def test_filepaths(self, data_dir: StrPath, num_shards: int, shuffled: bool) -> list[str]:
+        return self._filepaths("test", data_dir, num_shards, shuffled)
+
+    def _filepaths(self, split: str, data_dir: StrPath, count: int, shuffled: bool) -> list[str]:
+        stem = self.dataset_filename() + ("" if shuffled else "-unshuffled")
+        return [str(Path(data_dir, shard_name(stem, split, i, count))) for i in range(count)]
+
+    def get_hparams(
+        self, model_hparams: HParams | None = None, data_dir: StrPath | None = None
+    ) -> ProblemHParams:
+        """The problem's features, after `_rev` and `_copy`. Vocabularies come from `data_dir`."""
+        if not self._encoders:
+            self._encoders = self.feature_encoders(str(data_dir or "."))
+        result = ProblemHParams(vocabulary=dict(self._encoders))
+        self.hparams(result, model_hparams)
+        if "targets" not in result.modality:
+            raise UserError(f"{self.name} gives its targets no modality. Set one in its hparams.")
+        if (self._was_reversed or self._was_copy) and not result.has_inputs:
+            raise UserError(f"{self.name} has no inputs to reverse or copy. Drop the suffix.")
+        encoders = {f: result.vocabulary.get(f) or TextEncoder() for f in result.modality}
+        result.vocabulary = self.redirect(encoders)
+        result.modality = self.redirect(result.modality)
+        result.vocab_size = self.redirect(result.vocab_size)
+        ids = self.redirect({"inputs": result.input_space_id, "targets": result.target_space_id})
+        result.input_space_id, result.target_space_id = ids["inputs"], ids["targets"]
+        return result
+
+    def dataset(self, mode: str, data_dir: StrPath, hparams: HParams | None = None) -> Any:
+        """A split as a `tf.data.Dataset` of single examples, in stored order."""
+        from t2t_lite.data_generators import tf_dataset
+
+        return tf_dataset.dataset(self, mode, data_dir, hparams or HParams())
+
+    # What the toolkit calls.
+
+    def redirect(self, by_feature: Mapping[str, _Value]) -> dict[str, _Value]:
+        """Applies `_rev`, then `_copy`, to anything that is kept by feature."""
+        result = dict(by_feature)
+        if self._was_reversed:
+            result["inputs"], result["targets"] = result["targets"], result["inputs"]
+        if self._was_copy:
+            result["targets"] = result["inputs"]
+        return result
+
+    def overrides(self, *hooks: str) -> bool:
+        """Whether this problem's class has its own version of any of the methods."""
+        return any(getattr(type(self), hook) is not getattr(Problem, hook) for hook in hooks)

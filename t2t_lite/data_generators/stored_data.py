@@ -1,0 +1,85 @@
+"""A data directory opened for training or evaluation."""
+
+from pathlib import Path
+
+from t2t_lite import registry
+from t2t_lite.data_generators import record_index, vocabularies
+from t2t_lite.data_generators.problem import Problem, split_name
+from t2t_lite.data_generators.problem_hparams import ProblemHParams
+from t2t_lite.data_generators.record_index import RecordIndex
+from t2t_lite.errors import UserError
+from t2t_lite.hparams import HParams
+from t2t_lite.store.atomic import StrPath
+from t2t_lite.store.data_dir import DataDir
+from t2t_lite.store.manifest import Json
+
+__all__: list[str] = []
+
+
+class StoredData:
+    """One problem's part of a data directory, checked to be whole.
+
+    Args:
+        data_dir: A directory written by `t2t-datagen`, ours or T2T's.
+        problem: Its name, with `_rev` or `_copy` if wanted. Ours remember it.
+    """
+
+    def __init__(self, data_dir: StrPath, problem: str | None = None) -> None:
+        self.directory = DataDir(data_dir)
+        self.path = self.directory.path
+        if not self.path.is_dir():
+            raise UserError(f"The data directory {self.path} does not exist. Run t2t-datagen.")
+        entries = self.directory.entries()
+        self.problem_name = problem or self._only_problem(list(entries))
+        self.problem: Problem = registry.problem(self.problem_name)
+        self._stem = self.problem.dataset_filename()
+        same_files = (entry for entry in reversed(entries.values()) if entry["stem"] == self._stem)
+        self.entry: Json | None = next(same_files, None)
+        if self.entry and not self.entry["complete"]:
+            raise UserError(f"t2t-datagen did not finish writing {self.path}. Run it again.")
+        if not self.shards("train"):
+            holds = f"It holds {', '.join(entries)}." if entries else "Run t2t-datagen."
+            raise UserError(f"{self.path} has no training data of {self.problem.name}. {holds}")
+
+    def _only_problem(self, names: list[str]) -> str:
+        if len(names) == 1:
+            return names[0]
+        if names:
+            raise UserError(f"{self.path} holds {', '.join(names)}. Choose one with --problem.")
+        raise UserError(
+            f"{self.path} has no datagen.json. Run t2t-datagen; or, if Tensor2Tensor made the "
+            "directory, name its problem with --problem."
+        )
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes when the data does."""
+        if self.entry:
+            return self.entry["fingerprint"]
+        return record_index.signature(self.shards("train"))
+
+    def problem_hparams(self, model_hparams: HParams | None = None) -> ProblemHParams:
+        if self.entry:  # Datagen's flags may have replaced the problem's own vocabulary.
+            self.problem._encoders = vocabularies.load(
+                self.entry["vocabulary"],
+                self.path,
+                lambda: self.problem.feature_encoders(str(self.path)),
+            )
+        return self.problem.get_hparams(model_hparams, self.path)
+
+    def shards(self, dataset_split: str) -> list[Path]:
+        """The shards of a split; none if the problem has no such split."""
+        split = split_name(dataset_split)
+        shards = self.directory.shards(self._stem, split)
+        recorded = self.entry["splits"].get(split) if self.entry else None
+        if recorded and recorded["shards"] != record_index.signature(shards):
+            raise UserError(
+                f"The shards {self.path / self._stem}-{split}-* are missing or have changed since "
+                "they were written. Run t2t-datagen again."
+            )
+        return shards
+
+    def index(self, dataset_split: str) -> RecordIndex:
+        """The index of a split. A directory of T2T's is never written to."""
+        path = self.directory.index_path(self._stem, split_name(dataset_split))
+        return record_index.load_or_build(self.shards(dataset_split), path if self.entry else None)

@@ -1,0 +1,233 @@
+"""Pairs of texts from one TSV, CSV or JSON Lines file."""
+
+import collections
+import csv
+import dataclasses
+import itertools
+import json
+import logging
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from t2t_lite.data_generators.account import Dropped
+from t2t_lite.data_generators.lines import read_lines
+from t2t_lite.data_generators.pairs import Pair, pair
+from t2t_lite.errors import UserError
+from t2t_lite.store.atomic import StrPath
+
+__all__ = ["TableFile"]
+
+_Row = tuple[int, list[str]]  # The line on which it starts, and its cells.
+
+_USUAL_NAMES = (
+    ("inputs", "input", "source", "src", "prompt", "question"),
+    ("targets", "target", "tgt", "trg", "output", "completion", "response", "answer"),
+)
+_ROWS_INSPECTED = 100
+_LAST_HEADER_ROW = 10
+_LONGEST_CSV_FIELD = 1 << 24
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass
+class TableFile:
+    """A TSV, CSV or JSON Lines file with a pair in each row.
+
+    A column is given by its name in the header, or by its number from 1. With neither given, the
+    usual names are looked for (`inputs`, `source`; `targets`, `target` and so on), and failing
+    that a table of two columns is read in order.
+    """
+
+    path: StrPath
+    inputs_column: str | None = None
+    targets_column: str | None = None
+    encoding: str = "utf-8"
+    _has_explained: bool = dataclasses.field(default=False, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if (self.inputs_column is None) != (self.targets_column is None):
+            raise UserError("Give both --inputs_column and --targets_column, or neither.")
+
+    @property
+    def paths(self) -> list[StrPath]:
+        return [self.path]
+
+    def __iter__(self) -> Iterator[Pair | Dropped]:
+        head = [line for line in itertools.islice(self._lines(), _ROWS_INSPECTED) if line.strip()]
+        suffixes = {suffix.lower() for suffix in Path(self.path).suffixes}
+        if suffixes & {".jsonl", ".ndjson", ".json"} or (head and _json_object(head[0])):
+            return self._json_pairs()
+        declared = re.fullmatch("sep=(.)", head[0]) if head else None  # Excel reads this line.
+        separator = declared[1] if declared else _separator(head, suffixes)
+        if separator == "\t" and ".csv" not in suffixes:
+            return self._table_pairs(self._tsv_rows(), bool(declared))
+        return self._table_pairs(self._csv_rows(separator), bool(declared))
+
+    def _lines(self) -> Iterator[str]:
+        return read_lines(self.path, self.encoding)
+
+    def _tsv_rows(self) -> Iterator[_Row]:
+        """TSV has no quoting: a sentence may well begin with a quotation mark."""
+        return ((n, line.split("\t")) for n, line in enumerate(self._lines(), start=1))
+
+    def _csv_rows(self, separator: str) -> Iterator[_Row]:
+        csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CSV_FIELD))
+        lines = (f"{line}\n" for line in self._lines())
+        reader = csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=True)
+        start = 1
+        try:
+            for cells in reader:
+                yield start, cells
+                start = reader.line_num + 1
+        except csv.Error as error:
+            raise UserError(
+                f"{self.path}, line {start}: broken CSV ({error}). Put the field in quotation "
+                "marks, and double those inside it."
+            ) from None
+
+    def _table_pairs(self, rows: Iterator[_Row], skip_first: bool) -> Iterator[Pair | Dropped]:
+        head = list(itertools.islice(rows, int(skip_first), _ROWS_INSPECTED))
+        header_line, columns, width = self._layout(head)
+        for line, cells in itertools.chain(head, rows):
+            if line == header_line:
+                continue
+            if not _width(cells):
+                yield Dropped("empty", line)
+            elif line < header_line:
+                yield Dropped("above_header", line)
+            elif len(cells) <= max(columns):
+                yield Dropped("missing_column", line)
+            elif _width(cells) > width:  # A stray separator has shifted the cells.
+                yield Dropped("extra_column", line)
+            else:
+                yield pair(line, cells[columns[0]], cells[columns[1]])
+
+    def _layout(self, head: Sequence[_Row]) -> tuple[int, list[int], int]:
+        """The header's line (0 for none), the two columns from 0, and the table's width."""
+        filled = [(line, cells) for line, cells in head if _width(cells)]
+        for line, cells in filled[:_LAST_HEADER_ROW]:
+            if columns := _find(cells, self._names()):
+                return line, columns, _width(cells)
+        if not filled:
+            return 0, [0, 1], 2
+        widths = collections.Counter(_width(cells) for _, cells in filled if _width(cells) > 1)
+        width = widths.most_common(1)[0][0] if widths else max(len(cells) for _, cells in filled)
+        if width < 2:
+            raise UserError(
+                f"{self.path} has only one column. Separate inputs from targets by a tab or a "
+                "comma, or give two files as --train_inputs and --train_targets."
+            )
+        first_line, first = filled[0]
+        columns = self._numbered(first, width)
+        if _find(first, _USUAL_NAMES):
+            return first_line, columns, width
+        self._explain(f"no header is recognised, so line {first_line} is data: {first!r:.120}")
+        return 0, columns, width
+
+    def _names(self) -> Sequence[Sequence[str]]:
+        if self.inputs_column is None or self.targets_column is None:
+            return _USUAL_NAMES
+        return [self.inputs_column], [self.targets_column]
+
+    def _numbered(self, first_row: Sequence[str], width: int) -> list[int]:
+        """The columns of a table whose header, if it has one, does not name them."""
+        if self.inputs_column is None and width == 2:
+            return [0, 1]
+        numbers = [str(self.inputs_column), str(self.targets_column)]
+        if all(number.isdecimal() and 1 <= int(number) <= width for number in numbers):
+            return [int(number) - 1 for number in numbers]
+        raise self._unclear_columns(first_row)
+
+    def _json_pairs(self) -> Iterator[Pair | Dropped]:
+        keys: list[str] = []
+        for line, text in enumerate(self._lines(), start=1):
+            row = _json_object(text)
+            if row is None:
+                if not keys and text.lstrip().startswith("["):
+                    raise UserError(
+                        f"{self.path} holds a JSON array. Write one object to a line instead."
+                    )
+                yield Dropped("invalid_json" if text.strip() else "empty", line)
+                continue
+            keys = keys or self._json_keys(list(row))
+            values = [row.get(key) for key in keys]
+            if any(value is None for value in values):
+                yield Dropped("missing_column", line)
+            elif any(_is_not_text(value) for value in values):
+                yield Dropped("not_text", line)
+            else:
+                yield pair(line, str(values[0]), str(values[1]))
+
+    def _json_keys(self, keys: list[str]) -> list[str]:
+        """The two keys to read, judged by the first object."""
+        if columns := _find(keys, self._names()):
+            return [keys[column] for column in columns]
+        if self.inputs_column in keys or self.targets_column in keys:  # This row lacks the other.
+            return [str(self.inputs_column), str(self.targets_column)]
+        chosen = [keys[column] for column in self._numbered(keys, len(keys))]
+        self._explain(f"reading inputs from {chosen[0]!r} and targets from {chosen[1]!r}")
+        return chosen
+
+    def _unclear_columns(self, first_row: Sequence[str]) -> UserError:
+        wanted = f"the columns {self.inputs_column!r} and {self.targets_column!r}"
+        return UserError(
+            f"Cannot find {wanted if self.inputs_column else 'inputs and targets'} in {self.path}, "
+            f"which begins {list(first_row)!r:.200}. Give --inputs_column and --targets_column, "
+            "as names or as numbers from 1."
+        )
+
+    def _explain(self, guess: str) -> None:
+        if not self._has_explained:
+            _log.info("%s: %s", self.path, guess)
+        self._has_explained = True
+
+
+def _find(cells: Sequence[str], names: Iterable[Sequence[str]]) -> list[int]:
+    """The column of one name from each group, ignoring case and spacing; else nothing."""
+    plain = [_plain(cell) for cell in cells]
+    found = [
+        next((plain.index(_plain(name)) for name in group if _plain(name) in plain), None)
+        for group in names
+    ]
+    return [] if None in found else [column for column in found if column is not None]
+
+
+def _plain(name: str) -> str:
+    return "_".join(name.strip('" ').casefold().split())
+
+
+def _width(cells: Sequence[str]) -> int:
+    """How many cells there are up to the last that is filled."""
+    return max((i for i, cell in enumerate(cells, start=1) if cell.strip()), default=0)
+
+
+def _separator(head: Sequence[str], suffixes: set[str]) -> str:
+    """The separator that gives most rows the same number of cells."""
+    if suffixes & {".tsv", ".tab"} and any("\t" in line for line in head):
+        return "\t"
+    unquoted = [re.sub(r'"[^"]*"', "", line) for line in head]
+
+    def regular_rows(separator: str) -> int:
+        counts = collections.Counter(line.count(separator) for line in unquoted)
+        return max((rows for count, rows in counts.items() if count), default=0)
+
+    # Prose has commas in some lines, so only a file called CSV may be irregular.
+    best = max("\t;|,", key=regular_rows)
+    is_clear = ".csv" in suffixes or regular_rows(best) > 0.9 * len(head)
+    return best if is_clear else "\t"
+
+
+def _json_object(line: str) -> dict[str, Any] | None:
+    try:
+        # Numbers stay as they were written: 1.10 is not 1.1.
+        value = json.loads(line, parse_int=str, parse_float=str)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def _is_not_text(value: Any) -> bool:
+    return not isinstance(value, str) or re.search("[\ud800-\udfff]", value) is not None

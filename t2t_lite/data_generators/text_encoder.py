@@ -1,0 +1,298 @@
+"""T2T's encoders between text and ids. Id 0 is padding, and id 1 ends a sequence."""
+
+import collections
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
+
+from t2t_lite.data_generators import subwords, tokenizer
+from t2t_lite.data_generators.lines import read_lines
+from t2t_lite.errors import UserError
+from t2t_lite.store import atomic
+from t2t_lite.store.atomic import StrPath
+
+__all__ = [
+    "EOS",
+    "EOS_ID",
+    "NUM_RESERVED_TOKENS",
+    "PAD",
+    "PAD_ID",
+    "RESERVED_TOKENS",
+    "ByteTextEncoder",
+    "ClassLabelEncoder",
+    "SubwordTextEncoder",
+    "TextEncoder",
+    "TokenTextEncoder",
+]
+
+PAD, EOS = "<pad>", "<EOS>"
+PAD_ID, EOS_ID = 0, 1
+RESERVED_TOKENS = [PAD, EOS]
+NUM_RESERVED_TOKENS = len(RESERVED_TOKENS)
+
+_MOST_CACHED_TOKENS = 1 << 18
+_LONGEST_CACHED_TOKEN = 64
+
+
+class TextEncoder:
+    """The base class. By itself it encodes integers: `"0 5"` becomes `[2, 7]`."""
+
+    #: The vocabulary file that the encoder was read from, if any.
+    filename: StrPath | None = None
+
+    def __init__(self, num_reserved_ids: int = NUM_RESERVED_TOKENS) -> None:
+        self._num_reserved_ids = num_reserved_ids
+
+    @property
+    def num_reserved_ids(self) -> int:
+        return self._num_reserved_ids
+
+    @property
+    def vocab_size(self) -> int:
+        raise NotImplementedError("A plain TextEncoder has no vocabulary size.")
+
+    def encode(self, s: str) -> Any:
+        """The ids of a text, without EOS."""
+        return [int(word) + self._num_reserved_ids for word in s.split()]
+
+    def decode(self, ids: Iterable[int], strip_extraneous: bool = False) -> str:
+        """The text of some ids. `strip_extraneous` first removes reserved ids from their end."""
+        return " ".join(self.decode_list(self._stripped(ids, strip_extraneous)))
+
+    def decode_list(self, ids: Iterable[int]) -> list[Any]:
+        """What each id stands for."""
+        reserved = self._num_reserved_ids
+        return [RESERVED_TOKENS[i] if 0 <= i < reserved else str(i - reserved) for i in ids]
+
+    def _stripped(self, ids: Iterable[int], strip: bool) -> list[int]:
+        kept = [int(i) for i in ids]
+        while strip and kept and 0 <= kept[-1] < self._num_reserved_ids:
+            kept.pop()
+        return kept
+
+
+class ByteTextEncoder(TextEncoder):
+    """One id for each byte of UTF-8."""
+
+    @property
+    def vocab_size(self) -> int:
+        return 256 + self._num_reserved_ids
+
+    def encode(self, s: str) -> list[int]:
+        return [byte + self._num_reserved_ids for byte in s.encode()]
+
+    def decode(self, ids: Iterable[int], strip_extraneous: bool = False) -> str:
+        content = b"".join(self.decode_list(self._stripped(ids, strip_extraneous)))
+        return content.decode(errors="replace")
+
+    def decode_list(self, ids: Iterable[int]) -> list[bytes]:
+        reserved = self._num_reserved_ids
+        return [RESERVED_TOKENS[i].encode() if i < reserved else bytes([i - reserved]) for i in ids]
+
+
+class _EntryEncoder(TextEncoder):
+    """An encoder whose vocabulary is a list of entries, stored one to a line."""
+
+    _entries: list[str]
+
+    @property
+    def vocab_size(self) -> int:
+        return len(self._entries)
+
+    def _set_entries(self, entries: Iterable[str]) -> None:
+        self._entries = list(entries)
+        self._ids = {entry: i for i, entry in enumerate(self._entries)}  # The last duplicate wins.
+
+    def to_bytes(self) -> bytes:
+        """The content of the vocabulary file."""
+        return "".join(f"{entry}\n" for entry in self._entries).encode()
+
+    def store_to_file(self, filename: StrPath) -> None:
+        atomic.write_bytes(filename, self.to_bytes())
+
+
+class ClassLabelEncoder(_EntryEncoder):
+    """One id for each class name, from 0. Give the names, or a file with one to a line."""
+
+    def __init__(
+        self, class_labels: Sequence[str] | None = None, class_labels_fname: StrPath | None = None
+    ) -> None:
+        super().__init__(num_reserved_ids=0)
+        if (class_labels is None) == (class_labels_fname is None):
+            raise ValueError("Give either class_labels or class_labels_fname.")
+        if class_labels_fname is not None:
+            self.filename = class_labels_fname
+            class_labels = [line.strip() for line in read_lines(class_labels_fname)]
+        self._set_entries(str(label) for label in class_labels or ())
+
+    def encode(self, s: str) -> int:
+        """The id of a class name: one integer, not a list."""
+        if s not in self._ids:
+            raise ValueError(f"{s!r} is not a class label")
+        return self._ids[s]
+
+    def decode(self, ids: Any, strip_extraneous: bool = False) -> str:
+        """The name of one id, given bare or as a list of one."""
+        (label,) = ids if isinstance(ids, Iterable) else [ids]
+        return self._entries[label]
+
+    def decode_list(self, ids: Iterable[int]) -> list[str]:
+        return [self._entries[i] for i in ids]
+
+
+class TokenTextEncoder(_EntryEncoder):
+    """One id for each word between white space.
+
+    Args:
+        vocab_filename: A file with one token to a line, the reserved ones included.
+        reverse: Whether ids run from the last word to the first.
+        vocab_list: The tokens, in place of a file. The reserved ones are put first.
+        replace_oov: The token that stands for unknown words. Without it they raise `KeyError`.
+        num_reserved_ids: How many ids are reserved.
+    """
+
+    def __init__(
+        self,
+        vocab_filename: StrPath | None,
+        reverse: bool = False,
+        vocab_list: Iterable[str] | None = None,
+        replace_oov: str | None = None,
+        num_reserved_ids: int = NUM_RESERVED_TOKENS,
+    ) -> None:
+        super().__init__(num_reserved_ids)
+        self.filename = vocab_filename
+        self.reverse = reverse
+        self.replace_oov = replace_oov
+        if vocab_filename:
+            self._set_entries(line.strip() for line in read_lines(vocab_filename))
+        elif vocab_list is not None:
+            words = [token for token in vocab_list if token not in RESERVED_TOKENS]
+            self._set_entries(RESERVED_TOKENS + words)
+        else:
+            raise ValueError("Give either vocab_filename or vocab_list.")
+
+    def encode(self, s: str) -> list[int]:
+        words = s.split()
+        if self.replace_oov is not None:
+            words = [word if word in self._ids else self.replace_oov for word in words]
+        ids = [self._ids[word] for word in words]
+        return ids[::-1] if self.reverse else ids
+
+    def decode(self, ids: Iterable[int], strip_extraneous: bool = False) -> str:
+        """The words, joined by spaces. As in T2T, reserved ids are never stripped."""
+        return " ".join(self.decode_list(ids))
+
+    def decode_list(self, ids: Iterable[int]) -> list[str]:
+        words = [self._entries[i] if 0 <= i < len(self._entries) else f"ID_{i}" for i in ids]
+        return words[::-1] if self.reverse else words
+
+
+class SubwordTextEncoder(_EntryEncoder):
+    """T2T's invertible subwords: tokenize, escape each token, and split it by longest match.
+
+    Args:
+        filename: A vocabulary file. Without one, call `build_from_token_counts` next.
+    """
+
+    def __init__(self, filename: StrPath | None = None) -> None:
+        super().__init__()
+        self.filename = filename
+        lines = read_lines(filename) if filename is not None else ()
+        self._set_entries(_unquoted(line.rstrip()) for line in lines)
+
+    def _set_entries(self, entries: Iterable[str]) -> None:
+        super()._set_entries(entries)
+        self._alphabet = set("".join(self._entries)) | subwords.ESCAPE_CHARACTERS
+        self._segment = subwords.Segmenter(self._entries)
+        self._cache: dict[str, list[int]] = {}
+
+    def encode(self, s: str) -> list[int]:
+        ids: list[int] = []
+        for token in tokenizer.encode(s):
+            ids += self._cache.get(token) or self._encode_token(token)
+        return ids
+
+    def _encode_token(self, token: str) -> list[int]:
+        try:
+            ids = [self._ids[p] for p in self._segment(subwords.escape(token, self._alphabet))]
+        except KeyError as error:
+            raise UserError(
+                f"The subword vocabulary {self.filename or ''} has no entry for {error}, so it "
+                "cannot spell all text. Use a whole vocabulary file."
+            ) from None
+        if len(self._cache) >= _MOST_CACHED_TOKENS:
+            self._cache.clear()
+        if len(token) <= _LONGEST_CACHED_TOKEN:
+            self._cache[token] = ids
+        return ids
+
+    def decode(self, ids: Iterable[int], strip_extraneous: bool = False) -> str:
+        escaped = "".join(self.decode_list(self._stripped(ids, strip_extraneous)))
+        return tokenizer.decode(subwords.unescape(token) for token in escaped.split("_") if token)
+
+    def decode_list(self, ids: Iterable[int]) -> list[str]:
+        return [self._entries[i] if 0 <= i < len(self._entries) else "" for i in ids]
+
+    @classmethod
+    def build_from_generator(
+        cls,
+        generator: Iterable[str],
+        target_size: int,
+        max_subtoken_length: int | None = None,
+        reserved_tokens: Sequence[str] | None = None,
+    ) -> Self:
+        """Learns a vocabulary of about `target_size` entries from lines of text."""
+        counts = collections.Counter(t for line in generator for t in tokenizer.encode(line))
+        return cls.build_to_target_size(
+            target_size, counts, 1, 1000, max_subtoken_length, reserved_tokens
+        )
+
+    @classmethod
+    def build_to_target_size(
+        cls,
+        target_size: int,
+        token_counts: Mapping[str, int],
+        min_val: int,
+        max_val: int,
+        max_subtoken_length: int | None = None,
+        reserved_tokens: Sequence[str] | None = None,
+        num_iterations: int = 4,
+    ) -> Self:
+        """Learns from token counts, searching the minimum count from `min_val` to `max_val`."""
+        if min_val > max_val:
+            raise ValueError(f"min_val ({min_val}) must not exceed max_val ({max_val}).")
+        if target_size < 1:
+            raise ValueError(f"target_size must be positive, not {target_size}.")
+        learner = subwords.Learner(token_counts, _reserved(reserved_tokens), max_subtoken_length)
+        encoder = cls()
+        encoder._set_entries(learner.learn_to_size(target_size, min_val, max_val, num_iterations))
+        return encoder
+
+    def build_from_token_counts(
+        self,
+        token_counts: Mapping[str, int],
+        min_count: int,
+        num_iterations: int = 4,
+        reserved_tokens: Sequence[str] | None = None,
+        max_subtoken_length: int | None = None,
+    ) -> None:
+        """Replaces the vocabulary with the subwords that occur at least `min_count` times."""
+        learner = subwords.Learner(token_counts, _reserved(reserved_tokens), max_subtoken_length)
+        self.filename = None
+        self._set_entries(learner.learn(min_count, num_iterations))
+
+    def to_bytes(self) -> bytes:
+        return "".join(f"'{entry}'\n" for entry in self._entries).encode()
+
+    def dump(self) -> None:
+        """Prints the ids and their entries."""
+        print(", ".join(f"{i} : '{entry}'" for i, entry in enumerate(self._entries) if entry))
+
+
+def _unquoted(line: str) -> str:
+    return line[1:-1] if line[:1] in ("'", '"') and line.endswith(line[0]) else line
+
+
+def _reserved(tokens: Sequence[str] | None) -> Sequence[str]:
+    if tokens is not None and list(tokens[:NUM_RESERVED_TOKENS]) != RESERVED_TOKENS:
+        raise ValueError(f"reserved_tokens must begin with {RESERVED_TOKENS}.")
+    return tokens or RESERVED_TOKENS

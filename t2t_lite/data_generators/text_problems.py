@@ -1,0 +1,289 @@
+"""Problems made of text: to text, to a class, or by itself."""
+
+import collections
+import hashlib
+import itertools
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from t2t_lite.data_generators import shards
+from t2t_lite.data_generators.account import Account, Dropped
+from t2t_lite.data_generators.problem import DatasetSplit, Problem, split_name
+from t2t_lite.data_generators.problem_hparams import ModalityType, ProblemHParams
+from t2t_lite.data_generators.sentencepiece_encoder import SentencePieceEncoder
+from t2t_lite.data_generators.text_encoder import (
+    EOS_ID,
+    PAD_ID,
+    RESERVED_TOKENS,
+    ByteTextEncoder,
+    ClassLabelEncoder,
+    SubwordTextEncoder,
+    TokenTextEncoder,
+)
+from t2t_lite.errors import UnknownNameError, UserError
+from t2t_lite.hparams import HParams
+
+__all__ = ["Dropped", "Text2ClassProblem", "Text2SelfProblem", "Text2TextProblem", "VocabType"]
+
+Sample = dict[str, Any]
+
+_log = logging.getLogger(__name__)
+
+
+class VocabType:
+    """How text becomes ids."""
+
+    SENTENCEPIECE = "sentencepiece"
+    SUBWORD = "subword"  # T2T's own.
+    CHARACTER = "character"  # Bytes of UTF-8.
+    TOKEN = "token"  # Words between white space.
+
+
+VOCAB_TYPES = (VocabType.SENTENCEPIECE, VocabType.SUBWORD, VocabType.CHARACTER, VocabType.TOKEN)
+
+
+class Text2TextProblem(Problem):
+    """Text in, text out. A subclass writes `generate_samples` and sets `is_generate_per_split`.
+
+    Every setting below may be replaced by a class attribute or, as in T2T, by a property.
+    """
+
+    #: Whether `generate_samples` is called for each split. If not, the training samples are dealt
+    #: over the shards of all splits.
+    is_generate_per_split: bool
+    dataset_splits: Sequence[Mapping[str, Any]] = (
+        {"split": DatasetSplit.TRAIN, "shards": 100},
+        {"split": DatasetSplit.EVAL, "shards": 1},
+    )
+    has_inputs = True
+    vocab_type = VocabType.SUBWORD
+    approx_vocab_size = 2**15
+    max_subtoken_length: int | None = 200
+    max_samples_for_vocab: int | None = None
+    additional_reserved_tokens: Sequence[str] = ()
+    #: What unknown words become under `VocabType.TOKEN`. Without it their samples are dropped.
+    oov_token: str | None = None
+    use_vocab_from_other_problem: "Text2TextProblem | None" = None
+    inputs_prefix = ""
+    targets_prefix = ""
+    #: Samples with more ids than this on either side are dropped. 0 keeps all.
+    max_sample_length = 0
+    packed_length: int | None = None
+
+    def generate_samples(
+        self, data_dir: str, tmp_dir: str, dataset_split: str
+    ) -> Iterable[Sample | Dropped]:
+        """Yields `{"inputs": text, "targets": text}`, or `Dropped(reason)` for a bad sample."""
+        raise UserError(f"{type(self).__name__} must define generate_samples.")
+
+    # The vocabulary.
+
+    @property
+    def vocab_filename(self) -> str:
+        if self.use_vocab_from_other_problem:
+            return self.use_vocab_from_other_problem.vocab_filename
+        if self.vocab_type == VocabType.TOKEN:
+            return f"vocab.{self.dataset_filename()}.tokens"
+        ending = "subwords" if self.vocab_type == VocabType.SUBWORD else self.vocab_type
+        return f"vocab.{self.dataset_filename()}.{self.approx_vocab_size}.{ending}"
+
+    def generate_text_for_vocab(self, data_dir: str, tmp_dir: str) -> Iterator[str]:
+        """The text to learn the vocabulary from: both sides of the training samples."""
+        samples = self.generate_samples(data_dir, tmp_dir, DatasetSplit.TRAIN)
+        usable = (sample for sample in samples if not isinstance(sample, Dropped))
+        for sample in itertools.islice(usable, self.max_samples_for_vocab):
+            yield from (self._text(sample, feature) for feature in self._text_features)
+
+    def get_or_create_vocab(
+        self, data_dir: str, tmp_dir: str | None, force_get: bool = False
+    ) -> Any:
+        """The encoder. Its vocabulary is learnt unless the file exists or `force_get` is set."""
+        if self.use_vocab_from_other_problem:
+            other = self.use_vocab_from_other_problem
+            return other.get_or_create_vocab(data_dir, tmp_dir, force_get)
+        if self.vocab_type not in VOCAB_TYPES:
+            raise UnknownNameError("vocab_type", self.vocab_type, VOCAB_TYPES)
+        if self.vocab_type == VocabType.CHARACTER:
+            return ByteTextEncoder()
+        path = Path(data_dir, self.vocab_filename)
+        if not path.exists():
+            if force_get:
+                raise UserError(f"The vocabulary {path} is missing. Run t2t-datagen first.")
+            _log.info("Learning the vocabulary %s", path.name)
+            text = self.generate_text_for_vocab(data_dir, tmp_dir or "")
+            self._learn_vocab(text).store_to_file(path)
+        if self.vocab_type == VocabType.TOKEN:
+            return TokenTextEncoder(path, replace_oov=self.oov_token)
+        if self.vocab_type == VocabType.SUBWORD:
+            return SubwordTextEncoder(path)
+        return SentencePieceEncoder(path)
+
+    def _learn_vocab(self, text: Iterator[str]) -> Any:
+        size, reserved = self.approx_vocab_size, list(self.additional_reserved_tokens)
+        if self.vocab_type == VocabType.SENTENCEPIECE:
+            return SentencePieceEncoder.build_from_generator(text, size, reserved)
+        if self.vocab_type == VocabType.SUBWORD:
+            return SubwordTextEncoder.build_from_generator(
+                text, size, self.max_subtoken_length, RESERVED_TOKENS + reserved
+            )
+        counts = collections.Counter(word for line in text for word in line.split())
+        fixed = RESERVED_TOKENS + reserved + ([self.oov_token] if self.oov_token else [])
+        words = list(dict.fromkeys(fixed + [word for word, _ in counts.most_common()]))
+        return TokenTextEncoder(None, vocab_list=words[: max(size, len(fixed))])
+
+    def feature_encoders(self, data_dir: str) -> dict[str, Any]:
+        encoder = self.get_or_create_vocab(data_dir, None, force_get=True)
+        return dict.fromkeys(self._text_features, encoder)
+
+    # The records.
+
+    def generate_encoded_samples(
+        self, data_dir: str, tmp_dir: str, dataset_split: str
+    ) -> Iterator[Sample | Dropped]:
+        """The samples of a split as lists of ids that end in EOS."""
+        if self.learns_vocab:
+            self.get_or_create_vocab(data_dir, tmp_dir)
+        encoders = self.feature_encoders(data_dir)
+        for sample in self.generate_samples(data_dir, tmp_dir, dataset_split):
+            yield sample if isinstance(sample, Dropped) else self._encode(sample, encoders)
+
+    @property
+    def learns_vocab(self) -> bool:
+        """Whether the encoders come from `get_or_create_vocab`, and so obey the settings above."""
+        return type(self).feature_encoders.__module__ == __name__
+
+    @property
+    def _text_features(self) -> list[str]:
+        return ["inputs", "targets"] if self.has_inputs else ["targets"]
+
+    def _text(self, sample: Sample, feature: str) -> str:
+        text = sample.get(feature) if isinstance(sample, Mapping) else None
+        if not isinstance(text, str):
+            raise UserError(
+                f"{self.name} yielded {sample!r:.200}. Yield a dict whose {feature!r} is text."
+            )
+        return text
+
+    def _encode(self, sample: Sample, encoders: Mapping[str, Any]) -> Sample | Dropped:
+        texts = {feature: self._text(sample, feature) for feature in self._text_features}
+        example = dict(sample)
+        for feature, text in texts.items():
+            prefix = self.inputs_prefix if feature == "inputs" else self.targets_prefix
+            try:
+                ids = encoders[feature].encode(prefix + text)
+            except KeyError:
+                return Dropped("unknown_token")
+            if PAD_ID in ids or EOS_ID in ids:
+                return Dropped("reserved_token")
+            if 0 < self.max_sample_length <= len(ids):
+                return Dropped("too_long")
+            example[feature] = [*ids, EOS_ID]
+        return example
+
+    def generate_data(self, data_dir: str, tmp_dir: str, task_id: int = -1) -> dict[str, Account]:
+        Path(data_dir).mkdir(parents=True, exist_ok=True)
+        paths = {
+            split["split"]: self._filepaths(
+                split_name(split["split"]), data_dir, split["shards"], shuffled=True
+            )
+            for split in self.dataset_splits
+        }
+        if not self.is_generate_per_split:
+            paths = {DatasetSplit.TRAIN: list(itertools.chain(*paths.values()))}
+        accounts = {split_name(split): Account() for split in paths}
+        for split, names in paths.items():
+            samples = self.generate_encoded_samples(data_dir, tmp_dir, split)
+            shards.write_shards(accounts[split_name(split)].keep(samples), list(map(Path, names)))
+        return accounts
+
+    def fingerprint(self, data_dir: str, tmp_dir: str) -> str | None:
+        """A hash of the settings and of every sample."""
+        if not isinstance(getattr(self, "is_generate_per_split", None), bool):
+            raise UserError(f"{type(self).__name__} must set is_generate_per_split: True or False.")
+        if self.packed_length:
+            raise UserError(f"Packing is not supported. Remove packed_length from {self.name}.")
+        hooks = ["generate_data", "generate_encoded_samples", "generate_text_for_vocab"]
+        if any(getattr(type(self), hook).__module__ != __name__ for hook in hooks):
+            return None  # The samples do not tell what such code will make of them.
+        digest = hashlib.sha256(self._settings().encode())
+        splits = [split["split"] for split in self.dataset_splits]
+        for split in splits if self.is_generate_per_split else [DatasetSplit.TRAIN]:
+            for sample in self.generate_samples(data_dir, tmp_dir, split):
+                digest.update(ascii((split, sample)).encode())
+        return digest.hexdigest()
+
+    def _settings(self) -> str:
+        names = (
+            "is_generate_per_split dataset_splits has_inputs vocab_type vocab_filename "
+            "approx_vocab_size max_subtoken_length max_samples_for_vocab oov_token "
+            "additional_reserved_tokens inputs_prefix targets_prefix max_sample_length"
+        )
+        return ascii([getattr(self, name) for name in names.split()])
+
+    # The model's view.
+
+    def hparams(self, defaults: ProblemHParams, model_hparams: HParams | None) -> None:
+        for feature in self._text_features:
+            defaults.modality[feature] = ModalityType.SYMBOL
+            defaults.vocab_size[feature] = self._encoders[feature].vocab_size
+        if self.vocab_type == VocabType.CHARACTER:
+            defaults.loss_multiplier = 2.0
+
+    def eval_metrics(self) -> list[str]:
+        return [*super().eval_metrics(), "bleu", "chrf"]
+
+
+class Text2SelfProblem(Text2TextProblem):
+    """A language model's data: `generate_samples` yields `{"targets": text}`."""
+
+    has_inputs = False
+
+    def eval_metrics(self) -> list[str]:
+        return [*Problem.eval_metrics(self), "perplexity"]
+
+
+class Text2ClassProblem(Text2TextProblem):
+    """Classification: `generate_samples` yields `{"inputs": text, "label": integer}`."""
+
+    num_classes: int
+
+    def class_labels(self, data_dir: str) -> Sequence[str]:
+        """The name of each class."""
+        return [f"ID_{i}" for i in range(self.num_classes)]
+
+    @property
+    def _text_features(self) -> list[str]:
+        return ["inputs"]
+
+    def feature_encoders(self, data_dir: str) -> dict[str, Any]:
+        labels = self.class_labels(data_dir)
+        if len(labels) != self.num_classes:
+            raise UserError(
+                f"{self.name} has {len(labels)} class_labels and num_classes={self.num_classes}. "
+                "Make them agree."
+            )
+        return {**super().feature_encoders(data_dir), "targets": ClassLabelEncoder(labels)}
+
+    def _encode(self, sample: Sample, encoders: Mapping[str, Any]) -> Sample | Dropped:
+        example = super()._encode(sample, encoders)
+        if isinstance(example, Dropped):
+            return example
+        label = example.pop("label", None)
+        if label not in range(self.num_classes):
+            raise UserError(
+                f"{self.name} yielded the label {label!r}. Yield an integer from 0 to "
+                f"{self.num_classes - 1}."
+            )
+        return {**example, "targets": [int(label)]}
+
+    def hparams(self, defaults: ProblemHParams, model_hparams: HParams | None) -> None:
+        defaults.modality = {"inputs": ModalityType.SYMBOL, "targets": ModalityType.CLASS_LABEL}
+        defaults.vocab_size = {
+            "inputs": self._encoders["inputs"].vocab_size,
+            "targets": self.num_classes,
+        }
+
+    def eval_metrics(self) -> list[str]:
+        return ["accuracy"]

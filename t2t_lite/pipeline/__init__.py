@@ -1,0 +1,1 @@
+"""Records to batches: length limits, order and bucketing."""

@@ -1,0 +1,59 @@
+"""Groups examples of like length, and pads them into arrays."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from t2t_lite.data_generators import reading
+from t2t_lite.hparams import HParams
+
+__all__: list[str] = []
+
+#: `inputs` and `targets` as int32 `[batch, length]`, padded with 0.
+Batch = dict[str, np.ndarray]
+
+_USUAL_LONGEST = 4096
+
+
+def pad(examples: Sequence[Mapping[str, Any]]) -> Batch:
+    """`[{"targets": [5, 1]}, {"targets": [1]}]` becomes `{"targets": [[5, 1], [1, 0]]}`."""
+    batch = {}
+    for feature in examples[0]:
+        rows = [example[feature] for example in examples]
+        lengths = np.fromiter(map(len, rows), np.int64)
+        batch[feature] = np.zeros((len(rows), lengths.max()), np.int32)
+        batch[feature][np.arange(lengths.max()) < lengths[:, None]] = np.concatenate(rows)
+    return batch
+
+
+def max_length(hparams: HParams) -> int:
+    """The length of the longest example that training takes."""
+    if hparams.max_length:
+        return hparams.max_length
+    return _USUAL_LONGEST if hparams.use_fixed_batch_size else hparams.batch_size
+
+
+def truncated_lengths(lengths: np.ndarray, hparams: HParams) -> np.ndarray:
+    """`Examples.lengths` after `max_input_seq_length` and `max_target_seq_length`."""
+    limits = [limit or np.iinfo(np.int32).max for limit in reading.length_limits(hparams).values()]
+    return np.minimum(lengths, np.array(limits, np.int32))
+
+
+def bucket_boundaries(limit: int, first: int, step: float) -> list[int]:
+    """T2T's boundaries: from `first`, each `step` times the last, while below `limit`."""
+    boundaries = []
+    while first < limit:
+        boundaries.append(first)
+        first = max(first + 1, int(first * step))
+    return boundaries
+
+
+def by_length(lengths: Sequence[int], most_tokens: int, most_rows: int) -> Iterator[list[int]]:
+    """The places of the examples, longest first, in groups within both limits after padding."""
+    order = sorted(range(len(lengths)), key=lambda place: -lengths[place])
+    start = 0
+    while start < len(order):
+        size = max(1, min(most_rows, most_tokens // max(1, lengths[order[start]])))
+        yield order[start : start + size]
+        start += size

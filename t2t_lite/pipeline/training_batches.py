@@ -1,0 +1,109 @@
+"""The order of training: a batch is a function of the seed, the epoch and its position."""
+
+import logging
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from t2t_lite.data_generators import reading
+from t2t_lite.errors import UserError
+from t2t_lite.hparams import HParams
+from t2t_lite.pipeline import batching
+from t2t_lite.pipeline.batching import Batch
+from t2t_lite.pipeline.examples import Examples
+
+__all__: list[str] = []
+
+_log = logging.getLogger(__name__)
+
+
+class Cursor(NamedTuple):
+    """The next batch to train on. A checkpoint needs nothing more of the pipeline."""
+
+    epoch: int = 0
+    position: int = 0
+
+
+class TrainingBatches:
+    """Shuffled batches of at most `batch_size` tokens, padding included.
+
+    Each epoch holds every usable example once. Examples are sorted into T2T's buckets by the
+    length of their longer side, and what does not fill a bucket's last batch joins the next
+    bucket. With buckets up to 2 and 4 tokens long and `batch_size=8`:
+
+        lengths 2 2 2 2 2 3 4 4   ->   batches [2 2 2 2] [2 3] [4 4]
+    """
+
+    def __init__(self, examples: Examples, hparams: HParams, seed: int) -> None:
+        self._examples = examples
+        self._seed = seed
+        self._limits = reading.length_limits(hparams)
+        lengths = batching.truncated_lengths(examples.lengths, hparams)
+        longest = lengths.max(axis=1, initial=0)
+        limit = batching.max_length(hparams)
+        usable = (hparams.min_length <= longest) & (longest <= limit)
+        _report(usable, usable & (lengths < examples.lengths).any(axis=1), longest, hparams)
+
+        self._places = np.flatnonzero(usable).astype(np.uint32)
+        boundaries = batching.bucket_boundaries(
+            limit, hparams.min_length_bucket, hparams.length_bucket_step
+        )
+        self._buckets = np.searchsorted(boundaries, longest[usable], "right").astype(np.uint16)
+        self._edges = self._batch_edges(longest[usable], hparams)
+        self.mean_target_tokens = float(lengths[usable, 1].sum()) / len(self)
+
+    def _batch_edges(self, longest: np.ndarray, hparams: HParams) -> np.ndarray:
+        """Where batches begin and end among the examples once they are sorted by bucket."""
+        counts = np.bincount(self._buckets)
+        widths = np.ones(len(counts), np.int64)
+        if not hparams.use_fixed_batch_size:
+            np.maximum.at(widths, self._buckets, longest)
+        edges = [0]
+        for end, width in zip(counts.cumsum()[counts > 0], widths[counts > 0], strict=True):
+            size = max(1, hparams.batch_size // width)
+            edges.extend(range(edges[-1] + size, end + 1, size))
+        return np.unique([*edges, len(longest)])
+
+    def __len__(self) -> int:
+        """The batches in an epoch."""
+        return len(self._edges) - 1
+
+    def epoch(self, number: int) -> list[np.ndarray]:
+        """The places of the examples in each batch of an epoch."""
+        generator = np.random.default_rng([self._seed, number])
+        order = generator.permutation(len(self._places))
+        order = order[np.argsort(self._buckets[order], kind="stable")]
+        batches = np.split(self._places[order], self._edges[1:-1])
+        return [batches[i] for i in generator.permutation(len(batches))]
+
+    def starting_at(self, cursor: Cursor) -> Iterator[tuple[Batch, Cursor]]:
+        """Endless batches, each with the cursor that follows it."""
+        epoch, start = cursor
+        while True:
+            for position, places in enumerate(self.epoch(epoch)[start:], start=start + 1):
+                examples = [reading.truncate(e, self._limits) for e in self._examples.read(places)]
+                yield batching.pad(examples), Cursor(epoch, position)
+            epoch, start = epoch + 1, 0
+
+
+def _report(usable: np.ndarray, cut: np.ndarray, longest: np.ndarray, hparams: HParams) -> None:
+    allowed = f"{hparams.min_length} to {batching.max_length(hparams)} tokens"
+    cure = "Raise max_length, or truncate with max_input_seq_length and max_target_seq_length."
+    if not len(usable):
+        raise UserError("The training split is empty. Run t2t-datagen on some data.")
+    if not usable.any():
+        raise UserError(
+            f"No training example is within min_length and max_length ({allowed}): all "
+            f"{len(usable):,} have {longest.min()} to {longest.max()}. {cure}"
+        )
+    if not usable.all():
+        _log.warning("%s are left out, being outside %s. %s", _share(~usable), allowed, cure)
+    if cut.any():
+        _log.warning(
+            "%s are truncated to max_input_seq_length or max_target_seq_length.", _share(cut)
+        )
+
+
+def _share(chosen: np.ndarray) -> str:
+    return f"{chosen.sum():,} of {len(chosen):,} training examples ({chosen.mean():.2%})"
