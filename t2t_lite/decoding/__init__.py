@@ -1,0 +1,1 @@
+"""Beam search, greedy search and sampling over one step function. It knows no model."""

@@ -1,0 +1,63 @@
+"""Searches that follow one hypothesis: the likeliest id at each step, or a random one."""
+
+import tensorflow as tf
+
+from t2t_lite.decoding.search import EOS_ID, Choice, Hypotheses, write
+
+__all__: list[str] = []
+
+
+class GreedySearch:
+    """Takes the likeliest id at each step. The score is the plain log-probability."""
+
+    width = 1
+
+    def start(self, limits: tf.Tensor) -> Hypotheses:
+        batch = tf.size(limits)
+        return {
+            "ids": tf.zeros([batch, 1, tf.reduce_max(limits)], tf.int32),
+            "scores": tf.zeros([batch, 1]),
+        }
+
+    def choose(self, record: Hypotheses, log_probs: tf.Tensor, lengths: tf.Tensor) -> Choice:
+        ids = self._next_ids(record, log_probs[:, 0], lengths)[:, None]
+        record = {
+            **record,
+            "ids": write(record["ids"], ids, lengths),
+            "scores": record["scores"] + tf.gather(log_probs[:, 0], ids, batch_dims=1),
+        }
+        return Choice(record, ids, None, tf.equal(ids[:, 0], EOS_ID))
+
+    def _next_ids(self, record: Hypotheses, log_probs: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+        return tf.math.top_k(log_probs).indices[:, 0]
+
+    def result(self, record: Hypotheses) -> tuple[tf.Tensor, tf.Tensor]:
+        return record["ids"], record["scores"]
+
+
+class Sampling(GreedySearch):
+    """Draws each id from the model's distribution, sharpened or flattened by a temperature.
+
+    Args:
+        temperature: Divides the logits; above 0.
+        keys: `[B, 2]` integers. A row's draws depend on its key alone, not on its batch.
+    """
+
+    def __init__(self, temperature: float, keys: tf.Tensor) -> None:
+        self._temperature = temperature
+        self._keys = keys
+
+    def start(self, limits: tf.Tensor) -> Hypotheses:
+        shape = [tf.reduce_max(limits)]
+        draws = tf.map_fn(
+            lambda key: tf.random.stateless_uniform(shape, key, alg="philox"),
+            self._keys,
+            fn_output_signature=tf.float32,
+        )
+        return {**super().start(limits), "draws": draws}
+
+    def _next_ids(self, record: Hypotheses, log_probs: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+        cumulative = tf.cumsum(tf.nn.softmax(log_probs / self._temperature), 1)
+        draws = tf.gather(record["draws"], tf.maximum(lengths - 1, 0)[:, None], batch_dims=1)
+        # `1 - draws` is never 0, so an id without probability is never found.
+        return tf.searchsorted(cumulative, (1 - draws) * cumulative[:, -1:])[:, 0]

@@ -1,0 +1,168 @@
+"""The loop that every search shares. Rows are independent, and leave the batch when done.
+
+Shapes: B rows, K beams, V ids, and T, the longest of the length limits.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import tensorflow as tf
+
+__all__ = ["State", "Step"]
+
+EOS_ID = 1
+
+Hypotheses = dict[str, tf.Tensor]  # A strategy's own record, each tensor `[B, ...]`.
+
+
+class State(NamedTuple):
+    """What a model carries from step to step, as two nests of tensors.
+
+    An axis whose size changes from step to step must start with size 0, or an unknown size.
+
+    Attributes:
+        shared: `[B, ...]`: the same for all beams of a row, such as the encoder's output.
+        beams: `[B * K, ...]`: reordered with the beams, such as a cache of past keys.
+    """
+
+    shared: Any
+    beams: Any
+
+
+#: From the last ids `[B, K]`, their position and the state, to logits `[B, K, V]` and a new state.
+Step = Callable[[tf.Tensor, tf.Tensor, State], tuple[tf.Tensor, State]]
+
+
+class Choice(NamedTuple):
+    """The outcome of one step."""
+
+    hypotheses: Hypotheses
+    ids: tf.Tensor  # [B, K]: what each beam feeds the model next.
+    parents: tf.Tensor | None  # [B, K]: the beam that each continues, if they were reordered.
+    done: tf.Tensor  # [B]
+
+
+class Strategy(Protocol):
+    """How to choose among the next ids."""
+
+    width: int
+
+    def start(self, limits: tf.Tensor) -> Hypotheses:
+        """The record before the first step, given each row's length limit."""
+
+    def choose(self, record: Hypotheses, log_probs: tf.Tensor, lengths: tf.Tensor) -> Choice:
+        """Extends each row to `lengths` ids. That is 0 or less while its prefix is being forced."""
+
+    def result(self, record: Hypotheses) -> tuple[tf.Tensor, tf.Tensor]:
+        """Ids `[B, K, T]` and scores `[B, K]`, best first."""
+
+
+class _Active(NamedTuple):
+    """Everything about the rows that are still being searched."""
+
+    rows: tf.Tensor
+    ids: tf.Tensor
+    limits: tf.Tensor
+    prefixes: tf.Tensor
+    record: Hypotheses
+    shared: Any
+
+
+def search(
+    strategy: Strategy,
+    step: Step,
+    state: State,
+    limits: tf.Tensor,
+    prefixes: tf.Tensor | None = None,
+    initial_ids: tf.Tensor | None = None,
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Runs a search to its end, in the graph.
+
+    Args:
+        strategy: Greedy search, sampling or beam search.
+        step: The model.
+        state: Its first state, with `beams` still `[B, ...]`.
+        limits: `[B]`, the most ids that each row may generate; at least 1.
+        prefixes: `[B, P]`, padded with 0: ids that are forced first, and neither scored nor returned.
+        initial_ids: `[B]`, what the model is fed first. The default is 0.
+
+    Returns:
+        Ids `[B, K, T]`, with 0 after EOS, and scores `[B, K]`, best first. A place that no
+        hypothesis filled has the score -inf.
+    """
+    width, batch = strategy.width, tf.size(limits)
+    first = tf.zeros_like(limits) if initial_ids is None else initial_ids
+    active = _Active(
+        rows=tf.range(batch),
+        ids=tf.repeat(first[:, None], width, axis=1),
+        limits=limits,
+        prefixes=tf.zeros([batch, 0], tf.int32) if prefixes is None else prefixes,
+        record=strategy.start(limits),
+        shared=state.shared,
+    )
+    beams = _gather(state.beams, tf.repeat(tf.range(batch), width))
+
+    def advance(position: tf.Tensor, active: _Active, beams: Any, results: tuple) -> tuple:
+        logits, state = step(active.ids, position, State(active.shared, beams))
+        log_probs = tf.nn.log_softmax(logits)
+        lengths = tf.fill(tf.shape(active.limits), position + 1)
+        if prefixes is not None:
+            log_probs = _force(log_probs, active.prefixes, position)
+            lengths -= tf.math.count_nonzero(active.prefixes, 1, dtype=tf.int32)
+        choice = strategy.choose(active.record, log_probs, lengths)
+        active = active._replace(ids=choice.ids, record=choice.hypotheses, shared=state.shared)
+        done = choice.done | (lengths >= active.limits)
+        parents = tf.range(width) if choice.parents is None else choice.parents
+        sources = tf.range(tf.size(done))[:, None] * width + parents  # Places in `beams`.
+
+        def retire() -> tuple:
+            leaving, staying = tf.where(done)[:, 0], tf.where(~done)[:, 0]
+            places = tf.gather(active.rows, leaving)[:, None]
+            outcome = strategy.result(_gather(active.record, leaving))
+            pairs = zip(results, outcome, strict=True)
+            filled = tuple(tf.tensor_scatter_nd_update(old, places, new) for old, new in pairs)
+            kept = tf.reshape(tf.gather(sources, staying), [-1])
+            return _gather(active, staying), _gather(state.beams, kept), filled
+
+        def go_on() -> tuple:
+            if choice.parents is None:
+                return active, state.beams, results
+            return active, _gather(state.beams, tf.reshape(sources, [-1])), results
+
+        return position + 1, *tf.cond(tf.reduce_any(done), retire, go_on)
+
+    start = (tf.constant(0), active, beams, strategy.result(active.record))
+    invariants = tf.nest.map_structure(_loose_shape, start)
+
+    def advance_in_shape(*variables: Any) -> tuple:
+        return tf.nest.map_structure(tf.ensure_shape, advance(*variables), invariants)
+
+    *_, (ids, scores) = tf.while_loop(
+        lambda _, active, *__: tf.size(active.rows) > 0,
+        advance_in_shape,
+        start,
+        shape_invariants=invariants,
+    )
+    return ids, scores
+
+
+def write(sequences: tf.Tensor, ids: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+    """Puts `ids` `[B, K]` into `sequences` `[B, K, T]` at `lengths - 1`, unless that is negative."""
+    column = tf.one_hot(lengths - 1, tf.shape(sequences)[2], dtype=tf.int32)
+    return sequences + ids[:, :, None] * column[:, None, :]
+
+
+def _force(log_probs: tf.Tensor, prefixes: tf.Tensor, position: tf.Tensor) -> tf.Tensor:
+    """Leaves the rows that are still in their prefix no choice but its next id."""
+    forced = tf.reduce_sum(prefixes[:, position : position + 1], 1)
+    only = tf.one_hot(forced, tf.shape(log_probs)[2], 0.0, float("-inf"))
+    return tf.where((forced > 0)[:, None, None], only[:, None, :], log_probs)
+
+
+def _gather(nest: Any, places: tf.Tensor) -> Any:
+    return tf.nest.map_structure(lambda tensor: tf.gather(tensor, places), nest)
+
+
+def _loose_shape(tensor: tf.Tensor) -> tf.TensorShape:
+    sizes = tensor.shape.as_list()
+    return tf.TensorShape([size if size and axis else None for axis, size in enumerate(sizes)])

@@ -1,0 +1,1 @@
+"""Keras layers that own their weights and take plain arguments."""

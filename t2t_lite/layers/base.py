@@ -1,0 +1,77 @@
+"""The base of our layers, and stable names for the weights of any layer."""
+
+import collections
+import contextlib
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import keras
+
+__all__: list[str] = []
+
+Initializer = Callable[..., Any] | str
+
+
+class Layer(keras.layers.Layer):
+    """A Keras layer that is told its sizes, and so has its weights from the start."""
+
+    def __init__(self, name: str | None = None) -> None:
+        super().__init__(name=name)
+        self.built = True
+
+
+@contextlib.contextmanager
+def precision_scope(precision: str) -> Iterator[None]:
+    """Layers made inside compute in `precision`. Their weights stay float32."""
+    previous = keras.config.dtype_policy()
+    keras.config.set_dtype_policy(precision if precision == "float32" else f"mixed_{precision}")
+    try:
+        yield
+    finally:
+        keras.config.set_dtype_policy(previous)
+
+
+def sublayers(layer: keras.layers.Layer) -> dict[str, keras.layers.Layer]:
+    """Every layer within `layer` by its path, such as `encoder/layer_0/`, and itself as "".
+
+    A path is made of the layers' `name` arguments. Keras numbers unnamed layers across the whole
+    process, so they are numbered again here, among their siblings.
+    """
+    found: dict[int, tuple[str, keras.layers.Layer]] = {}
+
+    def visit(current: keras.layers.Layer, path: str) -> None:
+        if id(current) not in found:  # A shared layer keeps its first path.
+            found[id(current)] = (path, current)
+            children = current._flatten_layers(include_self=False, recursive=False)
+            for name, child in _numbered((_given_name(child), child) for child in children):
+                visit(child, f"{path}{name}/")
+
+    visit(layer, "")
+    return dict(found.values())
+
+
+def named_weights(layer: keras.layers.Layer) -> dict[str, keras.Variable]:
+    """All weights under the names they are stored by, which no Python attribute affects."""
+    found: dict[int, tuple[str, keras.Variable]] = {}
+    for path, owner in sublayers(layer).items():
+        own = [*owner._trainable_variables, *owner._non_trainable_variables]
+        for name, weight in _numbered(
+            (re.sub(r"^variable_\d+$", "variable", w.name), w) for w in own
+        ):
+            found.setdefault(id(weight), (path + name, weight))
+    return dict(found.values())
+
+
+def _given_name(layer: keras.layers.Layer) -> str:
+    stem = re.sub(r"_\d+$", "", layer.name)
+    is_automatic = stem.replace("_", "") == type(layer).__name__.lower().replace("_", "")
+    return stem if is_automatic else layer.name
+
+
+def _numbered(named: Any) -> Iterator[tuple[str, Any]]:
+    """Makes repeated names `dense`, `dense.1`, `dense.2`."""
+    seen: collections.Counter[str] = collections.Counter()
+    for name, item in named:
+        yield (f"{name}.{seen[name]}" if seen[name] else name), item
+        seen[name] += 1

@@ -1,0 +1,48 @@
+"""The layers through which every product with a weight goes."""
+
+import tensorflow as tf
+
+from t2t_lite.layers.base import Initializer, Layer
+
+__all__ = ["Dense", "Embedding"]
+
+
+class Dense(Layer):
+    """`[rows, inputs]` times a kernel `[inputs, outputs]`, plus a bias."""
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        use_bias: bool = True,
+        initializer: Initializer = "glorot_uniform",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name)
+        self.kernel = self.add_weight((inputs, outputs), initializer, name="kernel")
+        self.bias = self.add_weight((outputs,), "zeros", name="bias") if use_bias else None
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        y = tf.matmul(x, self.kernel)
+        return y if self.bias is None else tf.nn.bias_add(y, self.bias)
+
+
+class Embedding(Layer):
+    """A table `[size, depth]`, to look ids up in or to score vectors against."""
+
+    def __init__(
+        self, size: int, depth: int, initializer: Initializer, name: str | None = None
+    ) -> None:
+        super().__init__(name)
+        self.table = self.add_weight((size, depth), initializer, name="table", autocast=False)
+
+    def call(self, ids: tf.Tensor) -> tf.Tensor:
+        """Ids of any shape to their rows."""
+        return tf.cast(tf.gather(self.table, ids), self.compute_dtype)
+
+    def logits(self, x: tf.Tensor) -> tf.Tensor:
+        """`[..., depth]` to its float32 product with every row, `[..., size]`."""
+        size, depth = self.table.shape
+        rows = tf.reshape(x, [-1, depth])
+        product = tf.matmul(rows, tf.cast(self.table, x.dtype), transpose_b=True)
+        return tf.reshape(tf.cast(product, tf.float32), tf.concat([tf.shape(x)[:-1], [size]], 0))

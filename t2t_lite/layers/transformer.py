@@ -1,0 +1,103 @@
+"""The parts of a Transformer stack. All take and return `[rows, depth]`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from t2t_lite.layers.attention import View
+from t2t_lite.layers.base import Initializer, Layer
+from t2t_lite.layers.dense import Dense
+from t2t_lite.layers.dropout import Dropout
+
+__all__: list[str] = []
+
+NormFactory = Callable[[str], Layer]
+
+
+class FeedForward(Layer):
+    """Widen, ReLU, dropout, narrow."""
+
+    def __init__(self, depth: int, width: int, dropout: float, initializer: Initializer) -> None:
+        super().__init__("network")
+        self.widen = Dense(depth, width, True, initializer, "widen")
+        self.dropout = Dropout(dropout)
+        self.narrow = Dense(width, depth, True, initializer, "narrow")
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        return self.narrow(self.dropout(tf.nn.relu(self.widen(x))))
+
+
+class Processing(Layer):
+    """T2T's letters around a sublayer, in order: `n` norm, `d` dropout, `a` add the residual."""
+
+    def __init__(self, letters: str, make_norm: NormFactory, dropout: float, name: str) -> None:
+        super().__init__(name)
+        self._letters = "" if letters == "none" else letters
+        self.norm = make_norm("norm") if "n" in self._letters else None
+        self.dropout = Dropout(dropout)
+
+    def call(self, x: tf.Tensor, residual: tf.Tensor | None = None) -> tf.Tensor:
+        for letter in self._letters:
+            if letter == "a":
+                x = tf.add_n(
+                    [x, residual]
+                )  # Unlike `+`, its gradient need not check for broadcasts.
+            elif letter == "d":
+                x = self.dropout(x)
+            elif self.norm is not None:
+                x = self.norm(x)
+        return x
+
+
+class Sublayer(Layer):
+    """`after(inner(before(x)), x)`."""
+
+    def __init__(self, before: Processing, inner: Layer, after: Processing, name: str) -> None:
+        super().__init__(name)
+        self.before, self.inner, self.after = before, inner, after
+
+    def call(self, x: tf.Tensor, **arguments: Any) -> tf.Tensor:
+        return self.after(self.inner(self.before(x), **arguments), x)
+
+
+class TransformerLayer(Layer):
+    """Self-attention, attention to an encoder if there is one, and a feed-forward network."""
+
+    def __init__(
+        self,
+        self_attention: Sublayer,
+        encoder_attention: Sublayer | None,
+        feed_forward: Sublayer,
+        name: str,
+    ) -> None:
+        super().__init__(name)
+        self.self_attention = self_attention
+        self.encoder_attention = encoder_attention
+        self.feed_forward = feed_forward
+
+    def call(self, x: tf.Tensor, own: View, encoder: View | None) -> tf.Tensor:
+        x = self.self_attention(x, view=own)
+        if self.encoder_attention is not None:
+            x = self.encoder_attention(x, view=encoder)
+        return self.feed_forward(x)
+
+
+class TransformerStack(Layer):
+    """Dropout, the layers, and a last preprocessing. Each layer has its own views."""
+
+    def __init__(
+        self, dropout: float, layers: Sequence[TransformerLayer], final: Processing, name: str
+    ) -> None:
+        super().__init__(name)
+        self.dropout = Dropout(dropout)
+        self.layers = list(layers)
+        self.final = final
+
+    def call(
+        self, x: tf.Tensor, own: Sequence[View], encoder: Sequence[View] | None = None
+    ) -> tf.Tensor:
+        x = self.dropout(x)
+        for i, layer in enumerate(self.layers):
+            x = layer(x, own=own[i], encoder=encoder[i] if encoder else None)
+        return self.final(x)

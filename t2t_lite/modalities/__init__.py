@@ -1,0 +1,1 @@
+"""A kind of data to vectors and back, with its loss."""

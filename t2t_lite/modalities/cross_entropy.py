@@ -1,0 +1,125 @@
+"""Cross-entropy with T2T's label smoothing: the plain formula, and a fused shortcut.
+
+With smoothing e over V ids, the target puts 1 - e on the label and e / (V - 1) on every other id.
+Its entropy is subtracted, so that a perfect prediction scores 0.
+"""
+
+import math
+from collections.abc import Callable
+
+import tensorflow as tf
+
+__all__ = ["padded_cross_entropy"]
+
+_LOGITS_PER_CHUNK = 1 << 20  # 4 MB of float32, which stays in the processor's cache.
+_SMALLEST_EXACT_PROBABILITY = 1e-30
+
+
+def _smoothed_target(size: int, smoothing: float) -> tuple[float, float, float]:
+    """The target as `peak * one_hot + floor`, and its entropy."""
+    label, floor = 1 - smoothing, smoothing / max(size - 1, 1)
+    entropy = -(label * math.log(label) + (size - 1) * floor * math.log(floor + 1e-20))
+    return label - floor, floor, entropy
+
+
+def cross_entropy(logits: tf.Tensor, labels: tf.Tensor, smoothing: float = 0.0) -> tf.Tensor:
+    """The loss at each position of `labels`, given float32 `logits` with one more axis."""
+    peak, floor, entropy = _smoothed_target(logits.shape[-1], smoothing)
+    log_probs = tf.nn.log_softmax(logits)
+    of_label = tf.gather(log_probs, labels, batch_dims=labels.shape.rank)
+    if not smoothing:
+        return -of_label
+    return -(peak * of_label + floor * tf.reduce_sum(log_probs, -1)) - entropy
+
+
+def padded_cross_entropy(
+    logits: tf.Tensor, labels: tf.Tensor, smoothing: float = 0.0
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """The summed loss and the count of the labels that are not padding.
+
+    The shorter of `logits` `[batch, length, V]` and `labels` `[batch, length]` is padded with zeros.
+    """
+    logits, labels = match_lengths(logits, labels)
+    weights = tf.cast(labels != 0, tf.float32)
+    return tf.reduce_sum(cross_entropy(logits, labels, smoothing) * weights), tf.reduce_sum(weights)
+
+
+def match_lengths(x: tf.Tensor, labels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Pads `x` `[batch, length, depth]` or `labels` `[batch, length]` to the other's length."""
+    excess = tf.shape(x)[1] - tf.shape(labels)[1]
+    padded = tf.pad(x, [[0, 0], [0, tf.maximum(-excess, 0)], [0, 0]])
+    return (
+        tf.ensure_shape(padded, [None, None, x.shape[-1]]),
+        tf.pad(labels, [[0, 0], [0, tf.maximum(excess, 0)]]),
+    )
+
+
+def fused_cross_entropy(
+    hidden: tf.Tensor, table: tf.Tensor, labels: tf.Tensor, smoothing: float
+) -> tf.Tensor:
+    """The sum of `cross_entropy(hidden @ table.T, labels)`, without ever holding all logits.
+
+    Only the softmax needs the logits, and it is done in chunks of rows, gradient included. The
+    terms for the label and for smoothing come straight from rows of the table.
+
+    Args:
+        hidden: `[rows, depth]`, in the precision that the products are to use.
+        table: float32 `[V, depth]`.
+        labels: `[rows]`.
+        smoothing: The share of the target that is spread over the other ids.
+    """
+    size = table.shape[0]
+    peak, floor, entropy = _smoothed_target(size, smoothing)
+
+    @tf.custom_gradient
+    def total_loss(hidden: tf.Tensor, table: tf.Tensor) -> tuple[tf.Tensor, Callable]:
+        loss, d_hidden, d_table = _log_normalizers(hidden, tf.cast(table, hidden.dtype), labels)
+        exact = tf.cast(hidden, tf.float32)
+        wanted = peak * tf.gather(table, labels) + floor * tf.reduce_sum(table, 0)
+        loss -= tf.reduce_sum(exact * wanted) + entropy * tf.cast(tf.size(labels), tf.float32)
+
+        def gradient(dy: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            by_label = tf.math.unsorted_segment_sum(exact, labels, size)
+            d_wanted = peak * by_label + floor * tf.reduce_sum(exact, 0)
+            return tf.cast(dy * (d_hidden - wanted), hidden.dtype), dy * (d_table - d_wanted)
+
+        return loss, gradient
+
+    return total_loss(hidden, table)
+
+
+def _log_normalizers(
+    hidden: tf.Tensor, table: tf.Tensor, labels: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """The sum over rows of `logsumexp(hidden @ table.T)`, and its two gradients, in float32."""
+    chunk = max(256, _LOGITS_PER_CHUNK // table.shape[0])
+    count = tf.maximum((tf.size(labels) + chunk // 2) // chunk, 1)
+    chunk = (tf.size(labels) + count - 1) // count
+
+    def add_chunk(
+        i: tf.Tensor, total: tf.Tensor, d_rows: tf.TensorArray, d_table: tf.Tensor
+    ) -> tuple:
+        rows, ids = hidden[i * chunk : (i + 1) * chunk], labels[i * chunk : (i + 1) * chunk]
+        logits = tf.matmul(rows, table, transpose_b=True)
+        probs = tf.nn.softmax(logits)
+        # Any id's logit less its log-probability is the normalizer, unless that has underflowed.
+        places = tf.range(tf.size(ids)) * table.shape[0] + ids
+        logit, prob = (tf.gather(tf.reshape(x, [-1]), places) for x in (logits, probs))
+        normalizers = tf.cond(
+            tf.reduce_min(prob) > _SMALLEST_EXACT_PROBABILITY,
+            lambda: tf.cast(logit, tf.float32) - tf.math.log(tf.cast(prob, tf.float32)),
+            lambda: tf.reduce_logsumexp(tf.cast(logits, tf.float32), 1),
+        )
+        d_rows = d_rows.write(i, tf.cast(tf.matmul(probs, table), tf.float32))
+        d_table += tf.cast(tf.matmul(probs, rows, transpose_a=True), tf.float32)
+        return i + 1, total + tf.reduce_sum(normalizers), d_rows, d_table
+
+    empty = tf.TensorArray(
+        tf.float32, count, infer_shape=False, element_shape=[None, table.shape[1]]
+    )
+    start = (0, 0.0, empty, tf.zeros(table.shape))
+    hidden, table = tf.stop_gradient(hidden), tf.stop_gradient(table)
+    _, total, d_rows, d_table = tf.while_loop(
+        lambda i, *_: i < count, add_chunk, start, parallel_iterations=1
+    )
+    return total, d_rows.concat(), d_table

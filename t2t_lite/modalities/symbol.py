@@ -1,0 +1,58 @@
+"""Sequences of ids from a vocabulary."""
+
+import keras
+import tensorflow as tf
+
+from t2t_lite import registry
+from t2t_lite.hparams import HParams
+from t2t_lite.layers.dense import Embedding
+from t2t_lite.layers.rows import PackedRows
+from t2t_lite.modalities import cross_entropy
+from t2t_lite.modalities.modality import Features, Modality
+
+__all__ = ["SymbolModality"]
+
+
+@registry.MODALITIES.register("symbol:default")
+class SymbolModality(Modality):
+    """Embeds ids `[batch, length]`. Id 0 is padding, and embeds as zeros."""
+
+    def __init__(self, hparams: HParams, vocab_size: int, is_target: bool, name: str) -> None:
+        super().__init__(hparams, vocab_size, is_target, name)
+        self._scale = self.depth**0.5 if hparams.multiply_embedding_mode == "sqrt_depth" else 1.0
+        self.embedding = self._table("embedding")
+        is_tied = not is_target or hparams.shared_embedding_and_softmax_weights
+        self.softmax = self.embedding if is_tied else self._table("softmax")
+
+    def _table(self, name: str) -> Embedding:
+        initializer = keras.initializers.RandomNormal(stddev=self.depth**-0.5)
+        return Embedding(self.vocab_size, self.depth, initializer, name)
+
+    def mask(self, data: tf.Tensor) -> tf.Tensor:
+        return tf.not_equal(data, 0)
+
+    def bottom(self, data: tf.Tensor) -> tf.Tensor:
+        factors = tf.cast(self.mask(data), self.compute_dtype) * self._scale
+        return self.embedding(data) * factors[..., None]
+
+    def targets_bottom(self, data: tf.Tensor) -> tf.Tensor:
+        """Shifts the targets right, behind a vector of zeros."""
+        return self.bottom(tf.pad(data, [[0, 0], [1, 0]])[:, :-1])
+
+    def top(self, body_output: tf.Tensor, features: Features) -> tf.Tensor:
+        return self.softmax.logits(body_output)
+
+    def loss(
+        self, logits: tf.Tensor, targets: tf.Tensor, smoothing: float
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        return cross_entropy.padded_cross_entropy(logits, targets, smoothing)
+
+    def top_and_loss(
+        self, body_output: tf.Tensor, features: Features, targets: tf.Tensor, smoothing: float
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        body_output, targets = cross_entropy.match_lengths(body_output, targets)
+        mask = self.mask(targets)
+        hidden, labels = PackedRows(mask).pack(body_output), tf.boolean_mask(targets, mask)
+        table = tf.convert_to_tensor(self.softmax.table)
+        total = cross_entropy.fused_cross_entropy(hidden, table, labels, smoothing)
+        return total, tf.cast(tf.size(labels), tf.float32)

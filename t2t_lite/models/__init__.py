@@ -1,0 +1,1 @@
+"""`T2TModel` and the bodies, each with its hparams sets."""

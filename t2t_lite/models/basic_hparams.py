@@ -1,0 +1,63 @@
+"""The hparams set that all others extend."""
+
+from t2t_lite import registry
+from t2t_lite.hparams import HParams
+
+__all__ = ["basic_params1"]
+
+
+@registry.register_hparams("basic_1")
+def basic_params1() -> HParams:
+    """T2T's `basic_1`. `docs/hparams.md` says what each name means."""
+    return HParams(
+        # Batches.
+        batch_size=4096,
+        use_fixed_batch_size=False,
+        min_length=0,
+        max_length=0,
+        max_input_seq_length=0,
+        max_target_seq_length=0,
+        eval_drop_long_sequences=False,
+        min_length_bucket=8,
+        length_bucket_step=1.1,
+        # The model.
+        num_hidden_layers=4,
+        hidden_size=64,
+        dropout=0.2,
+        initializer="orthogonal",
+        initializer_gain=1.5,
+        layer_preprocess_sequence="none",
+        layer_postprocess_sequence="dan",
+        layer_prepostprocess_dropout=0.1,
+        norm_type="layer",
+        norm_epsilon=1e-6,
+        multiply_embedding_mode="sqrt_depth",
+        shared_embedding=False,
+        shared_embedding_and_softmax_weights=False,
+        max_relative_position=0,
+        sampling_method="argmax",
+        sampling_temp=1.0,
+        # The loss and the update.
+        label_smoothing=0.1,
+        weight_decay=1e-6,
+        clip_grad_norm=2.0,
+        optimizer="adam",
+        optimizer_adam_beta1=0.85,
+        optimizer_adam_beta2=0.997,
+        optimizer_adam_epsilon=1e-6,
+        optimizer_multistep_accumulate_steps=0,
+        # The learning rate.
+        learning_rate_schedule="legacy",
+        learning_rate=0.1,
+        learning_rate_constant=1.0,
+        learning_rate_warmup_steps=100,
+        learning_rate_decay_scheme="none",
+        learning_rate_decay_rate=1.0,
+        learning_rate_decay_steps=5000,
+        learning_rate_decay_staircase=False,
+        # Not in T2T: Muon, and the `budget` factor of the schedule.
+        optimizer_muon_momentum=0.95,
+        optimizer_muon_weight_decay=0.0,
+        learning_rate_warmup_fraction=0.1,
+        learning_rate_hold_fraction=0.0,
+    )

@@ -1,0 +1,61 @@
+"""Makes a registered model ready to run, and checks what a new body most often gets wrong."""
+
+import logging
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from t2t_lite import registry
+from t2t_lite.data_generators.problem_hparams import ProblemHParams
+from t2t_lite.errors import UserError
+from t2t_lite.hparams import HParams
+from t2t_lite.layers.base import precision_scope
+from t2t_lite.models.t2t_model import T2TModel
+
+__all__ = ["build_model"]
+
+_log = logging.getLogger(__name__)
+
+
+def build_model(
+    name: str, hparams: HParams, problem_hparams: ProblemHParams, precision: str = "float32"
+) -> T2TModel:
+    """The named model with all its weights made, computing in float32 or bfloat16."""
+    if keras.backend.backend() != "tensorflow":
+        raise UserError("Keras is set to another back end. Set KERAS_BACKEND=tensorflow.")
+    cls = registry.model(name)
+    if not issubclass(cls, T2TModel) or cls.body is T2TModel.body:
+        raise UserError(f"The model {name} must extend T2TModel and define body.")
+    with precision_scope(precision):
+        model = cls(hparams, problem_hparams)
+        if not cls.__module__.startswith("t2t_lite."):  # Ours make their weights in `__init__`.
+            _try_out(model, name)
+    return model
+
+
+def _try_out(model: T2TModel, name: str) -> None:
+    """Runs the body once, which makes Keras layers build their weights."""
+    # Two rows that differ in their second target, which the first two logits may not see.
+    targets = [[0], [1]] if model.problem_hparams.is_classification else [[1, 1, 1], [1, 2, 1]]
+    batch = {"inputs": tf.ones([2, 3], tf.int32), "targets": tf.constant(targets)}
+    made: list[tf.Variable] = []
+
+    def note(make: Any, **arguments: Any) -> tf.Variable:
+        made.append(make(**arguments))
+        return made[-1]
+
+    with tf.variable_creator_scope(note):
+        logits, _ = model(batch)
+    owned = {id(variable.value) for variable in model.variables}
+    if any(variable.trainable and id(variable) not in owned for variable in made):
+        raise UserError(
+            f"The body of {name} makes layers each time it runs, so they would never be trained. "
+            "Make them in __init__, as attributes."
+        )
+    if not np.allclose(logits[0, :2], logits[1, :2], atol=1e-3):
+        _log.warning(
+            "The body of %s sees later targets than it will have when decoding. Make it causal.",
+            name,
+        )

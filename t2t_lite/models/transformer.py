@@ -1,0 +1,101 @@
+"""The Transformer (Vaswani et al., 2017), as T2T computes it."""
+
+import tensorflow as tf
+
+from t2t_lite import registry
+from t2t_lite.data_generators.problem_hparams import ProblemHParams
+from t2t_lite.decoding.search import State
+from t2t_lite.errors import UserError
+from t2t_lite.hparams import HParams
+from t2t_lite.layers.attention import View, causal_bias, padding_bias
+from t2t_lite.layers.positions import timing_signal
+from t2t_lite.layers.rows import DenseRows, PackedRows, Rows
+from t2t_lite.modalities.modality import Features
+from t2t_lite.models.t2t_model import T2TModel
+from t2t_lite.models.transformer_parts import TransformerParts
+
+__all__ = ["Transformer", "TransformerEncoder"]
+
+
+class _WithEncoder(T2TModel):
+    """What the two models below have in common."""
+
+    def __init__(self, hparams: HParams, problem_hparams: ProblemHParams) -> None:
+        super().__init__(hparams, problem_hparams)
+        self._parts = TransformerParts(hparams)
+        if problem_hparams.has_inputs:
+            self.target_space = self._parts.target_space(problem_hparams.target_space_id)
+            self.encoder = self._parts.encoder()
+
+    def _encode(self, features: Features) -> tuple[tf.Tensor, PackedRows, tf.Tensor]:
+        """The encoder's output `[rows, depth]`, its layout, and the bias that hides its padding."""
+        x, mask = features["inputs"], features["inputs_mask"]
+        if self.target_space is not None:
+            x += self.target_space(tf.constant(self.problem_hparams.target_space_id))
+        rows, bias = PackedRows(mask), padding_bias(mask, x.dtype)
+        views = [View(rows, bias) for _ in self.encoder.layers]
+        return self.encoder(rows.pack(self._add_positions(x)), own=views), rows, bias
+
+    def _add_positions(self, x: tf.Tensor, start: tf.Tensor | int = 0) -> tf.Tensor:
+        if self.hparams.pos != "timing":
+            return x
+        return x + tf.cast(timing_signal(tf.shape(x)[1], x.shape[2], start_index=start), x.dtype)
+
+
+@registry.register_model
+class Transformer(_WithEncoder):
+    """An encoder and a decoder; for a problem without inputs, the decoder alone."""
+
+    def __init__(self, hparams: HParams, problem_hparams: ProblemHParams) -> None:
+        super().__init__(hparams, problem_hparams)
+        self.decoder = self._parts.decoder(has_encoder=problem_hparams.has_inputs)
+
+    def body(self, features: Features) -> tf.Tensor:
+        x = self._add_positions(features["targets"])  # [batch, length, depth]
+        rows, bias = PackedRows(features["targets_mask"]), causal_bias(tf.shape(x)[1], x.dtype)
+        own = [View(rows, bias) for _ in self.decoder.layers]
+        encoder = _views(rows, self._memory(features))
+        return rows.unpack(self.decoder(rows.pack(x), own=own, encoder=encoder))
+
+    def _memory(self, features: Features) -> list[tuple[tf.Tensor, ...]]:
+        """For each decoder layer, the bias, keys and values of the encoder's output."""
+        if "inputs" not in features:
+            return []
+        encoded, rows, bias = self._encode(features)
+        attentions = [layer.encoder_attention.inner for layer in self.decoder.layers]
+        return [(bias, *attention.keys_and_values(encoded, rows)) for attention in attentions]
+
+    def start_decoding(self, features: Features) -> State:
+        batch = tf.shape(next(iter(features.values())))[0]
+        caches = [layer.self_attention.inner.empty_cache(batch) for layer in self.decoder.layers]
+        return State(shared=self._memory(self.bottom(features)), beams=caches)
+
+    def decode_step(
+        self, ids: tf.Tensor, position: tf.Tensor, state: State
+    ) -> tuple[tf.Tensor, State]:
+        width = ids.shape[1]
+        x = self._add_positions(self.target_modality.bottom(tf.reshape(ids, [-1, 1])), position)
+        own = [View(DenseRows(1), None, keys, values) for keys, values in state.beams]
+        # The beams of a row act as its query positions, so they share the encoder's heads.
+        encoder = _views(DenseRows(width), state.shared)
+        output = self.decoder(x[:, 0], own=own, encoder=encoder)  # [batch * beams, depth]
+        logits = self.top(tf.reshape(output, [-1, width, output.shape[1]]), {})
+        return logits, State(state.shared, [(view.keys, view.values) for view in own])
+
+
+@registry.register_model
+class TransformerEncoder(_WithEncoder):
+    """The encoder alone, for classification."""
+
+    def __init__(self, hparams: HParams, problem_hparams: ProblemHParams) -> None:
+        if not problem_hparams.is_classification:
+            raise UserError("transformer_encoder only predicts classes. Use --model=transformer.")
+        super().__init__(hparams, problem_hparams)
+
+    def body(self, features: Features) -> tf.Tensor:
+        encoded, rows, _ = self._encode(features)
+        return rows.unpack(encoded)
+
+
+def _views(queries: Rows, memory: list[tuple[tf.Tensor, ...]]) -> list[View]:
+    return [View(queries, bias, keys, values) for bias, keys, values in memory]

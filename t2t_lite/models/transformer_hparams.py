@@ -1,0 +1,147 @@
+"""The Transformer's hparams sets. All but `transformer_lite` have T2T's values."""
+
+from typing import Any
+
+from t2t_lite import registry
+from t2t_lite.hparams import HParams
+from t2t_lite.models.basic_hparams import basic_params1
+
+__all__ = [
+    "transformer_base",
+    "transformer_base_single_gpu",
+    "transformer_base_v1",
+    "transformer_big",
+    "transformer_lite",
+    "transformer_relative",
+    "transformer_small",
+    "transformer_test",
+    "transformer_tiny",
+]
+
+
+def _changed(hparams: HParams, **values: Any) -> HParams:
+    return hparams.override_from_dict(values)
+
+
+@registry.register_hparams
+def transformer_base_v1() -> HParams:
+    """The base model of "Attention Is All You Need" (2017), with the norm after each sublayer."""
+    hparams = HParams(
+        **basic_params1().values(),
+        num_encoder_layers=0,
+        num_decoder_layers=0,
+        filter_size=2048,
+        num_heads=8,
+        attention_key_channels=0,
+        attention_value_channels=0,
+        attention_dropout=0.0,
+        relu_dropout=0.0,
+        pos="timing",
+        self_attention_type="dot_product",
+        use_target_space_embedding=True,
+    )
+    return _changed(
+        hparams,
+        num_hidden_layers=6,
+        hidden_size=512,
+        max_length=256,
+        initializer="uniform_unit_scaling",
+        initializer_gain=1.0,
+        shared_embedding_and_softmax_weights=True,
+        weight_decay=0.0,
+        clip_grad_norm=0.0,
+        optimizer_adam_beta1=0.9,
+        optimizer_adam_beta2=0.98,
+        optimizer_adam_epsilon=1e-9,
+        learning_rate_decay_scheme="noam",
+        learning_rate_warmup_steps=4000,
+    )
+
+
+@registry.register_hparams
+def transformer_base() -> HParams:
+    """T2T's later base model, with the norm before each sublayer."""
+    return _changed(
+        transformer_base_v1(),
+        layer_preprocess_sequence="n",
+        layer_postprocess_sequence="da",
+        attention_dropout=0.1,
+        relu_dropout=0.1,
+        optimizer_adam_beta2=0.997,
+        learning_rate_schedule="constant*linear_warmup*rsqrt_decay*rsqrt_hidden_size",
+        learning_rate=0.2,
+        learning_rate_constant=2.0,
+        learning_rate_warmup_steps=8000,
+    )
+
+
+@registry.register_hparams
+def transformer_base_single_gpu() -> HParams:
+    return _changed(
+        transformer_base(),
+        batch_size=1024,
+        learning_rate_schedule="constant*linear_warmup*rsqrt_decay",
+        learning_rate_constant=0.1,
+        learning_rate_warmup_steps=16000,
+    )
+
+
+def _resized(layers: int, hidden_size: int, filter_size: int, heads: int) -> HParams:
+    return _changed(
+        transformer_base(),
+        num_hidden_layers=layers,
+        hidden_size=hidden_size,
+        filter_size=filter_size,
+        num_heads=heads,
+    )
+
+
+@registry.register_hparams
+def transformer_big() -> HParams:
+    return _changed(_resized(6, 1024, 4096, 16), batch_size=2048, layer_prepostprocess_dropout=0.3)
+
+
+@registry.register_hparams
+def transformer_small() -> HParams:
+    return _resized(2, 256, 1024, 4)
+
+
+@registry.register_hparams
+def transformer_tiny() -> HParams:
+    return _resized(2, 128, 512, 4)
+
+
+@registry.register_hparams
+def transformer_test() -> HParams:
+    return _resized(2, 16, 8, 2)
+
+
+@registry.register_hparams
+def transformer_relative() -> HParams:
+    """Positions enter through attention, as distances, in place of the timing signal."""
+    return _changed(
+        transformer_base(),
+        pos=None,
+        self_attention_type="dot_product_relative",
+        max_relative_position=20,
+    )
+
+
+@registry.register_hparams
+def transformer_lite() -> HParams:
+    """For minutes on a CPU: Muon, and a learning rate that ends with the budget.
+
+    With no set named, the trainer starts from this one and fits it to the data and the machine.
+    """
+    return _changed(
+        _resized(3, 128, 384, 4),
+        batch_size=2048,
+        length_bucket_step=1.3,
+        use_target_space_embedding=False,
+        attention_dropout=0.0,
+        relu_dropout=0.0,
+        optimizer="muon",
+        optimizer_adam_beta2=0.98,
+        learning_rate_schedule="constant*budget",
+        learning_rate_constant=0.006,
+    )
