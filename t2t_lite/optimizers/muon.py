@@ -1,0 +1,75 @@
+"""Muon (Jordan et al., 2024), scaled to Adam's step size (Liu et al., 2025)."""
+
+import collections
+import math
+from collections.abc import Mapping
+
+import tensorflow as tf
+
+from t2t_lite import registry
+from t2t_lite.hparams import HParams
+from t2t_lite.optimizers.adam import Adam
+from t2t_lite.optimizers.optimizer import Gradients, Optimizer
+
+__all__: list[str] = []
+
+_NEWTON_SCHULZ = [(3.4445, -4.7750, 2.0315)] * 5
+_ADAM_STEP_SIZE = 0.2  # The typical root mean square of Adam's update.
+
+
+@registry.OPTIMIZERS.register
+class Muon(Optimizer):
+    """Steps along the orthogonalised momentum. For a kernel `[a, b]` with gradient g and rate r:
+
+        m = momentum * m + g
+        w = (1 - r * weight_decay) * w - r * 0.2 * sqrt(max(a, b)) * orthogonalize(g + momentum * m)
+
+    Embeddings, biases, norms and the output layer are left to Adam, at the same rate.
+    """
+
+    def __init__(self, hparams: HParams, weights: Mapping[str, tf.Variable]) -> None:
+        kernels = {name: w for name, w in weights.items() if _is_hidden_kernel(name, w)}
+        super().__init__(hparams, kernels)
+        self._momentum = hparams.optimizer_muon_momentum
+        self._weight_decay = hparams.optimizer_muon_weight_decay
+        self._m = self.add_slots("momentum")
+        self._adam = Adam(hparams, {name: w for name, w in weights.items() if name not in kernels})
+        self.slots.update(self._adam.slots)
+
+    def apply(self, gradients: Gradients, learning_rate: tf.Tensor, step: tf.Tensor) -> None:
+        self._adam.apply(gradients, learning_rate, step)
+        by_shape = collections.defaultdict(list)  # Kernels of one shape share their products.
+        for name, weight in self.weights.items():
+            by_shape[tuple(weight.shape)].append(name)
+        for shape, names in by_shape.items():
+            sides = math.prod(shape[:-1]), shape[-1]
+            directions = tf.stack([self._nesterov(name, gradients[name]) for name in names])
+            updates = orthogonalize(tf.reshape(directions, [-1, *sides]))
+            updates *= learning_rate * _ADAM_STEP_SIZE * math.sqrt(max(sides))
+            for name, update in zip(
+                names, tf.unstack(tf.reshape(updates, directions.shape)), strict=True
+            ):
+                weight = self.weights[name]
+                decay = learning_rate * self._weight_decay * weight if self._weight_decay else None
+                weight.assign_sub(update if decay is None else update + decay)
+
+    def _nesterov(self, name: str, gradient: tf.Tensor) -> tf.Tensor:
+        momentum = self._momentum * self._m[name] + gradient
+        self._m[name].assign(momentum)
+        return gradient + self._momentum * momentum
+
+
+def orthogonalize(x: tf.Tensor) -> tf.Tensor:
+    """Brings the singular values of each of `[count, a, b]` near 1, and keeps their vectors."""
+    is_tall = x.shape[1] > x.shape[2]
+    x *= tf.math.rsqrt(tf.reduce_sum(tf.square(x), [1, 2], keepdims=True) + 1e-20)
+    identity = tf.eye(min(x.shape[1:]))
+    for a, b, c in _NEWTON_SCHULZ:
+        gram = tf.matmul(x, x, transpose_a=is_tall, transpose_b=not is_tall)  # The smaller one.
+        factor = a * identity + b * gram + c * tf.matmul(gram, gram)
+        x = tf.matmul(x, factor) if is_tall else tf.matmul(factor, x)
+    return x
+
+
+def _is_hidden_kernel(name: str, weight: tf.Variable) -> bool:
+    return name.endswith("kernel") and len(weight.shape) >= 2 and not name.startswith("targets/")

@@ -1,0 +1,37 @@
+"""What every optimizer offers."""
+
+from collections.abc import Mapping
+
+import tensorflow as tf
+
+from t2t_lite.hparams import HParams
+
+__all__: list[str] = []
+
+Gradients = Mapping[str, tf.Tensor]
+
+
+class Optimizer:
+    """Updates weights inside the compiled step. All its state is in `slots`, and so is saved.
+
+    Args:
+        hparams: The model's.
+        weights: The float32 variables to train, by their stored names.
+    """
+
+    def __init__(self, hparams: HParams, weights: Mapping[str, tf.Variable]) -> None:
+        self.weights = dict(weights)
+        self.slots: dict[str, tf.Variable] = {}
+
+    def add_slots(self, kind: str) -> dict[str, tf.Variable]:
+        """Zeros in the shape of each weight, on its device, stored as `NAME/kind`."""
+        slots = {}
+        for name, weight in self.weights.items():
+            with tf.device(weight.device):
+                slots[name] = tf.Variable(tf.zeros(weight.shape), trainable=False)
+            self.slots[f"{name}/{kind}"] = slots[name]
+        return slots
+
+    def apply(self, gradients: Gradients, learning_rate: tf.Tensor, step: tf.Tensor) -> None:
+        """Makes one update. The gradients are dense, summed and clipped; `step` counts from 0."""
+        raise NotImplementedError

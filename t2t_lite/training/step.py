@@ -1,0 +1,102 @@
+"""One update of the weights, compiled."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from t2t_lite import registry
+from t2t_lite.layers import dropout
+from t2t_lite.layers.base import named_weights
+from t2t_lite.models.t2t_model import T2TModel
+from t2t_lite.pipeline.batching import Batch
+
+__all__: list[str] = []
+
+
+class Outcome(NamedTuple):
+    """What an update found. If it is not finite, the weights were left as they were."""
+
+    loss: float  # The mean per target.
+    targets: int
+    gradient_norm: float  # Before clipping.
+
+    @property
+    def is_finite(self) -> bool:
+        return math.isfinite(self.loss) and math.isfinite(self.gradient_norm)
+
+
+class _Sums(NamedTuple):
+    """Sums over the targets of some batches."""
+
+    loss: tf.Tensor
+    targets: tf.Tensor
+    gradients: dict[str, tf.Tensor]
+
+
+class TrainStep:
+    """Sums gradients over batches, divides by their targets, clips, and applies them.
+
+    All randomness is a function of the seed, the step and the batch's place within the step.
+    """
+
+    def __init__(self, model: T2TModel, seed: int) -> None:
+        self._model = model
+        self._seed = seed
+        self._weights = {n: w.value for n, w in named_weights(model).items() if w.trainable}
+        # The state of each Keras `SeedGenerator` is among the variables, but not the weights.
+        saved = {id(weight) for weight in model.weights}
+        self._seed_states = [v for v in model.variables if id(v) not in saved]
+        hparams = model.hparams
+        self._clip_norm, self._weight_decay = hparams.clip_grad_norm, hparams.weight_decay
+        self.optimizer = registry.OPTIMIZERS[hparams.optimizer](hparams, self._weights)
+
+        batch = dict.fromkeys(model.problem_hparams.modality, tf.TensorSpec([None, None], tf.int32))
+        signature = [batch, tf.TensorSpec([2], tf.int64)]
+        self._differentiate = tf.function(self._sums, input_signature=signature, autograph=False)
+        self._add = tf.function(lambda a, b: tf.nest.map_structure(tf.add, a, b), autograph=False)
+        self._update = tf.function(self._apply, autograph=False)
+
+    def __call__(self, batches: Sequence[Batch], learning_rate: float, step: int) -> Outcome:
+        total = None
+        for place, batch in enumerate(batches):
+            key = np.random.SeedSequence([self._seed, step, place]).generate_state(2)
+            sums = self._differentiate(batch, key.astype(np.int64))
+            total = sums if total is None else self._add(total, sums)
+        loss, targets, norm = self._update(total, np.float32(learning_rate), np.int64(step))
+        return Outcome(float(loss), int(targets), float(norm))
+
+    def _sums(self, batch: Batch, key: tf.Tensor) -> _Sums:
+        mask = self._model.target_modality.mask(batch["targets"])
+        targets = tf.reduce_sum(tf.cast(mask, tf.float32))
+        with dropout.keyed(key):
+            for state in self._seed_states:
+                state.assign(tf.cast(dropout.next_key() % 2**30, state.dtype))
+            with tf.GradientTape() as tape:
+                _, losses = self._model(batch, training=True, logits_for="none")
+                terms = [*losses.values(), *self._model.losses]  # The latter are Keras's own.
+                loss = tf.add_n([tf.cast(term, tf.float32) for term in terms]) * targets
+        gradients = tape.gradient(loss, self._weights, unconnected_gradients="zero")
+        # An embedding's gradient lists a repeated id several times, which would upset the norm.
+        return _Sums(loss, targets, tf.nest.map_structure(tf.convert_to_tensor, gradients))
+
+    def _apply(self, sums: _Sums, learning_rate: tf.Tensor, step: tf.Tensor) -> tuple:
+        loss = sums.loss / sums.targets
+        gradients = {name: total / sums.targets for name, total in sums.gradients.items()}
+        if self._weight_decay:  # T2T's: a term of the loss, on everything but biases.
+            for name, weight in self._weights.items():
+                if not name.endswith("bias"):
+                    loss += self._weight_decay * tf.nn.l2_loss(weight)
+                    gradients[name] += self._weight_decay * weight
+        norm = tf.linalg.global_norm(list(gradients.values()))
+        if self._clip_norm:
+            factor = self._clip_norm / tf.maximum(norm, self._clip_norm)
+            gradients = {name: gradient * factor for name, gradient in gradients.items()}
+        tf.cond(
+            tf.math.is_finite(loss) & tf.math.is_finite(norm),
+            lambda: self.optimizer.apply(gradients, learning_rate, step),
+            lambda: None,
+        )
+        return loss, sums.targets, norm
