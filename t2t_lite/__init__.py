@@ -27,6 +27,7 @@ def load(
     *,
     checkpoint_path: str | PathLike[str] | None = None,
     precision: str = "float32",
+    hparams: str = "",
 ) -> Model:
     """Opens a model directory for decoding and scoring.
 
@@ -34,7 +35,8 @@ def load(
         output_dir: A directory written by `t2t-trainer`.
         checkpoint_path: A checkpoint to use in place of the best one on dev.
         precision: `float32`, `bfloat16`, or `auto` for the faster of them on this machine.
+        hparams: Other length limits or sampling, as in `sampling_method=random,sampling_temp=0.7`.
     """
     from t2t_lite.inference import loading
 
-    return loading.load(output_dir, checkpoint_path=checkpoint_path, precision=precision)
+    return loading.load(output_dir, checkpoint_path, precision, hparams)

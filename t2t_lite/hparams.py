@@ -98,9 +98,15 @@ class HParams:
 
     def parse(self, text: str) -> Self:
         """Sets existing names from text such as `hidden_size=256,pos=none,sizes=[1,2]`."""
-        for name, value in split_assignments(text).items():
-            self.set_hparam(name, _from_text(name, value, self._current(name)))
-        return self
+        return self.override_from_dict(self.parsed(text))
+
+    def parsed(self, text: str) -> dict[str, Any]:
+        """The names and values in such text, checked but not set."""
+        values = {}
+        for name, written in split_assignments(text).items():
+            like = self._current(name)
+            values[name] = _checked(name, _converted(name, _from_text(name, written, like), like))
+        return values
 
     def values(self) -> dict[str, Any]:
         """A copy of all names and values."""

@@ -30,6 +30,13 @@ def configure() -> None:
     os.environ.setdefault("KERAS_BACKEND", "tensorflow")
 
 
+def cores() -> int:
+    """How many processor cores this process may use."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
 def check_precision(precision: str) -> None:
     """Refuses a precision that we cannot compute in."""
     if precision == "float16":

@@ -54,21 +54,22 @@ def read_lines(path: StrPath, encoding: str = "utf-8") -> Iterator[str]:
         UserError: If the file is missing, or is not text in that encoding.
     """
     with _open(Path(path).expanduser()) as file:
-        yield from stream_lines(file, str(path), encoding)
+        for group in line_groups(file, str(path), encoding):
+            yield from group
 
 
-def stream_lines(stream: BinaryIO, name: str, encoding: str = "utf-8") -> Iterator[str]:
-    """As `read_lines`, from an open stream that messages call `name`."""
+def line_groups(stream: BinaryIO, name: str, encoding: str = "utf-8") -> Iterator[list[str]]:
+    """The lines of an open stream that messages call `name`, as many at a time as have arrived."""
     pending: list[str] = []
     count = 0
     try:
         for text in _decode(_chunks(stream, name), name, encoding):
             *ended, rest = text.split("\n")
-            for end in ended:
-                count += 1
+            if ended:
+                ended[0], pending = "".join([*pending, ended[0]]), []
+                count += len(ended)
                 # Joining files with `cat` leaves byte order marks at the starts of lines.
-                yield "".join([*pending, end]).rstrip("\r").removeprefix("\ufeff")
-                pending = []
+                yield [line.rstrip("\r").removeprefix("\ufeff") for line in ended]
             pending.append(rest)
     except UnicodeError as error:
         raise UserError(
@@ -76,7 +77,7 @@ def stream_lines(stream: BinaryIO, name: str, encoding: str = "utf-8") -> Iterat
             "Mend the line, or name the file's encoding, as in --encoding=cp1252."
         ) from None
     if last := "".join(pending).removeprefix("\ufeff"):
-        yield from [last.rstrip("\r")] if count else last.removesuffix("\r").split("\r")
+        yield [last.rstrip("\r")] if count else last.removesuffix("\r").split("\r")
 
 
 def _open(path: Path) -> BinaryIO:

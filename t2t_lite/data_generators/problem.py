@@ -126,6 +126,7 @@ class Problem:
         result.vocabulary = self.redirect(encoders)
         result.modality = self.redirect(result.modality)
         result.vocab_size = self.redirect(result.vocab_size)
+        result.prefix = self.redirect({f: result.prefix.get(f, "") for f in result.modality})
         ids = self.redirect({"inputs": result.input_space_id, "targets": result.target_space_id})
         result.input_space_id, result.target_space_id = ids["inputs"], ids["targets"]
         return result

@@ -28,6 +28,7 @@ class ProblemHParams:
         vocabulary: Each feature's encoder.
         input_space_id: The number of the input language, which `_rev` makes the target's.
         target_space_id: The number of the target language, which the Transformer embeds.
+        prefix: The text that datagen put before each feature, and so the decoder must too.
         loss_multiplier: A factor on the training loss.
     """
 
@@ -36,6 +37,7 @@ class ProblemHParams:
     vocabulary: dict[str, Any] = dataclasses.field(default_factory=dict)
     input_space_id: int = 0
     target_space_id: int = 0
+    prefix: dict[str, str] = dataclasses.field(default_factory=dict)
     loss_multiplier: float = 1.0
 
     @property

@@ -158,6 +158,11 @@ class Text2TextProblem(Problem):
     def _text_features(self) -> list[str]:
         return ["inputs", "targets"] if self.has_inputs else ["targets"]
 
+    @property
+    def _prefixes(self) -> dict[str, str]:
+        prefixes = {"inputs": self.inputs_prefix, "targets": self.targets_prefix}
+        return {feature: prefixes[feature] for feature in self._text_features}
+
     def _text(self, sample: Sample, feature: str) -> str:
         text = sample.get(feature) if isinstance(sample, Mapping) else None
         if not isinstance(text, str):
@@ -170,9 +175,8 @@ class Text2TextProblem(Problem):
         texts = {feature: self._text(sample, feature) for feature in self._text_features}
         example = dict(sample)
         for feature, text in texts.items():
-            prefix = self.inputs_prefix if feature == "inputs" else self.targets_prefix
             try:
-                ids = encoders[feature].encode(prefix + text)
+                ids = encoders[feature].encode(self._prefixes[feature] + text)
             except KeyError:
                 return Dropped("unknown_token")
             if PAD_ID in ids or EOS_ID in ids:
@@ -228,6 +232,7 @@ class Text2TextProblem(Problem):
         for feature in self._text_features:
             defaults.modality[feature] = ModalityType.SYMBOL
             defaults.vocab_size[feature] = self._encoders[feature].vocab_size
+        defaults.prefix = self._prefixes
         if self.vocab_type == VocabType.CHARACTER:
             defaults.loss_multiplier = 2.0
 
@@ -284,6 +289,7 @@ class Text2ClassProblem(Text2TextProblem):
             "inputs": self._encoders["inputs"].vocab_size,
             "targets": self.num_classes,
         }
+        defaults.prefix = self._prefixes
 
     def eval_metrics(self) -> list[str]:
         return ["accuracy"]

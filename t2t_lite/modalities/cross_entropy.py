@@ -111,7 +111,8 @@ def _log_normalizers(
             lambda: tf.reduce_logsumexp(tf.cast(logits, tf.float32), 1),
         )
         d_rows = d_rows.write(i, tf.cast(tf.matmul(probs, table), tf.float32))
-        d_table += tf.cast(tf.matmul(probs, rows, transpose_a=True), tf.float32)
+        # With a leading axis this product takes a kernel that is faster for transposed operands.
+        d_table += tf.cast(tf.matmul(probs[None], rows[None], transpose_a=True)[0], tf.float32)
         return i + 1, total + tf.reduce_sum(normalizers), d_rows, d_table
 
     empty = tf.TensorArray(

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from t2t_lite.errors import UserError
+from t2t_lite.hparams import HParams
 from t2t_lite.store import atomic, checkpoint, manifest
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.manifest import Json
@@ -30,6 +31,26 @@ class ModelSettings:
     problem_hparams: Json
     data_fingerprint: str
     random_seed: int
+
+    def check_names(self, directory: Path, **given: object) -> None:
+        """Refuses a `problem`, `model` or the like that was given, and is not the stored one."""
+        for name, value in given.items():
+            if value is not None and value != getattr(self, name):
+                raise UserError(
+                    f"{directory} was trained with --{name}={getattr(self, name)}, not {value}. "
+                    "Drop the flag, or use another --output_dir."
+                )
+
+    def overridden(self, directory: Path, overrides: str, may_change: str) -> HParams:
+        """The hparams after `overrides`, which may alter only names that match `may_change`."""
+        hparams = HParams(**self.hparams).parse(overrides)
+        for name, value in hparams.values().items():
+            if value != self.hparams[name] and not re.fullmatch(may_change, name):
+                raise UserError(
+                    f"{directory} was trained with {name}={self.hparams[name]}, which cannot "
+                    f"become {value} here. Drop it from --hparams, or use another --output_dir."
+                )
+        return hparams
 
 
 class ModelDir:

@@ -1,0 +1,130 @@
+"""Runs a model on lists of ids: compiled once, in batches of like length, on every core."""
+
+import functools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import tensorflow as tf
+
+from t2t_lite.data_generators.text_encoder import EOS_ID
+from t2t_lite.inference.settings import DecodeSettings
+from t2t_lite.metrics.tokens import Judged
+from t2t_lite.models.replicas import Replicas
+from t2t_lite.models.t2t_model import T2TModel
+from t2t_lite.pipeline import batching
+
+__all__: list[str] = []
+
+_TOKENS_PER_SEARCH = 4096
+_TOKENS_PER_JUDGEMENT = 1024  # Each has a row of logits.
+_IDS = tf.TensorSpec([None, None], tf.int32)
+
+_Result = TypeVar("_Result")
+
+
+class Hypothesis(NamedTuple):
+    """One output of a search. It `is_cut` if it met the length limit before it had ended."""
+
+    ids: list[int]
+    score: float
+    is_cut: bool
+
+
+class Runner:
+    """Results come in the order of the examples, and do not depend on how those are batched."""
+
+    def __init__(self, model: T2TModel) -> None:
+        self._model = model
+        self._replicas = Replicas()
+        self._source = "inputs" if model.problem_hparams.has_inputs else "targets"
+        self._searches: dict[tuple[int, int], Callable] = {}
+
+    def search(
+        self,
+        rows: Sequence[Sequence[int]],
+        settings: DecodeSettings,
+        extra_length: int,
+        keys: Sequence[tuple[int, int]] | None = None,
+    ) -> list[list[Hypothesis]]:
+        """The best outputs for each input, or each prompt. `keys` seed a model that samples."""
+        shape = settings.beam_size, settings.beam_size if settings.return_beams else 1
+        if shape not in self._searches:
+            self._searches[shape] = self._compile_search(*shape)
+        all_keys = np.array(keys or [(0, place) for place in range(len(rows))], np.int32)
+        scalars = np.int32(extra_length), np.float32(settings.alpha)
+
+        def run(places: list[int]) -> list[list[Hypothesis]]:
+            batch = batching.pad([{self._source: rows[place]} for place in places])
+            ids, scores = self._searches[shape](batch | {"keys": all_keys[places]}, *scalars)
+            return list(map(self._hypotheses, ids.numpy().tolist(), scores.numpy().tolist()))
+
+        lengths = [len(row) for row in rows]
+        return self._in_batches(run, lengths, _TOKENS_PER_SEARCH, settings.batch_size)
+
+    def _compile_search(self, beam_size: int, top_beams: int) -> Callable:
+        def search(features: dict, extra_length: tf.Tensor, alpha: tf.Tensor) -> tuple:
+            found = self._model.infer(features, extra_length, beam_size, top_beams, alpha)
+            if top_beams == 1:
+                return found["outputs"][:, None], found["scores"][:, None]
+            return found["outputs"], found["scores"]
+
+        features = {self._source: _IDS, "keys": tf.TensorSpec([None, 2], tf.int32)}
+        return _compiled(search, features, tf.TensorSpec([], tf.int32), tf.TensorSpec([]))
+
+    def _hypotheses(self, beams: list[list[int]], scores: list[float]) -> list[Hypothesis]:
+        is_class = self._model.problem_hparams.is_classification
+        found = []
+        for ids, score in zip(beams, scores, strict=True):
+            if found and score == -math.inf:
+                break
+            if is_class:
+                found.append(Hypothesis(ids, score, False))
+            else:
+                written = ids[: ids.index(EOS_ID)] if EOS_ID in ids else ids
+                found.append(Hypothesis([i for i in written if i], score, EOS_ID not in ids))
+        return found
+
+    def judge(self, examples: Sequence[Mapping[str, Any]]) -> list[Judged]:
+        """How likely the model finds each example's targets."""
+        judge = self._judge
+
+        def run(places: list[int]) -> list[Judged]:
+            batch = batching.pad([examples[place] for place in places])
+            log_probs, ranks, masks = (result.numpy() for result in judge(batch))
+            return [Judged(p[m], r[m]) for p, r, m in zip(log_probs, ranks, masks, strict=True)]
+
+        lengths = [max(map(len, example.values())) for example in examples]
+        return self._in_batches(run, lengths, _TOKENS_PER_JUDGEMENT, _TOKENS_PER_JUDGEMENT)
+
+    @functools.cached_property
+    def _judge(self) -> Callable:
+        def judge(batch: dict) -> tuple:
+            logits, _ = self._model(batch)
+            targets = batch["targets"]
+            wanted = tf.gather(logits, targets, batch_dims=2)
+            log_probs = tf.gather(tf.nn.log_softmax(logits), targets, batch_dims=2)
+            # Written so that a NaN, or a tie, is never counted as a right answer.
+            worse = tf.math.count_nonzero(logits < wanted[:, :, None], 2, dtype=tf.int32)
+            ranks = logits.shape[2] - 1 - worse
+            return log_probs, ranks, self._model.target_modality.mask(targets)
+
+        return _compiled(judge, dict.fromkeys(self._model.problem_hparams.modality, _IDS))
+
+    def _in_batches(
+        self,
+        run: Callable[[list[int]], list[_Result]],
+        lengths: Sequence[int],
+        most_tokens: int,
+        most_rows: int,
+    ) -> list[_Result]:
+        batches = list(batching.by_length(lengths, most_tokens, most_rows))
+        results: dict[int, _Result] = {}
+        for places, found in zip(batches, self._replicas.map(run, batches), strict=True):
+            results.update(zip(places, found, strict=True))
+        return [results[place] for place in range(len(lengths))]
+
+
+def _compiled(function: Callable, *signature: Any) -> Callable:
+    return tf.function(function, input_signature=signature).get_concrete_function()

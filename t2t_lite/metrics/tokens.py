@@ -1,0 +1,44 @@
+"""Scores of how well a model predicts given targets, one token at a time."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+__all__: list[str] = []
+
+_LARGEST_EXPONENT = 700  # `math.exp` overflows soon after.
+
+
+class Judged(NamedTuple):
+    """What the model makes of one example's targets, without padding.
+
+    Attributes:
+        log_probs: The log-probability of each target.
+        ranks: How many ids the model prefers to each target.
+    """
+
+    log_probs: np.ndarray
+    ranks: np.ndarray
+
+
+def _loss(examples: Sequence[Judged]) -> float:
+    return -float(np.concatenate([e.log_probs for e in examples]).mean(dtype=np.float64))
+
+
+def _within_top(examples: Sequence[Judged], count: int) -> float:
+    return float((np.concatenate([e.ranks for e in examples]) < count).mean())
+
+
+TOKEN_METRICS: dict[str, Callable[[Sequence[Judged]], float]] = {
+    "loss": _loss,
+    "accuracy": lambda examples: _within_top(examples, 1),
+    "accuracy_top5": lambda examples: _within_top(examples, 5),
+    "accuracy_per_sequence": lambda examples: float(np.mean([not e.ranks.any() for e in examples])),
+    "neg_log_perplexity": lambda examples: -_loss(examples),
+    "perplexity": lambda examples: math.exp(min(_loss(examples), _LARGEST_EXPONENT)),
+}
+
+#: The metrics of which less is better.
+MINIMIZED = frozenset({"loss", "perplexity"})

@@ -1,0 +1,35 @@
+"""Runs a compiled model on several batches at once.
+
+A small model's operations are too short to share among cores. Giving each core a batch of its own
+keeps them all busy, and TensorFlow lets go of Python's lock while a graph runs.
+"""
+
+import concurrent.futures
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import tensorflow as tf
+
+from t2t_lite import machine
+
+__all__: list[str] = []
+
+_MOST_REPLICAS = 4  # Beyond that, their batches are too small, and operations share cores instead.
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+
+class Replicas:
+    """Threads that share one model. By default one for each core, and a single one on a GPU."""
+
+    def __init__(self, count: int | None = None) -> None:
+        has_gpu = bool(tf.config.get_visible_devices("GPU"))
+        self.count = count or (1 if has_gpu else min(machine.cores(), _MOST_REPLICAS))
+        self._threads = concurrent.futures.ThreadPoolExecutor(self.count)
+
+    def map(self, function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
+        """`function` of each item, in order."""
+        if min(self.count, len(items)) <= 1:
+            return [function(item) for item in items]
+        return list(self._threads.map(function, items))
