@@ -22,15 +22,17 @@ class StoredData:
     Args:
         data_dir: A directory written by `t2t-datagen`, ours or T2T's.
         problem: Its name, with `_rev` or `_copy` if wanted. Ours remember it.
+        like: A model's problem. Without `problem`, its name serves if the directory has no other,
+            and its suffixes do in any case.
     """
 
-    def __init__(self, data_dir: StrPath, problem: str | None = None) -> None:
+    def __init__(self, data_dir: StrPath, problem: str | None = None, like: str = "") -> None:
         self.directory = DataDir(data_dir)
         self.path = self.directory.path
         if not self.path.is_dir():
             raise UserError(f"The data directory {self.path} does not exist. Run t2t-datagen.")
         entries = self.directory.entries()
-        self.problem_name = problem or self._only_problem(list(entries))
+        self.problem_name = problem or self._default_problem(list(entries), like)
         self.problem: Problem = registry.problem(self.problem_name)
         self._stem = self.problem.dataset_filename()
         same_files = (entry for entry in reversed(entries.values()) if entry["stem"] == self._stem)
@@ -41,9 +43,12 @@ class StoredData:
             holds = f"It holds {', '.join(entries)}." if entries else "Run t2t-datagen."
             raise UserError(f"{self.path} has no training data of {self.problem.name}. {holds}")
 
-    def _only_problem(self, names: list[str]) -> str:
+    def _default_problem(self, names: list[str], like: str) -> str:
+        base = registry.parse_problem_name(like)[0]
         if len(names) == 1:
-            return names[0]
+            return names[0] + like.removeprefix(base)
+        if base in names or (like and not names):
+            return like
         if names:
             raise UserError(f"{self.path} holds {', '.join(names)}. Choose one with --problem.")
         raise UserError(

@@ -1,7 +1,7 @@
 """Scores of decoded text, each from 0 to 100."""
 
 import collections
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 import sacrebleu
@@ -10,9 +10,9 @@ __all__: list[str] = []
 
 
 class Decoded(NamedTuple):
-    """Aligned texts: what the model was given, what it wrote, and what was wanted."""
+    """For each example: what the model was given, what it wrote, and what was wanted."""
 
-    inputs: Sequence[str]
+    inputs: Sequence[Hashable]
     outputs: Sequence[str]
     references: Sequence[str]
 

@@ -10,6 +10,7 @@ import tensorflow as tf
 from t2t_lite import registry
 from t2t_lite.layers import dropout
 from t2t_lite.layers.base import named_weights
+from t2t_lite.models.replicas import Replicas
 from t2t_lite.models.t2t_model import T2TModel
 from t2t_lite.pipeline.batching import Batch
 
@@ -39,33 +40,43 @@ class _Sums(NamedTuple):
 class TrainStep:
     """Sums gradients over batches, divides by their targets, clips, and applies them.
 
-    All randomness is a function of the seed, the step and the batch's place within the step.
+    Each batch is dealt out over the replicas. All randomness is a function of the seed, the step
+    and the part's place within the step.
     """
 
-    def __init__(self, model: T2TModel, seed: int) -> None:
+    def __init__(self, model: T2TModel, seed: int, replicas: int | None = None) -> None:
         self._model = model
         self._seed = seed
         self._weights = {n: w.value for n, w in named_weights(model).items() if w.trainable}
         # The state of each Keras `SeedGenerator` is among the variables, but not the weights.
         saved = {id(weight) for weight in model.weights}
         self._seed_states = [v for v in model.variables if id(v) not in saved]
+        # Replicas would race to write any state other than the weights.
+        self._replicas = Replicas(1 if model.non_trainable_variables else replicas)
         hparams = model.hparams
         self._clip_norm, self._weight_decay = hparams.clip_grad_norm, hparams.weight_decay
         self.optimizer = registry.OPTIMIZERS[hparams.optimizer](hparams, self._weights)
 
         batch = dict.fromkeys(model.problem_hparams.modality, tf.TensorSpec([None, None], tf.int32))
         signature = [batch, tf.TensorSpec([2], tf.int64)]
-        self._differentiate = tf.function(self._sums, input_signature=signature, autograph=False)
-        self._add = tf.function(lambda a, b: tf.nest.map_structure(tf.add, a, b), autograph=False)
+        differentiate = tf.function(self._sums, input_signature=signature)
+        self._differentiate = differentiate.get_concrete_function()
+        self._add = tf.function(_total, autograph=False)
         self._update = tf.function(self._apply, autograph=False)
 
     def __call__(self, batches: Sequence[Batch], learning_rate: float, step: int) -> Outcome:
-        total = None
+        count = self._replicas.count
+
+        def differentiate(numbered: tuple[int, Batch]) -> _Sums:
+            key = np.random.SeedSequence([self._seed, step, numbered[0]]).generate_state(2)
+            return self._differentiate(numbered[1], key.astype(np.int64))
+
+        sums: list[_Sums] = []
         for place, batch in enumerate(batches):
-            key = np.random.SeedSequence([self._seed, step, place]).generate_state(2)
-            sums = self._differentiate(batch, key.astype(np.int64))
-            total = sums if total is None else self._add(total, sums)
-        loss, targets, norm = self._update(total, np.float32(learning_rate), np.int64(step))
+            parts = list(enumerate(_dealt(batch, count), start=place * count))
+            earlier = [self._add(sums)] if sums else []
+            sums = earlier + self._replicas.map(differentiate, parts)
+        loss, targets, norm = self._update(sums, np.float32(learning_rate), np.int64(step))
         return Outcome(float(loss), int(targets), float(norm))
 
     def _sums(self, batch: Batch, key: tf.Tensor) -> _Sums:
@@ -82,7 +93,8 @@ class TrainStep:
         # An embedding's gradient lists a repeated id several times, which would upset the norm.
         return _Sums(loss, targets, tf.nest.map_structure(tf.convert_to_tensor, gradients))
 
-    def _apply(self, sums: _Sums, learning_rate: tf.Tensor, step: tf.Tensor) -> tuple:
+    def _apply(self, parts: list[_Sums], learning_rate: tf.Tensor, step: tf.Tensor) -> tuple:
+        sums = _total(parts)
         loss = sums.loss / sums.targets
         gradients = {name: total / sums.targets for name, total in sums.gradients.items()}
         if self._weight_decay:  # T2T's: a term of the loss, on everything but biases.
@@ -100,3 +112,13 @@ class TrainStep:
             lambda: None,
         )
         return loss, sums.targets, norm
+
+
+def _dealt(batch: Batch, count: int) -> list[Batch]:
+    """The rows of a batch in up to `count` parts, none of them empty."""
+    count = min(count, len(batch["targets"]))
+    return [{name: rows[part::count] for name, rows in batch.items()} for part in range(count)]
+
+
+def _total(parts: list[_Sums]) -> _Sums:
+    return tf.nest.map_structure(lambda *terms: tf.add_n(terms), *parts)

@@ -1,0 +1,90 @@
+"""Between a user's text and the ids that a model takes, within its length limits."""
+
+import logging
+from collections.abc import Sequence
+
+from t2t_lite.data_generators.problem_hparams import ProblemHParams
+from t2t_lite.data_generators.text_encoder import EOS_ID
+from t2t_lite.errors import UserError
+from t2t_lite.hparams import HParams
+from t2t_lite.pipeline import batching
+
+__all__: list[str] = []
+
+_USUAL_EXTRA_LENGTH = 100
+_LONGEST_TARGET_SCORED = 2048  # Memory grows with the square of it.
+_MOST_LINES_IN_A_WARNING = 20
+
+_log = logging.getLogger(__name__)
+
+
+class Codec:
+    """Texts and ids come by their line numbers, which the warnings and errors name.
+
+    Attributes:
+        input_limit: The most ids of an input or a prompt: as many as in training.
+        target_limit: The most ids of a target that are scored.
+        extra_length: By how many ids an output may be longer than its input.
+    """
+
+    def __init__(self, problem: ProblemHParams, hparams: HParams) -> None:
+        self._problem = problem
+        self._trained_limit = hparams.max_input_seq_length
+        self.input_limit = self._trained_limit or batching.max_length(hparams)
+        self.target_limit = max(hparams.max_target_seq_length, _LONGEST_TARGET_SCORED)
+        self.extra_length = max(hparams.max_target_seq_length, _USUAL_EXTRA_LENGTH)
+
+    def sources(self, texts: dict[int, str], limit: int = 0) -> dict[int, list[int]]:
+        """The ids that a search starts from. A `limit` above 0 replaces the model's own."""
+        limit = limit if limit > 0 else self.input_limit
+        if self._problem.has_inputs:
+            rows = self._encoded("inputs", texts)
+        else:  # A prompt has not ended.
+            rows = {number: ids[:-1] for number, ids in self._encoded("targets", texts).items()}
+        warn_of_lines(
+            [number for number, ids in rows.items() if len(ids) > limit],
+            f"the input is truncated to {limit:,} tokens. Split the line, or raise max_input_size.",
+        )
+        return {number: self.shortened(ids, limit) for number, ids in rows.items()}
+
+    def shortened(self, ids: list[int], limit: int) -> list[int]:
+        """A source of at most `limit` ids. A model that trained on cut inputs saw no EOS there."""
+        if len(ids) > limit and self._problem.has_inputs and limit != self._trained_limit:
+            return [*ids[: limit - 1], EOS_ID]
+        return ids[:limit]
+
+    def targets(self, texts: dict[int, str]) -> dict[int, list[int]]:
+        """The ids to score."""
+        rows = self._encoded("targets", texts)
+        warn_of_lines(
+            [number for number, ids in rows.items() if len(ids) > self.target_limit],
+            f"the target is truncated to {self.target_limit:,} tokens, and scored that far.",
+        )
+        return {number: ids[: self.target_limit] for number, ids in rows.items()}
+
+    def text(self, ids: Sequence[int]) -> str:
+        """The text of an output, given without EOS."""
+        text = self._problem.vocabulary["targets"].decode(ids)
+        return text.removeprefix(self._problem.prefix.get("targets", ""))
+
+    def _encoded(self, feature: str, texts: dict[int, str]) -> dict[int, list[int]]:
+        encoder, prefix = self._problem.vocabulary[feature], self._problem.prefix.get(feature, "")
+        rows = {}
+        for number, text in texts.items():
+            try:
+                ids = encoder.encode(prefix + text)
+            except UserError:
+                raise
+            except (KeyError, ValueError) as error:
+                raise UserError(
+                    f"Line {number}: the vocabulary of the {feature} cannot spell it ({error}). "
+                    "Mend the line."
+                ) from None
+            rows[number] = [ids] if isinstance(ids, int) else [*ids, EOS_ID]
+        return rows
+
+
+def warn_of_lines(numbers: Sequence[int], message: str) -> None:
+    for start in range(0, len(numbers), _MOST_LINES_IN_A_WARNING):
+        some = numbers[start : start + _MOST_LINES_IN_A_WARNING]
+        _log.warning("line%s %s: %s", "s" * (len(some) > 1), ", ".join(map(str, some)), message)

@@ -1,0 +1,130 @@
+"""Tells how training goes: a progress bar or plain lines, `metrics.jsonl`, and TensorBoard."""
+
+import contextlib
+import logging
+import math
+import sys
+import time
+from collections.abc import Mapping
+from typing import Self
+
+import rich.console
+import rich.progress
+from tensorboard.compat.proto import event_pb2, summary_pb2
+from tensorboard.summary.writer.event_file_writer import EventFileWriter
+
+from t2t_lite.store.model_dir import ModelDir
+from t2t_lite.training.budget import Budget
+from t2t_lite.training.progress import Progress
+from t2t_lite.training.step import Outcome
+
+__all__: list[str] = []
+
+_MOST_SECONDS_SILENT = 60
+
+_log = logging.getLogger(__name__)
+
+
+class _Window:
+    """The updates since the previous log."""
+
+    def __init__(self) -> None:
+        self.total_loss, self.targets, self.seconds = 0.0, 0, 0.0
+
+    def add(self, outcome: Outcome, seconds: float) -> None:
+        self.total_loss += outcome.loss * outcome.targets
+        self.targets += outcome.targets
+        self.seconds += seconds
+
+    @property
+    def loss(self) -> float:
+        return self.total_loss / self.targets
+
+    @property
+    def speed(self) -> float:
+        return self.targets / self.seconds
+
+
+class Reporter(contextlib.ExitStack):
+    """A context in which steps and evaluations are reported. It logs every `log_steps` steps."""
+
+    def __init__(self, directory: ModelDir, budget: Budget, progress: Progress, log_steps: int) -> None:
+        super().__init__()
+        self._directory, self._budget, self._progress = directory, budget, progress
+        self._log_steps = log_steps
+        self._window = _Window()
+        self._latest: dict[str, float] = {}
+        self._bar = _progress_bar()
+        self._task = self._bar.add_task("starting", total=1.0)
+        self._spoke_at = budget.elapsed
+
+    def __enter__(self) -> Self:
+        self._directory.rewind_metrics(self._progress.step)
+        self._events = EventFileWriter(str(self._directory.path))
+        self.callback(self._events.close)
+        # This makes TensorBoard forget what a killed run wrote after its last checkpoint.
+        start = event_pb2.SessionLog(status=event_pb2.SessionLog.START)
+        self._add_event(self._progress.step + 1, session_log=start)
+        if not self._bar.disable:
+            self.enter_context(self._bar)
+        return self
+
+    def step(self, outcome: Outcome, learning_rate: float, seconds: float) -> None:
+        self._window.add(outcome, seconds)
+        self._latest = {"learning_rate": learning_rate, "gradient_norm": outcome.gradient_norm}
+        done = self._budget.done(self._progress)
+        self._bar.update(self._task, completed=done, description=self._status())
+        if self._progress.step % self._log_steps == 0:
+            self.log()
+        elif self._budget.elapsed - self._spoke_at > _MOST_SECONDS_SILENT:
+            self._speak()
+
+    def log(self) -> None:
+        """Records the steps since the previous log, if there are any."""
+        if self._window.targets:
+            progress, window = self._progress, self._window
+            epochs = progress.epoch + progress.position / progress.batches_per_epoch
+            speed = {"target_tokens_per_second": window.speed}
+            self._record({"loss": window.loss, **speed, **self._latest, "epochs": epochs})
+            self._speak()
+            self._window = _Window()
+
+    def evaluation(self, scores: Mapping[str, float]) -> None:
+        self._record(scores)
+        shown = (f"{name.removeprefix('eval_')} {value:.4g}" for name, value in scores.items())
+        _log.info("step %s on dev: %s", f"{self._progress.step:,}", ", ".join(shown))
+
+    def _speak(self) -> None:
+        if self._bar.disable:
+            _log.info("%s", self._status())
+        self._spoke_at = self._budget.elapsed
+
+    def _status(self) -> str:
+        minutes, seconds = divmod(round(self._budget.seconds_left(self._progress)), 60)
+        return (
+            f"step {self._progress.step:,}  loss {self._window.loss:.3f}  "
+            f"{self._window.speed:,.0f} tokens/s  {minutes}:{seconds:02d} left"
+        )
+
+    def _record(self, values: Mapping[str, float]) -> None:
+        step = self._progress.step
+        finite = {name: value for name, value in values.items() if math.isfinite(value)}
+        self._directory.append_metrics({"step": step, "seconds": self._budget.elapsed, **finite})
+        scalars = [summary_pb2.Summary.Value(tag=k, simple_value=v) for k, v in finite.items()]
+        self._add_event(step, summary=summary_pb2.Summary(value=scalars))
+
+    def _add_event(self, step: int, **content: object) -> None:
+        self._events.add_event(event_pb2.Event(wall_time=time.time(), step=step, **content))
+        self._events.flush()
+
+
+def _progress_bar() -> rich.progress.Progress:
+    return rich.progress.Progress(
+        rich.progress.BarColumn(bar_width=20),
+        rich.progress.TaskProgressColumn(),
+        rich.progress.TextColumn("{task.description}", markup=False),
+        console=rich.console.Console(stderr=True),
+        refresh_per_second=2,
+        redirect_stdout=False,
+        disable=not sys.stderr.isatty(),
+    )

@@ -1,0 +1,164 @@
+"""Trains a model from a data directory: what `t2t-trainer` does."""
+
+import logging
+import math
+import shlex
+import time
+from typing import TYPE_CHECKING
+
+from t2t_lite import machine, registry
+from t2t_lite.data_generators.stored_data import StoredData
+from t2t_lite.errors import UserError
+from t2t_lite.hparams import split_assignments
+from t2t_lite.store import checkpoint
+from t2t_lite.store.atomic import StrPath
+from t2t_lite.store.model_dir import ModelDir
+from t2t_lite.training.budget import Budget
+from t2t_lite.training.progress import Progress
+from t2t_lite.training.selection import Selection
+
+if TYPE_CHECKING:
+    from t2t_lite.training.run import Run
+
+__all__ = ["Selection", "train"]
+
+_USUAL_MINUTES = 10
+_USUAL_STEPS_OF_A_NAMED_SET = 250_000  # T2T's.
+
+_log = logging.getLogger(__name__)
+
+
+def train(
+    data_dir: StrPath,
+    output_dir: StrPath,
+    *,
+    problem: str | None = None,
+    model: str | None = None,
+    hparams_set: str | None = None,
+    hparams: str = "",
+    train_steps: int | None = None,
+    train_minutes: float | None = None,
+    random_seed: int | None = None,
+    precision: str = "auto",
+    warm_start_from: StrPath | None = None,
+    local_eval_frequency: int | None = None,
+    log_step_count_steps: int = 100,
+    keep_checkpoint_max: int = 5,
+    selection: Selection | None = None,
+    started: float | None = None,
+) -> dict[str, float]:
+    """Trains a new model, or goes on with the one in `output_dir`.
+
+    The arguments are the flags of `t2t-trainer`, but for the last two.
+
+    Args:
+        selection: How to pick the best checkpoint, and when to stop early.
+        started: The `time.monotonic()` from which `train_minutes` counts. The default is now.
+
+    Returns:
+        The scores of the last evaluation, if there was one.
+    """
+    if train_steps is None and train_minutes is None:
+        train_steps = _USUAL_STEPS_OF_A_NAMED_SET if hparams_set else None
+        train_minutes = None if hparams_set else _USUAL_MINUTES
+    budget = Budget(train_steps, train_minutes, time.monotonic() if started is None else started)
+    if min(log_step_count_steps, keep_checkpoint_max) < 1 or (local_eval_frequency or 0) < 0:
+        raise UserError("The numbers of steps between logs and of checkpoints must be above 0.")
+    check_names(model, hparams_set, hparams, precision)
+    directory = ModelDir(output_dir)
+    progress = _stored_progress(directory)
+    if progress.step:
+        names = {"problem": problem, "model": model, "hparams_set": hparams_set}
+        data = _data_of_run(directory, data_dir, **names, random_seed=random_seed)
+        if progress.step >= (budget.steps or math.inf) or progress.seconds >= budget.seconds:
+            _log.info(
+                "Nothing to do: %s has had %d steps and %.1f minutes. Raise %s to go on.",
+                *(directory.path, progress.step, progress.seconds / 60, budget),
+            )
+            return {}
+        budget.resume(progress)
+    else:
+        data = StoredData(data_dir, problem)
+
+    # TensorFlow starts only now, so that the mistakes above are answered at once.
+    from t2t_lite.training.loop import Loop
+    from t2t_lite.training.reporting import Reporter
+    from t2t_lite.training.run import Request, Run
+    from t2t_lite.training.validation import Validation
+
+    precision = machine.resolve_precision(precision)
+    origin = ModelDir(warm_start_from) if warm_start_from else None
+    request = Request(model, hparams_set, hparams, random_seed, precision, origin)
+    building_since = budget.elapsed
+    run = Run(directory, data, request, budget, progress)
+    validation = Validation(run, budget, local_eval_frequency, selection or Selection())
+    if validation.is_on:  # Until one is timed: an evaluation compiles about as much as the step.
+        budget.closing_seconds = budget.elapsed - building_since
+    _announce(run, hparams, precision, budget)
+    scores = {}
+    if not validation.says_stop:
+        run.begin()
+        reporter = Reporter(directory, budget, progress, log_step_count_steps)
+        scores = Loop(run, budget, validation, reporter, keep_checkpoint_max)()
+    if validation.says_stop:
+        _log.info(
+            "Stopped early: %s has not improved since step %d. Raise --eval_early_stopping_steps "
+            "to go on.",
+            *(validation.selection.metric, progress.improved_step),
+        )
+    _log.info("The model is in %s. It decodes with %s", directory.path, directory.best_checkpoint())
+    return scores
+
+
+def check_names(model: str | None, hparams_set: str | None, hparams: str, precision: str) -> None:
+    """Refuses what can be refused without the data."""
+    machine.check_precision(precision)
+    if model:
+        registry.MODELS.check(model)
+    if hparams_set:
+        registry.hparams(hparams_set).parse(hparams)
+
+
+def _stored_progress(directory: ModelDir) -> Progress:
+    """Where the directory's run stands. One that was killed before any checkpoint starts anew."""
+    if directory.path.is_file():
+        raise UserError(f"{directory.path} is a file. Give a folder as --output_dir.")
+    if (directory.path / "checkpoint").is_file():
+        raise UserError(
+            f"{directory.path} holds TensorFlow checkpoints of another program. Choose another "
+            "--output_dir."
+        )
+    steps = directory.steps()
+    if not steps:
+        return Progress()
+    return Progress.from_json(checkpoint.read_state(directory.checkpoint_path(steps[-1])))
+
+
+def _data_of_run(directory: ModelDir, data_dir: StrPath, **given: object) -> StoredData:
+    """The data of a run that is resumed, which must be what it has trained on so far."""
+    settings = directory.read_settings()
+    settings.check_names(directory.path, **given)
+    data = StoredData(data_dir, settings.problem)
+    if data.fingerprint != settings.data_fingerprint:
+        raise UserError(
+            f"{directory.path} was trained on other data than {data.path} holds now. Choose a new "
+            f"--output_dir, with --warm_start_from={directory.path} to keep the weights."
+        )
+    return data
+
+
+def _announce(run: "Run", overrides: str, precision: str, budget: Budget) -> None:
+    """Says what will be trained, and which of the user's hparams nothing has read."""
+    settings, read = run.settings, run.model.hparams.names_read()
+    for name in split_assignments(overrides).keys() - read:
+        _log.warning("The hparam %s has no effect with this model, optimizer and schedule.", name)
+    if run.chosen:
+        values = ",".join(f"{name}={value}" for name, value in run.chosen.items() if name in read)
+        _log.info(
+            "Chose: --model=%s --hparams_set=%s --hparams=%s",
+            *(settings.model, settings.hparams_set, shlex.quote(values)),
+        )
+    _log.info(
+        "Training %s weights on %s with --precision=%s %s",
+        *(f"{run.model.count_params():,}", settings.problem, precision, budget),
+    )
