@@ -48,17 +48,19 @@ class ProblemHParams:
     def is_classification(self) -> bool:
         return self.modality["targets"].partition(":")[0] == "class_label"
 
-    def identity(self) -> Json:
-        """Everything but the vocabularies' file names: equal for problems that mean the same."""
-        return self._to_json({f: vocabularies.identity(e) for f, e in self.vocabulary.items()})
+    def has_ids_of(self, stored: Json) -> bool:
+        """Whether each id means here what it does in features that `store` has described."""
+        if (self.modality, self.vocab_size) != (stored["modality"], stored["vocab_size"]):
+            return False
+        return all(
+            vocabularies.identity(encoder).items() <= stored["vocabulary"][feature].items()
+            for feature, encoder in self.vocabulary.items()
+        )
 
     def store(self, directory: Path) -> Json:
         """Writes the vocabularies into `directory`, and returns what `load` needs."""
-        return self._to_json(vocabularies.store(self.vocabulary, directory, "model"))
-
-    def _to_json(self, vocabulary: Json) -> Json:
         fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-        return {**fields, "vocabulary": vocabulary}
+        return {**fields, "vocabulary": vocabularies.store(self.vocabulary, directory, "model")}
 
     @classmethod
     def load(cls, stored: Json, directory: Path, build_custom: Callable[[], Any]) -> Self:

@@ -48,7 +48,7 @@ def signature(shards: Sequence[Path]) -> str:
 
 
 def load_or_build(shards: Sequence[Path], path: Path | None) -> RecordIndex:
-    """The index of `shards`, kept at `path`, or in the user's cache if that is None or read-only."""
+    """The shards' index, kept at `path`; if that is None or read-only, in the user's cache."""
     metadata = {"format_version": str(_FORMAT_VERSION), "shards": signature(shards)}
     places = [place for place in (path, _cache_path(shards)) if place]
     for place in places:

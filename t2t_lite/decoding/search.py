@@ -83,7 +83,7 @@ def search(
         step: The model.
         state: Its first state, with `beams` still `[B, ...]`.
         limits: `[B]`, the most ids that each row may generate; at least 1.
-        prefixes: `[B, P]`, padded with 0: ids that are forced first, and neither scored nor returned.
+        prefixes: `[B, P]`, padded with 0: ids forced first, and neither scored nor returned.
         initial_ids: `[B]`, what the model is fed first. The default is 0.
 
     Returns:
@@ -147,7 +147,7 @@ def search(
 
 
 def write(sequences: tf.Tensor, ids: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
-    """Puts `ids` `[B, K]` into `sequences` `[B, K, T]` at `lengths - 1`, unless that is negative."""
+    """Puts `ids` `[B, K]` into `sequences` `[B, K, T]` at `lengths - 1`, if that is 0 or more."""
     column = tf.one_hot(lengths - 1, tf.shape(sequences)[2], dtype=tf.int32)
     return sequences + ids[:, :, None] * column[:, None, :]
 

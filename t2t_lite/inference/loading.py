@@ -5,14 +5,13 @@ from pathlib import Path
 
 from t2t_lite import machine, registry
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
-from t2t_lite.hparams import HParams
 from t2t_lite.inference.model import Model
 from t2t_lite.layers.base import named_weights
 from t2t_lite.models.building import build_model
 from t2t_lite.models.t2t_model import T2TModel
 from t2t_lite.store import checkpoint
 from t2t_lite.store.atomic import StrPath
-from t2t_lite.store.model_dir import ModelDir, ModelSettings
+from t2t_lite.store.model_dir import ModelDir
 
 __all__: list[str] = []
 
@@ -35,20 +34,14 @@ def restore(
     settings = directory.read_settings()
     path = Path(checkpoint_path).expanduser() if checkpoint_path else directory.best_checkpoint()
     hparams = settings.overridden(directory.path, overrides, _MAY_CHANGE)
-    problem_hparams = stored_problem_hparams(directory, settings, hparams)
+
+    def custom_encoders() -> dict:
+        """Only an encoder class of the user's own needs the problem's code."""
+        return registry.problem(settings.problem).get_hparams(hparams, directory.path).vocabulary
+
+    problem_hparams = ProblemHParams.load(settings.problem_hparams, directory.path, custom_encoders)
     precision = machine.resolve_precision(precision)
     model = build_model(settings.model, hparams, problem_hparams, precision)
     checkpoint.restore(path, "model", named_weights(model))
     _log.info("Loaded %s", path)
     return model
-
-
-def stored_problem_hparams(
-    directory: ModelDir, settings: ModelSettings, hparams: HParams
-) -> ProblemHParams:
-    """The stored features. Only an encoder class of the user's own needs the problem's code."""
-
-    def build_custom() -> dict:
-        return registry.problem(settings.problem).get_hparams(hparams, directory.path).vocabulary
-
-    return ProblemHParams.load(settings.problem_hparams, directory.path, build_custom)

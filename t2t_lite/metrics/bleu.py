@@ -28,7 +28,9 @@ def bleu_tokenize(text: str) -> list[str]:
     return text.split()
 
 
-def corpus_bleu(translations: Sequence[str], references: Sequence[str], cased: bool = True) -> float:
+def corpus_bleu(
+    translations: Sequence[str], references: Sequence[str], cased: bool = True
+) -> float:
     """The score, from 0 to 100, of lines that each have one reference."""
     matches, candidates = dict.fromkeys(_ORDERS, 0), dict.fromkeys(_ORDERS, 0)
     reference_length = 0

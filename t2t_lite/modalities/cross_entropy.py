@@ -37,7 +37,7 @@ def padded_cross_entropy(
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """The summed loss and the count of the labels that are not padding.
 
-    The shorter of `logits` `[batch, length, V]` and `labels` `[batch, length]` is padded with zeros.
+    The shorter of `logits` `[batch, length, V]` and `labels` `[batch, length]` is padded with 0.
     """
     logits, labels = match_lengths(logits, labels)
     weights = tf.cast(labels != 0, tf.float32)

@@ -76,8 +76,8 @@ class TransformerParts:
         values = hparams.attention_value_channels or self.depth
         if keys % heads or values % heads:
             raise UserError(
-                f"num_heads={heads} does not divide the {keys if keys % heads else values} channels "
-                "of attention. Change num_heads or hidden_size."
+                f"num_heads={heads} does not divide the {keys if keys % heads else values} "
+                "channels of attention. Change num_heads or hidden_size."
             )
         return keys // heads, values // heads
 

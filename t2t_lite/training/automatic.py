@@ -101,7 +101,9 @@ def _length_limits(lengths: np.ndarray, problem: ProblemHParams, given: Choice) 
     limits = {}
     for name, side in zip(("input", "target"), lengths.T, strict=True):
         usual = max(np.percentile(side, 99), _USUAL_LENGTH_LIMIT)
-        limits[f"max_{name}_seq_length"] = min(2 ** math.ceil(math.log2(usual)), _HIGHEST_LENGTH_LIMIT)
+        limits[f"max_{name}_seq_length"] = min(
+            2 ** math.ceil(math.log2(usual)), _HIGHEST_LENGTH_LIMIT
+        )
     # The decoder lets an output grow by this much, so it should be no more than the data needs.
     longest_target = max(int(lengths[:, 1].max()), 100)
     limits["max_target_seq_length"] = min(limits["max_target_seq_length"], longest_target)
@@ -154,9 +156,10 @@ def _speed(precision: str) -> float:
     side, replicas = 768, Replicas()
 
     def seconds_per_product(matrix: tf.Tensor) -> float:
-        return statistics.median(
-            timeit.repeat(lambda: tf.matmul(matrix, matrix)[0, 0].numpy(), number=1, repeat=9)
-        )
+        def multiply() -> float:
+            return float(tf.matmul(matrix, matrix)[0, 0])  # Reading it waits for a GPU.
+
+        return statistics.median(timeit.repeat(multiply, number=1, repeat=9))
 
     durations = replicas.map(seconds_per_product, [tf.ones([side, side])] * replicas.count)
     peak = sum(2 * side**3 / seconds for seconds in durations)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from t2t_lite.data_generators.problem import DatasetSplit, split_name
-from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.data_generators.stored_data import StoredData
 from t2t_lite.data_generators.text_encoder import EOS_ID
 from t2t_lite.errors import UnknownNameError, UserError
@@ -30,7 +29,6 @@ _MOST_SAMPLED = 1000
 _MOST_TOKENS_SAMPLED = 20_000
 _QUICK_SEARCH = DecodeSettings(beam_size=1, batch_size=256)
 _SPARE_LENGTH = 10
-
 
 
 def evaluate(
@@ -66,8 +64,8 @@ def evaluate(
         raise UserError(
             f"{data.path} has no {split_name(split)} set. Run t2t-datagen with the {flags} flags."
         )
+    data.check_ids_against(directory)
     model = loading.restore(directory, checkpoint_path, precision, hparams)
-    check_same_ids(data, data.problem_hparams(model.hparams), directory, model.problem_hparams)
     evaluator = Evaluator(model, data, split)
     if not len(evaluator.usable):
         raise UserError(
@@ -75,18 +73,6 @@ def evaluate(
             "or pass --hparams=eval_drop_long_sequences=false."
         )
     return evaluator.score(evaluator.usable, settings or DecodeSettings())
-
-
-def check_same_ids(
-    data: StoredData, of_data: ProblemHParams, directory: ModelDir, of_model: ProblemHParams
-) -> None:
-    """Refuses data whose ids would mean other text to the model."""
-    found, wanted = of_data.identity(), of_model.identity()
-    if any(found[key] != wanted[key] for key in ("modality", "vocab_size", "vocabulary")):
-        raise UserError(
-            f"{data.path} has another vocabulary than the model in {directory.path}. Run "
-            f"t2t-datagen with --vocab_from={directory.path}."
-        )
 
 
 class Evaluator:
@@ -138,7 +124,9 @@ class Evaluator:
         if wanted := [name for name in self.metrics if name in TEXT_METRICS]:
             sources = [example["inputs"] for example in examples]
             lengths = (settings.extra_length, extra_length, self._codec.extra_length)
-            found = self._runner.search(sources, settings, next(n for n in lengths if n is not None))
+            found = self._runner.search(
+                sources, settings, next(n for n in lengths if n is not None)
+            )
             decoded = Decoded(
                 inputs=[tuple(example["inputs"]) for example in whole],
                 outputs=[self._codec.text(beams[0].ids) for beams in found],

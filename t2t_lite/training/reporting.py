@@ -48,7 +48,9 @@ class _Window:
 class Reporter(contextlib.ExitStack):
     """A context in which steps and evaluations are reported. It logs every `log_steps` steps."""
 
-    def __init__(self, directory: ModelDir, budget: Budget, progress: Progress, log_steps: int) -> None:
+    def __init__(
+        self, directory: ModelDir, budget: Budget, progress: Progress, log_steps: int
+    ) -> None:
         super().__init__()
         self._directory, self._budget, self._progress = directory, budget, progress
         self._log_steps = log_steps

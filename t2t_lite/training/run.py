@@ -14,7 +14,6 @@ from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.data_generators.stored_data import StoredData
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
-from t2t_lite.inference.loading import stored_problem_hparams
 from t2t_lite.layers.base import named_weights
 from t2t_lite.models.building import build_model
 from t2t_lite.optimizers.schedules import schedule
@@ -24,7 +23,6 @@ from t2t_lite.store import checkpoint
 from t2t_lite.store.model_dir import ModelDir, ModelSettings
 from t2t_lite.training import automatic
 from t2t_lite.training.budget import Budget
-from t2t_lite.training.evaluation import check_same_ids
 from t2t_lite.training.progress import Progress
 from t2t_lite.training.step import TrainStep
 
@@ -79,8 +77,8 @@ class Run:
             hparams = registry.hparams(request.hparams_set or AUTOMATIC_SET).parse(request.hparams)
         problem = data.problem_hparams(hparams)
         examples = Examples(data, DatasetSplit.TRAIN, problem, hparams)
-        if origin and stored:
-            check_same_ids(data, problem, origin, stored_problem_hparams(origin, stored, hparams))
+        if origin:
+            data.check_ids_against(origin)
         elif not request.hparams_set and len(examples):
             given = hparams.parsed(request.hparams)
             self.chosen = automatic.choose(

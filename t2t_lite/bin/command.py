@@ -1,0 +1,151 @@
+"""What all binaries share: absl flags, messages on standard error, and short errors."""
+
+import logging
+import os
+import sys
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+from absl import flags
+
+import t2t_lite
+from t2t_lite import registry
+from t2t_lite.bin.noise import without_tensorflow_noise
+from t2t_lite.errors import UserError, nearest
+
+__all__: list[str] = []
+
+_USAGE_ERROR, _INTERRUPTED, _BROKEN_PIPE = 2, 130, 141
+
+_log = logging.getLogger("t2t_lite")
+
+
+class Command:
+    """One binary. Its flags are its own, so several binaries can be imported together.
+
+    Attributes:
+        flags: The values, once `run` has parsed them. Empty text counts as not given.
+        started: The `time.monotonic()` at which `run` was called.
+    """
+
+    def __init__(self, name: str, usage: str | None) -> None:
+        self.name, self._usage = name, usage
+        self.flags = flags.FlagValues()
+        self.flags.set_gnu_getopt()
+        self.started = 0.0
+        self._required: list[str] = []
+        self._order: list[str] = []
+
+    def text(
+        self, name: str, help: str, default: str | None = None, required: bool = False
+    ) -> None:
+        self._define(flags.DEFINE_string, name, default, help)
+        self._required += [name] if required else []
+
+    def choice(self, name: str, help: str, choices: Sequence[str], default: str | None) -> None:
+        self._define(flags.DEFINE_enum, name, default, choices, help)
+
+    def integer(self, name: str, help: str, default: int | None = None, least: int = 1) -> None:
+        self._define(flags.DEFINE_integer, name, default, help, least)
+
+    def number(self, name: str, help: str, default: float | None = None) -> None:
+        self._define(flags.DEFINE_float, name, default, help, 0)
+
+    def switch(self, name: str, help: str, default: bool | None = False) -> None:
+        self._define(flags.DEFINE_bool, name, default, help)
+
+    def _define(self, define: Callable[..., Any], name: str, *arguments: Any) -> None:
+        define(name, *arguments, flag_values=self.flags, module_name=self.name)
+        self._order.append(name)
+
+    def given(self, *names: str) -> list[str]:
+        """Those of the flags that are on the command line, with a value that is not empty."""
+        return [n for n in names if self.flags[n].present and self.flags[n].value not in (None, "")]
+
+    def require(self, *names: str) -> None:
+        if missing := [f"--{name}" for name in names if not self.given(name)]:
+            raise UserError(f"Give {' and '.join(missing)}. See {self.name} --help.")
+
+    def refuse(self, names: Sequence[str], reason: str) -> None:
+        """No flag is ignored in silence."""
+        if found := self.given(*names):
+            raise UserError(f"--{found[0]} has no meaning {reason}. Drop it.")
+
+    def run(self, main: Callable[[Any], None], arguments: Sequence[str] | None) -> NoReturn:
+        """Parses the flags, calls `main` with them, and exits."""
+        self.started = time.monotonic()
+        t2t_lite.configure()
+        handler = _StandardError(self.name)
+        _log.addHandler(handler)
+        _log.setLevel(logging.INFO)
+        _log.propagate = False
+        try:
+            if self._parse(sys.argv[1:] if arguments is None else arguments):
+                with without_tensorflow_noise():
+                    self.require(*self._required)
+                    if "t2t_usr_dir" in self.flags and self.flags.t2t_usr_dir:
+                        registry.import_usr_dir(self.flags.t2t_usr_dir)
+                    main(self.flags)
+            sys.stdout.flush()
+        except flags.Error as error:
+            self._fail(self._flag_advice(error), _USAGE_ERROR)
+        except UserError as error:
+            self._fail(str(error))
+        except BrokenPipeError:  # As with `| head`. Python would complain again as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(_BROKEN_PIPE)
+        except OSError as error:
+            place = f"{error.filename}: " if error.filename else ""
+            self._fail(f"{place}{error.strerror or error}. Check the path, its rights and space.")
+        except KeyboardInterrupt:
+            self._fail("Interrupted.", _INTERRUPTED)
+        finally:
+            _log.removeHandler(handler)
+            _log.setLevel(logging.NOTSET)
+            _log.propagate = True
+        sys.exit(0)
+
+    def _parse(self, arguments: Sequence[str]) -> bool:
+        """False if the help was asked for, and has been given."""
+        if {"-h", "--help", "--helpshort", "--helpfull"} & set(arguments):
+            print(self._help())
+            return False
+        flags.FLAGS.mark_as_parsed()  # TensorFlow and users' modules define flags there.
+        self.flags.unparse_flags()
+        if stray := self.flags([self.name, *arguments])[1:]:
+            raise flags.Error(f"Cannot use {stray[0]!r}. Write each flag as --name=value")
+        for name in self._order:
+            if self.flags[name].value == "":
+                self.flags[name].value = self.flags[name].default
+        return True
+
+    def _help(self) -> str:
+        lines = [f"{self._usage}\nFlags:"]
+        for flag in map(self.flags.__getitem__, self._order):
+            default = "" if flag.default in (None, False, "") else f" (default: {flag.default})"
+            lines += [f"  --{flag.name}", flags.text_wrap(flag.help + default, 100, " " * 6)]
+        return "\n".join(lines)
+
+    def _flag_advice(self, error: flags.Error) -> str:
+        if not isinstance(error, flags.UnrecognizedFlagError):
+            return f"{str(error).rstrip('.')}. See {self.name} --help."
+        close = " or ".join(f"--{name}" for name in nearest(error.flagname, self._order))
+        advice = f"Did you mean {close}?" if close else f"See {self.name} --help."
+        return f"Unknown flag --{error.flagname}. {advice}"
+
+    def _fail(self, message: str, status: int = 1) -> NoReturn:
+        _log.error("%s", message)
+        sys.exit(status)
+
+
+class _StandardError(logging.Handler):
+    """Looks `sys.stderr` up each time, because the progress bar replaces it."""
+
+    def __init__(self, program: str) -> None:
+        super().__init__()
+        self._program = program
+
+    def emit(self, record: logging.LogRecord) -> None:
+        kind = f"{self._program}: {record.levelname.lower()}: "
+        print(kind * (record.levelno > logging.INFO) + record.getMessage(), file=sys.stderr)

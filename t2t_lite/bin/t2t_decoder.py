@@ -1,0 +1,66 @@
+"""Decodes with a trained model: a line out for each line in.
+
+t2t-decoder --output_dir=DIR --decode_from_file=FILE --decode_to_file=FILE
+echo "A dog runs." | t2t-decoder --output_dir=DIR
+t2t-decoder --output_dir=DIR --score_file=PAIRS
+"""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import t2t_lite
+from t2t_lite.bin import model_flags
+from t2t_lite.bin.command import Command
+from t2t_lite.data_generators.lines import read_lines
+from t2t_lite.data_generators.stored_data import StoredData
+from t2t_lite.store.model_dir import ModelDir
+
+__all__: list[str] = []
+
+command = Command("t2t-decoder", __doc__)
+command.text("decode_from_file", "Inputs, one to a line. The default is standard input.")
+command.text("decode_to_file", "Where to write. The default is standard output.")
+command.switch("decode_interactive", "Prompts for each line.")
+command.text("score_file", "Lines of input<TAB>target, for which to write the loss per token.")
+command.text("encoding", "Of input that is not UTF-8.", "utf-8")
+model_flags.define(command)
+command.text("problem", "Not needed. If given, it is checked against the model directory.")
+command.text("data_dir", "Not needed. If given, its vocabulary is checked against the model's.")
+
+
+def main(flags: Any) -> None:
+    settings = model_flags.checked(flags, problem=flags.problem)
+    if flags.score_file:
+        command.refuse(["decode_from_file", "decode_hparams"], "with --score_file")
+    if flags.decode_interactive:
+        command.refuse(["decode_from_file", "score_file"], "with --decode_interactive")
+    source = flags.score_file or flags.decode_from_file
+    source, destination = (None if p == "-" else p for p in (source, flags.decode_to_file))
+    if source and not Path(source).expanduser().exists():
+        next(read_lines(source))  # Says so, before the model has taken its time to load.
+    if flags.data_dir:
+        directory = ModelDir(flags.output_dir)
+        problem = directory.read_settings().problem
+        StoredData(flags.data_dir, flags.problem, like=problem).check_ids_against(directory)
+
+    from t2t_lite.inference import files
+
+    model = t2t_lite.load(flags.output_dir, **model_flags.load_arguments(flags))
+    if flags.score_file:
+        files.score_file(model, source, destination, encoding=flags.encoding)
+        return
+    is_typed = flags.decode_interactive or (not source and sys.stdin.isatty())
+    if is_typed:
+        print("Type a line and press Enter. Ctrl-D ends, or Ctrl-Z on Windows.", file=sys.stderr)
+    prompt = "> " if is_typed else ""
+    files.decode_file(model, source, destination, settings, encoding=flags.encoding, prompt=prompt)
+
+
+def run(arguments: Sequence[str] | None = None) -> None:
+    command.run(main, arguments)
+
+
+if __name__ == "__main__":
+    run()

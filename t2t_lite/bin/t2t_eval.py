@@ -1,0 +1,43 @@
+"""Scores a trained model on the dev or test set of a data directory.
+
+t2t-eval --output_dir=DIR --data_dir=DIR [--eval_use_test_set]
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from t2t_lite.bin import model_flags
+from t2t_lite.bin.command import Command
+
+__all__: list[str] = []
+
+command = Command("t2t-eval", __doc__)
+command.text("data_dir", "A data directory with the model's vocabulary.", required=True)
+command.switch("eval_use_test_set", "Scores the test set in place of the dev set.")
+command.text("problem", "Which problem of the data directory, if not the model's own.")
+model_flags.define(command)
+
+
+def main(flags: Any) -> None:
+    settings = model_flags.checked(flags)
+
+    from t2t_lite.training.evaluation import evaluate
+
+    scores = evaluate(
+        flags.output_dir,
+        flags.data_dir,
+        use_test_set=flags.eval_use_test_set,
+        settings=settings,
+        problem=flags.problem,
+        **model_flags.load_arguments(flags),
+    )
+    for name, value in scores.items():
+        print(f"{name} = {value}" if isinstance(value, int) else f"{name} = {value:.4f}")
+
+
+def run(arguments: Sequence[str] | None = None) -> None:
+    command.run(main, arguments)
+
+
+if __name__ == "__main__":
+    run()

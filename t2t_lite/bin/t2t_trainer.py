@@ -1,0 +1,78 @@
+"""Trains a model. Run it again to go on from the last checkpoint.
+
+t2t-trainer --data_dir=DIR --output_dir=DIR --train_minutes=10
+t2t-trainer --data_dir=DIR --output_dir=DIR --hparams_set=transformer_tiny --train_steps=1000
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from t2t_lite import registry
+from t2t_lite.bin.command import Command
+from t2t_lite.data_generators import datagen
+from t2t_lite.training import trainer
+
+__all__: list[str] = []
+
+command = Command("t2t-trainer", __doc__)
+command.text("data_dir", "A directory written by t2t-datagen.")
+command.text("output_dir", "The model directory.")
+command.number("train_minutes", "The time for the whole command. With no budget and no set, 10.")
+command.integer("train_steps", "Or the updates in all. With no budget and a named set, 250000.")
+command.text("problem", "Needed only to add _rev or _copy, or to choose among several.")
+command.text("model", "A registered model. The default is the Transformer.")
+command.text("hparams_set", "A registered set. The default is fitted to data, machine and budget.")
+command.text("hparams", "Changes to it, as in hidden_size=256,batch_size=1024.", "")
+command.text("t2t_usr_dir", "A package or .py file that registers your problem, model or set.")
+command.switch("generate_data", "Runs t2t-datagen for --problem first.")
+command.text("tmp_dir", "Where that problem keeps its raw files.")
+command.integer("random_seed", "For the weights, the order and dropout. The default is 0.", least=0)
+command.text("precision", "float32, bfloat16, or auto for the faster here.", "auto")
+command.text("warm_start_from", "A model directory whose weights a new run starts from.")
+command.integer("local_eval_frequency", "The steps between evaluations; 0 for none.", least=0)
+command.integer("log_step_count_steps", "The steps between logs.", 100)
+command.integer("keep_checkpoint_max", "How many recent checkpoints stay, beside the best.", 5)
+command.integer("eval_early_stopping_steps", "Stops after this many steps with no improvement.")
+command.text("eval_early_stopping_metric", "The dev score to watch; it picks the best checkpoint.")
+command.number("eval_early_stopping_metric_delta", "The least that counts as an improvement.", 0.0)
+command.switch("eval_early_stopping_metric_minimize", "Whether less is better.", None)
+command.switch("registry_help", "Lists the registered names, and exits.")
+
+_PASSED_ON = (
+    "problem model hparams_set hparams train_steps train_minutes random_seed precision "
+    "warm_start_from local_eval_frequency log_step_count_steps keep_checkpoint_max"
+)
+
+
+def main(flags: Any) -> None:
+    if flags.registry_help:
+        print(registry.help_text())
+        return
+    command.require("data_dir", "output_dir")
+    selection = trainer.Selection(
+        metric=flags.eval_early_stopping_metric,
+        minimize=flags.eval_early_stopping_metric_minimize,
+        steps=flags.eval_early_stopping_steps,
+        delta=flags.eval_early_stopping_metric_delta,
+    )
+    if flags.generate_data:
+        command.require("problem")
+        trainer.check_names(flags.model, flags.hparams_set, flags.hparams, flags.precision)
+        datagen.generate(flags.problem, flags.data_dir, tmp_dir=flags.tmp_dir)
+    else:
+        command.refuse(["tmp_dir"], "without --generate_data")
+    trainer.train(
+        flags.data_dir,
+        flags.output_dir,
+        selection=selection,
+        started=command.started,
+        **{name: flags[name].value for name in _PASSED_ON.split()},
+    )
+
+
+def run(arguments: Sequence[str] | None = None) -> None:
+    command.run(main, arguments)
+
+
+if __name__ == "__main__":
+    run()
