@@ -54,7 +54,7 @@ _RULES: dict[str, _Rule] = {
         "norm_type": _one_of("layer", "none"),
         "pos": _one_of("timing", "none", None),
         "sampling_method": _one_of("argmax", "random"),
-        "self_attention_type": _one_of("dot_product", "dot_product_relative"),
+        "self_attention_type": _one_of("dot_product", "dot_product_relative", "dot_product_rotary"),
     }.items()
     for name in names.split()
 }

@@ -79,6 +79,9 @@ class Registry:
     def __contains__(self, name: str) -> bool:
         return name in self._entries or name in self._modules
 
+    def is_built_in(self, name: str) -> bool:
+        return name in self._modules
+
     def check(self, name: str) -> None:
         """Refuses an unknown name, without importing anything."""
         if name not in self:

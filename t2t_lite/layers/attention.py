@@ -7,6 +7,7 @@ import tensorflow as tf
 from t2t_lite.layers.base import Initializer, Layer
 from t2t_lite.layers.dense import Dense, Embedding
 from t2t_lite.layers.dropout import Dropout
+from t2t_lite.layers.positions import rotated
 from t2t_lite.layers.rows import Rows
 
 __all__: list[str] = []
@@ -44,11 +45,22 @@ class View:
 class DotProduct(Layer):
     """How heads meet: plain dot products."""
 
+    def placed(self, heads: tf.Tensor, start: tf.Tensor | int) -> tf.Tensor:
+        """Queries or keys of self-attention, told that their positions begin at `start`."""
+        return heads
+
     def logits(self, queries: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:
         return tf.matmul(queries, keys, transpose_b=True)
 
     def mix(self, weights: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
         return tf.matmul(weights, values)
+
+
+class RotaryDotProduct(DotProduct):
+    """Turns queries and keys by their positions, so that only distances count (Su et al., 2021)."""
+
+    def placed(self, heads: tf.Tensor, start: tf.Tensor | int) -> tf.Tensor:
+        return rotated(heads, start)
 
 
 class RelativeDotProduct(DotProduct):
@@ -107,7 +119,12 @@ class Attention(Layer):
         return rows.split_heads(keys, self.heads), rows.split_heads(values, self.heads)
 
     def call(self, x: tf.Tensor, view: View) -> tf.Tensor:
-        queries = view.rows.split_heads(self.query(x) * self.key_width**-0.5, self.heads)
+        return self._attend(self._queries(x, view.rows), view)
+
+    def _queries(self, x: tf.Tensor, rows: Rows) -> tf.Tensor:
+        return rows.split_heads(self.query(x) * self.key_width**-0.5, self.heads)
+
+    def _attend(self, queries: tf.Tensor, view: View) -> tf.Tensor:
         logits = self.product.logits(queries, view.keys)
         weights = tf.nn.softmax(logits if view.bias is None else logits + view.bias)
         mixed = self.product.mix(self.dropout(weights), view.values)
@@ -120,10 +137,12 @@ class SelfAttention(Attention):
 
     def call(self, x: tf.Tensor, view: View) -> tf.Tensor:
         keys, values = self.keys_and_values(x, view.rows)
+        start = 0 if view.keys is None else tf.shape(view.keys)[2]
+        keys = self.product.placed(keys, start)
         if view.keys is not None:
             keys, values = tf.concat([view.keys, keys], 2), tf.concat([view.values, values], 2)
         view.keys, view.values = keys, values
-        return super().call(x, view)
+        return self._attend(self.product.placed(self._queries(x, view.rows), start), view)
 
     def empty_cache(self, batch: tf.Tensor) -> tuple[tf.Tensor, ...]:
         """The keys and values of no positions."""

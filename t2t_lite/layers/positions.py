@@ -1,10 +1,14 @@
 """Telling a model where each token stands."""
 
 import math
+from collections.abc import Callable
 
+import numpy as np
 import tensorflow as tf
 
 __all__ = ["timing_signal"]
+
+_ROTARY_BASE = 100.0
 
 
 def timing_signal(
@@ -20,3 +24,26 @@ def timing_signal(
     frequencies = min_timescale * tf.exp(tf.range(count, dtype=tf.float32) * -decay)
     angles = tf.cast(tf.range(length) + start_index, tf.float32)[:, None] * frequencies
     return tf.pad(tf.concat([tf.sin(angles), tf.cos(angles)], 1), [[0, 0], [0, channels % 2]])
+
+
+def rotated(heads: tf.Tensor, start: tf.Tensor | int = 0) -> tf.Tensor:
+    """Turns each pair of channels of `[batch, heads, length, width]` by an angle.
+
+    Channel i is paired with i + width / 2, and their angle is `position * 100 ** (-2i / width)`.
+    """
+    half = heads.shape[3] // 2
+    frequencies = np.tile(_ROTARY_BASE ** (-np.arange(half, dtype=np.float32) / half), 2)
+    angles = tf.cast(tf.range(tf.shape(heads)[2]) + start, tf.float32)[:, None] * frequencies
+    cos, sin = (tf.cast(wave(angles), heads.dtype) for wave in (tf.cos, tf.sin))
+    # A product with this takes (a, b) to (-b, a), and is faster than slicing and joining.
+    quarter_turn = tf.constant(np.kron([[0, 1], [-1, 0]], np.eye(half)), heads.dtype)
+
+    def turn(x: tf.Tensor, sin: tf.Tensor) -> tf.Tensor:
+        across = tf.reshape(tf.matmul(tf.reshape(x, [-1, 2 * half]), quarter_turn), tf.shape(x))
+        return tf.ensure_shape(x * cos + across * sin, heads.shape)
+
+    @tf.custom_gradient
+    def apply(x: tf.Tensor) -> tuple[tf.Tensor, Callable]:
+        return turn(x, sin), lambda dy: turn(dy, -sin)
+
+    return apply(heads)

@@ -30,7 +30,7 @@ def build_model(
         raise UserError(f"The model {name} must extend T2TModel and define body.")
     with precision_scope(precision):
         model = cls(hparams, problem_hparams)
-        if not cls.__module__.startswith("t2t_lite."):  # Ours make their weights in `__init__`.
+        if not registry.MODELS.is_built_in(name):  # Ours make their weights in `__init__`.
             _try_out(model, name)
     return model
 

@@ -14,8 +14,6 @@ from t2t_lite import machine
 
 __all__: list[str] = []
 
-_MOST_REPLICAS = 4  # Beyond that, their batches are too small, and operations share cores instead.
-
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
@@ -25,7 +23,7 @@ class Replicas:
 
     def __init__(self, count: int | None = None) -> None:
         has_gpu = bool(tf.config.get_visible_devices("GPU"))
-        self.count = count or (1 if has_gpu else min(machine.cores(), _MOST_REPLICAS))
+        self.count = count or (1 if has_gpu else min(machine.cores(), machine.MOST_REPLICAS))
         self._threads = concurrent.futures.ThreadPoolExecutor(self.count)
 
     def map(self, function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:

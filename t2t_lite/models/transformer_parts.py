@@ -4,7 +4,13 @@ from typing import Any
 
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
-from t2t_lite.layers.attention import Attention, DotProduct, RelativeDotProduct, SelfAttention
+from t2t_lite.layers.attention import (
+    Attention,
+    DotProduct,
+    RelativeDotProduct,
+    RotaryDotProduct,
+    SelfAttention,
+)
 from t2t_lite.layers.base import Layer
 from t2t_lite.layers.dense import Embedding
 from t2t_lite.layers.initializers import kernel_initializer
@@ -54,14 +60,22 @@ class TransformerParts:
         return FeedForward(self.depth, hparams.filter_size, hparams.relu_dropout, self.initializer)
 
     def self_attention(self) -> SelfAttention:
-        product = None
-        if self.hparams.self_attention_type == "dot_product_relative":
+        return self._attention(SelfAttention, self._product())
+
+    def _product(self) -> DotProduct:
+        kind, widths = self.hparams.self_attention_type, self._head_widths()
+        if kind == "dot_product_relative":
             if not (reach := self.hparams.max_relative_position):
+                raise UserError("Relative attention needs max_relative_position. Try 20.")
+            return RelativeDotProduct(reach, *widths, self.initializer)
+        if kind == "dot_product_rotary":
+            if widths[0] % 2:
                 raise UserError(
-                    "Relative attention needs max_relative_position. Set it, to 20 say."
+                    f"Rotary attention needs heads of even width, not {widths[0]}. Change "
+                    "num_heads or hidden_size."
                 )
-            product = RelativeDotProduct(reach, *self._head_widths(), self.initializer)
-        return self._attention(SelfAttention, product)
+            return RotaryDotProduct()
+        return DotProduct()
 
     def encoder_attention(self) -> Attention:
         return self._attention(Attention, None)

@@ -22,11 +22,13 @@ class Adam(Optimizer):
     Epsilon stands outside the bias correction, as in T2T.
     """
 
+    is_separable = True
+
     def __init__(self, hparams: HParams, weights: Mapping[str, tf.Variable]) -> None:
         super().__init__(hparams, weights)
         self._beta1, self._beta2 = hparams.optimizer_adam_beta1, hparams.optimizer_adam_beta2
         self._epsilon = hparams.optimizer_adam_epsilon
-        self._m, self._v = self.add_slots("m"), self.add_slots("v")
+        self._m, self._v = self.add_slots("m", weights), self.add_slots("v", weights)
 
     def apply(self, gradients: Gradients, learning_rate: tf.Tensor, step: tf.Tensor) -> None:
         t = tf.cast(step + 1, tf.float32)

@@ -13,7 +13,9 @@ from t2t_lite.optimizers.optimizer import Gradients, Optimizer
 
 __all__: list[str] = []
 
-_NEWTON_SCHULZ = [(3.4445, -4.7750, 2.0315)] * 5
+# Each `a*s + b*s**3 + c*s**5` is the quintic nearest to 1 on the range that the one before leaves,
+# starting from 0.01 to 1. Three such steps train as well as the usual five of one fixed quintic.
+_NEWTON_SCHULZ = [(8.0172, -22.941, 16.6113), (3.6119, -2.6521, 0.5123), (2.661, -1.9451, 0.4357)]
 _ADAM_STEP_SIZE = 0.2  # The typical root mean square of Adam's update.
 
 
@@ -27,31 +29,31 @@ class Muon(Optimizer):
     Embeddings, biases, norms and the output layer are left to Adam, at the same rate.
     """
 
+    is_separable = True
+
     def __init__(self, hparams: HParams, weights: Mapping[str, tf.Variable]) -> None:
-        kernels = {name: w for name, w in weights.items() if _is_hidden_kernel(name, w)}
-        super().__init__(hparams, kernels)
+        super().__init__(hparams, weights)
         self._momentum = hparams.optimizer_muon_momentum
         self._weight_decay = hparams.optimizer_muon_weight_decay
-        self._m = self.add_slots("momentum")
-        self._adam = Adam(hparams, {name: w for name, w in weights.items() if name not in kernels})
+        self._kernels = {name: w for name, w in weights.items() if _is_hidden_kernel(name, w)}
+        self._m = self.add_slots("momentum", self._kernels)
+        self._adam = Adam(hparams, {n: w for n, w in weights.items() if n not in self._kernels})
         self.slots.update(self._adam.slots)
 
     def apply(self, gradients: Gradients, learning_rate: tf.Tensor, step: tf.Tensor) -> None:
         self._adam.apply(gradients, learning_rate, step)
         by_shape = collections.defaultdict(list)  # Kernels of one shape share their products.
-        for name, weight in self.weights.items():
-            by_shape[tuple(weight.shape)].append(name)
+        for name, kernel in self._kernels.items():
+            by_shape[tuple(kernel.shape)].append(name)
+        kept = 1 - learning_rate * self._weight_decay
         for shape, names in by_shape.items():
             sides = math.prod(shape[:-1]), shape[-1]
             directions = tf.stack([self._nesterov(name, gradients[name]) for name in names])
             updates = orthogonalize(tf.reshape(directions, [-1, *sides]))
             updates *= learning_rate * _ADAM_STEP_SIZE * math.sqrt(max(sides))
-            for name, update in zip(
-                names, tf.unstack(tf.reshape(updates, directions.shape)), strict=True
-            ):
-                weight = self.weights[name]
-                decay = learning_rate * self._weight_decay * weight if self._weight_decay else None
-                weight.assign_sub(update if decay is None else update + decay)
+            updates = tf.unstack(tf.reshape(updates, directions.shape))
+            for name, update in zip(names, updates, strict=True):
+                self._kernels[name].assign(kept * self._kernels[name] - update)
 
     def _nesterov(self, name: str, gradient: tf.Tensor) -> tf.Tensor:
         momentum = self._momentum * self._m[name] + gradient
@@ -62,13 +64,20 @@ class Muon(Optimizer):
 def orthogonalize(x: tf.Tensor) -> tf.Tensor:
     """Brings the singular values of each of `[count, a, b]` near 1, and keeps their vectors."""
     is_tall = x.shape[1] > x.shape[2]
-    x *= tf.math.rsqrt(tf.reduce_sum(tf.square(x), [1, 2], keepdims=True) + 1e-20)
+    x *= _inverse_norm(x)
     identity = tf.eye(min(x.shape[1:]))
-    for a, b, c in _NEWTON_SCHULZ:
+    for number, (a, b, c) in enumerate(_NEWTON_SCHULZ):
         gram = tf.matmul(x, x, transpose_a=is_tall, transpose_b=not is_tall)  # The smaller one.
-        factor = a * identity + b * gram + c * tf.matmul(gram, gram)
+        if number == 0:  # Its norm is a closer bound on the largest singular value.
+            scale = _inverse_norm(gram)
+            x, gram = x * tf.sqrt(scale), gram * scale
+        factor = a * identity + tf.matmul(gram, b * identity + c * gram)
         x = tf.matmul(x, factor) if is_tall else tf.matmul(factor, x)
     return x
+
+
+def _inverse_norm(x: tf.Tensor) -> tf.Tensor:
+    return tf.math.rsqrt(tf.reduce_sum(tf.square(x), [1, 2], keepdims=True) + 1e-20)
 
 
 def _is_hidden_kernel(name: str, weight: tf.Variable) -> bool:

@@ -19,14 +19,17 @@ class Optimizer:
         weights: The float32 variables to train, by their stored names.
     """
 
+    #: Whether each weight's update needs its own gradient alone, so that cores can share the work.
+    is_separable = False
+
     def __init__(self, hparams: HParams, weights: Mapping[str, tf.Variable]) -> None:
         self.weights = dict(weights)
         self.slots: dict[str, tf.Variable] = {}
 
-    def add_slots(self, kind: str) -> dict[str, tf.Variable]:
+    def add_slots(self, kind: str, weights: Mapping[str, tf.Variable]) -> dict[str, tf.Variable]:
         """Zeros in the shape of each weight, on its device, stored as `NAME/kind`."""
         slots = {}
-        for name, weight in self.weights.items():
+        for name, weight in weights.items():
             with tf.device(weight.device):
                 slots[name] = tf.Variable(tf.zeros(weight.shape), trainable=False)
             self.slots[f"{name}/{kind}"] = slots[name]

@@ -120,7 +120,7 @@ class Run:
     def _restore(self, origin: ModelDir) -> None:
         if self.progress.step:
             path = origin.checkpoint_path(self.progress.step)
-            checkpoint.restore(path, "optimizer", self.step.optimizer.slots)
+            checkpoint.restore(path, "optimizer", self.step.slots)
         else:
             path = origin.best_checkpoint()
         checkpoint.restore(path, "model", self._weights)
@@ -140,7 +140,7 @@ class Run:
         """Writes a checkpoint, and removes those that are neither recent nor the best."""
         groups = {
             "model": {name: weight.numpy() for name, weight in self._weights.items()},
-            "optimizer": {name: slot.numpy() for name, slot in self.step.optimizer.slots.items()},
+            "optimizer": {name: slot.numpy() for name, slot in self.step.slots.items()},
         }
         if not all(np.isfinite(weight).all() for weight in groups["model"].values()):
             raise self.diverged(self.progress.step, "a weight")

@@ -1,7 +1,7 @@
 """One update of the weights, compiled."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from t2t_lite.layers import dropout
 from t2t_lite.layers.base import named_weights
 from t2t_lite.models.replicas import Replicas
 from t2t_lite.models.t2t_model import T2TModel
+from t2t_lite.optimizers.optimizer import Gradients, Optimizer
 from t2t_lite.pipeline.batching import Batch
 
 __all__: list[str] = []
@@ -42,6 +43,9 @@ class TrainStep:
 
     Each batch is dealt out over the replicas. All randomness is a function of the seed, the step
     and the part's place within the step.
+
+    Attributes:
+        slots: The optimizer's state, by its stored names.
     """
 
     def __init__(self, model: T2TModel, seed: int, replicas: int | None = None) -> None:
@@ -55,14 +59,18 @@ class TrainStep:
         self._replicas = Replicas(1 if model.non_trainable_variables else replicas)
         hparams = model.hparams
         self._clip_norm, self._weight_decay = hparams.clip_grad_norm, hparams.weight_decay
-        self.optimizer = registry.OPTIMIZERS[hparams.optimizer](hparams, self._weights)
+        cls = registry.OPTIMIZERS[hparams.optimizer]
+        shares = _shares(self._weights, self._replicas.count if cls.is_separable else 1)
+        optimizers = [cls(hparams, share) for share in shares]
+        self.slots = {name: slot for o in optimizers for name, slot in o.slots.items()}
 
         batch = dict.fromkeys(model.problem_hparams.modality, tf.TensorSpec([None, None], tf.int32))
         signature = [batch, tf.TensorSpec([2], tf.int64)]
         differentiate = tf.function(self._sums, input_signature=signature)
         self._differentiate = differentiate.get_concrete_function()
         self._add = tf.function(_total, autograph=False)
-        self._update = tf.function(self._apply, autograph=False)
+        self._average = tf.function(self._means, autograph=False)
+        self._updates = [_compiled_update(optimizer) for optimizer in optimizers]
 
     def __call__(self, batches: Sequence[Batch], learning_rate: float, step: int) -> Outcome:
         count = self._replicas.count
@@ -76,8 +84,11 @@ class TrainStep:
             parts = list(enumerate(_dealt(batch, count), start=place * count))
             earlier = [self._add(sums)] if sums else []
             sums = earlier + self._replicas.map(differentiate, parts)
-        loss, targets, norm = self._update(sums, np.float32(learning_rate), np.int64(step))
-        return Outcome(float(loss), int(targets), float(norm))
+        loss, targets, norm, gradients = self._average(sums)
+        outcome = Outcome(float(loss), int(targets), float(norm))
+        if outcome.is_finite:
+            self._replicas.map(lambda update: update(gradients, learning_rate, step), self._updates)
+        return outcome
 
     def _sums(self, batch: Batch, key: tf.Tensor) -> _Sums:
         mask = self._model.target_modality.mask(batch["targets"])
@@ -93,7 +104,7 @@ class TrainStep:
         # An embedding's gradient lists a repeated id several times, which would upset the norm.
         return _Sums(loss, targets, tf.nest.map_structure(tf.convert_to_tensor, gradients))
 
-    def _apply(self, parts: list[_Sums], learning_rate: tf.Tensor, step: tf.Tensor) -> tuple:
+    def _means(self, parts: list[_Sums]) -> tuple:
         sums = _total(parts)
         loss = sums.loss / sums.targets
         gradients = {name: total / sums.targets for name, total in sums.gradients.items()}
@@ -106,12 +117,23 @@ class TrainStep:
         if self._clip_norm:
             factor = self._clip_norm / tf.maximum(norm, self._clip_norm)
             gradients = {name: gradient * factor for name, gradient in gradients.items()}
-        tf.cond(
-            tf.math.is_finite(loss) & tf.math.is_finite(norm),
-            lambda: self.optimizer.apply(gradients, learning_rate, step),
-            lambda: None,
-        )
-        return loss, sums.targets, norm
+        return loss, sums.targets, norm, gradients
+
+
+def _compiled_update(optimizer: Optimizer) -> Callable[[Gradients, float, int], None]:
+    shapes = {name: tf.TensorSpec(weight.shape) for name, weight in optimizer.weights.items()}
+    signature = [shapes, tf.TensorSpec([]), tf.TensorSpec([], tf.int64)]
+    apply = tf.function(optimizer.apply, input_signature=signature, autograph=False)
+    compiled = apply.get_concrete_function()
+    return lambda gradients, learning_rate, step: compiled(
+        {name: gradients[name] for name in shapes}, np.float32(learning_rate), np.int64(step)
+    )
+
+
+def _shares(weights: dict[str, tf.Variable], count: int) -> list[dict[str, tf.Variable]]:
+    """The weights in up to `count` groups that are about equally much work to update."""
+    names = sorted(weights, key=lambda name: (len(weights[name].shape), *weights[name].shape))
+    return [{n: weights[n] for n in names[i::count]} for i in range(min(count, len(names)))]
 
 
 def _dealt(batch: Batch, count: int) -> list[Batch]:

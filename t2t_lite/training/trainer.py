@@ -77,8 +77,12 @@ def train(
             )
             return {}
         budget.resume(progress)
+        model = directory.read_settings().model
     else:
         data = StoredData(data_dir, problem)
+
+    if not model or registry.MODELS.is_built_in(model):  # A user's may have to run as one replica.
+        machine.keep_operations_on_their_threads()
 
     # TensorFlow starts only now, so that the mistakes above are answered at once.
     from t2t_lite.training.loop import Loop
