@@ -1,0 +1,64 @@
+import os
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+import t2t_lite
+
+t2t_lite.configure()
+
+import tensorflow as tf  # noqa: E402
+
+from t2t_lite.data_generators import datagen  # noqa: E402
+from t2t_lite.training import trainer  # noqa: E402
+from tests import corpus  # noqa: E402
+
+# A second logical device stands in for a GPU in the tests of placement.
+tf.config.set_logical_device_configuration(
+    tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
+)
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """The folder of recorded outputs and data sets that we cannot ship."""
+    folder = os.environ.get("T2T_LITE_REFERENCE_DIR")
+    if not folder:
+        pytest.skip("needs the reference outputs: set T2T_LITE_REFERENCE_DIR")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def golden(reference):
+    return reference / "golden"
+
+
+@pytest.fixture(scope="session")
+def data_dir(tmp_path_factory):
+    """Number words, English to German, with dev and test sets. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("numbers")
+    splits = [corpus.files(folder, n, seed=n) for n in (1500, 40, 30)]
+    datagen.generate(corpus.TextFiles(*splits), folder / "data")
+    return folder / "data"
+
+
+@pytest.fixture(scope="session")
+def model_dir(data_dir):
+    """A model that has learnt `data_dir`. Tests must not change it."""
+    folder = data_dir.parent / "model"
+    hparams = "hidden_size=32,num_hidden_layers=1,batch_size=256,learning_rate_constant=0.02"
+    trainer.train(data_dir, folder, hparams=hparams, train_steps=400, precision="float32")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def model(model_dir):
+    return t2t_lite.load(model_dir)

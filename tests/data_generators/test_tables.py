@@ -1,0 +1,75 @@
+import gzip
+
+import pytest
+
+from t2t_lite.data_generators.account import Dropped
+from t2t_lite.data_generators.tables import TableFile
+from t2t_lite.errors import UserError
+
+PAIRS = [("Hi, you", "Hallo"), ("1.10", "Tschüs")]
+FORMS = {
+    "bare.tsv": "Hi, you\tHallo\n1.10\tTschüs\n",
+    "header.tsv": "Source \tTARGET\nHi, you\tHallo\n1.10\tTschüs\n",
+    "swapped.txt": "id\ttargets\tinputs\n1\tHallo\tHi, you\n2\tTschüs\t1.10\n",
+    "quoted.csv": 'inputs,targets\r\n"Hi, you",Hallo\r\n1.10,"Tschüs"\r\n',
+    "excel.csv": "\ufeffsep=;\ninputs;targets;\nHi, you;Hallo;\n1.10;Tschüs;\n",
+    "rows.jsonl": '{"inputs": "Hi, you", "targets": "Hallo"}\n{"targets": "Tschüs", "inputs": 1.10}',
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(name, text, *columns):
+        content = gzip.compress(text.encode()) if name.endswith(".gz") else text.encode()
+        (tmp_path / name).write_bytes(content)
+        rows = TableFile(tmp_path / name, *columns)
+        return [row if isinstance(row, Dropped) else row[1:] for row in rows]
+
+    return read
+
+
+@pytest.mark.parametrize("ending", ["", ".gz"])
+@pytest.mark.parametrize("name", FORMS)
+def test_every_form_gives_the_same_pairs(read, name, ending):
+    assert read(name + ending, FORMS[name]) == PAIRS
+
+
+def test_a_tsv_sentence_may_open_with_a_quotation_mark(read):
+    assert read("a.tsv", '"Go\tGeh\nnow"\tjetzt\n') == [('"Go', "Geh"), ('now"', "jetzt")]
+
+
+def test_columns_go_by_name_or_number(read):
+    assert read("a.csv", "id,en,de\n1,a,x\n", "de", "EN") == [("x", "a")]
+    assert read("a.tsv", "1\ta\tx\n", "3", "2") == [("x", "a")]
+    assert read("a.jsonl", '{"id": 1, "en": "a", "de": "x"}', "de", "en") == [("x", "a")]
+
+
+def test_each_bad_row_is_dropped_with_its_line(read):
+    rows = read("a.tsv", "Title\ninputs\ttargets\na\tx\nb\n\nc\t \nd\te\tf\n")
+    reasons = {"above_header": 1, "missing_column": 4, "extra_column": 7}
+    assert rows.pop(1) == ("a", "x")
+    assert set(rows) == {Dropped(*r) for r in [*reasons.items(), ("empty", 5), ("empty", 6)]}
+
+
+def test_each_bad_json_row_is_dropped_with_its_line(read):
+    text = '{"inputs":"a","targets":"x"}\n{"inputs":\n{"inputs":"b"}\n{"inputs":[],"targets":"y"}'
+    reasons = [Dropped("invalid_json", 2), Dropped("missing_column", 3), Dropped("not_text", 4)]
+    assert read("a.jsonl", text) == [("a", "x"), *reasons]
+
+
+def test_a_csv_field_may_span_lines(read):
+    assert read("a.csv", '"a\nb",x\n,y\n') == [("a\nb", "x"), Dropped("empty", 3)]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "advice"),
+    [
+        ("a.csv", 'a,x\n"open,y\nb,z\n', "line 2: broken CSV"),
+        ("a.tsv", "a\tb\tc\n", "--inputs_column"),
+        ("a.tsv", "a\nb\n", "only one column"),
+        ("a.json", '[{"inputs": "a", "targets": "b"}]', "JSON array"),
+    ],
+)
+def test_an_unclear_table_is_refused(read, name, text, advice):
+    with pytest.raises(UserError, match=advice):
+        read(name, text)

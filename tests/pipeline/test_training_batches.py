@@ -1,0 +1,79 @@
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from t2t_lite import registry
+from t2t_lite.errors import UserError
+from t2t_lite.pipeline import batching
+from t2t_lite.pipeline.training_batches import Cursor, TrainingBatches
+
+LENGTHS = st.lists(st.tuples(st.integers(1, 60), st.integers(1, 60)), min_size=1, max_size=80)
+
+
+class Numbered:
+    """Examples whose every id is their place plus 2."""
+
+    def __init__(self, lengths):
+        self.lengths = np.array(lengths, np.int32)
+
+    def read(self, places):
+        sides = {"inputs": 0, "targets": 1}
+        return [{f: np.full(self.lengths[p, i], p + 2) for f, i in sides.items()} for p in places]
+
+
+def batches(lengths, changes="", seed=0):
+    hparams = registry.hparams("transformer_base").parse("batch_size=100").parse(changes)
+    return TrainingBatches(Numbered(lengths), hparams, seed)
+
+
+def take(source, count, cursor=None):
+    return list(itertools.islice(source.starting_at(cursor or Cursor()), count))
+
+
+@given(LENGTHS)
+def test_an_epoch_has_each_example_once_within_the_token_limit(lengths):
+    source = batches(lengths)
+    epoch = [batch for batch, _ in take(source, len(source))]
+    assert sorted(row[0] - 2 for b in epoch for row in b["inputs"]) == list(range(len(lengths)))
+    assert max(rows.size for batch in epoch for rows in batch.values()) <= 100
+
+
+@given(LENGTHS, st.integers(0, 30))
+def test_a_cursor_resumes_with_the_same_batches(lengths, done):
+    unbroken = take(batches(lengths), done + 6)
+    resumed = take(batches(lengths), 5, unbroken[done][1])
+    np.testing.assert_equal(resumed, unbroken[done + 1 :])
+
+
+def test_the_order_changes_with_the_epoch_and_the_seed():
+    orders = [batches([(5, 5)] * 99, seed=s).epoch(e) for s, e in [(0, 0), (0, 1), (1, 0)]]
+    assert len({tuple(np.concatenate(order)) for order in orders}) == 3
+
+
+def test_long_examples_are_counted_when_left_out(caplog):
+    source = batches([(5, 5), (5, 5), (5, 5), (5, 30)], "max_length=20")
+    assert sorted(np.concatenate(source.epoch(0))) == [0, 1, 2]
+    assert "1 of 4 training examples (25.00%) are left out" in caplog.text
+
+
+def test_long_examples_are_counted_when_truncated(caplog):
+    [(batch, _)] = take(batches([(500, 5)], "max_length=20,max_input_seq_length=20"), 1)
+    assert batch["inputs"].shape == (1, 20)
+    assert "1 of 1 training examples (100.00%) are truncated" in caplog.text
+
+
+def test_no_usable_example_is_an_error():
+    with pytest.raises(UserError, match=r"all 2 have 30 to 40.*Raise max_length"):
+        batches([(30, 5), (5, 40)], "max_length=20")
+
+
+def test_a_fixed_batch_size_counts_examples():
+    source = batches([(n, n) for n in range(1, 10)], "use_fixed_batch_size=true,batch_size=4")
+    assert sorted(map(len, source.epoch(0))) == [1, 4, 4]
+
+
+def test_bucket_boundaries():
+    assert batching.bucket_boundaries(25, 8, 1.1) == [*range(8, 21), 22, 24]
