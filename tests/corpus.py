@@ -5,9 +5,9 @@ import random
 from t2t_lite import registry
 from t2t_lite.data_generators import text_problems
 from t2t_lite.data_generators.text_encoder import ByteTextEncoder, TokenTextEncoder
-from t2t_lite.data_generators.text_files import ParallelFiles, TextFiles
+from t2t_lite.data_generators.text_files import ParallelFiles, TableFile, TextFiles
 
-__all__ = ["TextFiles"]
+__all__ = ["ParallelFiles", "TableFile", "TextFiles"]
 
 WORDS = {"one": "eins", "two": "zwei", "three": "drei", "four": "vier", "five": "fünf"}
 
@@ -34,7 +34,7 @@ def files(folder, count, seed=0):
     )
 
 
-class _Small:
+class Small:
     is_generate_per_split = True
     approx_vocab_size = 64
     dataset_splits = ({"split": "train", "shards": 2}, {"split": "eval", "shards": 1})
@@ -44,7 +44,7 @@ class _Small:
 
 
 @registry.register_problem
-class ToyTwoVocabularies(_Small, text_problems.Text2TextProblem):
+class ToyTwoVocabularies(Small, text_problems.Text2TextProblem):
     def generate_samples(self, data_dir, tmp_dir, dataset_split):
         return ({"inputs": x, "targets": translate(x)} for x in self.lines(dataset_split))
 
@@ -54,7 +54,7 @@ class ToyTwoVocabularies(_Small, text_problems.Text2TextProblem):
 
 
 @registry.register_problem
-class ToyLanguage(_Small, text_problems.Text2SelfProblem):
+class ToyLanguage(Small, text_problems.Text2SelfProblem):
     """Counts from any number up to five."""
 
     def generate_samples(self, data_dir, tmp_dir, dataset_split):
@@ -63,7 +63,7 @@ class ToyLanguage(_Small, text_problems.Text2SelfProblem):
 
 
 @registry.register_problem
-class ToyClasses(_Small, text_problems.Text2ClassProblem):
+class ToyClasses(Small, text_problems.Text2ClassProblem):
     num_classes = 2
 
     def class_labels(self, data_dir):

@@ -45,7 +45,8 @@ def test_a_usr_dir_named_like_another_module_does_not_hide_it(tmp_path):
     (package / "__init__.py").write_text("from . import sets\n")
     (package / "sets.py").write_text(
         "import json\nfrom t2t_lite import registry\n"
-        "registry.register_hparams('from_usr_dir')(lambda: registry.hparams(json.loads('\"basic_1\"')))"
+        "name = json.loads('\"basic_1\"')\n"
+        "registry.register_hparams('from_usr_dir')(lambda: registry.hparams(name))"
     )
     registry.import_usr_dir(package)
     registry.import_usr_dir(package)

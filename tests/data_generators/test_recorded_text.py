@@ -116,7 +116,9 @@ def test_datagen_writes_the_same_vocabulary_and_records(golden, val200, tmp_path
     shard, vocabulary = "multi30k_val200-train-00000-of-00001", val200().vocab_filename
     assert (tmp_path / vocabulary).read_bytes() == (golden / "records" / vocabulary).read_bytes()
     expected = read_jsonl(golden / "records/examples.jsonl")
-    assert stored_examples(tmp_path / shard) == sorted((e["inputs"], e["targets"]) for e in expected)
+    assert stored_examples(tmp_path / shard) == sorted(
+        (e["inputs"], e["targets"]) for e in expected
+    )
     assert stored_examples(tmp_path / shard) == stored_examples(golden / "records" / shard)
 
 

@@ -12,7 +12,10 @@ EXAMPLE = {"ids": [3, -1, 2**40], "floats": [0.5], "names": [b"a", b"\xff"]}
 
 def test_tensorflow_reads_ours(tmp_path):
     (tmp_path / "shard").write_bytes(records.frame(records.serialize(EXAMPLE)) * 2)
-    found = [tf.train.Example.FromString(r.numpy()) for r in tf.data.TFRecordDataset(str(tmp_path / "shard"))]
+    found = [
+        tf.train.Example.FromString(r.numpy())
+        for r in tf.data.TFRecordDataset(str(tmp_path / "shard"))
+    ]
     features = found[1].features.feature
     assert list(features["ids"].int64_list.value) == EXAMPLE["ids"]
     assert list(features["floats"].float_list.value) == EXAMPLE["floats"]

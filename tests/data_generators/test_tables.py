@@ -13,7 +13,8 @@ FORMS = {
     "swapped.txt": "id\ttargets\tinputs\n1\tHallo\tHi, you\n2\tTschüs\t1.10\n",
     "quoted.csv": 'inputs,targets\r\n"Hi, you",Hallo\r\n1.10,"Tschüs"\r\n',
     "excel.csv": "\ufeffsep=;\ninputs;targets;\nHi, you;Hallo;\n1.10;Tschüs;\n",
-    "rows.jsonl": '{"inputs": "Hi, you", "targets": "Hallo"}\n{"targets": "Tschüs", "inputs": 1.10}',
+    "rows.jsonl": '{"inputs": "Hi, you", "targets": "Hallo"}\n'
+    '{"targets": "Tschüs", "inputs": 1.10}',
 }
 
 

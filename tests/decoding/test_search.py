@@ -35,7 +35,9 @@ def test_beams_are_t2ts(table):
     limits = [table["decode_length"]] * len(table["logits"])
     for case in table["runs"]:
         strategy = BeamSearch(case["beam_size"], case["alpha"], case["stop_early"])
-        found = run(strategy, table["logits"], limits, initial_ids=tf.constant(table["initial_ids"]))
+        found = run(
+            strategy, table["logits"], limits, initial_ids=tf.constant(table["initial_ids"])
+        )
         # T2T stops all rows together, which changes the lower beams of one that stops early.
         compared = 1 if case["stop_early"] else case["beam_size"]
         for row, beam in np.ndindex(len(limits), compared):
@@ -80,6 +82,8 @@ def test_samples_follow_the_tempered_distribution_and_their_keys():
     tables = np.tile(np.log([1e-30, 1, 2, 3]), (4000, 4, 1))
     keys = tf.constant([[0, n] for n in range(4000)])
     ids, _ = run(Sampling(0.5, keys), tables, [1] * 4000)
-    np.testing.assert_allclose(np.bincount(ids[:, 0, 0]) / 4000, np.array([0, 1, 4, 9]) / 14, atol=0.02)
+    np.testing.assert_allclose(
+        np.bincount(ids[:, 0, 0]) / 4000, np.array([0, 1, 4, 9]) / 14, atol=0.02
+    )
     alone, _ = run(Sampling(0.5, keys[50:80]), tables[:30], [3] * 30)
     np.testing.assert_array_equal(alone[:, 0, 0], ids[50:80, 0, 0])

@@ -16,7 +16,9 @@ def trajectory(optimizer, name, start, gradients, changes=""):
     hparams = registry.hparams("basic_1").parse(changes)
     instance = registry.OPTIMIZERS[optimizer](hparams, {name: weight})
     for step, gradient in enumerate(gradients):
-        instance.apply({name: tf.constant(gradient, tf.float32)}, tf.constant(0.1), tf.constant(step))
+        instance.apply(
+            {name: tf.constant(gradient, tf.float32)}, tf.constant(0.1), tf.constant(step)
+        )
     return weight.numpy()
 
 

@@ -1,0 +1,60 @@
+import time
+
+import numpy as np
+import pytest
+
+from t2t_lite import registry
+from t2t_lite.models.building import build_model
+from t2t_lite.training import automatic
+from t2t_lite.training.budget import Budget
+from tests.support import features
+
+
+@pytest.fixture
+def choose(monkeypatch):
+    def choose(pairs=30_000, minutes=5, speed=1e11, lengths=(16, 17), kind="text", **given):
+        monkeypatch.setattr(automatic, "_speed", lambda _: speed)
+        budget = Budget(None, minutes, time.monotonic())
+        all_lengths = np.resize(np.array(lengths, np.int32), (pairs, 2))
+        return automatic.choose(all_lengths, features(kind, 4096), budget, "float32", given)
+
+    return choose
+
+
+def test_more_time_or_speed_buys_a_larger_model_and_batch(choose):
+    short, usual, long = (choose(pairs=10**6, minutes=m) for m in (0.5, 10, 600))
+    for name in ("hidden_size", "batch_size"):
+        assert short[name] < usual[name] < long[name]
+    assert choose(pairs=10**6, minutes=10, speed=6e12)["hidden_size"] == long["hidden_size"]
+
+
+def test_a_small_corpus_gets_a_small_model_and_dropout(choose):
+    small, large = choose(pairs=2000, minutes=30), choose(pairs=10**6, minutes=30)
+    assert small["hidden_size"] < large["hidden_size"]
+    assert small["layer_prepostprocess_dropout"] > large["layer_prepostprocess_dropout"] == 0
+
+
+@pytest.mark.parametrize(("length", "limit"), [(20, 256), (400, 512), (9000, 1024)])
+def test_limits_follow_the_documents_and_drop_none(choose, length, limit):
+    choice = choose(lengths=(length, 30))
+    assert choice["max_input_seq_length"] == choice["max_length"] == limit
+    assert 30 <= choice["max_target_seq_length"] <= limit
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"hidden_size": 50},
+        {"hidden_size": 20, "num_hidden_layers": 1},
+        {"num_heads": 5},
+        {"optimizer": "adam", "batch_size": 77, "max_length": 9},
+        {"num_decoder_layers": 0, "max_input_seq_length": 0},
+    ],
+)
+def test_what_the_user_gives_stays_and_the_rest_fits_around_it(choose, given):
+    choice = choose(**given)
+    assert given.items() <= choice.items()
+    hparams = registry.hparams("transformer_lite").override_from_dict(choice)
+    model = build_model("transformer", hparams, features())
+    if "num_hidden_layers" in given:
+        assert len(model.encoder.layers) == len(model.decoder.layers) == 1
