@@ -16,6 +16,7 @@ ESCAPE_CHARACTERS = frozenset("\\_u;0123456789")
 _ESCAPE = re.compile(r"\\u|\\\\|\\([0-9]+);")
 # The cost of learning from a token grows with the square of its length, so only this much counts.
 _LONGEST_TOKEN_LEARNT = 1000
+_LONGEST_PREFIX = 16
 
 
 def escape(token: str, alphabet: Collection[str]) -> str:
@@ -42,7 +43,13 @@ class Segmenter:
 
     def __init__(self, entries: Iterable[str]) -> None:
         self._entries = set(entries)
-        self._prefixes = {e[:end] for e in self._entries for end in range(1, len(e) + 1)}
+        heads = {entry[:_LONGEST_PREFIX] for entry in self._entries}
+        self._prefixes = {head[:end] for head in heads for end in range(1, len(head) + 1)}
+        # The rare longer entries are found by their lengths: all their prefixes would fill memory.
+        self._long_lengths: dict[str, set[int]] = {}
+        for entry in self._entries:
+            if len(entry) > _LONGEST_PREFIX:
+                self._long_lengths.setdefault(entry[:_LONGEST_PREFIX], set()).add(len(entry))
 
     def __call__(self, escaped: str) -> list[str]:
         """The pieces. A character that no entry spells comes back as a piece of its own."""
@@ -56,6 +63,10 @@ class Segmenter:
                 if candidate in self._entries:
                     longest = end
                 end += 1
+            if end - start > _LONGEST_PREFIX:
+                for size in self._long_lengths.get(escaped[start : end - 1], ()):
+                    if escaped[start : start + size] in self._entries:
+                        longest = max(longest, min(start + size, length))
             pieces.append(escaped[start:longest])
             start = longest
         return pieces

@@ -96,8 +96,8 @@ class TextFiles(Text2TextProblem):
         return [{"split": s, "shards": math.ceil(n / _PAIRS_PER_SHARD)} for s, n in pairs.items()]
 
     def fingerprint(self, data_dir: str, tmp_dir: str) -> str:
-        self._surveys = type(self)._surveys.func(self)  # The files may have changed since.
-        self.__dict__.pop("_held_out", None)
+        for cached in ("_surveys", "_held_out"):  # The files may have changed since.
+            self.__dict__.pop(cached, None)
         return hashlib.sha256(f"{self._surveys} {self._settings()}".encode()).hexdigest()
 
     def _pairs(self, split: str) -> Iterator[Pair | Dropped]:

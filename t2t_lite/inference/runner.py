@@ -75,7 +75,7 @@ class Runner:
 
     def _hypotheses(self, beams: list[list[int]], scores: list[float]) -> list[Hypothesis]:
         is_class = self._model.problem_hparams.is_classification
-        found = []
+        found: list[Hypothesis] = []
         for ids, score in zip(beams, scores, strict=True):
             if found and score == -math.inf:
                 break

@@ -15,6 +15,14 @@ import tensorflow as tf
 __all__: list[str] = []
 
 
+def row_multiple(dtype: tf.DType) -> int:
+    """What the rows of a product should be a multiple of.
+
+    In bfloat16, oneDNN spends a millisecond on each shape that is not among its last thousand.
+    """
+    return 32 if dtype == tf.bfloat16 else 1
+
+
 class Rows(Protocol):
     """Moves between rows and the padded layout that attention needs."""
 
@@ -40,11 +48,17 @@ class DenseRows:
 
 
 class PackedRows:
-    """The positions at which `mask`, boolean `[batch, length]`, is true."""
+    """The positions at which `mask`, boolean `[batch, length]`, is true.
 
-    def __init__(self, mask: tf.Tensor) -> None:
+    Where there is enough padding, some of it is kept, to make the rows a `multiple` in number.
+    """
+
+    def __init__(self, mask: tf.Tensor, multiple: int = 1) -> None:
         self._length = tf.shape(mask)[1]
         flat = tf.reshape(mask, [-1])
+        if multiple > 1:
+            lacking = -tf.math.count_nonzero(flat, dtype=tf.int32) % multiple
+            flat |= tf.cumsum(tf.cast(~flat, tf.int32)) <= lacking
         self._place_of_row = tf.cast(tf.where(flat)[:, 0], tf.int32)
         # Padding points one past the last row, where `_spread_rows` puts zeros.
         rank = tf.cumsum(tf.cast(flat, tf.int32), exclusive=True)

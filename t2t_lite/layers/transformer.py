@@ -40,9 +40,7 @@ class Processing(Layer):
     def call(self, x: tf.Tensor, residual: tf.Tensor | None = None) -> tf.Tensor:
         for letter in self._letters:
             if letter == "a":
-                x = tf.add_n(
-                    [x, residual]
-                )  # Unlike `+`, its gradient need not check for broadcasts.
+                x = tf.add_n([x, residual])  # Unlike `+`, its gradient looks for no broadcast.
             elif letter == "d":
                 x = self.dropout(x)
             elif self.norm is not None:

@@ -9,6 +9,8 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
+from t2t_lite.layers.rows import row_multiple
+
 __all__ = ["padded_cross_entropy"]
 
 _LOGITS_PER_CHUNK = 1 << 20  # 4 MB of float32, which stays in the processor's cache.
@@ -94,7 +96,11 @@ def _log_normalizers(
     """The sum over rows of `logsumexp(hidden @ table.T)`, and its two gradients, in float32."""
     chunk = max(256, _LOGITS_PER_CHUNK // table.shape[0])
     count = tf.maximum((tf.size(labels) + chunk // 2) // chunk, 1)
-    chunk = (tf.size(labels) + count - 1) // count
+    real, multiple = tf.size(labels), row_multiple(hidden.dtype)
+    chunk = -(-real // (count * multiple)) * multiple
+    # Rows of zeros fill the last chunk. Each adds log V to the sum, and nothing to `d_table`.
+    spare = count * chunk - real
+    hidden, labels = tf.pad(hidden, [[0, spare], [0, 0]]), tf.pad(labels, [[0, spare]])
 
     def add_chunk(
         i: tf.Tensor, total: tf.Tensor, d_rows: tf.TensorArray, d_table: tf.Tensor
@@ -123,4 +129,5 @@ def _log_normalizers(
     _, total, d_rows, d_table = tf.while_loop(
         lambda i, *_: i < count, add_chunk, start, parallel_iterations=1
     )
-    return total, d_rows.concat(), d_table
+    total -= tf.cast(spare, tf.float32) * math.log(table.shape[0])
+    return total, d_rows.concat()[:real], d_table

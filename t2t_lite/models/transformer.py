@@ -9,7 +9,7 @@ from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.layers.attention import View, causal_bias, padding_bias
 from t2t_lite.layers.positions import timing_signal
-from t2t_lite.layers.rows import DenseRows, PackedRows, Rows
+from t2t_lite.layers.rows import DenseRows, PackedRows, Rows, row_multiple
 from t2t_lite.modalities.modality import Features
 from t2t_lite.models.t2t_model import T2TModel
 from t2t_lite.models.transformer_parts import TransformerParts
@@ -32,7 +32,7 @@ class _WithEncoder(T2TModel):
         x, mask = features["inputs"], features["inputs_mask"]
         if self.target_space is not None:
             x += self.target_space(tf.constant(self.problem_hparams.target_space_id))
-        rows, bias = PackedRows(mask), padding_bias(mask, x.dtype)
+        rows, bias = PackedRows(mask, row_multiple(x.dtype)), padding_bias(mask, x.dtype)
         views = [View(rows, bias) for _ in self.encoder.layers]
         return self.encoder(rows.pack(self._add_positions(x)), own=views), rows, bias
 
@@ -52,7 +52,8 @@ class Transformer(_WithEncoder):
 
     def body(self, features: Features) -> tf.Tensor:
         x = self._add_positions(features["targets"])  # [batch, length, depth]
-        rows, bias = PackedRows(features["targets_mask"]), causal_bias(tf.shape(x)[1], x.dtype)
+        rows = PackedRows(features["targets_mask"], row_multiple(x.dtype))
+        bias = causal_bias(tf.shape(x)[1], x.dtype)
         own = [View(rows, bias) for _ in self.decoder.layers]
         encoder = _views(rows, self._memory(features))
         return rows.unpack(self.decoder(rows.pack(x), own=own, encoder=encoder))
@@ -62,8 +63,8 @@ class Transformer(_WithEncoder):
         if "inputs" not in features:
             return []
         encoded, rows, bias = self._encode(features)
-        attentions = [layer.encoder_attention.inner for layer in self.decoder.layers]
-        return [(bias, *attention.keys_and_values(encoded, rows)) for attention in attentions]
+        attentions = [layer.encoder_attention for layer in self.decoder.layers]
+        return [(bias, *each.inner.keys_and_values(encoded, rows)) for each in attentions if each]
 
     def start_decoding(self, features: Features) -> State:
         batch = tf.shape(next(iter(features.values())))[0]

@@ -129,19 +129,25 @@ def transformer_relative() -> HParams:
 
 @registry.register_hparams
 def transformer_lite() -> HParams:
-    """For minutes on a CPU: Muon, and a learning rate that ends with the budget.
+    """For minutes on a CPU: rotary attention, Muon, and a learning rate that ends with the budget.
 
     With no set named, the trainer starts from this one and fits it to the data and the machine.
     """
     return _changed(
-        _resized(3, 128, 384, 4),
+        _resized(2, 96, 256, 3),
         batch_size=2048,
-        length_bucket_step=1.3,
+        min_length_bucket=32,
+        length_bucket_step=1.5,
+        self_attention_type="dot_product_rotary",
+        initializer_gain=0.25,
+        layer_prepostprocess_dropout=0.05,
         use_target_space_embedding=False,
         attention_dropout=0.0,
         relu_dropout=0.0,
         optimizer="muon",
+        optimizer_muon_weight_decay=0.1,
         optimizer_adam_beta2=0.98,
         learning_rate_schedule="constant*budget",
-        learning_rate_constant=0.006,
+        learning_rate_constant=0.007,
+        learning_rate_hold_fraction=0.2,
     )

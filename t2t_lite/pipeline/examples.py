@@ -59,7 +59,7 @@ class Examples:
                 raise UserError(
                     f"A record beside {self._shards[0]} has no {feature}. Check the --problem."
                 )
-            ids = np.concatenate([example[feature] for example in examples] or [[0]])
+            ids = np.concatenate([example[feature] for example in examples] or [np.zeros(1)])
             if size and not 0 <= ids.min() <= ids.max() < size:
                 raise UserError(
                     f"The records beside {self._shards[0]} have {feature} from {ids.min()} to "

@@ -18,7 +18,7 @@ Choice = dict[str, Any]
 
 
 class _Size(NamedTuple):
-    """The fields are hparams. Under a short budget a shallow decoder is the better buy."""
+    """The fields are hparams."""
 
     num_encoder_layers: int
     num_decoder_layers: int
@@ -28,24 +28,25 @@ class _Size(NamedTuple):
 
 
 _SIZES = [
-    _Size(2, 1, 64, 192, 4),
-    _Size(3, 1, 96, 256, 4),
-    _Size(3, 1, 128, 384, 4),
-    _Size(4, 2, 128, 384, 4),
-    _Size(4, 2, 192, 576, 4),
+    _Size(2, 1, 64, 192, 2),
+    _Size(2, 2, 64, 192, 2),
+    _Size(2, 2, 96, 256, 3),
+    _Size(3, 2, 128, 384, 4),
+    _Size(4, 2, 192, 512, 4),
     _Size(6, 2, 256, 768, 4),
     _Size(6, 3, 384, 1280, 6),
     _Size(6, 6, 512, 2048, 8),
 ]
 
 # A size is taken only if each of its weights gets this many tokens of training, and of corpus.
-_TRAINED_TOKENS_PER_WEIGHT = 8
+_TRAINED_TOKENS_PER_WEIGHT = 7
 _CORPUS_TOKENS_PER_WEIGHT = 0.2
 
-_SHARE_OF_PEAK = 0.6  # How much of the machine's matrix-product speed training attains.
+_SHARE_OF_PEAK = 0.45  # How much of the machine's matrix-product speed training attains.
 _BFLOAT16_GAIN = 1.4
 _USUAL_BATCH = 2048
-_USUAL_STEPS = 2000
+_USUAL_STEPS = 3000
+_WIDEST_FIRST_BUCKET = 32
 _USUAL_LENGTH_LIMIT = 256
 _HIGHEST_LENGTH_LIMIT = 1024
 
@@ -64,7 +65,11 @@ def choose(
     """
     limits = {} if "max_length" in given else _length_limits(lengths, problem, given)
     lengths = np.minimum(lengths, (limits | given)["max_length"] or _HIGHEST_LENGTH_LIMIT)
-    corpus_tokens, batch_tokens = int(lengths.sum()), int(lengths.max(axis=1).sum())
+    # Padding costs little in short rows, and batches that mix lengths train better.
+    longer_sides = lengths.max(axis=1)
+    first_bucket = min(int(np.percentile(longer_sides, 95)) + 1, _WIDEST_FIRST_BUCKET)
+    batch_tokens = int(np.maximum(longer_sides, first_bucket - 1).sum())
+    corpus_tokens = int(lengths.sum())
     operations = 0.0 if budget.steps else budget.seconds_for_updates * _speed(precision)
 
     def epochs_of(size: _Size) -> float:
@@ -87,6 +92,7 @@ def choose(
     return {
         **size._asdict(),
         "batch_size": batch_size,
+        "min_length_bucket": first_bucket,
         "layer_prepostprocess_dropout": _dropout(epochs),
         "optimizer": "muon",
         "learning_rate_schedule": "constant*budget",
@@ -120,10 +126,10 @@ def _adapted(size: _Size, problem: ProblemHParams, given: Choice) -> _Size:
     if layers := given.get("num_hidden_layers"):
         size = size._replace(num_encoder_layers=layers, num_decoder_layers=layers)
     if depth := given.get("hidden_size"):
-        heads = math.gcd(depth, 4 if depth < 512 else 8)
+        heads = math.gcd(depth // 2, 2 if depth < 128 else 4 if depth < 512 else 8)
         size = size._replace(filter_size=3 * depth, num_heads=heads)
-    elif heads := given.get("num_heads"):
-        size = size._replace(hidden_size=math.ceil(size.hidden_size / heads) * heads)
+    elif heads := given.get("num_heads", 0):  # Rotary attention needs heads of even width.
+        size = size._replace(hidden_size=math.ceil(size.hidden_size / (2 * heads)) * 2 * heads)
     return size._replace(**{name: given[name] for name in _Size._fields if given.get(name)})
 
 
@@ -167,14 +173,14 @@ def _speed(precision: str) -> float:
 
 
 def _batch_size(tokens: float) -> int:
-    """Batches and their number grow alike, from 2,000 steps of 2,048 tokens."""
+    """Batches and their number grow alike, from 3,000 steps of 2,048 tokens."""
     size = math.sqrt(tokens * _USUAL_BATCH / _USUAL_STEPS)
     return 2 ** min(max(round(math.log2(size)), 9), 14)
 
 
 def _dropout(epochs: float) -> float:
     """None while the data is still new; then 0.1 more for each doubling, up to 0.3."""
-    return min(max(round(2 * math.log2(epochs / 6)), 0), 6) / 20
+    return min(max(round(2 * math.log2(epochs / 4)), 0), 6) / 20
 
 
 def _learning_rate(size: _Size, steps: float, optimizer: str) -> float:

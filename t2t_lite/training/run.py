@@ -72,7 +72,8 @@ class Run:
         origin = directory if progress.step else request.warm_start_from
         stored = origin.read_settings() if origin else None
         if origin and stored and (progress.step or not request.hparams_set):
-            hparams = stored.overridden(origin.path, request.hparams, _MAY_CHANGE)
+            may_change = _MAY_CHANGE if progress.step else f"{_MAY_CHANGE}|optimizer"
+            hparams = stored.overridden(origin.path, request.hparams, may_change)
         else:
             hparams = registry.hparams(request.hparams_set or AUTOMATIC_SET).parse(request.hparams)
         problem = data.problem_hparams(hparams)

@@ -36,7 +36,9 @@ class Selection:
     def _among(self, metrics: Sequence[str], has_inputs: bool, earlier: str | None) -> Self:
         """The same with its defaults filled in. A resumed run keeps to its `earlier` metric."""
         usual = "accuracy" if has_inputs and "accuracy" in metrics else "loss"
-        metric = (self.metric or (earlier if earlier in metrics else usual)).removeprefix("eval_")
+        if earlier and earlier in metrics:
+            usual = earlier
+        metric = (self.metric or usual).removeprefix("eval_")
         if metric not in metrics:
             raise UnknownNameError("--eval_early_stopping_metric", metric, metrics)
         minimize = metric in MINIMIZED if self.minimize is None else self.minimize

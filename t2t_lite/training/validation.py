@@ -50,7 +50,7 @@ class Validation:
             cause = "--local_eval_frequency is 0" if frequency == 0 else "there is no dev example"
             if selection != Selection():
                 raise UserError(f"Early stopping needs evaluation, and {cause}. Drop its flags.")
-            _log.info("Nothing will be evaluated: %s. The last checkpoint will serve.", cause)
+            _log.info("Nothing will be evaluated: %s.", cause)
         self._sample: np.ndarray | None = None
         self._seconds_spent = 0.0
         self._done_at_latest = budget.done(run.progress)

@@ -211,7 +211,7 @@ def test_a_resumed_run_may_change_its_rate_and_batches(train, model_dir, tmp_pat
     copy = shutil.copytree(model_dir, tmp_path / "model")
     succeed(train(train_steps=402, hparams="batch_size=4096", local_eval_frequency=0))
     assert read_json(copy / "model.json")["hparams"]["batch_size"] == 4096
-    assert ModelDir(copy).best_checkpoint() == ModelDir(copy).checkpoint_path(402)
+    assert ModelDir(copy).steps() == [400, 402]
 
 
 @pytest.mark.parametrize("binary", ["datagen", "trainer", "decoder", "eval", "bleu"])

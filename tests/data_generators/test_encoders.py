@@ -6,8 +6,10 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from t2t_lite.data_generators import tokenizer
+from t2t_lite.data_generators import datagen, tokenizer
 from t2t_lite.data_generators.sentencepiece_encoder import SentencePieceEncoder
+from t2t_lite.data_generators.stored_data import StoredData
+from t2t_lite.data_generators.subwords import Segmenter
 from t2t_lite.data_generators.text_encoder import (
     EOS_ID,
     ByteTextEncoder,
@@ -17,10 +19,10 @@ from t2t_lite.data_generators.text_encoder import (
 from tests import corpus
 
 HARD = "می\u200cخواهم ทำ x²  two  spaces 🦑 ▁ ▁▁a <EOS> <pad> <0x41> \\u_ \\12; \t\u2028\x85\v\f\r "
-LEARNT = [SubwordTextEncoder, SentencePieceEncoder]
+RUNS = st.builds(lambda n, end: "a" * n + end, st.integers(1, 40), st.text("ab", max_size=2))
 
 
-@pytest.fixture(scope="module", params=LEARNT)
+@pytest.fixture(scope="module", params=[SubwordTextEncoder, SentencePieceEncoder])
 def learnt(request):
     lines = [*corpus.sentences(200), "a\u2028b \u2029 \x85 \v \f c\rd ' \" <EOS>"]
     return request.param.build_from_generator(lines, 320)
@@ -60,16 +62,26 @@ def test_a_vocabulary_reloads_with_the_same_ids(learnt, tmp_path):
     assert (reloaded.vocab_size, reloaded.encode(HARD)) == (learnt.vocab_size, learnt.encode(HARD))
 
 
-@pytest.mark.parametrize("cls", LEARNT)
-def test_a_huge_word_takes_bounded_memory(cls):
+@pytest.mark.parametrize("vocab_type", ["subword", "sentencepiece"])
+def test_a_huge_word_takes_bounded_memory(vocab_type, tmp_path):
     word = "".join(f"{n:x}" for n in range(26_000))
+    table = corpus.TableFile(corpus.write(tmp_path / "a.tsv", [f"{word}\ta b"]))
     tracemalloc.start()
-    encoder = cls.build_from_generator([word, "a b"], 400)
-    text = encoder.decode(encoder.encode(word))
+    options = {"vocab_type": vocab_type, "approx_vocab_size": 400}
+    datagen.generate(corpus.TextFiles(table), tmp_path / "data", **options)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert text == word
-    assert peak < 100e6
+    encoder = StoredData(tmp_path / "data").problem_hparams().vocabulary["inputs"]
+    assert encoder.decode(encoder.encode(word)) == word
+    assert peak < 30e6
+
+
+@given(st.lists(RUNS), st.lists(RUNS, min_size=1).map("".join))
+def test_segments_are_the_longest_matches(entries, text):
+    for piece in Segmenter(entries)(text):
+        assert piece == max([text[0], *filter(text.startswith, entries)], key=len)
+        text = text.removeprefix(piece)
+    assert not text
 
 
 def test_class_labels_count_from_zero(tmp_path):

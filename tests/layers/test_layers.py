@@ -45,6 +45,14 @@ def test_heads_come_from_rows_and_go_back():
     np.testing.assert_array_equal(rows.join_heads(heads), x[MASK.numpy()])
 
 
+@pytest.mark.parametrize(("multiple", "count"), [(1, 4), (2, 4), (5, 5), (32, 6)])
+def test_padding_rounds_the_rows_up_as_far_as_it_goes(multiple, count):
+    x, rows = normal(2, 3, 4), PackedRows(MASK, multiple)
+    packed = rows.pack(tf.constant(x))
+    assert len(packed) == count
+    np.testing.assert_array_equal(rows.unpack(packed)[MASK], x[MASK.numpy()])
+
+
 @pytest.mark.parametrize(
     ("function", "shape"),
     [

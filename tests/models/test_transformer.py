@@ -111,7 +111,8 @@ def test_sample_is_the_argmax_unless_the_method_is_random():
 def test_bfloat16_keeps_float32_weights_and_nearly_the_same_logits():
     exact, rough = (tiny_model(VARIANTS["rotary"], precision=p) for p in ("float32", "bfloat16"))
     assert {weight.dtype for weight in named_weights(rough).values()} == {"float32"}
-    assert 1e-4 < abs(logits(exact, **BATCH) - logits(rough, **BATCH)).max() < 0.15
+    difference = logits(exact, **BATCH) - logits(rough, **BATCH)
+    assert 1e-4 < abs(difference[BATCH["targets"] > 0]).max() < 0.15
     assert np.isfinite(rough.infer({"inputs": BATCH["inputs"]}, 2, 2)["scores"]).all()
 
 

@@ -79,3 +79,15 @@ def test_everything_stays_on_the_chosen_device():
     placed = [*(w.value for w in model.weights), *step.slots.values(), *found.values()]
     assert {item.device[-5:] for item in placed} == {"CPU:1"}
     assert losses[-1] < losses[0]
+
+
+def test_bfloat16_makes_nearly_the_same_update():
+    updates = []
+    for precision in ("float32", "bfloat16"):
+        model = tiny_model(PLAIN, precision=precision)
+        before = flat_weights(model)
+        loss = TrainStep(model, 0, replicas=1)([BATCH], 1.0, 0).loss
+        updates.append((loss, before - flat_weights(model)))
+    (exact_loss, exact), (rough_loss, rough) = updates
+    assert rough_loss == pytest.approx(exact_loss, rel=0.01)
+    assert 0 < np.linalg.norm(rough - exact) < 0.1 * np.linalg.norm(exact)
