@@ -15,7 +15,7 @@ from t2t_lite.store.model_dir import ModelDir
 
 __all__: list[str] = []
 
-_MAY_CHANGE = r"sampling_(method|temp)|max_(input_seq_|target_seq_)?length|eval_drop_long_sequences"
+_MAY_CHANGE = r"sampling_.*|decode_alpha|max_(.*_seq_)?length|eval_drop_long_sequences"
 
 _log = logging.getLogger(__name__)
 

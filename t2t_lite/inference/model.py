@@ -45,14 +45,14 @@ class Model:
         return self._t2t_model.problem_hparams.has_inputs
 
     def decode(
-        self, lines: Iterable[str], beam_size: int = 4, alpha: float = 0.6, **settings: Any
+        self, lines: Iterable[str], beam_size: int = 4, alpha: float | None = None, **settings: Any
     ) -> list[str]:
         """The best output for each line, in order, and "" for a blank one.
 
         Args:
             lines: Inputs, or a language model's prompts.
             beam_size: The width of the search. 1 is greedy.
-            alpha: The length penalty.
+            alpha: The length penalty. The default is the model's `decode_alpha`.
             **settings: `extra_length`, `max_input_size` or `batch_size` of `DecodeSettings`.
         """
         if {"return_beams", "write_beam_scores"} & settings.keys():

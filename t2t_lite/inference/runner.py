@@ -11,6 +11,7 @@ import tensorflow as tf
 from t2t_lite.data_generators.text_encoder import EOS_ID
 from t2t_lite.inference.settings import DecodeSettings
 from t2t_lite.metrics.tokens import Judged
+from t2t_lite.models.building import compiled
 from t2t_lite.models.replicas import Replicas
 from t2t_lite.models.t2t_model import T2TModel
 from t2t_lite.pipeline import batching
@@ -37,6 +38,7 @@ class Runner:
 
     def __init__(self, model: T2TModel) -> None:
         self._model = model
+        self._alpha = model.hparams.decode_alpha
         self._replicas = Replicas()
         self._source = "inputs" if model.problem_hparams.has_inputs else "targets"
         self._searches: dict[tuple[int, int], Callable] = {}
@@ -53,7 +55,8 @@ class Runner:
         if shape not in self._searches:
             self._searches[shape] = self._compile_search(*shape)
         all_keys = np.array(keys or [(0, place) for place in range(len(rows))], np.int32)
-        scalars = np.int32(extra_length), np.float32(settings.alpha)
+        alpha = self._alpha if settings.alpha is None else settings.alpha
+        scalars = np.int32(extra_length), np.float32(alpha)
 
         def run(places: list[int]) -> list[list[Hypothesis]]:
             batch = batching.pad([{self._source: rows[place]} for place in places])
@@ -71,7 +74,8 @@ class Runner:
             return found["outputs"], found["scores"]
 
         features = {self._source: _IDS, "keys": tf.TensorSpec([None, 2], tf.int32)}
-        return _compiled(search, features, tf.TensorSpec([], tf.int32), tf.TensorSpec([]))
+        scalars = tf.TensorSpec([], tf.int32), tf.TensorSpec([])
+        return compiled(self._model, search, features, *scalars)
 
     def _hypotheses(self, beams: list[list[int]], scores: list[float]) -> list[Hypothesis]:
         is_class = self._model.problem_hparams.is_classification
@@ -110,7 +114,8 @@ class Runner:
             ranks = logits.shape[2] - 1 - worse
             return log_probs, ranks, self._model.target_modality.mask(targets)
 
-        return _compiled(judge, dict.fromkeys(self._model.problem_hparams.modality, _IDS))
+        features = dict.fromkeys(self._model.problem_hparams.modality, _IDS)
+        return compiled(self._model, judge, features)
 
     def _in_batches(
         self,
@@ -124,7 +129,3 @@ class Runner:
         for places, found in zip(batches, self._replicas.map(run, batches), strict=True):
             results.update(zip(places, found, strict=True))
         return [results[place] for place in range(len(lengths))]
-
-
-def _compiled(function: Callable, *signature: Any) -> Callable:
-    return tf.function(function, input_signature=signature).get_concrete_function()

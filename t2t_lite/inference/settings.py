@@ -15,7 +15,8 @@ class DecodeSettings:
 
     Attributes:
         beam_size: The width of the search. 1 is greedy.
-        alpha: The length penalty. More of it favours longer outputs.
+        alpha: The length penalty. More of it favours longer outputs. The default is the model's
+            `decode_alpha`.
         extra_length: By how many ids an output may be longer than its input. The default is 100,
             or the model's `max_target_seq_length` if that is more.
         max_input_size: Inputs are cut to this many ids, EOS included. The default is the model's
@@ -26,7 +27,7 @@ class DecodeSettings:
     """
 
     beam_size: int = 4
-    alpha: float = 0.6
+    alpha: float | None = None
     extra_length: int | None = None
     max_input_size: int = -1
     batch_size: int = 64
@@ -47,4 +48,4 @@ class DecodeSettings:
     @classmethod
     def _hparams(cls) -> HParams:
         defaults = {field.name: field.default for field in dataclasses.fields(cls)}
-        return HParams(**defaults | {"extra_length": 0})
+        return HParams(**defaults | {"alpha": 0.0, "extra_length": 0})

@@ -55,7 +55,8 @@ def basic_params1() -> HParams:
         learning_rate_decay_rate=1.0,
         learning_rate_decay_steps=5000,
         learning_rate_decay_staircase=False,
-        # Not in T2T: Muon, and the `budget` factor of the schedule.
+        # Not in T2T: the decoder's default, Muon, and the `budget` factor of the schedule.
+        decode_alpha=0.6,
         optimizer_muon_momentum=0.95,
         optimizer_muon_weight_decay=0.0,
         learning_rate_warmup_fraction=0.1,

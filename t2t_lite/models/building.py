@@ -1,6 +1,7 @@
 """Makes a registered model ready to run, and checks what a new body most often gets wrong."""
 
 import logging
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -11,7 +12,7 @@ from t2t_lite import registry
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
-from t2t_lite.layers.base import precision_scope
+from t2t_lite.layers.base import precision_scope, sublayers
 from t2t_lite.models.t2t_model import T2TModel
 
 __all__ = ["build_model"]
@@ -33,6 +34,14 @@ def build_model(
         if not registry.MODELS.is_built_in(name):  # Ours make their weights in `__init__`.
             _try_out(model, name)
     return model
+
+
+def compiled(model: T2TModel, function: Callable, *signature: Any) -> Callable:
+    """`function`, which runs the model, as a graph that several threads may call at once."""
+    # AutoGraph takes seconds, and our own layers are written so as not to need it.
+    is_ours = all(type(x).__module__.startswith("t2t_lite.") for x in sublayers(model).values())
+    graph = tf.function(function, input_signature=signature, autograph=not is_ours)
+    return graph.get_concrete_function()
 
 
 def _try_out(model: T2TModel, name: str) -> None:

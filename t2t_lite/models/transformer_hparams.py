@@ -150,4 +150,5 @@ def transformer_lite() -> HParams:
         learning_rate_schedule="constant*budget",
         learning_rate_constant=0.007,
         learning_rate_hold_fraction=0.2,
+        decode_alpha=1.0,  # With T2T's 0.6, a briefly trained model's beams end far too soon.
     )

@@ -107,6 +107,10 @@ class Evaluator:
     def sample_of(self, count: int) -> np.ndarray:
         return np.random.default_rng(0).permutation(self.usable)[:count]
 
+    def compile(self) -> None:
+        """Does the work that only the first `score_quickly` would have."""
+        self.score(self.usable[:1], _QUICK_SEARCH, extra_length=0)
+
     def score_quickly(self, places: np.ndarray) -> Scores:
         """Decodes greedily, and stops an output that has grown longer than any reference has."""
         inputs, targets = np.minimum(self._examples.lengths[places], self._limits).T

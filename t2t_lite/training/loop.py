@@ -70,17 +70,18 @@ class Loop:
         self._reporter.step(outcome, learning_rate, seconds)
 
     def _save(self, evaluate: bool = False, is_last: bool = False) -> None:
-        started = self._budget.elapsed
         if evaluate:
             self._scores = self._validation()
             self._reporter.evaluation(self._scores)
-        self._progress.seconds = self._budget.elapsed
+        started = self._progress.seconds = self._budget.elapsed
         if is_last and not self._budget.steps:  # The few seconds left are no reason to start again.
             self._progress.seconds = max(self._progress.seconds, self._budget.seconds)
         self._run.save(self._keep_last)
         self._saved_at = self._budget.elapsed
         if evaluate:
-            self._budget.closing_seconds = self._saved_at - started
+            self._budget.closing_seconds = (
+                self._validation.latest_seconds + self._saved_at - started
+            )
 
 
 @contextlib.contextmanager

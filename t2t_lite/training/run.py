@@ -34,7 +34,7 @@ AUTOMATIC_SET = "transformer_lite"
 _MAY_CHANGE = (
     r"learning_rate.*|.*dropout|label_smoothing|weight_decay|clip_grad_norm|optimizer_.*|"
     r"batch_size|use_fixed_batch_size|(min|max)_.*length.*|length_bucket_step|"
-    r"eval_drop_long_sequences|sampling_.*"
+    r"eval_drop_long_sequences|sampling_.*|decode_alpha"
 )
 
 _log = logging.getLogger(__name__)

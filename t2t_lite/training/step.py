@@ -10,6 +10,7 @@ import tensorflow as tf
 from t2t_lite import registry
 from t2t_lite.layers import dropout
 from t2t_lite.layers.base import named_weights
+from t2t_lite.models.building import compiled
 from t2t_lite.models.replicas import Replicas
 from t2t_lite.models.t2t_model import T2TModel
 from t2t_lite.optimizers.optimizer import Gradients, Optimizer
@@ -65,9 +66,7 @@ class TrainStep:
         self.slots = {name: slot for o in optimizers for name, slot in o.slots.items()}
 
         batch = dict.fromkeys(model.problem_hparams.modality, tf.TensorSpec([None, None], tf.int32))
-        signature = [batch, tf.TensorSpec([2], tf.int64)]
-        differentiate = tf.function(self._sums, input_signature=signature)
-        self._differentiate = differentiate.get_concrete_function()
+        self._differentiate = compiled(model, self._sums, batch, tf.TensorSpec([2], tf.int64))
         self._add = tf.function(_total, autograph=False)
         self._average = tf.function(self._means, autograph=False)
         self._updates = [_compiled_update(optimizer) for optimizer in optimizers]
@@ -124,8 +123,8 @@ def _compiled_update(optimizer: Optimizer) -> Callable[[Gradients, float, int], 
     shapes = {name: tf.TensorSpec(weight.shape) for name, weight in optimizer.weights.items()}
     signature = [shapes, tf.TensorSpec([]), tf.TensorSpec([], tf.int64)]
     apply = tf.function(optimizer.apply, input_signature=signature, autograph=False)
-    compiled = apply.get_concrete_function()
-    return lambda gradients, learning_rate, step: compiled(
+    graph = apply.get_concrete_function()
+    return lambda gradients, learning_rate, step: graph(
         {name: gradients[name] for name in shapes}, np.float32(learning_rate), np.int64(step)
     )
 

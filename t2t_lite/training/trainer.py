@@ -96,8 +96,8 @@ def train(
     building_since = budget.elapsed
     run = Run(directory, data, request, budget, progress)
     validation = Validation(run, budget, local_eval_frequency, selection or Selection())
-    if validation.is_on:  # Until one is timed: an evaluation compiles about as much as the step.
-        budget.closing_seconds = budget.elapsed - building_since
+    if validation.is_on:  # Until one is timed: an evaluation has twice the step's graphs to build.
+        budget.closing_seconds = 2 * (budget.elapsed - building_since)
     _announce(run, hparams, precision, budget)
     scores = {}
     if not validation.says_stop:

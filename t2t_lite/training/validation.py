@@ -29,6 +29,9 @@ class Validation:
     Under a budget of steps, only the step decides when that happens, so runs can be repeated
     exactly. Under a budget of time, evaluations that would exceed a tenth of it are left out.
 
+    Attributes:
+        latest_seconds: What the latest evaluation took, compiling aside.
+
     Args:
         run: The run, whose progress is kept up to date.
         budget: Its budget.
@@ -52,7 +55,7 @@ class Validation:
                 raise UserError(f"Early stopping needs evaluation, and {cause}. Drop its flags.")
             _log.info("Nothing will be evaluated: %s.", cause)
         self._sample: np.ndarray | None = None
-        self._seconds_spent = 0.0
+        self._seconds_spent = self.latest_seconds = 0.0
         self._done_at_latest = budget.done(run.progress)
 
     @property
@@ -74,15 +77,20 @@ class Validation:
             is_time = math.floor(done * parts) > math.floor(self._done_at_latest * parts) or (
                 step - self._progress.evaluated_step >= steps_apart and budget.seconds > 3600
             )
-        # This one and the last must both fit.
-        needed = self._seconds_spent + 2 * budget.closing_seconds
+        # This one and the last must both fit. Only the first has to compile.
+        needed = self._seconds_spent + budget.closing_seconds + self.latest_seconds
+        if self._sample is None:
+            needed += _SAMPLED_PER_TRAINED_TOKEN * budget.seconds
         return is_time and needed <= _MOST_OF_THE_TIME * budget.seconds
 
     def __call__(self) -> Scores:
         started = time.monotonic()
         if self._sample is None:
             self._sample = self._choose_sample()
+            self._evaluator.compile()
+        compiled = time.monotonic()
         scores = self._evaluator.score_quickly(self._sample)
+        self.latest_seconds = time.monotonic() - compiled
         self._progress.evaluated_step = self._progress.step
         self.selection._note(scores, self._progress)
         self._seconds_spent += time.monotonic() - started

@@ -31,6 +31,12 @@ def test_a_huge_line_is_truncated_with_a_warning_and_leaves_its_neighbours_alone
     assert "line 2: the input is truncated to 256 tokens" in caplog.text
 
 
+def test_the_default_length_penalty_is_the_models_own(model):
+    usual, one, none = (model.search(["one two"], DecodeSettings(alpha=a)) for a in (None, 1, 0))
+    assert usual == one
+    assert one[0][0].score == pytest.approx(none[0][0].score / (8 / 6))
+
+
 def test_scores_are_the_searchs_log_probabilities(model):
     found = [outputs[0] for outputs in model.search(LINES, DecodeSettings(beam_size=1))]
     scores = model.score(LINES, [output.text for output in found])
