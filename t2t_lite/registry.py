@@ -105,7 +105,18 @@ class _ProblemRegistry(Registry):
 
 PROBLEMS = _ProblemRegistry(
     "problem",
-    {"data_generators.cmudict": ["g2p_cmudict"], "data_generators.text_files": ["text_files"]},
+    {
+        "data_generators.cmudict": ["g2p_cmudict"],
+        "data_generators.cnn_dailymail": ["summarize_cnn_dailymail32k"],
+        "data_generators.text_files": ["text_files"],
+        "data_generators.translate_ende": ["translate_ende_wmt32k", "translate_ende_wmt8k"],
+        "data_generators.translate_enfr": [
+            "translate_enfr_wmt32k",
+            "translate_enfr_wmt8k",
+            "translate_enfr_wmt_small32k",
+            "translate_enfr_wmt_small8k",
+        ],
+    },
 )
 MODELS = Registry("model", {"models.transformer": ["transformer", "transformer_encoder"]})
 HPARAMS_SETS = Registry(

@@ -14,6 +14,7 @@ from t2t_lite.optimizers.schedules import Moment, schedule
 from t2t_lite.pipeline.examples import Examples
 from t2t_lite.store import checkpoint
 from t2t_lite.training.step import TrainStep
+from tests.data_generators import sources
 from tests.support import NO_DROPOUT, ROOT, TINY, features, ids, tiny_model
 
 
@@ -53,7 +54,8 @@ def test_each_set_runs_and_each_of_its_names_is_documented(name):
 
 @pytest.mark.parametrize("name", sorted(set(built_in(registry.PROBLEMS)) - {"text_files"}))
 def test_each_problem_generates_and_no_input_leaks_between_splits(name, tmp_path):
-    counts = datagen.generate(name, tmp_path)
+    with sources.offline():
+        counts = datagen.generate(name, tmp_path, tmp_dir=sources.write_all(tmp_path / "raw"))
     data, hparams = StoredData(tmp_path), registry.hparams("basic_1")
     inputs = []
     for split, count in counts.items():

@@ -17,7 +17,7 @@ from t2t_lite.hparams import HParams
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.data_dir import shard_name
 
-__all__ = ["DatasetSplit", "ModalityType", "Problem"]
+__all__ = ["DatasetSplit", "ModalityType", "Problem", "SpaceID"]
 
 _Value = TypeVar("_Value")
 
@@ -28,6 +28,15 @@ class DatasetSplit:
     TRAIN = "train"
     EVAL = "eval"
     TEST = "test"
+
+
+class SpaceID:
+    """T2T's numbers for `input_space_id` and `target_space_id`."""
+
+    GENERIC, IMAGE_LABEL, EN_CHR, EN_TOK, EN_BPE_TOK, FR_CHR, FR_TOK, DE_CHR = range(8)
+    DE_TOK, DE_BPE_TOK, DIGIT_0, DIGIT_1, AUDIO_WAV, AUDIO_SPECTRAL, PARSE_CHR = range(8, 15)
+    PARSE_TOK, ZH_TOK, ICE_CHAR, ICE_TOK, ICE_PARSE_TOK, MK_TOK, CS_TOK, CS_CHR = range(15, 23)
+    DNA, REAL, IMAGE, PEPTIDE, PY_TOK, CPP_TOK, STROKES, PICKLED_PYTHON = range(23, 31)
 
 
 def split_name(dataset_split: str) -> str:
@@ -106,17 +115,26 @@ class Problem:
     def test_filepaths(self, data_dir: StrPath, num_shards: int, shuffled: bool) -> list[str]:
         return self._filepaths("test", data_dir, num_shards, shuffled)
 
+    def data_filepaths(
+        self, split: str, output_dir: StrPath, num_shards: int, shuffled: bool
+    ) -> list[str]:
+        return self._filepaths(split_name(split), output_dir, num_shards, shuffled)
+
     def _filepaths(self, split: str, data_dir: StrPath, count: int, shuffled: bool) -> list[str]:
         stem = self.dataset_filename() + ("" if shuffled else "-unshuffled")
         return [str(Path(data_dir, shard_name(stem, split, i, count))) for i in range(count)]
+
+    def get_feature_encoders(self, data_dir: StrPath | None = None) -> dict[str, Any]:
+        """`feature_encoders`, made once."""
+        if not self._encoders:
+            self._encoders = self.feature_encoders(str(data_dir or "."))
+        return self._encoders
 
     def get_hparams(
         self, model_hparams: HParams | None = None, data_dir: StrPath | None = None
     ) -> ProblemHParams:
         """The problem's features, after `_rev` and `_copy`. Vocabularies come from `data_dir`."""
-        if not self._encoders:
-            self._encoders = self.feature_encoders(str(data_dir or "."))
-        result = ProblemHParams(vocabulary=dict(self._encoders))
+        result = ProblemHParams(vocabulary=dict(self.get_feature_encoders(data_dir)))
         self.hparams(result, model_hparams)
         if "targets" not in result.modality:
             raise UserError(f"{self.name} gives its targets no modality. Set one in its hparams.")

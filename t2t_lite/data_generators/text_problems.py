@@ -1,15 +1,16 @@
 """Problems made of text: to text, to a class, or by itself."""
 
 import collections
+import contextlib
 import hashlib
 import itertools
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from t2t_lite.data_generators import shards
-from t2t_lite.data_generators.account import Account, Dropped
+from t2t_lite.data_generators.account import Account, Dropped, summary
 from t2t_lite.data_generators.problem import DatasetSplit, Problem, split_name
 from t2t_lite.data_generators.problem_hparams import ModalityType, ProblemHParams
 from t2t_lite.data_generators.sentencepiece_encoder import SentencePieceEncoder
@@ -28,6 +29,7 @@ from t2t_lite.hparams import HParams
 __all__ = ["Dropped", "Text2ClassProblem", "Text2SelfProblem", "Text2TextProblem", "VocabType"]
 
 Sample = dict[str, Any]
+_Kept = TypeVar("_Kept")
 
 _log = logging.getLogger(__name__)
 
@@ -42,6 +44,16 @@ class VocabType:
 
 
 VOCAB_TYPES = (VocabType.SENTENCEPIECE, VocabType.SUBWORD, VocabType.CHARACTER, VocabType.TOKEN)
+
+
+def without_dropped(items: Iterable[_Kept | Dropped], source: str) -> Iterator[_Kept]:
+    """For code written for T2T, which knows no `Dropped`: a warning counts them instead."""
+    account = Account()
+    try:
+        yield from account.keep(items)
+    finally:  # The caller may stop early.
+        if account.dropped:
+            _log.warning("%s: %s", source, summary(account.to_json()))
 
 
 class Text2TextProblem(Problem):
@@ -78,6 +90,19 @@ class Text2TextProblem(Problem):
         """Yields `{"inputs": text, "targets": text}`, or `Dropped(reason)` for a bad sample."""
         raise UserError(f"{type(self).__name__} must define generate_samples.")
 
+    def _for_subclass(
+        self, samples: Iterable[Sample | Dropped], dataset_split: str
+    ) -> Iterable[Sample | Dropped]:
+        """A built-in problem's samples, less the `Dropped` if a user's code will look at them."""
+        if self._has_users("generate_samples", "generate_encoded_samples", "generate_data"):
+            return without_dropped(samples, f"{self.name}, {split_name(dataset_split)}")
+        return samples
+
+    def _has_users(self, *hooks: str) -> bool:
+        """Whether any of these methods comes from outside t2t-lite."""
+        modules = (getattr(type(self), hook).__module__ for hook in hooks)
+        return not all(module.startswith("t2t_lite.") for module in modules)
+
     # The vocabulary.
 
     @property
@@ -113,7 +138,9 @@ class Text2TextProblem(Problem):
                 raise UserError(f"The vocabulary {path} is missing. Run t2t-datagen first.")
             _log.info("Learning the vocabulary %s", path.name)
             text = self.generate_text_for_vocab(data_dir, tmp_dir or "")
-            self._learn_vocab(text).store_to_file(path)
+            learnt = self._learn_vocab(text)
+            if not path.exists():  # Some problems put their own there as they yield samples.
+                learnt.store_to_file(path)
         if self.vocab_type == VocabType.TOKEN:
             return TokenTextEncoder(path, replace_oov=self.oov_token)
         if self.vocab_type == VocabType.SUBWORD:
@@ -165,6 +192,9 @@ class Text2TextProblem(Problem):
 
     def _text(self, sample: Sample, feature: str) -> str:
         text = sample.get(feature) if isinstance(sample, Mapping) else None
+        if isinstance(text, bytes):  # T2T's encoders took these, too.
+            with contextlib.suppress(UnicodeDecodeError):
+                text = text.decode()
         if not isinstance(text, str):
             raise UserError(
                 f"{self.name} yielded {sample!r:.200}. Yield a dict whose {feature!r} is text."
@@ -208,8 +238,7 @@ class Text2TextProblem(Problem):
             raise UserError(f"{type(self).__name__} must set is_generate_per_split: True or False.")
         if self.packed_length:
             raise UserError(f"Packing is not supported. Remove packed_length from {self.name}.")
-        hooks = ["generate_data", "generate_encoded_samples", "generate_text_for_vocab"]
-        if any(getattr(type(self), hook).__module__ != __name__ for hook in hooks):
+        if self._has_users("generate_data", "generate_encoded_samples", "generate_text_for_vocab"):
             return None  # The samples do not tell what such code will make of them.
         digest = hashlib.sha256(self._settings().encode())
         splits = [split["split"] for split in self.dataset_splits]

@@ -1,0 +1,99 @@
+"""T2T's helpers for `generate_samples`: samples from the lines of text files.
+
+They yield nothing but samples, because T2T's problems look into what they get. Unlike T2T's, they
+refuse files of unequal length, and say how many lines they left out.
+"""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from t2t_lite.data_generators.account import Dropped
+from t2t_lite.data_generators.lines import read_lines
+from t2t_lite.data_generators.text_encoder import EOS_ID
+from t2t_lite.data_generators.text_problems import Sample, without_dropped
+from t2t_lite.errors import UserError
+from t2t_lite.store.atomic import StrPath
+
+__all__ = [
+    "text2class_txt_iterator",
+    "text2self_txt_iterator",
+    "text2text_generate_encoded",
+    "text2text_txt_iterator",
+    "text2text_txt_tab_iterator",
+    "txt_line_iterator",
+]
+
+
+def txt_line_iterator(txt_path: StrPath) -> Iterator[str]:
+    """The lines of a file, without the white space around them."""
+    return (line.strip() for line in read_lines(txt_path))
+
+
+def text2text_txt_iterator(source_txt_path: StrPath, target_txt_path: StrPath) -> Iterator[Sample]:
+    """`inputs` and `targets` from two files, line for line. Blank lines are kept."""
+    for inputs, targets in _side_by_side(source_txt_path, target_txt_path):
+        yield {"inputs": inputs, "targets": targets}
+
+
+def text2text_txt_tab_iterator(txt_path: StrPath) -> Iterator[Sample]:
+    """`inputs` and `targets` from before and after the first tab of each line."""
+    rows = (line.partition("\t") for line in txt_line_iterator(txt_path))
+    samples: Iterator[Sample | Dropped] = (
+        {"inputs": inputs.strip(), "targets": targets.strip()} if tab else Dropped("missing_column")
+        for inputs, tab, targets in rows
+    )
+    return without_dropped(samples, str(txt_path))
+
+
+def text2self_txt_iterator(txt_path: StrPath) -> Iterator[Sample]:
+    """`targets` from each line."""
+    return ({"targets": line} for line in txt_line_iterator(txt_path))
+
+
+def text2class_txt_iterator(
+    source_txt_path: StrPath, label_txt_path: StrPath, class_strs: Sequence[str] | None = None
+) -> Iterator[Sample]:
+    """`inputs` and `label` from two files. A label is a number, or else one of `class_strs`."""
+    numbers = {name: number for number, name in enumerate(class_strs or ())}
+    for line, (inputs, text) in enumerate(_side_by_side(source_txt_path, label_txt_path), start=1):
+        try:
+            label = numbers[text] if numbers else int(text)
+        except (KeyError, ValueError):
+            wanted = f"one of {', '.join(numbers)}" if numbers else "a whole number"
+            raise UserError(
+                f"{label_txt_path}, line {line}: {text!r} is no label. Write {wanted}."
+            ) from None
+        yield {"inputs": inputs, "label": label}
+
+
+def text2text_generate_encoded(
+    sample_generator: Iterable[Sample | Dropped],
+    vocab: Any,
+    targets_vocab: Any = None,
+    has_inputs: bool = True,
+    inputs_prefix: str = "",
+    targets_prefix: str = "",
+) -> Iterator[Sample]:
+    """The samples with ids that end in EOS in place of their text."""
+    sides = {"targets": (targets_vocab or vocab, targets_prefix)}
+    if has_inputs:
+        sides["inputs"] = (vocab, inputs_prefix)
+    for sample in without_dropped(sample_generator, "The samples"):
+        yield sample | {
+            feature: [*encoder.encode(prefix + sample[feature]), EOS_ID]
+            for feature, (encoder, prefix) in sides.items()
+        }
+
+
+def _side_by_side(first: StrPath, second: StrPath) -> Iterator[tuple[str, str]]:
+    rows = itertools.zip_longest(txt_line_iterator(first), txt_line_iterator(second))
+    for left, right in rows:
+        if left is not None and right is not None:
+            yield left, right
+        elif left or right:  # Blank lines at the end of one file shift nothing.
+            counts = [sum(1 for _ in read_lines(path)) for path in (first, second)]
+            raise UserError(
+                f"{first} has {counts[0]:,} lines and {second} has {counts[1]:,}. Each line must "
+                "have its partner: add the missing lines, or remove the extra ones."
+            )

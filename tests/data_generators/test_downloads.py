@@ -1,0 +1,110 @@
+"""Downloads, from a server of our own, and unpacking."""
+
+import http.server
+import tarfile
+import threading
+import zipfile
+
+import pytest
+
+from t2t_lite.data_generators import archives, downloads
+from t2t_lite.errors import UserError
+from tests.data_generators.sources import write_tar
+
+SHA256_OF_ABC = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"  # FIPS 180-2.
+
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.asked.append(self.path)
+        self.send_response(404 if self.path == "/gone" else 200)
+        self.send_header("Content-Type", "text/html" if self.path == "/page" else "text/plain")
+        self.send_header("Content-Length", "9" if self.path == "/short" else "3")
+        self.end_headers()
+        self.wfile.write(b"abc")
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as running:
+        running.asked, running.url = [], f"http://127.0.0.1:{running.server_port}"
+        threading.Thread(target=running.serve_forever, args=[0.01], daemon=True).start()
+        yield running
+        running.shutdown()
+
+
+def test_a_file_is_fetched_once(server, tmp_path):
+    for _ in range(2):
+        path = downloads.maybe_download(tmp_path / "new", "f", f"{server.url}/f", SHA256_OF_ABC)
+    downloads.maybe_download_from_drive(tmp_path, "g", f"{server.url}/uc?id=1")
+    assert path == str(tmp_path / "new/f")
+    assert (tmp_path / "new/f").read_bytes() == b"abc"
+    assert server.asked == ["/f", "/uc?id=1&confirm=t"]
+    downloads.maybe_download(tmp_path, "copy", path)
+    assert (tmp_path / "copy").read_bytes() == b"abc"
+    with pytest.raises(UserError, match=f"{SHA256_OF_ABC}.*Delete it"):
+        downloads.maybe_download(tmp_path, "copy", path, "0" * 64)
+
+
+@pytest.mark.parametrize(
+    ("address", "sha256", "cause"),
+    [
+        ("/gone", None, "404"),
+        ("/short", None, "3 of 9 bytes"),
+        ("/page", None, "web page"),
+        ("/f", "0" * 64, SHA256_OF_ABC),
+    ],
+)
+def test_a_bad_download_leaves_nothing(address, sha256, cause, server, tmp_path):
+    with pytest.raises(UserError, match=f"{cause}.*save it as"):
+        downloads.maybe_download(tmp_path, "f.tgz", server.url + address, sha256)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_only_wanted_members_are_unpacked_from_a_zip(tmp_path):
+    with zipfile.ZipFile(tmp_path / "c.zip", "w") as archive:
+        for name in ("d/b.txt", "d/a.txt", "d/other"):
+            archive.writestr(name, name)
+    found = archives.fetch(tmp_path, "c.zip", ["d/*.txt"])
+    assert [path.read_text() for path in found] == ["d/a.txt", "d/b.txt"]
+    assert sorted(p.name for p in tmp_path.rglob("*")) == ["a.txt", "b.txt", "c.zip", "d"]
+
+
+def with_link(path, target):
+    with tarfile.open(write_tar(path, {"real": "text"}), "a") as tar:
+        link = tarfile.TarInfo("d/link")
+        link.type, link.linkname = tarfile.SYMTYPE, target
+        tar.addfile(link)
+
+
+def test_a_link_within_the_archive_becomes_a_plain_file(tmp_path):
+    with_link(tmp_path / "c.tar", "../real")
+    (path,) = archives.fetch(tmp_path, "c.tar", ["d/link"])
+    assert (path.is_symlink(), path.read_text()) == (False, "text")
+
+
+@pytest.mark.parametrize("fault", ["outside", "link", "cut short", "not a tar", "does not hold"])
+def test_a_bad_archive_leaves_nothing(fault, tmp_path):
+    (folder := tmp_path / "a" / "b").mkdir(parents=True)
+    name = {"outside": "d/../../../out", "does not hold": "e/f"}.get(fault, "d/f")
+    archive = write_tar(folder / "c.tgz", {"good": "x", name: "y"})
+    if fault == "link":
+        archive.unlink()
+        with_link(archive := folder / "c.tar", "../../elsewhere")
+    if fault in ("cut short", "not a tar"):
+        archive.write_bytes(archive.read_bytes()[:-6] if fault == "cut short" else b"<html>")
+    with pytest.raises(UserError, match=fault):
+        archives.unpack(archive, folder, ["good", "d"])
+    assert [path for path in tmp_path.rglob("*") if path.is_file()] == [archive]
+    assert list(folder.iterdir()) == [archive]
+
+
+def test_a_broken_gzip_file_leaves_nothing(tmp_path):
+    (tmp_path / "f.gz").write_bytes(b"plain")
+    with pytest.raises(UserError, match=r"f\.gz is damaged"):
+        archives.gunzip_file(tmp_path / "f.gz", tmp_path / "f")
+    assert [path.name for path in tmp_path.iterdir()] == ["f.gz"]
