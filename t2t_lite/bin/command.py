@@ -10,8 +10,8 @@ from typing import Any, NoReturn
 from absl import flags
 
 import t2t_lite
-from t2t_lite import registry
 from t2t_lite.bin.noise import without_tensorflow_noise
+from t2t_lite.compat.usr_dir import import_usr_dir
 from t2t_lite.errors import UserError, nearest
 
 __all__: list[str] = []
@@ -85,7 +85,7 @@ class Command:
                 with without_tensorflow_noise():
                     self.require(*self._required)
                     if "t2t_usr_dir" in self.flags and self.flags.t2t_usr_dir:
-                        registry.import_usr_dir(self.flags.t2t_usr_dir)
+                        import_usr_dir(self.flags.t2t_usr_dir)
                     main(self.flags)
             sys.stdout.flush()
         except flags.Error as error:

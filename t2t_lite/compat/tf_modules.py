@@ -1,0 +1,96 @@
+"""`tensorflow` as a user's modules see it: the real one, with the TF1 names that problems use.
+
+TensorFlow itself is never changed, and is not started until one of its own names is used.
+"""
+
+import functools
+import importlib
+import logging
+from collections.abc import Callable
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+from t2t_lite.compat.stand_in import GUIDE, StandIn, lacking
+from t2t_lite.data_generators.problem import DatasetSplit
+from t2t_lite.hparams import HParams
+
+__all__: list[str] = []
+
+_MODE_SWITCHES = (
+    "disable_eager_execution",
+    "disable_v2_behavior",
+    "enable_eager_execution",
+    "enable_v2_behavior",
+)
+
+_log = logging.getLogger(__name__)
+_users_log = logging.getLogger("t2t_lite.usr_dir")
+
+
+def module(name: str, is_from_import: bool) -> ModuleType:
+    """What `__import__` gives for `tensorflow` or a module under it."""
+    stand_ins = _stand_ins()
+    if name.startswith("tensorflow.contrib"):
+        found = functools.reduce(getattr, name.split(".")[1:], stand_ins["tensorflow"])
+    else:
+        found = stand_ins.get(name) or importlib.import_module(name)
+    return found if is_from_import else stand_ins["tensorflow"]
+
+
+@functools.cache
+def _stand_ins() -> dict[str, ModuleType]:
+    modes = SimpleNamespace(TRAIN=DatasetSplit.TRAIN, EVAL=DatasetSplit.EVAL, PREDICT="infer")
+    training = _removed("contrib.training", HParams=HParams)
+    names = {
+        "contrib": _removed("contrib", training=training),
+        "estimator": _removed("estimator", ModeKeys=modes),
+        "logging": _logging(),
+        **{name: _ignored(name) for name in _MODE_SWITCHES},
+    }
+    v1 = StandIn("tensorflow.compat.v1", names, lambda name: getattr(_real().compat.v1, name))
+    compat = StandIn("tensorflow.compat", {"v1": v1}, lambda name: getattr(_real().compat, name))
+    root = StandIn("tensorflow", {**names, "compat": compat}, _current_or_old)
+    return {stand_in.__name__: stand_in for stand_in in (root, compat, v1)}
+
+
+def _real() -> Any:
+    return importlib.import_module("tensorflow")
+
+
+def _current_or_old(name: str) -> Any:
+    """Today's meaning of a name if it has one; otherwise TF1's, as for `gfile`."""
+    tf = _real()
+    is_old = not hasattr(tf, name) and hasattr(tf.compat.v1, name)
+    return getattr(tf.compat.v1 if is_old else tf, name)
+
+
+def _removed(path: str, **names: Any) -> StandIn:
+    """A part that TensorFlow 2 has dropped, of which only these names work."""
+
+    def other(name: str) -> Any:
+        return lacking(
+            name, f"tf.{path}.{name} is gone from TensorFlow 2. Port it as {GUIDE} shows."
+        )
+
+    return StandIn(f"tensorflow.{path}", names, other)
+
+
+def _logging() -> StandIn:
+    """`tf.logging`, writing to our log: TensorFlow's own is silenced in the binaries."""
+    levels = ("DEBUG", "INFO", "WARN", "ERROR", "FATAL")
+    functions = ("debug", "info", "warning", "error", "fatal", "log")
+    names = {
+        **{name: getattr(logging, name) for name in levels},
+        **{name: getattr(_users_log, name) for name in functions},
+        "warn": _users_log.warning,
+        "set_verbosity": _users_log.setLevel,
+        "get_verbosity": _users_log.getEffectiveLevel,
+    }
+    return StandIn("tensorflow.logging", names, lambda n: getattr(_real().compat.v1.logging, n))
+
+
+def _ignored(name: str) -> Callable[..., None]:
+    def switch(*arguments: Any, **keywords: Any) -> None:
+        _log.warning("tf.%s has no effect: t2t-lite always runs as TensorFlow 2.", name)
+
+    return switch
