@@ -28,5 +28,5 @@ lint: install
 	@touch $@
 
 .venv/install.stamp: pyproject.toml constraints.txt | .venv/pyvenv.cfg
-	$(INSTALL) -e ".[cmudict,dev]"
+	$(INSTALL) -e ".[cmudict,dev,hub]"
 	@touch $@ .venv/quickstart.stamp

@@ -9,8 +9,10 @@ model.decode(["A dog runs."])
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import logging
+from typing import TYPE_CHECKING, Any
 
+from t2t_lite import machine
 from t2t_lite.machine import configure
 
 if TYPE_CHECKING:
@@ -22,21 +24,23 @@ __all__ = ["configure", "load"]
 __version__ = "0.1.0"
 
 
-def load(
-    output_dir: str | PathLike[str],
-    *,
-    checkpoint_path: str | PathLike[str] | None = None,
-    precision: str = "float32",
-    hparams: str = "",
-) -> Model:
+def load(output_dir: str | PathLike[str], *, precision: str = "float32", **options: Any) -> Model:
     """Opens a model directory for decoding and scoring.
 
     Args:
-        output_dir: A directory written by `t2t-trainer`.
-        checkpoint_path: A checkpoint to use in place of the best one on dev.
+        output_dir: A directory written by `t2t-trainer` or `t2t-import`, or by Tensor2Tensor.
         precision: `float32`, `bfloat16`, or `auto` for the faster of them on this machine.
-        hparams: Other length limits or sampling, as in `sampling_method=random,sampling_temp=0.7`.
+        **options: Those of `t2t_lite.importers.pretrained.Options`, such as `checkpoint_path`,
+            `hparams="sampling_method=random"` or `target_language`.
     """
-    from t2t_lite.inference import loading
+    from t2t_lite.importers.opening import open_model
+    from t2t_lite.importers.pretrained import Options
 
-    return loading.load(output_dir, checkpoint_path, precision, hparams)
+    machine.check_precision(precision)
+    found = open_model(output_dir, Options(**options))
+
+    from t2t_lite.inference.model import Model
+
+    model = Model(found.build(machine.resolve_precision(precision)))
+    logging.getLogger(__name__).info("Loaded %s", found.origin)
+    return model

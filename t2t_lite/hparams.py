@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
+from t2t_lite import t2t_settings
 from t2t_lite.errors import UnknownNameError, UserError
 
 __all__ = ["HParams"]
@@ -25,10 +26,13 @@ def _one_of(*choices: str | None) -> _Rule:
 _RULES: dict[str, _Rule] = {
     name: rule
     for names, rule in {
+        "decode_beam_size max_positions relative_buckets "
         "batch_size beam_size filter_size hidden_size initializer_gain learning_rate "
         "learning_rate_constant learning_rate_decay_rate learning_rate_decay_steps "
         "min_length_bucket norm_epsilon num_heads num_hidden_layers "
         "optimizer_adam_epsilon": _POSITIVE,
+        "decode_max_length decode_min_length decode_no_repeat_ngram_size lora_rank "
+        "no_repeat_ngram_size "
         "alpha attention_key_channels attention_value_channels clip_grad_norm decode_alpha "
         "extra_length learning_rate_warmup_steps max_input_seq_length max_length "
         "max_relative_position max_target_seq_length min_length num_decoder_layers "
@@ -51,10 +55,15 @@ _RULES: dict[str, _Rule] = {
         ),
         "learning_rate_decay_scheme": _one_of("noam", "none", "exp", "sqrt"),
         "multiply_embedding_mode": _one_of("sqrt_depth", "none"),
-        "norm_type": _one_of("layer", "none"),
-        "pos": _one_of("timing", "none", None),
+        "norm_type": _one_of("layer", "rms", "none"),
+        "pos": _one_of("timing", "emb", "none", None),
+        "prepend_mode": _one_of("none", "prepend_inputs_masked_attention"),
+        "ffn_activation": _one_of("relu", "gelu", "gelu_tanh", "silu"),
+        "beam_rule decode_beam_rule": _one_of("t2t", "hub", "hub_early"),
         "sampling_method": _one_of("argmax", "random"),
-        "self_attention_type": _one_of("dot_product", "dot_product_relative", "dot_product_rotary"),
+        "self_attention_type": _one_of(
+            "dot_product", "dot_product_relative", "dot_product_bucketed", "dot_product_rotary"
+        ),
     }.items()
     for name in names.split()
 }
@@ -70,10 +79,12 @@ class HParams:
         hparams.add_hparam("num_filters", 3)
 
     Setting a name that was never added, or a value of the wrong type or range, raises `UserError`.
+    T2T's names that we lack are answered by the table in `t2t_settings`.
     """
 
     _values: dict[str, Any]
     _read: set[str]
+    _t2t_names = t2t_settings.HPARAMS
 
     def __init__(self, **values: Any) -> None:
         self.__dict__.update(_values={}, _read=set())
@@ -88,7 +99,8 @@ class HParams:
 
     def set_hparam(self, name: str, value: Any) -> None:
         """Changes the value of an existing name."""
-        self._values[name] = _checked(name, _converted(name, value, self._current(name)))
+        if not self._answered_as_t2ts(name, value):
+            self._values[name] = _checked(name, _converted(name, value, self._current(name)))
 
     def override_from_dict(self, values: Mapping[str, Any]) -> Self:
         """Sets several existing names."""
@@ -104,6 +116,8 @@ class HParams:
         """The names and values in such text, checked but not set."""
         values = {}
         for name, written in split_assignments(text).items():
+            if self._answered_as_t2ts(name, written):
+                continue
             like = self._current(name)
             values[name] = _checked(name, _converted(name, _from_text(name, written, like), like))
         return values
@@ -118,6 +132,12 @@ class HParams:
     def names_read(self) -> set[str]:
         """The names that anything has looked up. The others have had no effect."""
         return set(self._read)
+
+    def _answered_as_t2ts(self, name: str, value: Any) -> bool:
+        is_foreign = name not in self._values and name in self._t2t_names
+        if is_foreign:
+            self._t2t_names[name].answer(name, value)
+        return is_foreign
 
     def _current(self, name: str) -> Any:
         if name not in self._values:

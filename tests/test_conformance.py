@@ -35,9 +35,8 @@ def test_each_model_learns_a_batch_and_decodes_it_after_a_restore(name, optimize
     step, batch = TrainStep(model, 0), batch_for(kind)
     for number in range(60):
         step([batch], 0.02, number)
-    weights = {name: weight.numpy() for name, weight in named_weights(model).items()}
-    checkpoint.write(tmp_path / "saved", {"model": weights}, {})
-    checkpoint.restore(tmp_path / "saved", "model", named_weights(fresh))
+    checkpoint.write(tmp_path / "saved", {"model": named_weights(model)}, {})
+    checkpoint.assign(checkpoint.read(tmp_path / "saved", "model"), named_weights(fresh), "saved")
     np.testing.assert_array_equal(fresh.infer(batch, 3, 2)["outputs"], batch["targets"])
 
 

@@ -24,7 +24,7 @@ def test_parse_reads_each_value_as_the_type_of_its_default(hparams):
         ("hidden_size=0", "above 0"),
         ("dropout=1", "below 1"),
         ("dropout=nan", "a number"),
-        ("pos=learnt", "one of timing, none"),
+        ("pos=learnt", "one of timing, emb, none"),
         ("tied=maybe", "true or false"),
         ("hidden_size", "name=value"),
         ("dropout=0.1,dropout=0.2", "twice"),

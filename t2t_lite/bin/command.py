@@ -4,12 +4,13 @@ import logging
 import os
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
 from absl import flags
 
 import t2t_lite
+from t2t_lite import t2t_settings
 from t2t_lite.bin.noise import without_tensorflow_noise
 from t2t_lite.compat.usr_dir import import_usr_dir
 from t2t_lite.errors import UserError, nearest
@@ -113,12 +114,31 @@ class Command:
             return False
         flags.FLAGS.mark_as_parsed()  # TensorFlow and users' modules define flags there.
         self.flags.unparse_flags()
-        if stray := self.flags([self.name, *arguments])[1:]:
+        if stray := self.flags([self.name, *self._without_t2ts(arguments)])[1:]:
             raise flags.Error(f"Cannot use {stray[0]!r}. Write each flag as --name=value")
         for name in self._order:
             if self.flags[name].value == "":
                 self.flags[name].value = self.flags[name].default
         return True
+
+    def _without_t2ts(self, arguments: Sequence[str]) -> Iterator[str]:
+        """Answers the flags that only T2T has, and passes on the other arguments."""
+        rest = list(arguments)
+        while rest:
+            argument = rest.pop(0)
+            name, has_value, value = argument.lstrip("-").partition("=")
+            if name.removeprefix("no") in t2t_settings.FLAGS.keys() - {name}:
+                name, has_value, value = name.removeprefix("no"), "=", "false"
+            if (
+                not argument.startswith("--")
+                or name in self.flags
+                or name not in t2t_settings.FLAGS
+            ):
+                yield argument
+                continue
+            if not has_value:
+                value = rest.pop(0) if rest and not rest[0].startswith("--") else "true"
+            t2t_settings.FLAGS[name].answer(f"--{name}", value)
 
     def _help(self) -> str:
         lines = [f"{self._usage}\nFlags:"]

@@ -5,12 +5,14 @@ t2t-datagen --data_dir=DIR --train_file=TABLE [--inputs_column=NAME --targets_co
 t2t-datagen --data_dir=DIR --problem=NAME [--t2t_usr_dir=DIR]
 """
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
 from t2t_lite import registry
 from t2t_lite.bin.command import Command
 from t2t_lite.data_generators import datagen
+from t2t_lite.data_generators.overrides import Overrides
 from t2t_lite.data_generators.pairs import PairSource
 from t2t_lite.data_generators.problem import Problem
 from t2t_lite.data_generators.text_files import ParallelFiles, TableFile, TextFiles
@@ -37,12 +39,16 @@ command.text("tmp_dir", "Where a problem keeps its raw files.")
 command.choice("vocab_type", "Files default to sentencepiece.", VOCAB_TYPES, None)
 command.integer("approx_vocab_size", "For files, the default grows with the corpus.")
 command.text("vocab_from", "A model directory whose vocabulary is used in place of a new one.")
+command.integer("add_pieces", "How many of the characters that it cannot spell to add to it.")
+command.text("source_language", "With a multilingual model's vocabulary, the inputs' language.")
+command.text("target_language", "And the targets'.")
+command.text("inputs_prefix", "Text to put before each input. The model will remember it.")
 command.integer("max_length", "Drops pairs with more tokens than this on either side.")
 command.integer("random_seed", "For shuffling and the held-out set.", datagen.DEFAULT_SEED, 0)
 
 
 def main(flags: Any) -> None:
-    options = ["tmp_dir", "vocab_type", "approx_vocab_size", "vocab_from", "max_length"]
+    options = ["tmp_dir", *(field.name for field in dataclasses.fields(Overrides))]
     datagen.generate(
         _problem(flags),
         flags.data_dir,

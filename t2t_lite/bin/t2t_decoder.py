@@ -14,12 +14,13 @@ import t2t_lite
 from t2t_lite.bin import model_flags
 from t2t_lite.bin.command import Command
 from t2t_lite.data_generators.lines import read_lines
-from t2t_lite.data_generators.stored_data import StoredData
-from t2t_lite.store.model_dir import ModelDir
+from t2t_lite.inference.settings import DecodeSettings
 
 __all__: list[str] = []
 
 command = Command("t2t-decoder", __doc__)
+command.text("output_dir", "A model directory, ours or Tensor2Tensor's.", required=True)
+command.text("precision", "float32, bfloat16, or auto for the faster here.", "float32")
 command.text("decode_from_file", "Inputs, one to a line. The default is standard input.")
 command.text("decode_to_file", "Where to write. The default is standard output.")
 command.switch("decode_interactive", "Prompts for each line.")
@@ -27,11 +28,11 @@ command.text("score_file", "Lines of input<TAB>target, for which to write the lo
 command.text("encoding", "Of input that is not UTF-8.", "utf-8")
 model_flags.define(command)
 command.text("problem", "Not needed. If given, it is checked against the model directory.")
-command.text("data_dir", "Not needed. If given, its vocabulary is checked against the model's.")
+command.text("data_dir", "Where a T2T model has its vocabulary. Ours are checked against it.")
 
 
 def main(flags: Any) -> None:
-    settings = model_flags.checked(flags, problem=flags.problem)
+    settings = DecodeSettings.parse(flags.decode_hparams)
     if flags.score_file:
         command.refuse(["decode_from_file", "decode_hparams"], "with --score_file")
     if flags.decode_interactive:
@@ -40,14 +41,10 @@ def main(flags: Any) -> None:
     source, destination = (None if p == "-" else p for p in (source, flags.decode_to_file))
     if source and not Path(source).expanduser().exists():
         next(read_lines(source))  # Says so, before the model has taken its time to load.
-    if flags.data_dir:
-        directory = ModelDir(flags.output_dir)
-        problem = directory.read_settings().problem
-        StoredData(flags.data_dir, flags.problem, like=problem).check_ids_against(directory)
+    model = t2t_lite.load(flags.output_dir, precision=flags.precision, **model_flags.options(flags))
 
     from t2t_lite.inference import files
 
-    model = t2t_lite.load(flags.output_dir, **model_flags.load_arguments(flags))
     if flags.score_file:
         files.score_file(model, source, destination, encoding=flags.encoding)
         return

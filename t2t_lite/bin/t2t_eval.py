@@ -8,10 +8,13 @@ from typing import Any
 
 from t2t_lite.bin import model_flags
 from t2t_lite.bin.command import Command
+from t2t_lite.inference.settings import DecodeSettings
 
 __all__: list[str] = []
 
 command = Command("t2t-eval", __doc__)
+command.text("output_dir", "A model directory, ours or Tensor2Tensor's.", required=True)
+command.text("precision", "float32, bfloat16, or auto for the faster here.", "float32")
 command.text("data_dir", "A data directory with the model's vocabulary.", required=True)
 command.switch("eval_use_test_set", "Scores the test set in place of the dev set.")
 command.text("problem", "Which problem of the data directory, if not the model's own.")
@@ -19,17 +22,16 @@ model_flags.define(command)
 
 
 def main(flags: Any) -> None:
-    settings = model_flags.checked(flags)
+    settings = DecodeSettings.parse(flags.decode_hparams)
 
     from t2t_lite.training.evaluation import evaluate
 
     scores = evaluate(
         flags.output_dir,
-        flags.data_dir,
         use_test_set=flags.eval_use_test_set,
         settings=settings,
-        problem=flags.problem,
-        **model_flags.load_arguments(flags),
+        precision=flags.precision,
+        **model_flags.options(flags),
     )
     for name, value in scores.items():
         print(f"{name} = {value}" if isinstance(value, int) else f"{name} = {value:.4f}")

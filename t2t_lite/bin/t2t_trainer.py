@@ -14,6 +14,8 @@ from t2t_lite.training import trainer
 
 __all__: list[str] = []
 
+_SCHEDULES = ["continuous_train_and_eval", "train_and_evaluate", "train"]
+
 command = Command("t2t-trainer", __doc__)
 command.text("data_dir", "A directory written by t2t-datagen.")
 command.text("output_dir", "The model directory.")
@@ -36,6 +38,7 @@ command.integer("eval_early_stopping_steps", "Stops after this many steps with n
 command.text("eval_early_stopping_metric", "The dev score to watch; it picks the best checkpoint.")
 command.number("eval_early_stopping_metric_delta", "The least that counts as an improvement.", 0.0)
 command.switch("eval_early_stopping_metric_minimize", "Whether less is better.", None)
+command.choice("schedule", "T2T's: train does without evaluation.", _SCHEDULES, _SCHEDULES[0])
 command.switch("registry_help", "Lists the registered names, and exits.")
 
 _PASSED_ON = (
@@ -49,6 +52,9 @@ def main(flags: Any) -> None:
         print(registry.help_text())
         return
     command.require("data_dir", "output_dir")
+    if flags.schedule == "train":
+        command.refuse(["local_eval_frequency"], "with --schedule=train")
+        flags.local_eval_frequency = 0
     selection = trainer.Selection(
         metric=flags.eval_early_stopping_metric,
         minimize=flags.eval_early_stopping_metric_minimize,
@@ -57,7 +63,7 @@ def main(flags: Any) -> None:
     )
     if flags.generate_data:
         command.require("problem")
-        trainer.check_names(flags.model, flags.hparams_set, flags.hparams, flags.precision)
+        trainer.check_names(flags.model, flags.hparams_set, flags.precision)
         datagen.generate(flags.problem, flags.data_dir, tmp_dir=flags.tmp_dir)
     else:
         command.refuse(["tmp_dir"], "without --generate_data")

@@ -1,7 +1,6 @@
 """Fills a data directory from a problem: what `t2t-datagen` does."""
 
 import contextlib
-import copy
 import hashlib
 import logging
 import tempfile
@@ -14,15 +13,14 @@ import numpy as np
 from t2t_lite import registry
 from t2t_lite.data_generators import record_index, vocabularies
 from t2t_lite.data_generators.account import Account, summary, write_dropped
+from t2t_lite.data_generators.overrides import Overrides
 from t2t_lite.data_generators.problem import Problem, seed_generators
 from t2t_lite.data_generators.text_files import TextFiles
-from t2t_lite.data_generators.text_problems import VOCAB_TYPES, Text2TextProblem, VocabType
-from t2t_lite.errors import UnknownNameError, UserError
+from t2t_lite.errors import UserError
 from t2t_lite.store import manifest
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.data_dir import SPLITS, DataDir
 from t2t_lite.store.manifest import Json
-from t2t_lite.store.model_dir import ModelDir
 
 __all__ = ["generate"]
 
@@ -36,11 +34,8 @@ def generate(
     data_dir: StrPath,
     *,
     tmp_dir: StrPath | None = None,
-    vocab_type: str | None = None,
-    approx_vocab_size: int | None = None,
-    vocab_from: StrPath | None = None,
-    max_length: int | None = None,
     random_seed: int = DEFAULT_SEED,
+    **overrides: Any,
 ) -> dict[str, Json]:
     """Writes a problem's vocabulary, shards and manifest, unless they are up to date.
 
@@ -48,26 +43,24 @@ def generate(
         problem: A registered name or an instance, such as `TextFiles(ParallelFiles(a, b))`.
         data_dir: Where to write. It is made if need be.
         tmp_dir: Where the problem keeps its raw files.
-        vocab_type: Replaces the problem's own; one of `VocabType`.
-        approx_vocab_size: Replaces the problem's own.
-        vocab_from: A model directory whose vocabularies are used in place of learning one.
-        max_length: Samples with more ids than this on either side are dropped.
         random_seed: Seeds the `random` and `numpy.random` modules, for shuffling and the problem.
+        **overrides: Those of `overrides.Overrides`, such as `vocab_type` or `vocab_from`.
 
     Returns:
         For each split, how many samples were `read`, `kept` and `dropped` by reason.
     """
     original = registry.problem(problem) if isinstance(problem, str) else problem
-    chosen = _with_options(original, vocab_type, approx_vocab_size, vocab_from, max_length)
-    directory = DataDir(data_dir)
-    if found := _made_by_t2t(chosen, directory, has_options=chosen is not original):
+    given, directory = Overrides(**overrides), DataDir(data_dir)
+    if found := _made_by_t2t(original, directory, has_options=given != Overrides()):
         return found
     scratch = Path(tmp_dir or Path(tempfile.gettempdir(), "t2t_datagen")).expanduser()
     scratch.mkdir(parents=True, exist_ok=True)
 
     seed_generators(random_seed)
+    chosen = given._applied_to(original, str(directory.path), str(scratch))
+    seed_generators(random_seed)
     sources = _fingerprint(chosen, directory, scratch)
-    fingerprint = sources and _hash(sources, random_seed, _borrowed(chosen, vocab_from))
+    fingerprint = sources and _hash(sources, random_seed, _borrowed(chosen, given.vocab_from))
     entry = directory.entries().get(chosen.name)
     if entry and fingerprint and _is_current(entry, fingerprint, chosen, directory):
         _log.info("%s is up to date.", directory.path)
@@ -75,7 +68,8 @@ def generate(
         seed_generators(random_seed)
         entry = _rebuild(chosen, directory, scratch, entry)
         entry["fingerprint"] = fingerprint or _hash(entry["splits"])
-        entry["vocab_from_model"] = vocab_from is not None
+        if chosen is not original:
+            entry["inputs_prefix"] = chosen.inputs_prefix
         directory.record(entry)
 
     counts = {s: {k: v for k, v in c.items() if k != "shards"} for s, c in entry["splits"].items()}
@@ -119,54 +113,6 @@ def _fingerprint(problem: Problem, directory: DataDir, scratch: Path) -> str | N
         if is_new:
             with contextlib.suppress(OSError):  # It stays if the problem has written to it.
                 directory.path.rmdir()
-
-
-def _with_options(
-    problem: Problem,
-    vocab_type: str | None,
-    size: int | None,
-    vocab_from: StrPath | None,
-    max_length: int | None,
-) -> Any:
-    """A copy of the problem, of a subclass in which the options replace its own settings."""
-    given = {"vocab_type": vocab_type, "approx_vocab_size": size, "max_sample_length": max_length}
-    settings: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    if not settings and vocab_from is None:
-        return problem
-    if not isinstance(problem, Text2TextProblem):
-        raise UserError(f"{problem.name} is no text problem. Drop the vocabulary and length flags.")
-    if vocab_type is not None and vocab_type not in VOCAB_TYPES:
-        raise UnknownNameError("vocab_type", vocab_type, VOCAB_TYPES)
-    if vocab_type or size:
-        if (
-            vocab_from is not None
-            or problem.use_vocab_from_other_problem
-            or not problem.learns_vocab
-        ):
-            raise UserError(
-                f"The vocabulary is fixed by {vocab_from or problem.name}. Drop --vocab_type and "
-                "--approx_vocab_size."
-            )
-        if size and (vocab_type or problem.vocab_type) == VocabType.CHARACTER:
-            raise UserError("A character vocabulary has a fixed size. Drop --approx_vocab_size.")
-    if vocab_type == VocabType.TOKEN:
-        settings["oov_token"] = problem.oov_token or "<UNK>"
-    if vocab_from is not None:
-        encoders = _model_encoders(ModelDir(vocab_from), problem)
-        settings["feature_encoders"] = lambda self, data_dir: encoders
-    changed = copy.copy(problem)
-    changed.__class__ = type(
-        type(problem).__name__, (type(problem),), {**settings, "name": problem.name}
-    )
-    return changed
-
-
-def _model_encoders(model_dir: ModelDir, problem: Text2TextProblem) -> vocabularies.Encoders:
-    described = model_dir.read_settings().problem_hparams["vocabulary"]
-    if any(map(vocabularies.is_custom, described.values())):
-        raise UserError(f"{model_dir.path} has an encoder class of its own. Drop --vocab_from.")
-    encoders = vocabularies.load(described, model_dir.path, dict)
-    return {"inputs": encoders["targets"], **encoders} if problem.has_inputs else encoders
 
 
 def _borrowed(problem: Problem, vocab_from: StrPath | None) -> list[Json]:

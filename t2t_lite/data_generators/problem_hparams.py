@@ -48,12 +48,15 @@ class ProblemHParams:
     def is_classification(self) -> bool:
         return self.modality["targets"].partition(":")[0] == "class_label"
 
-    def has_ids_of(self, stored: Json) -> bool:
-        """Whether each id means here what it does in features that `store` has described."""
-        if (self.modality, self.vocab_size) != (stored["modality"], stored["vocab_size"]):
-            return False
-        return all(
-            vocabularies.identity(encoder).items() <= stored["vocabulary"][feature].items()
+    @property
+    def forced_ids(self) -> list[int]:
+        """What every target begins with, such as the code of its language."""
+        return getattr(self.vocabulary.get("targets"), "start_ids", [])
+
+    def has_ids_of(self, other: Self) -> bool:
+        """Whether each id means the same in both."""
+        return (self.modality, self.vocab_size) == (other.modality, other.vocab_size) and all(
+            vocabularies.have_same_ids(encoder, other.vocabulary[feature])
             for feature, encoder in self.vocabulary.items()
         )
 

@@ -12,7 +12,6 @@ from t2t_lite.hparams import HParams
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.data_dir import DataDir
 from t2t_lite.store.manifest import Json
-from t2t_lite.store.model_dir import ModelDir
 
 __all__: list[str] = []
 
@@ -71,18 +70,24 @@ class StoredData:
                 self.path,
                 lambda: self.problem.feature_encoders(str(self.path)),
             )
-        return self.problem.get_hparams(model_hparams, self.path)
-
-    def check_ids_against(self, model_dir: ModelDir) -> None:
-        """Refuses data whose ids would mean other text to that model."""
-        settings = model_dir.read_settings()
-        if not self.problem_hparams(HParams(**settings.hparams)).has_ids_of(
-            settings.problem_hparams
-        ):
-            raise UserError(
-                f"{self.path} has another vocabulary than the model in {model_dir.path}. Run "
-                f"t2t-datagen with --vocab_from={model_dir.path}."
+        found = self.problem.get_hparams(model_hparams, self.path)
+        if self.entry and found.has_inputs and "inputs_prefix" in self.entry:  # And its prefix.
+            own = getattr(self.problem, "targets_prefix", "")
+            found.prefix = self.problem.redirect(
+                {"inputs": self.entry["inputs_prefix"], "targets": own}
             )
+        return found
+
+    def check_ids(self, of_model: ProblemHParams, hparams: HParams, model_dir: StrPath) -> None:
+        """Refuses data whose ids would mean other text to that model."""
+        if not self.problem_hparams(hparams).has_ids_of(of_model):
+            raise self.other_vocabulary(model_dir)
+
+    def other_vocabulary(self, model_dir: StrPath) -> UserError:
+        return UserError(
+            f"{self.path} has another vocabulary than the model in {model_dir}. Run t2t-datagen "
+            f"with --vocab_from={model_dir}."
+        )
 
     def shards(self, dataset_split: str) -> list[Path]:
         """The shards of a split; none if the problem has no such split."""

@@ -170,6 +170,9 @@ class TokenTextEncoder(_EntryEncoder):
         else:
             raise ValueError("Give either vocab_filename or vocab_list.")
 
+    def has(self, word: str) -> bool:
+        return word in self._ids
+
     def encode(self, s: str) -> list[int]:
         words = s.split()
         if self.replace_oov is not None:

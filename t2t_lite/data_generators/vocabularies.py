@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from t2t_lite.data_generators.piece_encoder import PieceEncoder
 from t2t_lite.data_generators.sentencepiece_encoder import SentencePieceEncoder
 from t2t_lite.data_generators.text_encoder import (
     ByteTextEncoder,
@@ -29,6 +30,7 @@ _TYPES: dict[str, tuple[type, str | None, tuple[str, ...]]] = {
     "tokens": (TokenTextEncoder, "vocab_filename", ("reverse", "replace_oov", "num_reserved_ids")),
     "subwords": (SubwordTextEncoder, "filename", ()),
     "sentencepiece": (SentencePieceEncoder, "model", ()),
+    "pieces": (PieceEncoder, "content", ("start",)),
 }
 _CUSTOM = "custom"  # A user's own encoder class, which only the user's problem can build.
 
@@ -42,6 +44,22 @@ def identity(encoder: Any) -> Json:
                 described["sha256"] = hashlib.sha256(encoder.to_bytes()).hexdigest()  # type: ignore[attr-defined]
             return described
     return {"type": _CUSTOM, "class": type(encoder).__name__}
+
+
+def have_same_ids(one: Any, other: Any) -> bool:
+    """Whether they read ids alike. They may begin their texts with different language codes."""
+    return identity(one) | {"start": None} == identity(other) | {"start": None}
+
+
+def in_languages(encoders: Mapping[str, Any], source: str | None, target: str | None) -> Encoders:
+    """The encoders of a multilingual model, set to those of the languages that are given."""
+    changed = dict(encoders)
+    for feature, language in {"inputs": source, "targets": target}.items():
+        if language and not getattr(encoders.get(feature), "languages", None):
+            raise UserError(f"This model has no language codes. Drop the language {language!r}.")
+        if language:
+            changed[feature] = encoders[feature].in_language(language)
+    return changed
 
 
 def is_custom(described: Json) -> bool:

@@ -1,10 +1,10 @@
-"""T2T's beam search."""
+"""Beam search, by T2T's rules or by those that the hub's models were tuned with."""
 
 import dataclasses
 
 import tensorflow as tf
 
-from t2t_lite.decoding.search import EOS_ID, Choice, Hypotheses, write
+from t2t_lite.decoding.search import Choice, Hypotheses, is_end, write
 
 __all__: list[str] = []
 
@@ -43,15 +43,13 @@ class BeamSearch:
         totals, places = tf.math.top_k(extended, 2 * self.width)
         parents, ids = places // size, places % size
         sequences = write(_pick(record["live_ids"], parents), ids, lengths)
-        ends = tf.equal(ids, EOS_ID)
+        ends = is_end(ids, lengths)
 
         live_log_probs, live = tf.math.top_k(tf.where(ends, _EMPTY, totals), self.width)
-        scores = tf.where(ends, totals / self._penalty(lengths)[:, None], _EMPTY)
+        scores = tf.where(self._may_finish(ends), totals / self._penalty(lengths)[:, None], _EMPTY)
         contenders = tf.concat([record["finished_scores"], scores], 1)
         finished_scores, finished = tf.math.top_k(contenders, self.width)
 
-        to_beat = finished_scores[:, 0 if self.stop_early else -1]
-        done = to_beat > live_log_probs[:, 0] / record["largest_penalty"]
         record = {
             **record,
             "live_ids": _pick(sequences, live),
@@ -59,7 +57,10 @@ class BeamSearch:
             "finished_ids": _pick(tf.concat([record["finished_ids"], sequences], 1), finished),
             "finished_scores": finished_scores,
         }
-        return Choice(record, _pick(ids, live), _pick(parents, live), done)
+        return Choice(record, _pick(ids, live), _pick(parents, live), self._done(record, lengths))
+
+    def written(self, record: Hypotheses) -> tf.Tensor:
+        return record["live_ids"]
 
     def result(self, record: Hypotheses) -> tuple[tf.Tensor, tf.Tensor]:
         has_finished = record["finished_scores"][:, :1] > _EMPTY
@@ -69,6 +70,34 @@ class BeamSearch:
 
     def _penalty(self, lengths: tf.Tensor) -> tf.Tensor:
         return tf.pow((5.0 + tf.cast(tf.maximum(lengths, 0), tf.float32)) / 6.0, self.alpha)
+
+    def _may_finish(self, ends: tf.Tensor) -> tf.Tensor:
+        return ends
+
+    def _done(self, record: Hypotheses, lengths: tf.Tensor) -> tf.Tensor:
+        to_beat = record["finished_scores"][:, 0 if self.stop_early else -1]
+        return to_beat > record["live_log_probs"][:, 0] / record["largest_penalty"]
+
+
+@dataclasses.dataclass
+class HubBeamSearch(BeamSearch):
+    """The rules of `transformers`, under which a hypothesis scores `log-probability / t ** alpha`.
+
+    Only the `width` best extensions may finish. A row ends once `width` have finished and, without
+    `stop_early`, the best live hypothesis as it stands would not beat the worst of them.
+    """
+
+    forced: int = 0  # How many ids of a prefix count in t.
+
+    def _penalty(self, lengths: tf.Tensor) -> tf.Tensor:
+        return tf.pow(tf.cast(tf.maximum(lengths + self.forced, 1), tf.float32), self.alpha)
+
+    def _may_finish(self, ends: tf.Tensor) -> tf.Tensor:
+        return ends & (tf.range(2 * self.width) < self.width)
+
+    def _done(self, record: Hypotheses, lengths: tf.Tensor) -> tf.Tensor:
+        rival = record["live_log_probs"][:, 0] / self._penalty(lengths)
+        return record["finished_scores"][:, -1] > (_EMPTY if self.stop_early else rival)
 
 
 def _pick(by_beam: tf.Tensor, beams: tf.Tensor) -> tf.Tensor:

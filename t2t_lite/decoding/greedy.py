@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from t2t_lite.decoding.search import EOS_ID, Choice, Hypotheses, write
+from t2t_lite.decoding.search import Choice, Hypotheses, is_end, write
 
 __all__: list[str] = []
 
@@ -26,10 +26,13 @@ class GreedySearch:
             "ids": write(record["ids"], ids, lengths),
             "scores": record["scores"] + tf.gather(log_probs[:, 0], ids, batch_dims=1),
         }
-        return Choice(record, ids, None, tf.equal(ids[:, 0], EOS_ID))
+        return Choice(record, ids, None, is_end(ids, lengths)[:, 0])
 
     def _next_ids(self, record: Hypotheses, log_probs: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
         return tf.math.top_k(log_probs).indices[:, 0]
+
+    def written(self, record: Hypotheses) -> tf.Tensor:
+        return record["ids"]
 
     def result(self, record: Hypotheses) -> tuple[tf.Tensor, tf.Tensor]:
         return record["ids"], record["scores"]

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, Protocol
 
 import tensorflow as tf
 
-__all__ = ["State", "Step"]
+from t2t_lite.decoding.constraints import EOS_ID, Constraints
 
-EOS_ID = 1
+__all__ = ["State", "Step"]
 
 Hypotheses = dict[str, tf.Tensor]  # A strategy's own record, each tensor `[B, ...]`.
 
@@ -53,6 +53,9 @@ class Strategy(Protocol):
     def choose(self, record: Hypotheses, log_probs: tf.Tensor, lengths: tf.Tensor) -> Choice:
         """Extends each row to `lengths` ids. That is 0 or less while its prefix is being forced."""
 
+    def written(self, record: Hypotheses) -> tf.Tensor:
+        """The ids `[B, K, T]` of the hypotheses that go on."""
+
     def result(self, record: Hypotheses) -> tuple[tf.Tensor, tf.Tensor]:
         """Ids `[B, K, T]` and scores `[B, K]`, best first."""
 
@@ -75,6 +78,7 @@ def search(
     limits: tf.Tensor,
     prefixes: tf.Tensor | None = None,
     initial_ids: tf.Tensor | None = None,
+    constraints: Constraints | None = None,
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Runs a search to its end, in the graph.
 
@@ -83,8 +87,9 @@ def search(
         step: The model.
         state: Its first state, with `beams` still `[B, ...]`.
         limits: `[B]`, the most ids that each row may generate; at least 1.
-        prefixes: `[B, P]`, padded with 0: ids forced first, and neither scored nor returned.
+        prefixes: `[B, P]`, padded with -1: ids forced first, but not scored or returned.
         initial_ids: `[B]`, what the model is fed first. The default is 0.
+        constraints: What may not be written.
 
     Returns:
         Ids `[B, K, T]`, with 0 after EOS, and scores `[B, K]`, best first. A place that no
@@ -106,9 +111,11 @@ def search(
         logits, state = step(active.ids, position, State(active.shared, beams))
         log_probs = tf.nn.log_softmax(logits)
         lengths = tf.fill(tf.shape(active.limits), position + 1)
+        lengths -= tf.math.count_nonzero(active.prefixes >= 0, 1, dtype=tf.int32)
+        if constraints:
+            log_probs = constraints(log_probs, strategy.written(active.record), lengths)
         if prefixes is not None:
             log_probs = _force(log_probs, active.prefixes, position)
-            lengths -= tf.math.count_nonzero(active.prefixes, 1, dtype=tf.int32)
         choice = strategy.choose(active.record, log_probs, lengths)
         active = active._replace(ids=choice.ids, record=choice.hypotheses, shared=state.shared)
         done = choice.done | (lengths >= active.limits)
@@ -152,11 +159,16 @@ def write(sequences: tf.Tensor, ids: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor
     return sequences + ids[:, :, None] * column[:, None, :]
 
 
+def is_end(ids: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+    """Which of `ids` `[B, K]` end their output. An EOS within a prefix does not."""
+    return tf.equal(ids, EOS_ID) & (lengths > 0)[:, None]
+
+
 def _force(log_probs: tf.Tensor, prefixes: tf.Tensor, position: tf.Tensor) -> tf.Tensor:
     """Leaves the rows that are still in their prefix no choice but its next id."""
-    forced = tf.reduce_sum(prefixes[:, position : position + 1], 1)
+    forced = tf.reduce_sum(prefixes[:, position : position + 1] + 1, 1) - 1
     only = tf.one_hot(forced, tf.shape(log_probs)[2], 0.0, float("-inf"))
-    return tf.where((forced > 0)[:, None, None], only[:, None, :], log_probs)
+    return tf.where((forced >= 0)[:, None, None], only[:, None, :], log_probs)
 
 
 def _gather(nest: Any, places: tf.Tensor) -> Any:

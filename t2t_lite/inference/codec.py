@@ -1,6 +1,7 @@
 """Between a user's text and the ids that a model takes, within its length limits."""
 
 import logging
+import sys
 from collections.abc import Sequence
 
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
@@ -33,10 +34,13 @@ class Codec:
         self.input_limit = self._trained_limit or batching.max_length(hparams)
         self.target_limit = max(hparams.max_target_seq_length, _LONGEST_TARGET_SCORED)
         self.extra_length = max(hparams.max_target_seq_length, _USUAL_EXTRA_LENGTH)
+        self._positions = hparams.max_positions if hparams.get("pos") == "emb" else sys.maxsize
+        self.input_limit = min(self.input_limit, self._positions)
+        self.target_limit = min(self.target_limit, self._positions)
 
     def sources(self, texts: dict[int, str], limit: int = 0) -> dict[int, list[int]]:
         """The ids that a search starts from. A `limit` above 0 replaces the model's own."""
-        limit = limit if limit > 0 else self.input_limit
+        limit = min(limit, self._positions) if limit > 0 else self.input_limit
         if self._problem.has_inputs:
             rows = self._encoded("inputs", texts)
         else:  # A prompt has not ended.

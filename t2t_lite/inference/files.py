@@ -6,7 +6,7 @@ import logging
 import re
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from t2t_lite.data_generators.lines import line_groups, read_lines
@@ -16,7 +16,7 @@ from t2t_lite.inference.settings import DecodeSettings
 from t2t_lite.store import atomic
 from t2t_lite.store.atomic import StrPath
 
-__all__ = ["decode_file", "score_file"]
+__all__ = ["decode_file", "differing_lines", "score_file"]
 
 _LINES_PER_GROUP = 2048
 _SECONDS_PER_REPORT = 30
@@ -81,6 +81,15 @@ def score_file(
         return [losses.get(first_line + place, "") for place in range(len(lines))]
 
     _answer(score, source, destination, encoding, "")
+
+
+def differing_lines(
+    model: Model, inputs: Sequence[str], outputs: Sequence[str], settings: DecodeSettings
+) -> list[int]:
+    """The numbers of the lines for which `decode_file` would not write these outputs."""
+    found = (_as_line(beams, settings).strip() for beams in model.search(inputs, settings))
+    pairs = enumerate(zip(found, outputs, strict=True), start=1)
+    return [number for number, (ours, theirs) in pairs if ours != theirs.strip()]
 
 
 def _as_line(outputs: list[Output], settings: DecodeSettings) -> str:

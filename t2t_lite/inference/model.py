@@ -45,15 +45,19 @@ class Model:
         return self._t2t_model.problem_hparams.has_inputs
 
     def decode(
-        self, lines: Iterable[str], beam_size: int = 4, alpha: float | None = None, **settings: Any
+        self,
+        lines: Iterable[str],
+        beam_size: int | None = None,
+        alpha: float | None = None,
+        **settings: Any,
     ) -> list[str]:
         """The best output for each line, in order, and "" for a blank one.
 
         Args:
             lines: Inputs, or a language model's prompts.
-            beam_size: The width of the search. 1 is greedy.
-            alpha: The length penalty. The default is the model's `decode_alpha`.
-            **settings: `extra_length`, `max_input_size` or `batch_size` of `DecodeSettings`.
+            beam_size: The width of the search. 1 is greedy. The default is the model's, usually 4.
+            alpha: The length penalty. The default is the model's.
+            **settings: Others of `DecodeSettings`.
         """
         if {"return_beams", "write_beam_scores"} & settings.keys():
             raise UserError("decode gives one text a line. Call search for beams and scores.")
@@ -71,7 +75,8 @@ class Model:
             first_line: The number of the first line, for warnings and to seed sampling.
         """
         settings = settings or DecodeSettings()
-        if self._t2t_model.is_sampling and settings.beam_size > 1:
+        beam_size = settings.beam_size or self._t2t_model.hparams.decode_beam_size
+        if self._t2t_model.is_sampling and beam_size > 1:
             raise UserError("sampling_method=random draws one output. Decode with beam_size=1.")
         texts = _numbered(lines, first_line)
         filled = {number: text for number, text in texts.items() if text}
@@ -84,7 +89,7 @@ class Model:
         }
         warn_of_lines(
             [number for number in outputs if outputs[number][0].is_cut],
-            "the output stops at the length limit. Raise extra_length for a longer one.",
+            "the output stops at the length limit. Raise extra_length or max_length.",
         )
         return [outputs.get(number, []) for number in texts]
 

@@ -1,5 +1,6 @@
 """Runs a model on lists of ids: compiled once, in batches of like length, on every core."""
 
+import dataclasses
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -20,6 +21,7 @@ __all__: list[str] = []
 
 _TOKENS_PER_SEARCH = 4096
 _TOKENS_PER_JUDGEMENT = 1024  # Each has a row of logits.
+_NOT_IN_THE_GRAPH: dict[str, Any] = {"alpha": 0, "extra_length": 0, "batch_size": 1}
 _IDS = tf.TensorSpec([None, None], tf.int32)
 
 _Result = TypeVar("_Result")
@@ -38,10 +40,9 @@ class Runner:
 
     def __init__(self, model: T2TModel) -> None:
         self._model = model
-        self._alpha = model.hparams.decode_alpha
         self._replicas = Replicas()
         self._source = "inputs" if model.problem_hparams.has_inputs else "targets"
-        self._searches: dict[tuple[int, int], Callable] = {}
+        self._searches: dict[DecodeSettings, Callable] = {}
 
     def search(
         self,
@@ -51,12 +52,12 @@ class Runner:
         keys: Sequence[tuple[int, int]] | None = None,
     ) -> list[list[Hypothesis]]:
         """The best outputs for each input, or each prompt. `keys` seed a model that samples."""
-        shape = settings.beam_size, settings.beam_size if settings.return_beams else 1
+        settings = settings._for_model(self._model.hparams)
+        shape = dataclasses.replace(settings, **_NOT_IN_THE_GRAPH)
         if shape not in self._searches:
-            self._searches[shape] = self._compile_search(*shape)
+            self._searches[shape] = self._compile_search(shape)
         all_keys = np.array(keys or [(0, place) for place in range(len(rows))], np.int32)
-        alpha = self._alpha if settings.alpha is None else settings.alpha
-        scalars = np.int32(extra_length), np.float32(alpha)
+        scalars = np.int32(extra_length), np.float32(settings.alpha)
 
         def run(places: list[int]) -> list[list[Hypothesis]]:
             batch = batching.pad([{self._source: rows[place]} for place in places])
@@ -66,9 +67,18 @@ class Runner:
         lengths = [len(row) for row in rows]
         return self._in_batches(run, lengths, _TOKENS_PER_SEARCH, settings.batch_size)
 
-    def _compile_search(self, beam_size: int, top_beams: int) -> Callable:
+    def _compile_search(self, settings: Any) -> Callable:
+        beam_size, top_beams = (
+            settings.beam_size,
+            settings.beam_size if settings.return_beams else 1,
+        )
+        names = "beam_rule", "min_length", "max_length", "no_repeat_ngram_size"
+        options = {name: getattr(settings, name) for name in names}
+
         def search(features: dict, extra_length: tf.Tensor, alpha: tf.Tensor) -> tuple:
-            found = self._model.infer(features, extra_length, beam_size, top_beams, alpha)
+            found = self._model.infer(
+                features, extra_length, beam_size, top_beams, alpha, **options
+            )
             if top_beams == 1:
                 return found["outputs"][:, None], found["scores"][:, None]
             return found["outputs"], found["scores"]

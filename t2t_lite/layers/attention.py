@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import numpy as np
 import tensorflow as tf
 
 from t2t_lite.layers.base import Initializer, Layer
@@ -86,9 +87,39 @@ class RelativeDotProduct(DotProduct):
         return super().mix(weights, values) + relative
 
     def _distances(self, logits: tf.Tensor) -> tf.Tensor:
-        queries, keys = tf.shape(logits)[2], tf.shape(logits)[3]
-        distances = tf.range(keys)[None, :] - tf.range(keys - queries, keys)[:, None]
-        return tf.clip_by_value(distances, -self._reach, self._reach) + self._reach
+        return _clipped_distances(logits, self._reach)
+
+
+class BucketedDotProduct(DotProduct):
+    """Adds to each logit a number for its head and distance, as in T5. A stack shares one.
+
+    Half of the `buckets` hold one distance each, and the rest widen up to `reach`. If the stack
+    `looks_ahead`, each direction has half of them.
+    """
+
+    def __init__(self, buckets: int, reach: int, heads: int, looks_ahead: bool) -> None:
+        super().__init__("distances")
+        self._reach = reach
+        self.biases = Embedding(buckets, heads, "zeros", "biases")
+        ahead = np.arange(-reach, reach + 1)
+        count = buckets // 2 if looks_ahead else buckets
+        apart, exact = abs(ahead) if looks_ahead else np.maximum(-ahead, 0), count // 2
+        growth = np.log(np.maximum(apart, exact) / exact) / np.log(reach / exact)
+        widening = np.minimum(exact + (growth * (count - exact) + 1e-6).astype(int), count - 1)
+        side = count * (looks_ahead & (ahead > 0))
+        self._buckets = (np.where(apart < exact, apart, widening) + side).astype(np.int32)
+
+    def logits(self, queries: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:
+        logits = super().logits(queries, keys)
+        buckets = tf.gather(self._buckets, _clipped_distances(logits, self._reach))
+        return logits + tf.transpose(self.biases(buckets), [2, 0, 1])
+
+
+def _clipped_distances(logits: tf.Tensor, reach: int) -> tf.Tensor:
+    """`[queries, keys]`, from 0 for a key far behind its query to `2 * reach` for one far ahead."""
+    queries, keys = tf.shape(logits)[2], tf.shape(logits)[3]
+    distances = tf.range(keys)[None, :] - tf.range(keys - queries, keys)[:, None]
+    return tf.clip_by_value(distances, -reach, reach) + reach
 
 
 class Attention(Layer):
@@ -103,13 +134,16 @@ class Attention(Layer):
         dropout: float,
         initializer: Initializer,
         product: DotProduct | None = None,
+        use_bias: bool = False,
+        is_scaled: bool = True,
     ) -> None:
         super().__init__("heads")
         self.heads, self.key_width, self.value_width = heads, key_width, value_width
-        self.query = Dense(depth, heads * key_width, False, initializer, "query")
-        self.key = Dense(depth, heads * key_width, False, initializer, "key")
-        self.value = Dense(depth, heads * value_width, False, initializer, "value")
-        self.out = Dense(heads * value_width, depth, False, initializer, "output")
+        self.query = Dense(depth, heads * key_width, use_bias, initializer, "query")
+        self.key = Dense(depth, heads * key_width, use_bias, initializer, "key")
+        self.value = Dense(depth, heads * value_width, use_bias, initializer, "value")
+        self.out = Dense(heads * value_width, depth, use_bias, initializer, "output")
+        self._scale = key_width**-0.5 if is_scaled else 1.0
         self.product = product or DotProduct()
         self.dropout = Dropout(dropout)
 
@@ -122,7 +156,7 @@ class Attention(Layer):
         return self._attend(self._queries(x, view.rows), view)
 
     def _queries(self, x: tf.Tensor, rows: Rows) -> tf.Tensor:
-        return rows.split_heads(self.query(x) * self.key_width**-0.5, self.heads)
+        return rows.split_heads(self.query(x) * self._scale, self.heads)
 
     def _attend(self, queries: tf.Tensor, view: View) -> tf.Tensor:
         logits = self.product.logits(queries, view.keys)

@@ -1,5 +1,6 @@
 """The layers through which every product with a weight goes."""
 
+import keras
 import tensorflow as tf
 
 from t2t_lite.layers.base import Initializer, Layer
@@ -21,9 +22,21 @@ class Dense(Layer):
         super().__init__(name)
         self.kernel = self.add_weight((inputs, outputs), initializer, name="kernel")
         self.bias = self.add_weight((outputs,), "zeros", name="bias") if use_bias else None
+        self.adapter: list[keras.Variable] = []
+
+    def add_adapter(self, rank: int) -> None:
+        """From now on the kernel counts as `kernel + lora_down @ lora_up`, at first the same."""
+        inputs, outputs = self.kernel.shape
+        initializer = keras.initializers.RandomNormal(stddev=inputs**-0.5)
+        self.adapter = [
+            self.add_weight((inputs, rank), initializer, name="lora_down"),
+            self.add_weight((rank, outputs), "zeros", name="lora_up"),
+        ]
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
         y = tf.matmul(x, self.kernel)
+        if self.adapter:
+            y += tf.matmul(tf.matmul(x, self.adapter[0]), self.adapter[1])
         return y if self.bias is None else tf.nn.bias_add(y, self.bias)
 
 

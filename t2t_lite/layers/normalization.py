@@ -1,4 +1,4 @@
-"""Layer normalisation."""
+"""Normalisation of each row."""
 
 from collections.abc import Callable
 
@@ -21,6 +21,20 @@ class LayerNorm(Layer):
     def call(self, x: tf.Tensor) -> tf.Tensor:
         weights = tf.convert_to_tensor(self.scale), tf.convert_to_tensor(self.bias)
         return tf.cast(_layer_norm(tf.cast(x, tf.float32), *weights, self.epsilon), x.dtype)
+
+
+class RmsNorm(Layer):
+    """`x / sqrt(mean(x**2) + epsilon) * scale` over each of `[rows, depth]`, as in T5."""
+
+    def __init__(self, depth: int, epsilon: float = 1e-6, name: str | None = None) -> None:
+        super().__init__(name)
+        self.epsilon = epsilon
+        self.scale = self.add_weight((depth,), "ones", name="scale", autocast=False)
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        exact = tf.cast(x, tf.float32)
+        unit = exact * tf.math.rsqrt(tf.reduce_mean(exact * exact, 1, keepdims=True) + self.epsilon)
+        return tf.cast(unit * self.scale, x.dtype)
 
 
 def _layer_norm(x: tf.Tensor, scale: tf.Tensor, bias: tf.Tensor, epsilon: float) -> tf.Tensor:

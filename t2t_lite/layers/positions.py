@@ -6,6 +6,9 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
+from t2t_lite.layers.base import Layer
+from t2t_lite.layers.dense import Embedding
+
 __all__ = ["timing_signal"]
 
 _ROTARY_BASE = 100.0
@@ -24,6 +27,33 @@ def timing_signal(
     frequencies = min_timescale * tf.exp(tf.range(count, dtype=tf.float32) * -decay)
     angles = tf.cast(tf.range(length) + start_index, tf.float32)[:, None] * frequencies
     return tf.pad(tf.concat([tf.sin(angles), tf.cos(angles)], 1), [[0, 0], [0, channels % 2]])
+
+
+class Positions(Layer):
+    """What is added to `[batch, length, depth]`, which begins at `start`. By itself, nothing."""
+
+    def __init__(self) -> None:
+        super().__init__("places")
+
+    def added(self, x: tf.Tensor, start: tf.Tensor | int = 0) -> tf.Tensor:
+        return x
+
+
+class TimingPositions(Positions):
+    def added(self, x: tf.Tensor, start: tf.Tensor | int = 0) -> tf.Tensor:
+        return x + tf.cast(timing_signal(tf.shape(x)[1], x.shape[2], start_index=start), x.dtype)
+
+
+class LearntPositions(Positions):
+    """A row of a table for each of `count` positions. Any later ones share the last row."""
+
+    def __init__(self, count: int, depth: int) -> None:
+        super().__init__()
+        self._last = count - 1
+        self.embedding = Embedding(count, depth, "random_normal", "embedding")
+
+    def added(self, x: tf.Tensor, start: tf.Tensor | int = 0) -> tf.Tensor:
+        return x + self.embedding(tf.minimum(tf.range(tf.shape(x)[1]) + start, self._last))
 
 
 def rotated(heads: tf.Tensor, start: tf.Tensor | int = 0) -> tf.Tensor:

@@ -9,23 +9,45 @@ from t2t_lite.layers.attention import View
 from t2t_lite.layers.base import Initializer, Layer
 from t2t_lite.layers.dense import Dense
 from t2t_lite.layers.dropout import Dropout
+from t2t_lite.layers.positions import Positions
 
 __all__: list[str] = []
 
 NormFactory = Callable[[str], Layer]
 
+ACTIVATIONS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
+    "relu": tf.nn.relu,
+    "gelu": tf.nn.gelu,
+    "gelu_tanh": lambda x: tf.nn.gelu(x, approximate=True),
+    "silu": lambda x: x * tf.sigmoid(x),
+}
+
 
 class FeedForward(Layer):
-    """Widen, ReLU, dropout, narrow."""
+    """Widen, activate, dropout, narrow. A gated one multiplies by a second widening."""
 
-    def __init__(self, depth: int, width: int, dropout: float, initializer: Initializer) -> None:
+    def __init__(
+        self,
+        depth: int,
+        width: int,
+        dropout: float,
+        initializer: Initializer,
+        activation: str = "relu",
+        is_gated: bool = False,
+        use_bias: bool = True,
+    ) -> None:
         super().__init__("network")
-        self.widen = Dense(depth, width, True, initializer, "widen")
+        self.widen = Dense(depth, width, use_bias, initializer, "widen")
+        self.linear = Dense(depth, width, use_bias, initializer, "linear") if is_gated else None
+        self._activate = ACTIVATIONS[activation]
         self.dropout = Dropout(dropout)
-        self.narrow = Dense(width, depth, True, initializer, "narrow")
+        self.narrow = Dense(width, depth, use_bias, initializer, "narrow")
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
-        return self.narrow(self.dropout(tf.nn.relu(self.widen(x))))
+        hidden = self._activate(self.widen(x))
+        if self.linear is not None:
+            hidden *= self.linear(x)
+        return self.narrow(self.dropout(hidden))
 
 
 class Processing(Layer):
@@ -82,20 +104,28 @@ class TransformerLayer(Layer):
 
 
 class TransformerStack(Layer):
-    """Dropout, the layers, and a last preprocessing. Each layer has its own views."""
+    """A first processing, the layers, and a final one. Each layer has its own views.
+
+    The caller adds `positions` to the input, while that still has its padded layout.
+    """
 
     def __init__(
-        self, dropout: float, layers: Sequence[TransformerLayer], final: Processing, name: str
+        self,
+        positions: Positions,
+        first: Processing,
+        layers: Sequence[TransformerLayer],
+        final: Processing,
+        name: str,
     ) -> None:
         super().__init__(name)
-        self.dropout = Dropout(dropout)
+        self.positions, self.first = positions, first
         self.layers = list(layers)
         self.final = final
 
     def call(
         self, x: tf.Tensor, own: Sequence[View], encoder: Sequence[View] | None = None
     ) -> tf.Tensor:
-        x = self.dropout(x)
+        x = self.first(x)
         for i, layer in enumerate(self.layers):
             x = layer(x, own=own[i], encoder=encoder[i] if encoder else None)
         return self.final(x)

@@ -22,6 +22,9 @@ class Modality(Layer):
         name: The start of its weights' names.
     """
 
+    #: What the decoder reads before the first target.
+    start_id = 0
+
     def __init__(self, hparams: HParams, vocab_size: int, is_target: bool, name: str) -> None:
         super().__init__(name)
         self.vocab_size = vocab_size
@@ -38,6 +41,10 @@ class Modality(Layer):
     def targets_bottom(self, data: tf.Tensor) -> tf.Tensor:
         """What the body may know of the targets: nothing of any position until after it."""
         raise NotImplementedError
+
+    def previous_bottom(self, data: tf.Tensor) -> tf.Tensor:
+        """The vectors of targets that have been written already, as the decoder reads them."""
+        return self.bottom(data)
 
     def top(self, body_output: tf.Tensor, features: Features) -> tf.Tensor:
         """Float32 logits `[batch, length, vocab_size]`. `features` are those the body was given."""

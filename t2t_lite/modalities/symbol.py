@@ -23,6 +23,13 @@ class SymbolModality(Modality):
         self.embedding = self._table("embedding")
         is_tied = not is_target or hparams.shared_embedding_and_softmax_weights
         self.softmax = self.embedding if is_tied else self._table("softmax")
+        if is_target:
+            self.start_id = max(hparams.decoder_start_id, 0)
+            self._starts_from_zeros = hparams.decoder_start_id < 0
+            self._output_scale = self.depth**-0.5 if hparams.softmax_scaled else 1.0
+            self.bias = None
+            if hparams.softmax_bias:
+                self.bias = self.add_weight((vocab_size,), "zeros", name="bias", autocast=False)
 
     def _table(self, name: str) -> Embedding:
         initializer = keras.initializers.RandomNormal(stddev=self.depth**-0.5)
@@ -36,11 +43,16 @@ class SymbolModality(Modality):
         return self.embedding(data) * factors[..., None]
 
     def targets_bottom(self, data: tf.Tensor) -> tf.Tensor:
-        """Shifts the targets right, behind a vector of zeros."""
-        return self.bottom(tf.pad(data, [[0, 0], [1, 0]])[:, :-1])
+        """Shifts the targets right, behind a vector of zeros or that of `decoder_start_id`."""
+        shifted = tf.pad(data, [[0, 0], [1, 0]], constant_values=self.start_id)[:, :-1]
+        return self.previous_bottom(shifted)
+
+    def previous_bottom(self, data: tf.Tensor) -> tf.Tensor:
+        return self.bottom(data) if self._starts_from_zeros else self.embedding(data) * self._scale
 
     def top(self, body_output: tf.Tensor, features: Features) -> tf.Tensor:
-        return self.softmax.logits(body_output)
+        logits = self.softmax.logits(body_output * self._output_scale)
+        return logits if self.bias is None else logits + self.bias
 
     def loss(
         self, logits: tf.Tensor, targets: tf.Tensor, smoothing: float
@@ -50,9 +62,13 @@ class SymbolModality(Modality):
     def top_and_loss(
         self, body_output: tf.Tensor, features: Features, targets: tf.Tensor, smoothing: float
     ) -> tuple[tf.Tensor, tf.Tensor]:
+        if self.bias is not None:
+            return super().top_and_loss(body_output, features, targets, smoothing)
         body_output, targets = cross_entropy.match_lengths(body_output, targets)
         mask = self.mask(targets)
         hidden, labels = PackedRows(mask).pack(body_output), tf.boolean_mask(targets, mask)
         table = tf.convert_to_tensor(self.softmax.table)
-        total = cross_entropy.fused_cross_entropy(hidden, table, labels, smoothing)
+        total = cross_entropy.fused_cross_entropy(
+            hidden * self._output_scale, table, labels, smoothing
+        )
         return total, tf.cast(tf.size(labels), tf.float32)

@@ -35,6 +35,7 @@ def basic_params1() -> HParams:
         shared_embedding=False,
         shared_embedding_and_softmax_weights=False,
         max_relative_position=0,
+        prepend_mode="none",
         sampling_method="argmax",
         sampling_temp=1.0,
         # The loss and the update.
@@ -55,8 +56,22 @@ def basic_params1() -> HParams:
         learning_rate_decay_rate=1.0,
         learning_rate_decay_steps=5000,
         learning_rate_decay_staircase=False,
-        # Not in T2T: the decoder's default, Muon, and the `budget` factor of the schedule.
+        # The rest are not in T2T. What other systems' models need:
+        decoder_start_id=-1,
+        softmax_scaled=False,
+        softmax_bias=False,
+        # Fine-tuning.
+        freeze="",
+        lora_rank=0,
+        lora_layers="^(en|de)coder/",
+        # The decoder's defaults.
+        decode_beam_size=4,
         decode_alpha=0.6,
+        decode_beam_rule="t2t",
+        decode_min_length=0,
+        decode_max_length=0,
+        decode_no_repeat_ngram_size=0,
+        # Muon, and the `budget` factor of the schedule.
         optimizer_muon_momentum=0.95,
         optimizer_muon_weight_decay=0.0,
         learning_rate_warmup_fraction=0.1,

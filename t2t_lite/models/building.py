@@ -13,6 +13,7 @@ from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.layers.base import precision_scope, sublayers
+from t2t_lite.models.adaptation import adapt
 from t2t_lite.models.t2t_model import T2TModel
 
 __all__ = ["build_model"]
@@ -33,15 +34,19 @@ def build_model(
         model = cls(hparams, problem_hparams)
         if not registry.MODELS.is_built_in(name):  # Ours make their weights in `__init__`.
             _try_out(model, name)
+        adapt(model)
     return model
 
 
 def compiled(model: T2TModel, function: Callable, *signature: Any) -> Callable:
     """`function`, which runs the model, as a graph that several threads may call at once."""
     # AutoGraph takes seconds, and our own layers are written so as not to need it.
-    is_ours = all(type(x).__module__.startswith("t2t_lite.") for x in sublayers(model).values())
-    graph = tf.function(function, input_signature=signature, autograph=not is_ours)
+    graph = tf.function(function, input_signature=signature, autograph=not is_all_ours(model))
     return graph.get_concrete_function()
+
+
+def is_all_ours(model: T2TModel) -> bool:
+    return all(type(x).__module__.startswith("t2t_lite.") for x in sublayers(model).values())
 
 
 def _try_out(model: T2TModel, name: str) -> None:

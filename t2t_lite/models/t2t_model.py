@@ -7,12 +7,15 @@ import tensorflow as tf
 
 from t2t_lite import registry
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
-from t2t_lite.decoding.beam import BeamSearch
+from t2t_lite.decoding.beam import BeamSearch, HubBeamSearch
+from t2t_lite.decoding.constraints import EOS_ID, Constraints
 from t2t_lite.decoding.greedy import GreedySearch, Sampling
-from t2t_lite.decoding.search import EOS_ID, State, Strategy, search
+from t2t_lite.decoding.search import State, Strategy, search
+from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.layers.base import Layer
 from t2t_lite.modalities.modality import Features, Modality
+from t2t_lite.models import prepend
 
 __all__ = ["T2TModel"]
 
@@ -36,6 +39,9 @@ class T2TModel(Layer):
         self.hparams = hparams
         self.problem_hparams = problem_hparams
         self.input_modality, self.target_modality = _modalities(hparams, problem_hparams)
+        self._prepends = hparams.prepend_mode != "none" and problem_hparams.has_inputs
+        if self._prepends and len(set(problem_hparams.vocab_size.values())) > 1:
+            raise UserError("prepend_mode needs one vocabulary for both sides. Set it to none.")
 
     def body(self, features: Features) -> tf.Tensor | tuple[tf.Tensor, Any]:
         """The model proper. Layers that it calls know by themselves whether it is training.
@@ -85,14 +91,23 @@ class T2TModel(Layer):
         Returns:
             The logits, and the losses to be summed. `training` among them is the mean per target.
         """
-        embedded = self.bottom(features)
+        places = None
+        if self._prepends and logits_for != "last":  # A search has forced the inputs already.
+            ids, mask, places = prepend.joined(features["inputs"], features["targets"])
+            embedded = self.bottom({**features, "targets": ids, "targets_mask": mask})
+        else:
+            embedded = self.bottom(features)
         output, losses = _output_and_losses(self.body(embedded))
+        targets = features["targets"]
+        if places is not None and training:  # As in T2T, training predicts the inputs too.
+            targets = ids
+        elif places is not None:
+            output = tf.gather(output, places, batch_dims=1)
         if logits_for == "last":
             return self.top(output[:, -1:], embedded), {}
         is_standard = (type(self).top, type(self).loss) == (T2TModel.top, T2TModel.loss)
         logits = None if logits_for == "none" and is_standard else self.top(output, embedded)
         if "training" not in losses:
-            targets = features["targets"]
             smoothing = self.hparams.label_smoothing if training else 0.0
             if logits is None:
                 total, count = self.target_modality.top_and_loss(
@@ -129,6 +144,11 @@ class T2TModel(Layer):
         beam_size: int = 1,
         top_beams: int = 1,
         alpha: float | tf.Tensor = 0.0,
+        *,
+        beam_rule: str = "t2t",
+        min_length: int = 0,
+        max_length: int = 0,
+        no_repeat_ngram_size: int = 0,
     ) -> dict[str, tf.Tensor]:
         """Searches for the best outputs. Each row's result is the same in any batch.
 
@@ -139,6 +159,7 @@ class T2TModel(Layer):
             beam_size: The width of the search. 1 is greedy, or samples as `sample` does.
             top_beams: How many outputs to return for each row.
             alpha: The length penalty of a beam search.
+            beam_rule, min_length, max_length, no_repeat_ngram_size: As in `DecodeSettings`.
 
         Returns:
             `outputs`, ids `[batch, length]` with 0 after EOS, and `scores` `[batch]`. With
@@ -151,15 +172,27 @@ class T2TModel(Layer):
         if self.problem_hparams.is_classification:
             ids, scores = self._classify(given, top_beams)
         else:
-            strategy: Strategy = BeamSearch(beam_size, alpha, stop_early=top_beams == 1)
-            if beam_size == 1:
-                strategy = self._single_path(features.get("keys"), tf.shape(given)[0])
-            limits = tf.fill(tf.shape(given)[:1], decode_length)
+            batch = tf.shape(given)[0]
+            limits = tf.fill([batch], decode_length)
             if self.input_modality is not None:
                 limits += tf.reduce_sum(tf.cast(self.input_modality.mask(given), tf.int32), 1)
-            state = self.start_decoding({source: given})
-            prefixes = given if source == "targets" else None
-            ids, scores = search(strategy, self.decode_step, state, tf.maximum(limits, 1), prefixes)
+            strategy: Strategy = BeamSearch(beam_size, alpha, stop_early=top_beams == 1)
+            if beam_size == 1:
+                strategy = self._single_path(features.get("keys"), batch)
+            elif beam_rule != "t2t":
+                forced = len(self.problem_hparams.forced_ids)
+                strategy = HubBeamSearch(beam_size, alpha, beam_rule == "hub_early", forced)
+            # Other systems' models never learnt to avoid id 0, which may be their start.
+            is_foreign = self.hparams.decoder_start_id >= 0
+            ids, scores = search(
+                strategy,
+                self.decode_step,
+                self.start_decoding({source: given}),
+                tf.clip_by_value(limits, 1, max_length or tf.int32.max),
+                self._prefixes(given),
+                tf.fill([batch], self.target_modality.start_id),
+                Constraints(min_length, no_repeat_ngram_size, bans_padding=is_foreign),
+            )
             ids = ids[:, :, : _used_length(ids)]
         best = 0 if top_beams == 1 else slice(top_beams)
         return {"outputs": ids[:, best], "scores": scores[:, best]}
@@ -181,6 +214,15 @@ class T2TModel(Layer):
     def is_sampling(self) -> bool:
         """Whether a search of width 1 draws its ids at random."""
         return self.hparams.sampling_method == "random" and self.hparams.sampling_temp > 0
+
+    def _prefixes(self, given: tf.Tensor) -> tf.Tensor | None:
+        """What a search must force before it writes, padded with -1."""
+        if self.input_modality is None:
+            return tf.where(given > 0, given, -1)
+        if self._prepends:
+            return prepend.prefixes(given)
+        forced = self.problem_hparams.forced_ids
+        return tf.repeat([forced], tf.shape(given)[0], axis=0) if forced else None
 
     def _single_path(self, keys: tf.Tensor | None, batch: tf.Tensor) -> Strategy:
         if not self.is_sampling:

@@ -8,7 +8,6 @@ from t2t_lite.decoding.search import State
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.layers.attention import View, causal_bias, padding_bias
-from t2t_lite.layers.positions import timing_signal
 from t2t_lite.layers.rows import DenseRows, PackedRows, Rows, row_multiple
 from t2t_lite.modalities.modality import Features
 from t2t_lite.models.t2t_model import T2TModel
@@ -34,12 +33,7 @@ class _WithEncoder(T2TModel):
             x += self.target_space(tf.constant(self.problem_hparams.target_space_id))
         rows, bias = PackedRows(mask, row_multiple(x.dtype)), padding_bias(mask, x.dtype)
         views = [View(rows, bias) for _ in self.encoder.layers]
-        return self.encoder(rows.pack(self._add_positions(x)), own=views), rows, bias
-
-    def _add_positions(self, x: tf.Tensor, start: tf.Tensor | int = 0) -> tf.Tensor:
-        if self.hparams.pos != "timing":
-            return x
-        return x + tf.cast(timing_signal(tf.shape(x)[1], x.shape[2], start_index=start), x.dtype)
+        return self.encoder(rows.pack(self.encoder.positions.added(x)), own=views), rows, bias
 
 
 @registry.register_model
@@ -51,7 +45,7 @@ class Transformer(_WithEncoder):
         self.decoder = self._parts.decoder(has_encoder=problem_hparams.has_inputs)
 
     def body(self, features: Features) -> tf.Tensor:
-        x = self._add_positions(features["targets"])  # [batch, length, depth]
+        x = self.decoder.positions.added(features["targets"])  # [batch, length, depth]
         rows = PackedRows(features["targets_mask"], row_multiple(x.dtype))
         bias = causal_bias(tf.shape(x)[1], x.dtype)
         own = [View(rows, bias) for _ in self.decoder.layers]
@@ -75,7 +69,8 @@ class Transformer(_WithEncoder):
         self, ids: tf.Tensor, position: tf.Tensor, state: State
     ) -> tuple[tf.Tensor, State]:
         width = ids.shape[1]
-        x = self._add_positions(self.target_modality.bottom(tf.reshape(ids, [-1, 1])), position)
+        x = self.target_modality.previous_bottom(tf.reshape(ids, [-1, 1]))
+        x = self.decoder.positions.added(x, position)
         own = [View(DenseRows(1), None, keys, values) for keys, values in state.beams]
         # The beams of a row act as its query positions, so they share the encoder's heads.
         encoder = _views(DenseRows(width), state.shared)

@@ -1,4 +1,4 @@
-"""The Transformer's hparams sets. All but `transformer_lite` have T2T's values."""
+"""The Transformer's hparams sets. All but the last two have T2T's values."""
 
 from typing import Any
 
@@ -11,7 +11,9 @@ __all__ = [
     "transformer_base_single_gpu",
     "transformer_base_v1",
     "transformer_big",
+    "transformer_hub",
     "transformer_lite",
+    "transformer_prepend",
     "transformer_relative",
     "transformer_small",
     "transformer_test",
@@ -39,6 +41,15 @@ def transformer_base_v1() -> HParams:
         pos="timing",
         self_attention_type="dot_product",
         use_target_space_embedding=True,
+        # Not in T2T.
+        attention_bias=False,
+        attention_scaled=True,
+        ffn_activation="relu",
+        ffn_gated=False,
+        ffn_bias=True,
+        embedding_norm=False,
+        max_positions=1024,
+        relative_buckets=32,
     )
     return _changed(
         hparams,
@@ -83,6 +94,19 @@ def transformer_base_single_gpu() -> HParams:
         learning_rate_schedule="constant*linear_warmup*rsqrt_decay",
         learning_rate_constant=0.1,
         learning_rate_warmup_steps=16000,
+    )
+
+
+@registry.register_hparams
+def transformer_prepend() -> HParams:
+    """For summaries: the decoder reads the inputs before it writes the targets."""
+    return _changed(
+        transformer_base(),
+        prepend_mode="prepend_inputs_masked_attention",
+        max_length=0,
+        optimizer_adam_beta2=0.98,
+        learning_rate_schedule="legacy",
+        learning_rate_constant=1.0,
     )
 
 
@@ -151,4 +175,19 @@ def transformer_lite() -> HParams:
         learning_rate_constant=0.007,
         learning_rate_hold_fraction=0.2,
         decode_alpha=1.0,  # With T2T's 0.6, a briefly trained model's beams end far too soon.
+    )
+
+
+@registry.register_hparams
+def transformer_hub() -> HParams:
+    """What models from the hub have in common. `t2t-import` adds each one's own sizes and parts."""
+    return _changed(
+        transformer_base(),
+        shared_embedding=True,
+        use_target_space_embedding=False,
+        clip_grad_norm=1.0,
+        optimizer_adam_beta2=0.99,
+        optimizer_adam_epsilon=1e-8,
+        learning_rate_schedule="constant*budget",
+        learning_rate_constant=1e-4,
     )

@@ -1,11 +1,13 @@
 """Translates hparams into the layers of a Transformer."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.layers.attention import (
     Attention,
+    BucketedDotProduct,
     DotProduct,
     RelativeDotProduct,
     RotaryDotProduct,
@@ -14,7 +16,8 @@ from t2t_lite.layers.attention import (
 from t2t_lite.layers.base import Layer
 from t2t_lite.layers.dense import Embedding
 from t2t_lite.layers.initializers import kernel_initializer
-from t2t_lite.layers.normalization import LayerNorm
+from t2t_lite.layers.normalization import LayerNorm, RmsNorm
+from t2t_lite.layers.positions import LearntPositions, Positions, TimingPositions
 from t2t_lite.layers.transformer import (
     FeedForward,
     Processing,
@@ -51,38 +54,59 @@ class TransformerParts:
         return Embedding(_TARGET_SPACES, self.depth, self.initializer, "target_space")
 
     def norm(self, name: str) -> Any:
-        if self.hparams.norm_type == "none":
-            return None
-        return LayerNorm(self.depth, self.hparams.norm_epsilon, name)
+        cls = {"layer": LayerNorm, "rms": RmsNorm}.get(self.hparams.norm_type)
+        return cls(self.depth, self.hparams.norm_epsilon, name) if cls else None
+
+    def positions(self) -> Positions:
+        if self.hparams.pos == "emb":
+            return LearntPositions(self.hparams.max_positions, self.depth)
+        return TimingPositions() if self.hparams.pos == "timing" else Positions()
 
     def feed_forward(self) -> Layer:
         hparams = self.hparams
-        return FeedForward(self.depth, hparams.filter_size, hparams.relu_dropout, self.initializer)
+        return FeedForward(
+            self.depth,
+            hparams.filter_size,
+            hparams.relu_dropout,
+            self.initializer,
+            activation=hparams.ffn_activation,
+            is_gated=hparams.ffn_gated,
+            use_bias=hparams.ffn_bias,
+        )
 
-    def self_attention(self) -> SelfAttention:
-        return self._attention(SelfAttention, self._product())
-
-    def _product(self) -> DotProduct:
-        kind, widths = self.hparams.self_attention_type, self._head_widths()
-        if kind == "dot_product_relative":
-            if not (reach := self.hparams.max_relative_position):
-                raise UserError("Relative attention needs max_relative_position. Try 20.")
-            return RelativeDotProduct(reach, *widths, self.initializer)
+    def products(self, count: int, looks_ahead: bool) -> Sequence[DotProduct]:
+        """How the heads meet in each of a stack's self-attentions."""
+        hparams, widths = self.hparams, self._head_widths()
+        kind = hparams.self_attention_type
+        if kind == "dot_product":
+            return [DotProduct() for _ in range(count)]
         if kind == "dot_product_rotary":
             if widths[0] % 2:
                 raise UserError(
                     f"Rotary attention needs heads of even width, not {widths[0]}. Change "
                     "num_heads or hidden_size."
                 )
-            return RotaryDotProduct()
-        return DotProduct()
+            return [RotaryDotProduct() for _ in range(count)]
+        reach = hparams.max_relative_position
+        if kind == "dot_product_relative" and reach:
+            return [RelativeDotProduct(reach, *widths, self.initializer) for _ in range(count)]
+        buckets = hparams.relative_buckets
+        if kind == "dot_product_bucketed" and 4 <= buckets < 2 * reach:
+            return [BucketedDotProduct(buckets, reach, hparams.num_heads, looks_ahead)] * count
+        raise UserError(f"{kind} needs a larger max_relative_position than {reach}. Try 20.")
 
-    def encoder_attention(self) -> Attention:
-        return self._attention(Attention, None)
-
-    def _attention(self, cls: type[Attention], product: DotProduct | None) -> Any:
-        heads, dropout = self.hparams.num_heads, self.hparams.attention_dropout
-        return cls(self.depth, heads, *self._head_widths(), dropout, self.initializer, product)
+    def attention(self, cls: type[Attention], product: DotProduct | None = None) -> Attention:
+        hparams = self.hparams
+        return cls(
+            self.depth,
+            hparams.num_heads,
+            *self._head_widths(),
+            hparams.attention_dropout,
+            self.initializer,
+            product,
+            hparams.attention_bias,
+            hparams.attention_scaled,
+        )
 
     def _head_widths(self) -> tuple[int, int]:
         hparams, heads = self.hparams, self.hparams.num_heads
@@ -96,19 +120,21 @@ class TransformerParts:
         return keys // heads, values // heads
 
     def _stack(self, name: str, count: int, has_encoder: bool) -> TransformerStack:
-        layers = [
-            TransformerLayer(
-                self._sublayer(self.self_attention(), "self_attention"),
-                self._sublayer(self.encoder_attention(), "encoder_attention")
-                if has_encoder
-                else None,
-                self._sublayer(self.feed_forward(), "feed_forward"),
-                f"layer_{i}",
-            )
-            for i in range(count or self.hparams.num_hidden_layers)
-        ]
-        final = self._processing(self.hparams.layer_preprocess_sequence, "final")
-        return TransformerStack(self.hparams.layer_prepostprocess_dropout, layers, final, name)
+        hparams = self.hparams
+        products = self.products(count or hparams.num_hidden_layers, name == "encoder")
+        layers = [self._layer(p, has_encoder, f"layer_{i}") for i, p in enumerate(products)]
+        first = self._processing("nd" if hparams.embedding_norm else "d", "first")
+        final = self._processing(hparams.layer_preprocess_sequence, "final")
+        return TransformerStack(self.positions(), first, layers, final, name)
+
+    def _layer(self, product: DotProduct, has_encoder: bool, name: str) -> TransformerLayer:
+        own = self._sublayer(self.attention(SelfAttention, product), "self_attention")
+        other = None
+        if has_encoder:
+            other = self._sublayer(self.attention(Attention), "encoder_attention")
+        return TransformerLayer(
+            own, other, self._sublayer(self.feed_forward(), "feed_forward"), name
+        )
 
     def _sublayer(self, inner: Layer, name: str) -> Sublayer:
         before = self._processing(self.hparams.layer_preprocess_sequence, "before")

@@ -4,15 +4,16 @@ Weights are stored as `model/NAME` and slots as `optimizer/NAME`. The state is J
 metadata, so that one rename saves everything that belongs together.
 """
 
-import contextlib
+import functools
 import json
-from collections.abc import Iterator, Mapping
+import math
+import struct
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors
-import safetensors.numpy
 
 from t2t_lite.errors import UserError
 from t2t_lite.store import atomic, manifest
@@ -22,53 +23,83 @@ __all__: list[str] = []
 
 FORMAT_VERSION = 1
 
-Arrays = Mapping[str, np.ndarray]
+#: Arrays by name, each read only when it is called for, so that one at a time is in memory.
+LazyArrays = dict[str, Callable[[], np.ndarray]]
+
+_DTYPES = {"float32": "F32", "float64": "F64", "int32": "I32", "int64": "I64", "bool": "BOOL"}
+_MOST_NAMES_LISTED = 8
+_SAME_SETTINGS = "Use the code and settings that wrote it."
 
 
-def write(path: Path, groups: Mapping[str, Arrays], state: Json) -> None:
-    """Saves each group of arrays (`model`, `optimizer`) under its name as a prefix."""
-    arrays = {
-        f"{group}/{name}": np.asarray(array, order="C")
-        for group, members in groups.items()
-        for name, array in members.items()
+def write(path: Path, groups: Mapping[str, Mapping[str, Any]], state: Json) -> None:
+    """Saves each group of arrays or variables (`model`, `optimizer`) under its name as a prefix.
+
+    The library would first gather a copy of them all, so the file is written here, one by one.
+    """
+    items = {f"{group}/{n}": x for group, members in groups.items() for n, x in members.items()}
+    header: Json = {
+        "__metadata__": {"format_version": str(FORMAT_VERSION), "state": json.dumps(state)}
     }
-    metadata = {"format_version": str(FORMAT_VERSION), "state": json.dumps(state)}
+    end = 0
+    for name, item in items.items():
+        dtype = np.dtype(getattr(item.dtype, "name", item.dtype))
+        start, end = end, end + math.prod(item.shape) * dtype.itemsize
+        layout = {"shape": list(item.shape), "data_offsets": [start, end]}
+        header[name] = {"dtype": _DTYPES[dtype.name], **layout}
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
     path.parent.mkdir(parents=True, exist_ok=True)
-    atomic.write_bytes(path, safetensors.numpy.save(arrays, metadata))
+    with atomic.writing(path) as file:
+        file.write(struct.pack("<Q", len(text)) + text)
+        file.writelines(np.ascontiguousarray(item).data for item in items.values())
 
 
 def read_state(path: Path) -> Json:
-    with _opened(path) as file:
-        return json.loads(file.metadata()["state"])
+    return json.loads(_opened(path).metadata()["state"])
 
 
-def restore(path: Path, group: str, variables: Mapping[str, Any]) -> None:
-    """Assigns a group to `variables`, whose names and shapes must be exactly the group's."""
-    with _opened(path) as file:
-        keys = [key for key in file.offset_keys() if key.startswith(f"{group}/")]
-        stored = {key.partition("/")[2]: tuple(file.get_slice(key).get_shape()) for key in keys}
-        wanted = {name: tuple(variable.shape) for name, variable in variables.items()}
-        if stored != wanted:
-            name = min(n for n in {*stored, *wanted} if stored.get(n) != wanted.get(n))
+def read(path: Path, group: str) -> LazyArrays:
+    """One group. The file stays open, so a trainer may meanwhile remove it."""
+    file = _opened(path)
+    keys = [key for key in file.offset_keys() if key.startswith(f"{group}/")]
+    return {key.partition("/")[2]: functools.partial(file.get_tensor, key) for key in keys}
+
+
+def assign(arrays: LazyArrays, variables: Mapping[str, Any], origin: object) -> None:
+    """Fills `variables`, whose names and shapes must be exactly those of the arrays."""
+    if left := arrays.keys() - variables:
+        raise UserError(
+            f"{origin} has weights with no place here: {listed(left)}. {_SAME_SETTINGS}"
+        )
+    if lacking := variables.keys() - arrays:
+        raise UserError(f"{origin} lacks the weights {listed(lacking)}. {_SAME_SETTINGS}")
+    for name, variable in variables.items():
+        array = arrays[name]()
+        if array.shape != tuple(variable.shape):
             raise UserError(
-                f"{path} does not fit this model: {name} is {stored.get(name, 'absent')} there "
-                f"and {wanted.get(name, 'absent')} here. Use the code and settings that wrote it."
+                f"{origin} does not fit this model: {name} is {array.shape} there and "
+                f"{tuple(variable.shape)} here. {_SAME_SETTINGS}"
             )
-        for name, variable in variables.items():
-            variable.assign(file.get_tensor(f"{group}/{name}"))
+        variable.assign(array)
 
 
-@contextlib.contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def listed(names: Any) -> str:
+    """Some of the names, and how many more there are."""
+    more = len(names) - _MOST_NAMES_LISTED
+    some = ", ".join(map(str, sorted(names)[:_MOST_NAMES_LISTED]))
+    return some + (f" and {more} more" if more > 0 else "")
+
+
+def _opened(path: Path) -> Any:
     if not path.is_file():
         raise UserError(f"There is no checkpoint file {path}. Give a file from checkpoints/.")
     try:
-        with safetensors.safe_open(path, framework="numpy") as file:
-            metadata = file.metadata() or {}
-            if not {"format_version", "state"} <= metadata.keys():
-                raise manifest.damaged(path, "not a t2t-lite checkpoint")
-            manifest.check_version(path, int(metadata["format_version"]), FORMAT_VERSION)
-            yield file
+        file = safetensors.safe_open(path, framework="numpy")
+        metadata = file.metadata() or {}
+        if not {"format_version", "state"} <= metadata.keys():
+            raise manifest.damaged(path, "not a t2t-lite checkpoint")
+        manifest.check_version(path, int(metadata["format_version"]), FORMAT_VERSION)
+        return file
     except safetensors.SafetensorError as error:
         raise UserError(
             f"{path} is damaged ({error}). Restore it, or delete it to use the one before."

@@ -6,6 +6,7 @@ import logging
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
@@ -41,16 +42,23 @@ class ModelSettings:
                     "Drop the flag, or use another --output_dir."
                 )
 
-    def overridden(self, directory: Path, overrides: str, may_change: str) -> HParams:
-        """The hparams after `overrides`, which may alter only names that match `may_change`."""
-        hparams = HParams(**self.hparams).parse(overrides)
-        for name, value in hparams.values().items():
-            if value != self.hparams[name] and not re.fullmatch(may_change, name):
+    def overridden(self, directory: Path, values: Mapping[str, Any], may_change: str) -> HParams:
+        """The hparams with these values, which may alter only names that match `may_change`."""
+        hparams = HParams(**self.hparams)
+        for name, value in values.items():
+            if name not in hparams:
+                hparams.add_hparam(name, value)
+            elif re.fullmatch(may_change, name):
+                hparams.set_hparam(name, value)
+            elif value != self.hparams[name]:
                 raise UserError(
                     f"{directory} was trained with {name}={self.hparams[name]}, which cannot "
-                    f"become {value} here. Drop it from --hparams, or use another --output_dir."
+                    f"become {value} here. Drop that setting, or use another directory."
                 )
         return hparams
+
+    def parsed(self, overrides: str) -> dict[str, Any]:
+        return HParams(**self.hparams).parsed(overrides)
 
 
 class ModelDir:
@@ -60,12 +68,15 @@ class ModelDir:
         self.path = Path(path).expanduser()
         self.settings_path = self.path / "model.json"
         self.checkpoints_path = self.path / "checkpoints"
+        self.frozen_path = self.path / "frozen.safetensors"
         self.metrics_path = self.path / "metrics.jsonl"
 
     def read_settings(self) -> ModelSettings:
         if not self.settings_path.exists():
             cause = "has no model.json" if self.path.is_dir() else "does not exist"
-            raise UserError(f"{self.path} {cause}. Give the --output_dir of a t2t-trainer run.")
+            raise UserError(
+                f"{self.path} {cause}. Give the --output_dir of t2t-trainer or t2t-import."
+            )
         names = [field.name for field in dataclasses.fields(ModelSettings)]
         content = manifest.read(self.settings_path, FORMAT_VERSION, names)
         return ModelSettings(**{name: content[name] for name in names})
@@ -91,6 +102,18 @@ class ModelDir:
         if best is not None and best not in steps:
             _log.warning("The best checkpoint, step %d, is gone. Using step %d.", best, steps[-1])
         return self.checkpoint_path(best if best in steps else steps[-1])
+
+    def weights(self, path: Path) -> checkpoint.LazyArrays:
+        """Those of a checkpoint, with the frozen ones that the directory holds once for all."""
+        frozen = checkpoint.read(self.frozen_path, "model") if self.frozen_path.exists() else {}
+        return frozen | checkpoint.read(path, "model")
+
+    def is_t2ts(self) -> bool:
+        """Whether the path holds, or is the start of, checkpoints of TensorFlow 1."""
+        if self.settings_path.exists():
+            return False
+        found = [*self.path.glob("*.index"), *self.path.glob("*.data-?????-of-?????")]
+        return bool(found) or Path(f"{self.path}.index").exists()
 
     def prune(self, keep_last: int, best_step: int | None) -> None:
         for step in self.steps()[:-keep_last]:

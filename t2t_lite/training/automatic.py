@@ -1,4 +1,4 @@
-"""Fits `transformer_lite` to the data, the machine and the budget. See `docs/training.md`."""
+"""Fits a run's hparams to the data, the machine and the budget. See `docs/training.md`."""
 
 import math
 import statistics
@@ -9,7 +9,9 @@ import numpy as np
 import tensorflow as tf
 
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
+from t2t_lite.importers.pretrained import Pretrained
 from t2t_lite.models.replicas import Replicas
+from t2t_lite.training import warm_start
 from t2t_lite.training.budget import Budget
 
 __all__: list[str] = []
@@ -45,6 +47,7 @@ _CORPUS_TOKENS_PER_WEIGHT = 0.2
 _SHARE_OF_PEAK = 0.45  # How much of the machine's matrix-product speed training attains.
 _BFLOAT16_GAIN = 1.4
 _USUAL_BATCH = 2048
+_FINE_TUNING_BATCH = 1024
 _USUAL_STEPS = 3000
 _WIDEST_FIRST_BUCKET = 32
 _USUAL_LENGTH_LIMIT = 256
@@ -63,12 +66,7 @@ def choose(
         precision: What the model will compute in.
         given: These stay as they are, and the other choices fit around them.
     """
-    limits = {} if "max_length" in given else _length_limits(lengths, problem, given)
-    lengths = np.minimum(lengths, (limits | given)["max_length"] or _HIGHEST_LENGTH_LIMIT)
-    # Padding costs little in short rows, and batches that mix lengths train better.
-    longer_sides = lengths.max(axis=1)
-    first_bucket = min(int(np.percentile(longer_sides, 95)) + 1, _WIDEST_FIRST_BUCKET)
-    batch_tokens = int(np.maximum(longer_sides, first_bucket - 1).sum())
+    limits, lengths, batch_tokens = _batching(lengths, problem, given, _HIGHEST_LENGTH_LIMIT)
     corpus_tokens = int(lengths.sum())
     operations = 0.0 if budget.steps else budget.seconds_for_updates * _speed(precision)
 
@@ -92,7 +90,6 @@ def choose(
     return {
         **size._asdict(),
         "batch_size": batch_size,
-        "min_length_bucket": first_bucket,
         "layer_prepostprocess_dropout": _dropout(epochs),
         "optimizer": "muon",
         "learning_rate_schedule": "constant*budget",
@@ -102,14 +99,48 @@ def choose(
     }
 
 
-def _length_limits(lengths: np.ndarray, problem: ProblemHParams, given: Choice) -> Choice:
+def choose_for_fine_tuning(
+    lengths: np.ndarray, problem: ProblemHParams, origin: Pretrained, given: Choice
+) -> Choice:
+    """As `choose`, for a model whose size and dropout are settled. Many small steps serve best."""
+    hparams = origin.hparams
+    longest = hparams.max_positions if hparams.get("pos") == "emb" else _HIGHEST_LENGTH_LIMIT
+    optimizer = given.get("optimizer", "muon" if hparams.optimizer == "muon" else "adam")
+    return {
+        "batch_size": _FINE_TUNING_BATCH,
+        "length_bucket_step": 1.5,
+        "optimizer": optimizer,
+        "optimizer_multistep_accumulate_steps": 0,
+        "learning_rate_schedule": "constant*budget",
+        "learning_rate_constant": warm_start.learning_rate(
+            origin, optimizer, given.get("lora_rank", 0)
+        ),
+        **_batching(lengths, problem, given, min(longest, _HIGHEST_LENGTH_LIMIT))[0],
+        **given,
+    }
+
+
+def _batching(
+    lengths: np.ndarray, problem: ProblemHParams, given: Choice, highest: int
+) -> tuple[Choice, np.ndarray, int]:
+    """The limits and the first bucket; the lengths within them; an epoch's tokens with padding."""
+    limits = {} if "max_length" in given else _length_limits(lengths, problem, given, highest)
+    lengths = np.minimum(lengths, (limits | given)["max_length"] or highest)
+    # Padding costs little in short rows, and batches that mix lengths train better.
+    longer_sides = lengths.max(axis=1)
+    first_bucket = min(int(np.percentile(longer_sides, 95)) + 1, _WIDEST_FIRST_BUCKET)
+    tokens = int(np.maximum(longer_sides, first_bucket - 1).sum())
+    return {"min_length_bucket": first_bucket, **limits}, lengths, tokens
+
+
+def _length_limits(
+    lengths: np.ndarray, problem: ProblemHParams, given: Choice, highest: int
+) -> Choice:
     """Limits that leave 99 % of each side whole. Longer examples are truncated, never dropped."""
     limits = {}
     for name, side in zip(("input", "target"), lengths.T, strict=True):
         usual = max(np.percentile(side, 99), _USUAL_LENGTH_LIMIT)
-        limits[f"max_{name}_seq_length"] = min(
-            2 ** math.ceil(math.log2(usual)), _HIGHEST_LENGTH_LIMIT
-        )
+        limits[f"max_{name}_seq_length"] = min(2 ** math.ceil(math.log2(usual)), highest)
     # The decoder lets an output grow by this much, so it should be no more than the data needs.
     longest_target = max(int(lengths[:, 1].max()), 100)
     limits["max_target_seq_length"] = min(limits["max_target_seq_length"], longest_target)
@@ -175,7 +206,7 @@ def _speed(precision: str) -> float:
 def _batch_size(tokens: float) -> int:
     """Batches and their number grow alike, from 3,000 steps of 2,048 tokens."""
     size = math.sqrt(tokens * _USUAL_BATCH / _USUAL_STEPS)
-    return 2 ** min(max(round(math.log2(size)), 9), 14)
+    return 2 ** min(max(round(math.log2(size)), 10), 14)
 
 
 def _dropout(epochs: float) -> float:

@@ -9,7 +9,7 @@ from t2t_lite.training.progress import Progress
 
 __all__: list[str] = []
 
-_SECONDS_TO_EXIT = 1.5
+_SECONDS_TO_EXIT = 2.5
 
 
 class Budget:

@@ -1,14 +1,17 @@
 """Scores a model on a split: during training, and for `t2t-eval`."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from t2t_lite import machine
 from t2t_lite.data_generators.problem import DatasetSplit, split_name
 from t2t_lite.data_generators.stored_data import StoredData
 from t2t_lite.data_generators.text_encoder import EOS_ID
 from t2t_lite.errors import UnknownNameError, UserError
-from t2t_lite.inference import loading
+from t2t_lite.importers.opening import open_model
+from t2t_lite.importers.pretrained import Options
 from t2t_lite.inference.codec import Codec
 from t2t_lite.inference.runner import Runner
 from t2t_lite.inference.settings import DecodeSettings
@@ -38,9 +41,8 @@ def evaluate(
     use_test_set: bool = False,
     settings: DecodeSettings | None = None,
     problem: str | None = None,
-    checkpoint_path: StrPath | None = None,
     precision: str = "float32",
-    hparams: str = "",
+    **options: Any,
 ) -> Scores:
     """Scores a trained model on the whole dev set.
 
@@ -50,23 +52,24 @@ def evaluate(
         use_test_set: Scores the test set instead.
         settings: How to decode. The default is the decoder's.
         problem: Which problem of the directory, if not the one that the model was trained on.
-        checkpoint_path, precision, hparams: As for `t2t_lite.load`.
+        precision, **options: As for `t2t_lite.load`.
 
     Returns:
         `eval_loss` and the problem's metrics; the number of `eval_examples`; and, if there are any,
         how many were `eval_truncated` to the length limits or `eval_excluded` by them.
     """
-    directory = ModelDir(output_dir)
-    data = StoredData(data_dir, problem, like=directory.read_settings().problem)
+    if ModelDir(output_dir).is_t2ts():  # Its vocabulary is with its data.
+        options |= {"data_dir": data_dir, "problem": problem}
+    found = open_model(output_dir, Options(**options))
+    data = StoredData(data_dir, problem, like=found.settings.problem)
     split = DatasetSplit.TEST if use_test_set else DatasetSplit.EVAL
     if not data.shards(split):
         flags = "--test_*" if use_test_set else "--eval_*"
         raise UserError(
             f"{data.path} has no {split_name(split)} set. Run t2t-datagen with the {flags} flags."
         )
-    data.check_ids_against(directory)
-    model = loading.restore(directory, checkpoint_path, precision, hparams)
-    evaluator = Evaluator(model, data, split)
+    data.check_ids(found.problem, found.hparams, output_dir)
+    evaluator = Evaluator(found.build(machine.resolve_precision(precision)), data, split)
     if not len(evaluator.usable):
         raise UserError(
             f"The {split_name(split)} set in {data.path} has no example to score. Give it some, "

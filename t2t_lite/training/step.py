@@ -10,7 +10,7 @@ import tensorflow as tf
 from t2t_lite import registry
 from t2t_lite.layers import dropout
 from t2t_lite.layers.base import named_weights
-from t2t_lite.models.building import compiled
+from t2t_lite.models.building import compiled, is_all_ours
 from t2t_lite.models.replicas import Replicas
 from t2t_lite.models.t2t_model import T2TModel
 from t2t_lite.optimizers.optimizer import Gradients, Optimizer
@@ -57,7 +57,8 @@ class TrainStep:
         saved = {id(weight) for weight in model.weights}
         self._seed_states = [v for v in model.variables if id(v) not in saved]
         # Replicas would race to write any state other than the weights.
-        self._replicas = Replicas(1 if model.non_trainable_variables else replicas)
+        has_state = self._seed_states or (not is_all_ours(model) and model.non_trainable_weights)
+        self._replicas = Replicas(1 if has_state else replicas)
         hparams = model.hparams
         self._clip_norm, self._weight_decay = hparams.clip_grad_norm, hparams.weight_decay
         cls = registry.OPTIMIZERS[hparams.optimizer]

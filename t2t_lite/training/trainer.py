@@ -4,12 +4,11 @@ import logging
 import math
 import shlex
 import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from t2t_lite import machine, registry
 from t2t_lite.data_generators.stored_data import StoredData
 from t2t_lite.errors import UserError
-from t2t_lite.hparams import split_assignments
 from t2t_lite.store import checkpoint
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.model_dir import ModelDir
@@ -64,7 +63,7 @@ def train(
     budget = Budget(train_steps, train_minutes, time.monotonic() if started is None else started)
     if min(log_step_count_steps, keep_checkpoint_max) < 1 or (local_eval_frequency or 0) < 0:
         raise UserError("The numbers of steps between logs and of checkpoints must be above 0.")
-    check_names(model, hparams_set, hparams, precision)
+    check_names(model, hparams_set, precision)
     directory = ModelDir(output_dir)
     progress = _stored_progress(directory)
     if progress.step:
@@ -85,20 +84,26 @@ def train(
         machine.keep_operations_on_their_threads()
 
     # TensorFlow starts only now, so that the mistakes above are answered at once.
+    from t2t_lite.training import planning
     from t2t_lite.training.loop import Loop
     from t2t_lite.training.reporting import Reporter
-    from t2t_lite.training.run import Request, Run
+    from t2t_lite.training.run import Run
     from t2t_lite.training.validation import Validation
 
     precision = machine.resolve_precision(precision)
-    origin = ModelDir(warm_start_from) if warm_start_from else None
-    request = Request(model, hparams_set, hparams, random_seed, precision, origin)
+    request = planning.Request(model, hparams_set, hparams, random_seed, precision)
+    if progress.step:
+        plan = planning.resumed(data, request, directory, progress.step)
+    elif warm_start_from:
+        plan = planning.warm(data, request, warm_start_from)
+    else:
+        plan = planning.new(data, request, budget)
     building_since = budget.elapsed
-    run = Run(directory, data, request, budget, progress)
+    run = Run(plan, directory, data, progress, precision)
     validation = Validation(run, budget, local_eval_frequency, selection or Selection())
     if validation.is_on:  # Until one is timed: an evaluation has twice the step's graphs to build.
         budget.closing_seconds = 2 * (budget.elapsed - building_since)
-    _announce(run, hparams, precision, budget)
+    _announce(run, precision, budget)
     scores = {}
     if not validation.says_stop:
         run.begin()
@@ -114,33 +119,41 @@ def train(
     return scores
 
 
-def check_names(model: str | None, hparams_set: str | None, hparams: str, precision: str) -> None:
+def check_names(model: str | None, hparams_set: str | None, precision: str) -> None:
     """Refuses what can be refused without the data."""
     machine.check_precision(precision)
     if model:
         registry.MODELS.check(model)
     if hparams_set:
-        registry.hparams(hparams_set).parse(hparams)
+        registry.HPARAMS_SETS.check(hparams_set)
 
 
 def _stored_progress(directory: ModelDir) -> Progress:
     """Where the directory's run stands. One that was killed before any checkpoint starts anew."""
     if directory.path.is_file():
         raise UserError(f"{directory.path} is a file. Give a folder as --output_dir.")
-    if (directory.path / "checkpoint").is_file():
+    if directory.is_t2ts():
         raise UserError(
-            f"{directory.path} holds TensorFlow checkpoints of another program. Choose another "
-            "--output_dir."
+            f"{directory.path} is Tensor2Tensor's, and is never written to. To go on training it, "
+            f"run t2t-import --source={directory.path} --output_dir=NEW, and train in NEW."
         )
     steps = directory.steps()
+    if steps == [0]:
+        raise UserError(
+            f"{directory.path} holds an imported model. Choose a new --output_dir, with "
+            f"--warm_start_from={directory.path}."
+        )
     if not steps:
         return Progress()
     return Progress.from_json(checkpoint.read_state(directory.checkpoint_path(steps[-1])))
 
 
-def _data_of_run(directory: ModelDir, data_dir: StrPath, **given: object) -> StoredData:
+def _data_of_run(directory: ModelDir, data_dir: StrPath, **given: Any) -> StoredData:
     """The data of a run that is resumed, which must be what it has trained on so far."""
     settings = directory.read_settings()
+    if not settings.data_fingerprint:  # An import knows its problem and set by hearsay at best.
+        settings.check_names(directory.path, model=given["model"])
+        return StoredData(data_dir, given["problem"], like=settings.problem)
     settings.check_names(directory.path, **given)
     data = StoredData(data_dir, settings.problem)
     if data.fingerprint != settings.data_fingerprint:
@@ -151,18 +164,20 @@ def _data_of_run(directory: ModelDir, data_dir: StrPath, **given: object) -> Sto
     return data
 
 
-def _announce(run: "Run", overrides: str, precision: str, budget: Budget) -> None:
+def _announce(run: "Run", precision: str, budget: Budget) -> None:
     """Says what will be trained, and which of the user's hparams nothing has read."""
-    settings, read = run.settings, run.model.hparams.names_read()
-    for name in split_assignments(overrides).keys() - read:
-        _log.warning("The hparam %s has no effect with this model, optimizer and schedule.", name)
-    if run.chosen:
-        values = ",".join(f"{name}={value}" for name, value in run.chosen.items() if name in read)
-        _log.info(
-            "Chose: --model=%s --hparams_set=%s --hparams=%s",
-            *(settings.model, settings.hparams_set, shlex.quote(values)),
-        )
+    plan, read = run.plan, run.model.hparams.names_read()
+    for name in sorted(plan.given.keys() - read):
+        if not name.startswith(("decode_", "sampling_")):  # The decoder will read those.
+            _log.warning(
+                "The hparam %s has no effect with this model, optimizer and schedule.", name
+            )
+    if plan.chosen:
+        values = ",".join(f"{name}={value}" for name, value in plan.chosen.items() if name in read)
+        named = "" if "hidden_size" not in plan.chosen else f" --hparams_set={plan.hparams_set}"
+        _log.info("Chose: --model=%s%s --hparams=%s", plan.model, named, shlex.quote(values))
+    count = sum(math.prod(weight.shape) for weight in run.model.weights if weight.trainable)
     _log.info(
         "Training %s weights on %s with --precision=%s %s",
-        *(f"{run.model.count_params():,}", settings.problem, precision, budget),
+        *(f"{count:,}", run.data.problem_name, precision, budget),
     )

@@ -3,8 +3,8 @@ import pytest
 from t2t_lite.data_generators.stored_data import StoredData
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
+from t2t_lite.importers.opening import open_model
 from t2t_lite.pipeline.examples import Examples
-from t2t_lite.store.model_dir import ModelDir
 from tests import corpus
 from tests.support import assert_refused, call, read_json, snapshot, succeed
 
@@ -151,4 +151,4 @@ def test_the_vocabulary_grows_with_the_corpus(tmp_path):
 def test_a_models_vocabulary_can_be_reused(generate, data, model_dir):
     succeed(generate("six\n", "sechs\n", vocab_from=model_dir))
     assert stored_pairs(data) == [("six", "sechs")]
-    StoredData(data).check_ids_against(ModelDir(model_dir))
+    assert StoredData(data).problem_hparams().has_ids_of(open_model(model_dir).problem)

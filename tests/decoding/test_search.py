@@ -72,7 +72,7 @@ def test_greedy_search_follows_the_likeliest_ids_to_eos_or_the_limit():
 @pytest.mark.parametrize("strategy", [GreedySearch(), BeamSearch(2, 0.6)])
 def test_a_prefix_is_followed_but_neither_returned_nor_scored(strategy):
     tables = random_tables(2)
-    prompted = run(strategy, tables, [3] * 3, prefixes=tf.constant([[2, 3], [2, 0], [0, 0]]))
+    prompted = run(strategy, tables, [3] * 3, prefixes=tf.constant([[1, 3], [2, -1], [-1, -1]]))
     started = run(strategy, tables, [3] * 3, initial_ids=tf.constant([3, 2, 0]))
     np.testing.assert_array_equal(prompted[0], started[0])
     np.testing.assert_allclose(prompted[1], started[1], atol=1e-5)

@@ -39,7 +39,7 @@ def test_a_truncated_checkpoint_is_named(tmp_path):
 def test_weights_of_another_shape_are_refused(tmp_path):
     checkpoint.write(tmp_path / "c", {"model": {"w": np.ones(3)}}, {})
     with pytest.raises(UserError, match=r"w is \(3,\) there and \(4,\) here"):
-        checkpoint.restore(tmp_path / "c", "model", {"w": np.ones(4)})
+        checkpoint.assign(checkpoint.read(tmp_path / "c", "model"), {"w": np.ones(4)}, "c")
 
 
 def test_pruning_keeps_the_best_and_the_latest(tmp_path):

@@ -1,0 +1,54 @@
+"""Turns a model of Tensor2Tensor or of the Hugging Face hub into a model directory.
+
+t2t-import --source=T2T_OUTPUT_DIR --output_dir=DIR [--vocab_file=FILE]
+t2t-import --source=google-t5/t5-small --output_dir=DIR
+t2t-import --source=MODEL_DIR_WITH_ADAPTERS --output_dir=DIR
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import t2t_lite
+from t2t_lite.bin import model_flags
+from t2t_lite.bin.command import Command
+from t2t_lite.importers.importing import import_model
+from t2t_lite.inference.settings import DecodeSettings
+from t2t_lite.metrics.bleu import read_aligned
+from t2t_lite.store.checkpoint import listed
+
+__all__: list[str] = []
+
+command = Command("t2t-import", __doc__)
+command.text("source", "A T2T directory, a hub name or folder, or ours to merge.", required=True)
+command.text("output_dir", "A new folder for the model directory.", required=True)
+command.text("data_dir", "T2T's data directory, in which to look for the vocabulary.")
+command.text("problem", "T2T's problem. A registered one gives the vocabulary and target space.")
+command.text("check_inputs", "Lines that the original has decoded.")
+command.text("check_outputs", "What it wrote. The import reports how many lines it reproduces.")
+model_flags.define(command)
+
+
+def main(flags: Any) -> None:
+    settings = DecodeSettings.parse(flags.decode_hparams)
+    is_checked = command.given("check_inputs", "check_outputs")
+    if is_checked:
+        command.require("check_inputs", "check_outputs")
+        inputs, outputs = read_aligned(flags.check_inputs, flags.check_outputs, "utf-8")
+    else:
+        command.refuse(["decode_hparams"], "without --check_inputs")
+    import_model(flags.source, flags.output_dir, **model_flags.options(flags))
+    if is_checked:
+        from t2t_lite.inference.files import differing_lines
+
+        others = differing_lines(t2t_lite.load(flags.output_dir), inputs, outputs, settings)
+        print(f"Reproduced {len(inputs) - len(others)} of {len(inputs)} lines.")
+        if others:
+            print(f"These differ: {listed(others)}.")
+
+
+def run(arguments: Sequence[str] | None = None) -> None:
+    command.run(main, arguments)
+
+
+if __name__ == "__main__":
+    run()

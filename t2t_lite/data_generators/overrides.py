@@ -1,0 +1,108 @@
+"""Datagen's flags that replace a text problem's own settings."""
+
+import copy
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+from t2t_lite.data_generators import extension, vocabularies
+from t2t_lite.data_generators.account import Dropped
+from t2t_lite.data_generators.problem import DatasetSplit, Problem
+from t2t_lite.data_generators.text_problems import VOCAB_TYPES, Sample, Text2TextProblem, VocabType
+from t2t_lite.errors import UnknownNameError, UserError
+from t2t_lite.store.atomic import StrPath
+from t2t_lite.store.model_dir import ModelDir
+
+__all__ = ["Overrides"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Overrides:
+    """None leaves a setting to the problem.
+
+    Attributes:
+        vocab_type: One of `VocabType`.
+        approx_vocab_size: The size of a vocabulary that is learnt.
+        max_length: Samples with more ids than this on either side are dropped.
+        inputs_prefix: Text to put before each input. With `vocab_from`, the default is the model's.
+        vocab_from: A model directory whose vocabularies are used in place of learning one.
+        add_pieces: How many pieces those may gain, for text that they cannot spell.
+        source_language, target_language: Codes of that model, if it is multilingual.
+    """
+
+    vocab_type: str | None = None
+    approx_vocab_size: int | None = None
+    max_length: int | None = None
+    inputs_prefix: str | None = None
+    vocab_from: StrPath | None = None
+    add_pieces: int | None = None
+    source_language: str | None = None
+    target_language: str | None = None
+
+    def _applied_to(self, problem: Problem, data_dir: str, tmp_dir: str) -> Any:
+        """A copy of the problem, of a subclass in which these replace its own settings."""
+        if self == Overrides():
+            return problem
+        if not isinstance(problem, Text2TextProblem):
+            raise UserError(f"{problem.name} is no text problem. Drop the flags about its text.")
+        self._check(problem)
+        given = {
+            "vocab_type": self.vocab_type,
+            "approx_vocab_size": self.approx_vocab_size,
+            "max_sample_length": self.max_length,
+            "inputs_prefix": self.inputs_prefix,
+        }
+        settings: dict[str, Any] = {name: v for name, v in given.items() if v is not None}
+        if self.vocab_type == VocabType.TOKEN:
+            settings["oov_token"] = problem.oov_token or "<UNK>"
+        if self.vocab_from is not None:
+            encoders, prefix = self._of_model(ModelDir(self.vocab_from), problem)
+            samples = _training_samples(problem, data_dir, tmp_dir)
+            text = {feature: encoders[feature] for feature in problem._text_features}
+            encoders |= extension.fitted(text, samples, self.add_pieces or 0)
+            settings["feature_encoders"] = lambda self, data_dir: encoders
+            settings.setdefault("inputs_prefix", problem.inputs_prefix or prefix)
+        changed = copy.copy(problem)
+        cls = type(problem)
+        changed.__class__ = type(cls.__name__, (cls,), {**settings, "name": problem.name})
+        return changed
+
+    def _check(self, problem: Text2TextProblem) -> None:
+        if self.vocab_type is not None and self.vocab_type not in VOCAB_TYPES:
+            raise UnknownNameError("vocab_type", self.vocab_type, VOCAB_TYPES)
+        is_fixed = (
+            self.vocab_from or problem.use_vocab_from_other_problem or not problem.learns_vocab
+        )
+        if is_fixed and (self.vocab_type or self.approx_vocab_size):
+            raise UserError(
+                f"The vocabulary is fixed by {self.vocab_from or problem.name}. Drop --vocab_type "
+                "and --approx_vocab_size."
+            )
+        if (
+            self.approx_vocab_size
+            and (self.vocab_type or problem.vocab_type) == VocabType.CHARACTER
+        ):
+            raise UserError("A character vocabulary has a fixed size. Drop --approx_vocab_size.")
+        for name in ("add_pieces", "source_language", "target_language"):
+            if getattr(self, name) and self.vocab_from is None:
+                raise UserError(f"--{name} has no meaning without --vocab_from. Drop it.")
+        if self.inputs_prefix and not problem.has_inputs:
+            raise UserError(f"{problem.name} has no inputs. Drop --inputs_prefix.")
+
+    def _of_model(self, model: ModelDir, problem: Problem) -> tuple[vocabularies.Encoders, str]:
+        """Its encoders, and the prefix of its inputs."""
+        if model.is_t2ts():
+            raise UserError(f"{model.path} is Tensor2Tensor's. Run t2t-import on it first.")
+        stored = model.read_settings().problem_hparams
+        if any(map(vocabularies.is_custom, stored["vocabulary"].values())):
+            raise UserError(f"{model.path} has an encoder class of its own. Drop --vocab_from.")
+        encoders = vocabularies.load(stored["vocabulary"], model.path, dict)
+        if getattr(problem, "has_inputs", True):
+            encoders.setdefault("inputs", encoders["targets"])
+        languages = self.source_language, self.target_language
+        return vocabularies.in_languages(encoders, *languages), stored["prefix"].get("inputs", "")
+
+
+def _training_samples(problem: Text2TextProblem, data_dir: str, tmp_dir: str) -> Iterator[Sample]:
+    samples = problem.generate_samples(data_dir, tmp_dir, DatasetSplit.TRAIN)
+    yield from (sample for sample in samples if not isinstance(sample, Dropped))

@@ -1,0 +1,53 @@
+"""Ids that a search may not write next."""
+
+import dataclasses
+
+import tensorflow as tf
+
+__all__: list[str] = []
+
+PAD_ID, EOS_ID = 0, 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Constraints:
+    """Banned ids lose their probability, and the others keep theirs.
+
+    Attributes:
+        min_length: An output has at least this many ids, EOS included.
+        no_repeat_ngram_size: No run of this many ids comes twice. 0 allows any.
+        bans_padding: Whether id 0 is never written.
+    """
+
+    min_length: int = 0
+    no_repeat_ngram_size: int = 0
+    bans_padding: bool = False
+
+    def __call__(self, log_probs: tf.Tensor, written: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+        """`log_probs` `[B, K, V]` for id number `lengths` `[B]`, after `written` `[B, K, T]`."""
+        size = tf.shape(log_probs)[2]
+        if self.bans_padding:
+            log_probs += _banning(PAD_ID, size)
+        if self.min_length > 1:
+            too_soon = (lengths < self.min_length)[:, None, None]
+            log_probs += tf.where(too_soon, _banning(EOS_ID, size), 0.0)
+        if self.no_repeat_ngram_size:
+            places = _repeats(written, lengths, self.no_repeat_ngram_size)
+            never = tf.fill(tf.shape(places)[:1], float("-inf"))
+            log_probs = tf.tensor_scatter_nd_update(log_probs, places, never)
+        return log_probs
+
+
+def _banning(banned: int, size: tf.Tensor) -> tf.Tensor:
+    return tf.one_hot(banned, size, float("-inf"), 0.0)
+
+
+def _repeats(written: tf.Tensor, lengths: tf.Tensor, n: int) -> tf.Tensor:
+    """`[count, 3]`: the row, beam and id of each way to end an n-gram that is there already."""
+    column, next_column = tf.range(tf.shape(written)[2]), (lengths - 1)[:, None, None]
+    matches = (column >= n - 1) & (column < next_column) & tf.ones_like(written, tf.bool)
+    for back in range(1, n):
+        latest = tf.reduce_sum(tf.where(column == next_column - back, written, 0), 2, keepdims=True)
+        matches &= tf.roll(written, back, axis=2) == latest
+    places = tf.cast(tf.where(matches), tf.int32)
+    return tf.concat([places[:, :2], tf.gather_nd(written, places)[:, None]], 1)

@@ -1,0 +1,124 @@
+"""A hub model's tokenizer as our encoders. Pieces are listed here in the hub's order of ids."""
+
+import base64
+import dataclasses
+import re
+
+import sentencepiece
+
+from t2t_lite.data_generators.lines import read_lines
+from t2t_lite.errors import UserError
+from t2t_lite.importers.hub_files import HubFiles
+from t2t_lite.store.manifest import Json
+
+__all__: list[str] = []
+
+_SPECIAL = {"<pad>", "</s>", "<s>", "<unk>", "<mask>"}
+_MARKER = re.compile(r"\u2581?<extra_id_\d+>|>>.+<<")  # T5's sentinels; Marian's languages.
+_LANGUAGE = re.compile(r"__([a-z]{2,3})__|([a-z]{3}_[A-Z][a-z]{3})")  # M2M100's; NLLB's.
+_USUAL_SENTINELS = 100
+
+
+@dataclasses.dataclass
+class Tokenizer:
+    """The id of each piece, the cutter of each feature, and the file that the ids are from."""
+
+    ids: dict[str, int]
+    cutters: dict[str, Json]
+    file: str
+
+    def content(self, feature: str, order: list[int]) -> Json:
+        """What `PieceEncoder` takes. `order` is the hub's id for each of ours."""
+        by_id = {number: piece for piece, number in self.ids.items()}
+        pieces = [by_id.get(number, f"<unused_{number}>") for number in order]
+        matches = filter(None, map(_LANGUAGE.fullmatch, pieces))
+        languages = {match[1] or match[2]: match[0] for match in matches}
+        silent = {*_SPECIAL, *languages.values(), *set(pieces) - self.ids.keys()}
+        return {
+            "pieces": pieces,
+            "silent": sorted(silent),
+            "markers": list(filter(_MARKER.fullmatch, pieces)),
+            "languages": languages,
+            **self.cutters[feature],
+        }
+
+
+def read(files: HubFiles) -> Tokenizer:
+    """Prefers SentencePiece's own files, which need no further library."""
+    config = files.json("tokenizer_config.json", is_required=False)
+    if config.get("separate_vocabs") or config.get("legacy_behaviour"):
+        setting = "separate_vocabs" if config.get("separate_vocabs") else "legacy_behaviour"
+        raise UserError(f"The tokenizer of {files.source} has {setting}, which is not supported.")
+    if "source.spm" in files:
+        models = {"inputs": "source.spm", "targets": "target.spm"}
+        cutters = {feature: _cutter(files, name) for feature, name in models.items()}
+        return Tokenizer(files.json("vocab.json"), cutters, "vocab.json")
+    if "spiece.model" in files:
+        name, cutter = "spiece.model", _cutter(files, "spiece.model")
+        ids = _t5_ids(cutter, config)
+    elif "sentencepiece.bpe.model" in files and "vocab.json" in files:
+        name, cutter = "vocab.json", _cutter(files, "sentencepiece.bpe.model")
+        ids = _m2m100_ids(files, config)
+    elif "tokenizer.json" in files or "merges.txt" not in files:
+        name, (ids, cutter) = "tokenizer.json", _from_tokenizers(files.json("tokenizer.json"))
+    else:
+        name, ids = "vocab.json", files.json("vocab.json")
+        cutter = _byte_level(ids, list(read_lines(files.path("merges.txt"))))
+    return Tokenizer(ids, dict.fromkeys(["inputs", "targets"], cutter), name)
+
+
+def _cutter(files: HubFiles, name: str) -> Json:
+    model = files.path(name).read_bytes()
+    try:
+        sentencepiece.SentencePieceProcessor().load_from_serialized_proto(model)
+    except (RuntimeError, ValueError):
+        raise UserError(f"{files.path(name)} is damaged or cut short. Copy it again.") from None
+    return {"sentencepiece": base64.b64encode(model).decode()}
+
+
+def _t5_ids(cutter: Json, config: Json) -> dict[str, int]:
+    """The sentinels follow the pieces, counting down, unless they are among them as in mT5."""
+    model = base64.b64decode(cutter["sentencepiece"])
+    processor = sentencepiece.SentencePieceProcessor(model_proto=model)
+    pieces = [processor.id_to_piece(i) for i in range(processor.get_piece_size())]
+    if not any(map(_MARKER.fullmatch, pieces)):
+        count = config.get("extra_ids", _USUAL_SENTINELS)
+        pieces += [f"<extra_id_{n}>" for n in reversed(range(count))]
+    pieces = [p.removeprefix("\u2581") if _MARKER.fullmatch(p) else p for p in pieces]
+    return {piece: number for number, piece in enumerate(pieces)} | _added(config)
+
+
+def _m2m100_ids(files: HubFiles, config: Json) -> dict[str, int]:
+    """The language codes follow the pieces, in the order in which they are listed."""
+    ids = files.json("vocab.json")
+    lists = config | files.json("special_tokens_map.json", is_required=False)
+    tokens = lists.get("additional_special_tokens") or lists.get("extra_special_tokens") or []
+    codes = [token["content"] if isinstance(token, dict) else token for token in tokens]
+    return ids | {code: len(ids) + i for i, code in enumerate(codes) if code not in ids}
+
+
+def _added(config: Json) -> dict[str, int]:
+    added = config.get("added_tokens_decoder", {})
+    return {token["content"]: int(number) for number, token in added.items()}
+
+
+def _from_tokenizers(description: Json) -> tuple[dict[str, int], Json]:
+    vocabulary = description["model"]["vocab"]
+    if isinstance(vocabulary, list):
+        vocabulary = {piece: number for number, (piece, _) in enumerate(vocabulary)}
+    added = description.get("added_tokens", [])
+    ids = vocabulary | {token["content"]: token["id"] for token in added}
+    # Without its special tokens the cutter takes a user's `</s>` for text.
+    plain = [token for token in added if not token["special"]]
+    unused = dict.fromkeys(["post_processor", "truncation", "padding"])
+    return ids, {"tokenizers": {**description, **unused, "added_tokens": plain}}
+
+
+def _byte_level(ids: dict[str, int], merges: list[str]) -> Json:
+    """BART's tokenizer, from the two files that older folders have alone."""
+    level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
+    rules = [line for line in merges if line and not line.startswith("#version")]
+    model = {"type": "BPE", "vocab": ids, "merges": rules}
+    return {
+        "tokenizers": {"version": "1.0", "pre_tokenizer": level, "decoder": level, "model": model}
+    }

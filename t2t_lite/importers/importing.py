@@ -1,0 +1,71 @@
+"""Writes a trained model of any origin as a model directory: what `t2t-import` does."""
+
+import dataclasses
+import logging
+import shutil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from t2t_lite.errors import UserError
+from t2t_lite.importers import hub, opening
+from t2t_lite.importers.pretrained import Options, Pretrained
+from t2t_lite.store import atomic, checkpoint
+from t2t_lite.store.atomic import StrPath
+from t2t_lite.store.model_dir import ModelDir
+
+__all__ = ["import_model"]
+
+_log = logging.getLogger(__name__)
+
+
+def import_model(source: StrPath, output_dir: StrPath, **options: Any) -> None:
+    """Converts a model. The directory appears only when it is whole.
+
+    Args:
+        source: A T2T output directory or checkpoint; the name or folder of a model from the
+            Hugging Face hub; or a model directory of ours, whose adapters are then merged.
+        output_dir: A new or empty folder.
+        **options: Those of `t2t_lite.importers.pretrained.Options`.
+    """
+    destination = Path(output_dir).expanduser().resolve()
+    if destination.exists() and (destination.is_file() or any(destination.iterdir())):
+        raise UserError(f"{output_dir} is not an empty folder. Choose a new --output_dir.")
+    found = _read(source, Options(**options))
+    draft = ModelDir(atomic.temporary_name(destination))
+    shutil.rmtree(draft.path, ignore_errors=True)
+    try:
+        count = _write(found, draft)
+        if destination.exists():
+            destination.rmdir()
+        draft.path.rename(destination)
+    finally:
+        shutil.rmtree(draft.path, ignore_errors=True)
+    state = f", with the optimizer's state at step {found.step:,}" if found.slots else ""
+    _log.info("Wrote %s: %s weights%s.", output_dir, f"{count:,}", state)
+
+
+def _read(source: StrPath, options: Options) -> Pretrained:
+    directory = ModelDir(source)
+    if directory.is_t2ts() or directory.settings_path.exists():
+        return opening.open_model(source, options)
+    return opening.with_options(hub.read(str(source), options), options, options.hparams)
+
+
+def _write(found: Pretrained, directory: ModelDir) -> int:
+    """Returns the number of weights. Building the model proves that they fit it."""
+    from t2t_lite.layers.base import named_weights
+
+    weights = named_weights(found.build())
+    if bad := [name for name, weight in weights.items() if not np.isfinite(weight.numpy()).all()]:
+        raise UserError(
+            f"{found.origin} has NaN or infinity in {bad[0]}. Use an earlier checkpoint."
+        )
+    slots = {name: read() for name, read in found.slots.items()}
+    step = found.step if slots else 0
+    groups = {"model": weights, "optimizer": slots}
+    checkpoint.write(directory.checkpoint_path(step), groups, {"step": step})
+    stored = found.problem.store(directory.path)
+    directory.write_settings(dataclasses.replace(found.settings, problem_hparams=stored))
+    return sum(int(np.prod(weight.shape)) for weight in weights.values())

@@ -1,0 +1,44 @@
+"""Opens a trained model on disk, whoever wrote it. Nothing is written."""
+
+from t2t_lite.data_generators import vocabularies
+from t2t_lite.data_generators.stored_data import StoredData
+from t2t_lite.errors import UserError
+from t2t_lite.importers import own
+from t2t_lite.importers.pretrained import Options, Pretrained
+from t2t_lite.store.atomic import StrPath
+from t2t_lite.store.model_dir import ModelDir
+
+__all__: list[str] = []
+
+_MAY_CHANGE = r"sampling_.*|decode_.*|max_(.*_seq_)?length|eval_drop_long_sequences"
+
+
+def open_model(path: StrPath, options: Options | None = None) -> Pretrained:
+    """A model directory of ours, or of T2T's."""
+    options, directory = options or Options(), ModelDir(path)
+    if directory.is_t2ts():
+        from t2t_lite.importers import t2t
+
+        return with_options(t2t.read(directory.path, options), options, overrides="")
+    if not directory.settings_path.exists() and (directory.path / "config.json").exists():
+        raise UserError(f"{path} is a model from the hub. Run t2t-import --source={path} first.")
+    found = with_options(own.read(directory, options), options, options.hparams)
+    if options.data_dir:
+        data = StoredData(options.data_dir, like=found.settings.problem)
+        data.check_ids(found.problem, found.hparams, path)
+    return found
+
+
+def with_options(found: Pretrained, options: Options, overrides: str) -> Pretrained:
+    """Applies the options that mean the same for a model of any origin."""
+    settings, problem = found.settings, found.problem
+    changes = settings.parsed(overrides)
+    settings.hparams = settings.overridden(found.origin, changes, _MAY_CHANGE).values()
+    problem.vocabulary = vocabularies.in_languages(
+        problem.vocabulary, options.source_language, options.target_language
+    )
+    if options.inputs_prefix is not None:
+        if not problem.has_inputs:
+            raise UserError("A language model has no inputs. Drop --inputs_prefix.")
+        problem.prefix["inputs"] = options.inputs_prefix
+    return found

@@ -1,0 +1,44 @@
+"""Our own model directories."""
+
+import functools
+from pathlib import Path
+
+import numpy as np
+
+from t2t_lite import registry
+from t2t_lite.data_generators.problem_hparams import ProblemHParams
+from t2t_lite.hparams import HParams
+from t2t_lite.importers.pretrained import Options, Pretrained
+from t2t_lite.store.checkpoint import LazyArrays
+from t2t_lite.store.model_dir import ModelDir
+
+__all__: list[str] = []
+
+
+def read(directory: ModelDir, options: Options) -> Pretrained:
+    """The best checkpoint as a plain model: adapters are merged, and nothing is frozen."""
+    options._refuse(["vocab_file", "target_space_id"], "a t2t-lite model directory")
+    settings = directory.read_settings()
+    names = {name: getattr(options, name) for name in ("problem", "model", "hparams_set")}
+    settings.check_names(directory.path, **names)
+    given = options.checkpoint_path
+    path = Path(given).expanduser() if given else directory.best_checkpoint()
+
+    def custom_encoders() -> dict:
+        """Only an encoder class of the user's own needs the problem's code."""
+        problem = registry.problem(settings.problem)
+        return problem.get_hparams(HParams(**settings.hparams), directory.path).vocabulary
+
+    problem = ProblemHParams.load(settings.problem_hparams, directory.path, custom_encoders)
+    settings.hparams |= {"lora_rank": 0, "freeze": ""}
+    return Pretrained(path, settings, problem, _merged(directory.weights(path)))
+
+
+def _merged(weights: LazyArrays) -> LazyArrays:
+    def kernel(layer: str) -> np.ndarray:
+        change = weights[f"{layer}lora_down"]() @ weights[f"{layer}lora_up"]()
+        return weights[f"{layer}kernel"]() + change
+
+    layers = [name.removesuffix("lora_up") for name in weights if name.endswith("/lora_up")]
+    plain = {name: array for name, array in weights.items() if "/lora_" not in name}
+    return plain | {f"{layer}kernel": functools.partial(kernel, layer) for layer in layers}

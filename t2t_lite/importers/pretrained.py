@@ -1,0 +1,90 @@
+"""A trained model in our terms, before any weight is read."""
+
+import dataclasses
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from t2t_lite.data_generators.problem_hparams import ProblemHParams
+from t2t_lite.errors import UserError
+from t2t_lite.hparams import HParams
+from t2t_lite.store import checkpoint
+from t2t_lite.store.atomic import StrPath
+from t2t_lite.store.checkpoint import LazyArrays
+from t2t_lite.store.model_dir import ModelSettings
+
+if TYPE_CHECKING:
+    from t2t_lite.models.t2t_model import T2TModel
+
+__all__ = ["Options"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """What may be said about a model beside its path. Each is also a flag.
+
+    Attributes:
+        checkpoint_path: A checkpoint to use in place of the best one, or of T2T's latest.
+        hparams: Other length limits, sampling or decoding defaults. For a T2T directory without
+            `hparams.json`, the `--hparams` that it was trained with.
+        hparams_set, model, problem: Checked against the model, or taken where T2T has not stored
+            them.
+        data_dir: Its vocabulary is checked against the model's. T2T keeps a model's there.
+        vocab_file: A T2T model's vocabulary; or two, for inputs and targets, with a comma between.
+        target_space_id: That of a T2T model's problem.
+        source_language, target_language: Codes of a multilingual model.
+        inputs_prefix: Replaces the text that is put before each input.
+    """
+
+    checkpoint_path: StrPath | None = None
+    hparams: str = ""
+    hparams_set: str | None = None
+    model: str | None = None
+    problem: str | None = None
+    data_dir: StrPath | None = None
+    vocab_file: StrPath | None = None
+    target_space_id: int | None = None
+    source_language: str | None = None
+    target_language: str | None = None
+    inputs_prefix: str | None = None
+
+    def _refuse(self, names: Iterable[str], kind: str) -> None:
+        for name in names:
+            if getattr(self, name) is not None:
+                raise UserError(f"--{name} has no meaning for {kind}. Drop it.")
+
+
+@dataclasses.dataclass
+class Pretrained:
+    """Names, hparams, vocabularies and weights, as our model would have them.
+
+    Attributes:
+        origin: The file or folder of the weights, for messages.
+        settings: Its `problem_hparams` are not filled in; `problem` stands for them.
+        step, slots: Where training stood, if it can go on from there.
+    """
+
+    origin: Path
+    settings: ModelSettings
+    problem: ProblemHParams
+    weights: LazyArrays
+    step: int = 0
+    slots: LazyArrays = dataclasses.field(default_factory=dict)
+
+    @property
+    def hparams(self) -> HParams:
+        return HParams(**self.settings.hparams)
+
+    def build(self, precision: str = "float32") -> "T2TModel":
+        """The model with its weights. Every weight must have a place, and every place a weight."""
+        from t2t_lite.layers.base import named_weights
+        from t2t_lite.models.building import build_model
+
+        model = build_model(self.settings.model, self.hparams, self.problem, precision)
+        checkpoint.assign(self.weights, named_weights(model), self.origin)
+        return model
+
+
+def foreign_settings(model: str, hparams_set: str, hparams: HParams, problem: str) -> ModelSettings:
+    """The settings of a model that has seen no data directory of ours."""
+    return ModelSettings(model, hparams_set, hparams.values(), problem, {}, "", random_seed=0)

@@ -1,0 +1,144 @@
+"""What a run will train: a new model, a warm-started one, or the one in its directory."""
+
+import dataclasses
+import logging
+
+from t2t_lite import registry
+from t2t_lite.data_generators.problem import DatasetSplit
+from t2t_lite.data_generators.problem_hparams import ProblemHParams
+from t2t_lite.data_generators.stored_data import StoredData
+from t2t_lite.errors import UserError
+from t2t_lite.hparams import HParams
+from t2t_lite.importers.opening import open_model
+from t2t_lite.importers.pretrained import Options
+from t2t_lite.pipeline.examples import Examples
+from t2t_lite.store.atomic import StrPath
+from t2t_lite.store.checkpoint import LazyArrays
+from t2t_lite.store.model_dir import ModelDir, ModelSettings
+from t2t_lite.training import automatic, warm_start
+from t2t_lite.training.budget import Budget
+
+__all__: list[str] = []
+
+_AUTOMATIC_SET = "transformer_lite"
+
+# The hparams that leave the weights, the optimizer's slots and their meaning as they are.
+_MAY_CHANGE = (
+    r"learning_rate.*|.*dropout|label_smoothing|weight_decay|clip_grad_norm|optimizer_.*|"
+    r"batch_size|use_fixed_batch_size|(min|max)_.*length.*|length_bucket_step|"
+    r"eval_drop_long_sequences|sampling_.*|decode_.*|initializer.*"
+)
+_MAY_CHANGE_AT_A_WARM_START = rf"{_MAY_CHANGE}|optimizer|freeze|lora_.*"
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """What the user has asked for. None leaves a choice to the directory, or to us."""
+
+    model: str | None
+    hparams_set: str | None
+    hparams: str
+    random_seed: int | None
+    precision: str
+
+
+@dataclasses.dataclass
+class Plan:
+    """All that decides a run.
+
+    Attributes:
+        weights: What it starts from, if not from chance.
+        given: The hparams that the user has set.
+        chosen: Those that were chosen automatically, and the given ones with them.
+    """
+
+    model: str
+    hparams_set: str
+    hparams: HParams
+    problem: ProblemHParams
+    examples: Examples
+    seed: int
+    given: automatic.Choice
+    weights: LazyArrays | None = None
+    chosen: automatic.Choice = dataclasses.field(default_factory=dict)
+
+    def settings(self, data: StoredData, directory: ModelDir) -> ModelSettings:
+        """Writes the vocabularies, and returns what describes the model with them."""
+        names = self.model, self.hparams_set, self.hparams.values(), data.problem_name
+        return ModelSettings(
+            *names, self.problem.store(directory.path), data.fingerprint, self.seed
+        )
+
+
+def new(data: StoredData, request: Request, budget: Budget) -> Plan:
+    hparams_set = request.hparams_set or _AUTOMATIC_SET
+    hparams = registry.hparams(hparams_set)
+    given = hparams.parsed(request.hparams)
+    plan = _plan(data, "", hparams_set, hparams.override_from_dict(given), request, given)
+    usual_model = "transformer_encoder" if plan.problem.is_classification else "transformer"
+    plan.model = request.model or usual_model
+    if hparams.lora_rank:
+        raise UserError("lora_rank adapts a trained model. Name one with --warm_start_from.")
+    if not request.hparams_set and len(plan.examples):
+        lengths, precision = plan.examples.lengths, request.precision
+        plan.chosen = automatic.choose(lengths, plan.problem, budget, precision, given)
+        hparams.override_from_dict(plan.chosen)
+    return plan
+
+
+def warm(data: StoredData, request: Request, path: StrPath) -> Plan:
+    """A named set gives the hparams of training, and must agree with the model on the others."""
+    options = Options(model=request.model)
+    if ModelDir(path).is_t2ts():
+        is_described = (ModelDir(path).path / "hparams.json").exists()
+        options = dataclasses.replace(
+            options,
+            data_dir=data.path,
+            hparams_set=request.hparams_set,
+            hparams="" if is_described else request.hparams,
+        )
+    origin = open_model(path, options)
+    settings = origin.settings
+    given = settings.parsed(request.hparams)
+    named = registry.hparams(request.hparams_set).values() if request.hparams_set else {}
+    hparams = settings.overridden(origin.origin, named | given, _MAY_CHANGE_AT_A_WARM_START)
+    hparams_set = request.hparams_set or settings.hparams_set
+    plan = _plan(data, settings.model, hparams_set, hparams, request, given)
+    plan.weights = warm_start.weights_for(plan.problem, origin)
+    if plan.weights is None:
+        raise data.other_vocabulary(path)
+    plan.problem.target_space_id = origin.problem.target_space_id
+    if not request.hparams_set and len(plan.examples):
+        lengths = plan.examples.lengths
+        plan.chosen = automatic.choose_for_fine_tuning(lengths, plan.problem, origin, given)
+        hparams.override_from_dict(plan.chosen)
+    _log.info("Starting from %s", origin.origin)
+    return plan
+
+
+def resumed(data: StoredData, request: Request, directory: ModelDir, step: int) -> Plan:
+    settings, path = directory.read_settings(), directory.checkpoint_path(step)
+    given = settings.parsed(request.hparams)
+    hparams = settings.overridden(directory.path, given, _MAY_CHANGE)
+    plan = _plan(data, settings.model, settings.hparams_set, hparams, request, given)
+    if not settings.data_fingerprint:  # An imported model meets its data for the first time.
+        data.check_ids(open_model(directory.path).problem, hparams, directory.path)
+    plan.problem.target_space_id = settings.problem_hparams["target_space_id"]
+    plan.seed, plan.weights = settings.random_seed, directory.weights(path)
+    _log.info("Resuming from %s", path)
+    return plan
+
+
+def _plan(
+    data: StoredData,
+    model: str,
+    hparams_set: str,
+    hparams: HParams,
+    request: Request,
+    given: automatic.Choice,
+) -> Plan:
+    problem = data.problem_hparams(hparams)
+    examples = Examples(data, DatasetSplit.TRAIN, problem, hparams)
+    return Plan(model, hparams_set, hparams, problem, examples, request.random_seed or 0, given)

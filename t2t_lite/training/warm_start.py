@@ -1,0 +1,71 @@
+"""A new run from a trained model's weights."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from t2t_lite.data_generators.problem_hparams import ProblemHParams
+from t2t_lite.importers.pretrained import Pretrained
+from t2t_lite.store.checkpoint import LazyArrays
+
+__all__: list[str] = []
+
+# The weights that have a row for each id, and the feature whose ids those are.
+_BY_ID = {
+    f"{modality}/{weight}": "inputs" if modality == "inputs" else "targets"
+    for modality in ("inputs", "targets", "shared")
+    for weight in ("embedding/table", "softmax/table", "bias")
+}
+_HIGHEST_ADAPTER_RATE = 2e-3
+
+
+def learning_rate(origin: Pretrained, optimizer: str, has_adapters: bool) -> float:
+    """A rate that adapts a model, and does not undo it. Adapters start at zero, and need more."""
+    hparams = origin.hparams
+    if origin.settings.hparams_set == "transformer_hub" and not origin.settings.data_fingerprint:
+        rate = hparams.learning_rate_constant  # The importer chose it for the family.
+    else:
+        rate = (0.02 if optimizer == "muon" else 0.005) / math.sqrt(hparams.hidden_size)
+    return float(f"{min(10 * rate, _HIGHEST_ADAPTER_RATE) if has_adapters else rate:.2g}")
+
+
+def weights_for(problem: ProblemHParams, origin: Pretrained) -> LazyArrays | None:
+    """The weights for `problem`'s vocabulary, if that has all the old pieces; else None.
+
+    Each old row follows its piece. A new piece starts near the mean of the old rows.
+    """
+    if problem.has_ids_of(origin.problem):
+        return origin.weights
+    if problem.modality != origin.problem.modality or problem.is_classification:
+        return None
+    old_ids = {f: _old_ids(problem, origin.problem, f) for f in problem.modality}
+    if any(ids is None for ids in old_ids.values()):
+        return None
+    return origin.weights | {
+        name: functools.partial(_rearranged, read, old_ids[_BY_ID[name]])
+        for name, read in origin.weights.items()
+        if name in _BY_ID
+    }
+
+
+def _old_ids(new: ProblemHParams, old: ProblemHParams, feature: str) -> np.ndarray | None:
+    """For each new id, the old one of its piece or -1."""
+    if type(new.vocabulary[feature]) is not type(old.vocabulary[feature]):
+        return None
+    new_pieces, old_pieces = (
+        [side.vocabulary[feature].decode_list([i])[0] for i in range(side.vocab_size[feature])]
+        for side in (new, old)
+    )
+    ids = {piece: number for number, piece in enumerate(old_pieces)}
+    return np.array([ids.get(p, -1) for p in new_pieces]) if ids.keys() <= {*new_pieces} else None
+
+
+def _rearranged(read: Callable[[], np.ndarray], old_ids: Any) -> np.ndarray:
+    old = read()
+    rows, is_new = old[old_ids], old_ids < 0
+    noise = np.random.default_rng(0).normal(size=rows[is_new].shape)
+    rows[is_new] = old.mean(axis=0) + 0.1 * old.std(axis=0) * noise
+    return rows

@@ -1,0 +1,154 @@
+"""Models from the hub against `transformers`: tiny random ones, and three real ones."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+import t2t_lite
+from t2t_lite.importers.importing import import_model
+from t2t_lite.inference.settings import DecodeSettings
+from tests.support import ROOT, assert_refused, call, read_json, read_jsonl, succeed
+
+RECORDED = ROOT / "tests" / "recorded"
+TINY = sorted(path.stem for path in (RECORDED / "hub").glob("*.jsonl"))
+LANGUAGES = {
+    "m2m_100": {"source_language": "en", "target_language": "de"},
+    "nllb": {"source_language": "eng_Latn", "target_language": "deu_Latn"},
+}
+
+
+def renumbering(pad, eos):
+    """From the hub's ids to ours: padding is 0, EOS is 1, and the rest keep their order."""
+
+    def ours(number):
+        return {pad: 0, eos: 1}.get(number, number + 2 - (pad < number) - (eos < number))
+
+    return lambda ids: [ours(number) for number in ids]
+
+
+def encoded(model, feature, text):
+    return [*model._t2t_model.problem_hparams.vocabulary[feature].encode(text), 1]
+
+
+def searched(model, rows, settings):
+    """The best ids for each row, the forced ones and EOS included."""
+    forced = model._t2t_model.problem_hparams.forced_ids
+    found = (beams[0] for beams in model._runner.search(rows, settings, 100))
+    return [forced + best.ids + [1] * (not best.is_cut) for best in found]
+
+
+@pytest.mark.parametrize("family", TINY)
+def test_a_tiny_model_tokenizes_scores_and_searches_as_in_transformers(family, tmp_path):
+    source, cases = RECORDED / "hub" / family, read_jsonl(RECORDED / f"hub/{family}.jsonl")
+    succeed(call("import", source=source, output_dir=tmp_path, **LANGUAGES.get(family, {})))
+    model, config = t2t_lite.load(tmp_path), read_json(source / "config.json")
+    ours = renumbering(config["pad_token_id"], config["eos_token_id"])
+    rows = [encoded(model, "inputs", case["input"]) for case in cases]
+    assert rows == [ours(case["input_ids"]) for case in cases]
+    for case in cases:
+        assert encoded(model, "targets", case["target"]) == ours(case["target_ids"])
+        assert model._codec.text(ours(case["target_ids"])) == case["target"]
+    scores = model.score(*([case[side] for case in cases] for side in ("input", "target")))
+    np.testing.assert_allclose(scores, [sum(case["token_log_probs"]) for case in cases], atol=1e-3)
+
+    forced = len(model._t2t_model.problem_hparams.forced_ids)
+    limits = {"min_length": 5 - forced, "no_repeat_ngram_size": 2, "max_length": 59 - forced}
+    searches = {"greedy": DecodeSettings(1, max_length=59 - forced)}
+    if family in ("bart", "marian"):
+        searches["hub"] = DecodeSettings(3, 1.0, beam_rule="hub", **limits)
+        searches["hub_early"] = DecodeSettings(3, 2.0, beam_rule="hub_early", **limits)
+    for name, settings in searches.items():
+        assert searched(model, rows, settings) == [ours(case[name]) for case in cases], name
+
+
+@pytest.mark.parametrize(
+    ("name", "pad", "eos"),
+    [("google-t5/t5-small", 0, 1), ("google/flan-t5-small", 0, 1), ("facebook/bart-large-cnn", 1, 2)],
+)
+def test_a_real_model_gives_the_recorded_outputs(name, pad, eos, reference, tmp_path):
+    cases, ours = read_jsonl(RECORDED / f"{name.split('/')[1]}.jsonl"), renumbering(pad, eos)
+    import_model(name, tmp_path / "model")
+    model = t2t_lite.load(tmp_path / "model")
+    rows = [encoded(model, "inputs", case["input"]) for case in cases]
+    wanted = [ours(case["greedy_ids"]) for case in cases]
+    assert rows == [ours(case["input_ids"]) for case in cases]
+    greedy = DecodeSettings(1, min_length=0, max_length=80, no_repeat_ngram_size=0)
+    assert searched(model, rows, greedy) == wanted
+    assert [model._codec.text(ids) for ids in wanted] == [case["greedy_text"] for case in cases]
+    examples = [{"inputs": x, "targets": y} for x, y in zip(rows, wanted, strict=True)]
+    for judged, case in zip(model._runner.judge(examples), cases, strict=True):
+        np.testing.assert_allclose(judged.log_probs, case["token_log_probs"], atol=1e-3)
+    shutil.rmtree(tmp_path / "model", ignore_errors=True)
+
+
+@pytest.fixture
+def copy_of(tmp_path):
+    return lambda family: shutil.copytree(RECORDED / "hub" / family, tmp_path / "source")
+
+
+def change_json(path, **values):
+    path.write_text(json.dumps(read_json(path) | values))
+
+
+def test_the_decoder_takes_the_models_own_defaults_and_another_language(copy_of, tmp_path):
+    source = copy_of("nllb")
+    defaults = {"num_beams": 2, "min_length": 4, "max_length": 9, "length_penalty": 2.0}
+    change_json(source / "generation_config.json", early_stopping=True, **defaults)
+    import_model(source, tmp_path / "model", **LANGUAGES["nllb"])
+    german, french = (
+        t2t_lite.load(tmp_path / "model", target_language=code) for code in (None, "fra_Latn")
+    )
+    spelt_out = DecodeSettings(2, 2.0, beam_rule="hub_early", min_length=3, max_length=7)
+    assert german.search(["a dog"]) == german.search(["a dog"], spelt_out) != french.search(["a dog"])
+    result = call("decoder", output_dir=tmp_path / "model", target_language="fra")
+    assert_refused(result, "fra_Latn")
+
+
+@pytest.mark.parametrize("family", ["t5", "bart", "marian"])
+def test_special_tokens_in_a_users_text_stay_text(family, tmp_path):
+    import_model(RECORDED / "hub" / family, tmp_path)
+    assert min(encoded(t2t_lite.load(tmp_path), "inputs", "a </s> <pad> dog")[:-1]) > 1
+
+
+def cut_short(path):
+    path.write_bytes(path.read_bytes()[:-40])
+
+
+def add_weight(path):
+    weights = safetensors.numpy.load_file(path)
+    safetensors.numpy.save_file(weights | {"classifier.bias": np.zeros(2, np.float32)}, path)
+
+
+@pytest.mark.parametrize(
+    ("family", "file", "harm", "words"),
+    [
+        ("bart", "model.safetensors", cut_short, ["model.safetensors", "cut short"]),
+        ("bart", "model.safetensors", add_weight, ["classifier/bias", "no place"]),
+        ("t5", "model-00002-*", lambda path: path.unlink(), ["model-00002-", "missing"]),
+        ("t5", "spiece.model", cut_short, ["spiece.model"]),
+        ("t5", "config.json", cut_short, ["config.json", "damaged"]),
+        ("t5", "config.json", lambda p: change_json(p, vocab_size=30), ["spiece.model", "30"]),
+        ("t5", "config.json", lambda p: change_json(p, num_layers=3), ["lacks", "layer_2"]),
+        ("t5", "config.json", lambda p: change_json(p, model_type="gpt2"), ["gpt2", "marian"]),
+        (
+            "marian",
+            "model.safetensors",
+            lambda path: path.rename(path.with_name("pytorch_model.bin")),
+            ["pickle", "save_pretrained"],
+        ),
+        ("nllb", "config.json", lambda _: None, ["--source_language", "deu_Latn"]),
+    ],
+)
+def test_a_faulty_source_is_named_and_leaves_nothing(copy_of, tmp_path, family, file, harm, words):
+    source = copy_of(family)
+    harm(next(source.glob(file)))
+    assert_refused(call("import", source=source, output_dir=tmp_path / "model"), *words)
+    assert list(tmp_path.iterdir()) == [source]
+
+
+def test_a_folder_in_use_is_not_overwritten(tmp_path):
+    (tmp_path / "notes").write_text("mine")
+    assert_refused(call("import", source=RECORDED / "hub/t5", output_dir=tmp_path), "not an empty")
