@@ -26,18 +26,16 @@ def _one_of(*choices: str | None) -> _Rule:
 _RULES: dict[str, _Rule] = {
     name: rule
     for names, rule in {
-        "decode_beam_size max_positions relative_buckets "
-        "batch_size beam_size filter_size hidden_size initializer_gain learning_rate "
-        "learning_rate_constant learning_rate_decay_rate learning_rate_decay_steps "
-        "min_length_bucket norm_epsilon num_heads num_hidden_layers "
-        "optimizer_adam_epsilon": _POSITIVE,
-        "decode_max_length decode_min_length decode_no_repeat_ngram_size lora_rank "
-        "no_repeat_ngram_size "
+        "batch_size beam_size decode_beam_size filter_size hidden_size initializer_gain "
+        "learning_rate learning_rate_constant learning_rate_decay_rate learning_rate_decay_steps "
+        "max_positions min_length_bucket norm_epsilon num_heads num_hidden_layers "
+        "optimizer_adam_epsilon relative_buckets": _POSITIVE,
         "alpha attention_key_channels attention_value_channels clip_grad_norm decode_alpha "
-        "extra_length learning_rate_warmup_steps max_input_seq_length max_length "
-        "max_relative_position max_target_seq_length min_length num_decoder_layers "
-        "num_encoder_layers optimizer_multistep_accumulate_steps optimizer_muon_weight_decay "
-        "sampling_temp weight_decay": _NOT_NEGATIVE,
+        "decode_max_length decode_min_length decode_no_repeat_ngram_size extra_length "
+        "learning_rate_warmup_steps lora_rank max_input_seq_length max_length "
+        "max_relative_position max_target_seq_length min_length no_repeat_ngram_size "
+        "num_decoder_layers num_encoder_layers optimizer_multistep_accumulate_steps "
+        "optimizer_muon_weight_decay sampling_temp weight_decay": _NOT_NEGATIVE,
         "attention_dropout dropout label_smoothing layer_prepostprocess_dropout "
         "learning_rate_hold_fraction learning_rate_warmup_fraction optimizer_adam_beta1 "
         "optimizer_adam_beta2 optimizer_muon_momentum relu_dropout": _FRACTION,

@@ -271,9 +271,9 @@ _INTRODUCTION = """\
 # Tensor2Tensor's flags and hparams
 
 Every flag and hparam of Tensor2Tensor 1.15.7 does one of three things here. If `--help`,
-[Hparams](hparams.md) or [Decoding](decoding.md) lists it, it works. Otherwise it is below: it has no
-meaning, and says so in one line; or it is refused, with what to use instead. A refused setting is
-let through at the value in brackets, which asks for nothing.
+[Hparams](hparams.md) or [Decoding](decoding.md) lists it, it works. Otherwise it is below: it has
+no meaning, and says so in one line; or it is refused, with what to use instead. A refused setting
+is let through at the value in brackets, which asks for nothing.
 """
 
 

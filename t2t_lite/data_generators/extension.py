@@ -25,7 +25,7 @@ def fitted(
     if not lossy:
         if most_added:
             raise UserError("That vocabulary spells all text as it is. Drop --add_pieces.")
-        _log.info("The vocabulary cannot spell 0 % of the text: it has no unknown token.")
+        _log.info("The vocabulary spells all of the text: it has no unknown token.")
         return dict(encoders)
     missing: collections.Counter[str] = collections.Counter()
     characters = 0

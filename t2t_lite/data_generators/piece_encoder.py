@@ -18,6 +18,7 @@ from t2t_lite.store.manifest import Json
 __all__ = ["PieceEncoder"]
 
 UNKNOWN = "<unk>"
+_UNTIDY = re.compile(r" (?=[.?!,]|n't|'(m|s|ve|re))")
 
 
 class PieceEncoder(TextEncoder):
@@ -26,8 +27,9 @@ class PieceEncoder(TextEncoder):
     Args:
         content: A JSON file, or what it holds: `pieces`, by id; `silent`, those that decode to
             nothing; `markers`, those that are recognised in text, such as T5's sentinels;
-            `languages`, from a code to its piece; and the cutter, as a `sentencepiece` model in
-            base64 or the JSON of a `tokenizers` one.
+            `languages`, from a code to its piece; the cutter, as a `sentencepiece` model in
+            base64 or the JSON of a `tokenizers` one; and whether decoding `tidies` away the spaces
+            before punctuation.
         start: The piece that every text begins with, if any.
     """
 
@@ -76,7 +78,8 @@ class PieceEncoder(TextEncoder):
         return self.start_ids + [self._ids[p if self.has(p) else UNKNOWN] for p in self.cut(s)]
 
     def decode(self, ids: Iterable[int], strip_extraneous: bool = False) -> str:
-        return self._cutter.join([p for p in self.decode_list(ids) if self.has(p)]).strip()
+        text = self._cutter.join([p for p in self.decode_list(ids) if self.has(p)]).strip()
+        return _UNTIDY.sub("", text).replace(" ' ", "'") if self.content.get("tidies") else text
 
     def decode_list(self, ids: Iterable[int]) -> list[str]:
         pieces = self.content["pieces"]

@@ -17,6 +17,13 @@ _SPECIAL = {"<pad>", "</s>", "<s>", "<unk>", "<mask>"}
 _MARKER = re.compile(r"\u2581?<extra_id_\d+>|>>.+<<")  # T5's sentinels; Marian's languages.
 _LANGUAGE = re.compile(r"__([a-z]{2,3})__|([a-z]{3}_[A-Z][a-z]{3})")  # M2M100's; NLLB's.
 _USUAL_SENTINELS = 100
+_M2M100_CODES = {
+    "wmt21": "en ha is ja cs ru zh de",
+    "m2m100": "af am ar ast az ba be bg bn br bs ca ceb cs cy da de el en es et fa ff fi fr fy "
+    "ga gd gl gu ha he hi hr ht hu hy id ig ilo is it ja jv ka kk km kn ko lb lg ln lo lt lv mg "
+    "mk ml mn mr ms my ne nl no ns oc or pa pl ps pt ro ru sd si sk sl so sq sr ss su sv sw "
+    "ta th tl tn tr uk ur uz vi wo xh yi yo zh zu",
+}
 
 
 @dataclasses.dataclass
@@ -49,9 +56,10 @@ def read(files: HubFiles) -> Tokenizer:
     if config.get("separate_vocabs") or config.get("legacy_behaviour"):
         setting = "separate_vocabs" if config.get("separate_vocabs") else "legacy_behaviour"
         raise UserError(f"The tokenizer of {files.source} has {setting}, which is not supported.")
+    tidying = {"tidies": bool(config.get("clean_up_tokenization_spaces"))}
     if "source.spm" in files:
         models = {"inputs": "source.spm", "targets": "target.spm"}
-        cutters = {feature: _cutter(files, name) for feature, name in models.items()}
+        cutters = {feature: _cutter(files, name) | tidying for feature, name in models.items()}
         return Tokenizer(files.json("vocab.json"), cutters, "vocab.json")
     if "spiece.model" in files:
         name, cutter = "spiece.model", _cutter(files, "spiece.model")
@@ -64,6 +72,8 @@ def read(files: HubFiles) -> Tokenizer:
     else:
         name, ids = "vocab.json", files.json("vocab.json")
         cutter = _byte_level(ids, list(read_lines(files.path("merges.txt"))))
+    if "sentencepiece" in cutter:
+        cutter |= tidying
     return Tokenizer(ids, dict.fromkeys(["inputs", "targets"], cutter), name)
 
 
@@ -89,12 +99,10 @@ def _t5_ids(cutter: Json, config: Json) -> dict[str, int]:
 
 
 def _m2m100_ids(files: HubFiles, config: Json) -> dict[str, int]:
-    """The language codes follow the pieces, in the order in which they are listed."""
+    """The language codes follow the pieces, in an order that the files need not tell."""
     ids = files.json("vocab.json")
-    lists = config | files.json("special_tokens_map.json", is_required=False)
-    tokens = lists.get("additional_special_tokens") or lists.get("extra_special_tokens") or []
-    codes = [token["content"] if isinstance(token, dict) else token for token in tokens]
-    return ids | {code: len(ids) + i for i, code in enumerate(codes) if code not in ids}
+    codes = _M2M100_CODES[config.get("language_codes", "m2m100")].split()
+    return ids | {f"__{code}__": len(ids) + i for i, code in enumerate(codes)}
 
 
 def _added(config: Json) -> dict[str, int]:

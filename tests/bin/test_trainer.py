@@ -214,7 +214,7 @@ def test_a_resumed_run_may_change_its_rate_and_batches(train, model_dir, tmp_pat
     assert ModelDir(copy).steps() == [400, 402]
 
 
-@pytest.mark.parametrize("binary", ["datagen", "trainer", "decoder", "eval", "bleu"])
+@pytest.mark.parametrize("binary", ["datagen", "import", "trainer", "decoder", "eval", "bleu"])
 def test_help_and_missing_flags(binary):
     assert f"t2t-{binary} --" in succeed(call(binary, "--help")).out
     assert_refused(call(binary), "Give --")

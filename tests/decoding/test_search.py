@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 
 from t2t_lite.decoding.beam import BeamSearch
+from t2t_lite.decoding.constraints import Constraints
 from t2t_lite.decoding.greedy import GreedySearch, Sampling
 from t2t_lite.decoding.search import State, search
 from tests.support import recorded
@@ -87,3 +88,13 @@ def test_samples_follow_the_tempered_distribution_and_their_keys():
     )
     alone, _ = run(Sampling(0.5, keys[50:80]), tables[:30], [3] * 30)
     np.testing.assert_array_equal(alone[:, 0, 0], ids[50:80, 0, 0])
+
+
+@pytest.mark.parametrize("strategy", [GreedySearch(), BeamSearch(3, 0.6, stop_early=False)])
+@pytest.mark.parametrize("n", [1, 2, 3])
+def test_constraints_hold_for_every_output(strategy, n):
+    constraints = Constraints(min_length=6, no_repeat_ngram_size=n, bans_padding=True)
+    ids, _ = run(strategy, 3 * random_tables(n, size=12), [9] * 3, constraints=constraints)
+    for output in map(trimmed, ids.reshape(-1, 9)):
+        ngrams = [tuple(output[i : i + n]) for i in range(len(output) - n + 1)]
+        assert len(output) >= 6 and 0 not in output and len(set(ngrams)) == len(ngrams)

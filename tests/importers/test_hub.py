@@ -66,7 +66,11 @@ def test_a_tiny_model_tokenizes_scores_and_searches_as_in_transformers(family, t
 
 @pytest.mark.parametrize(
     ("name", "pad", "eos"),
-    [("google-t5/t5-small", 0, 1), ("google/flan-t5-small", 0, 1), ("facebook/bart-large-cnn", 1, 2)],
+    [
+        ("google-t5/t5-small", 0, 1),
+        ("google/flan-t5-small", 0, 1),
+        ("facebook/bart-large-cnn", 1, 2),
+    ],
 )
 def test_a_real_model_gives_the_recorded_outputs(name, pad, eos, reference, tmp_path):
     cases, ours = read_jsonl(RECORDED / f"{name.split('/')[1]}.jsonl"), renumbering(pad, eos)
@@ -102,7 +106,9 @@ def test_the_decoder_takes_the_models_own_defaults_and_another_language(copy_of,
         t2t_lite.load(tmp_path / "model", target_language=code) for code in (None, "fra_Latn")
     )
     spelt_out = DecodeSettings(2, 2.0, beam_rule="hub_early", min_length=3, max_length=7)
-    assert german.search(["a dog"]) == german.search(["a dog"], spelt_out) != french.search(["a dog"])
+    assert (
+        german.search(["a dog"]) == german.search(["a dog"], spelt_out) != french.search(["a dog"])
+    )
     result = call("decoder", output_dir=tmp_path / "model", target_language="fra")
     assert_refused(result, "fra_Latn")
 

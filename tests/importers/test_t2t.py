@@ -92,7 +92,10 @@ def test_the_import_reports_the_lines_that_it_reproduces(recorded, tmp_path):
     folder = recorded("ende")
     lines = (folder / "t2t_decoder_beam4.txt").read_text("utf-8").splitlines()
     lines[6] += " nicht"
-    files = {"check_inputs": folder / "inputs.txt", "check_outputs": corpus.write(tmp_path / "old", lines)}
+    files = {
+        "check_inputs": folder / "inputs.txt",
+        "check_outputs": corpus.write(tmp_path / "old", lines),
+    }
     result = call("import", source=folder / "model", output_dir=tmp_path / "model", **files)
     assert succeed(result).out == "Reproduced 99 of 100 lines.\nThese differ: 7.\n"
 
@@ -105,7 +108,9 @@ def rewrite(folder, change):
         path.unlink()
     names, tensors = list(found), [tf.constant(value) for value in found.values()]
     prefix = str(folder / "averaged.ckpt-0")
-    tf.raw_ops.SaveV2(prefix=prefix, tensor_names=names, shape_and_slices=[""] * len(names), tensors=tensors)
+    tf.raw_ops.SaveV2(
+        prefix=prefix, tensor_names=names, shape_and_slices=[""] * len(names), tensors=tensors
+    )
 
 
 def without_slots(variables):
@@ -130,7 +135,9 @@ def with_variable(name):
 
 def with_hparams(**values):
     def harm(folder):
-        (folder / "hparams.json").write_text(json.dumps(read_json(folder / "hparams.json") | values))
+        (folder / "hparams.json").write_text(
+            json.dumps(read_json(folder / "hparams.json") | values)
+        )
 
     return harm
 
@@ -182,7 +189,11 @@ def test_training_goes_on_from_t2ts_step_and_adam_state(source, tmp_path):
     flags = {"data_dir": data, "schedule": "train", "precision": "float32"}
     assert_refused(call("trainer", output_dir=source, **flags), "t2t-import")
     succeed(call("trainer", output_dir=model, train_steps=61, **flags))
-    succeed(call("trainer", output_dir=tmp_path / "warm", warm_start_from=source, train_steps=1, **flags))
+    succeed(
+        call(
+            "trainer", output_dir=tmp_path / "warm", warm_start_from=source, train_steps=1, **flags
+        )
+    )
     assert snapshot(source) == before
 
     # One step of Adam, worked out from T2T's own slots, rate and step.

@@ -6,13 +6,18 @@ from t2t_lite import registry
 from t2t_lite.errors import UserError
 from t2t_lite.layers.base import named_weights
 from t2t_lite.models.t2t_model import T2TModel
-from tests.support import ids, recorded, tiny_model
+from tests.support import NO_DROPOUT, ids, recorded, tiny_model
 
 VARIANTS = {
     "pre-norm": "num_hidden_layers=2",
     "post-norm, unshared": "layer_preprocess_sequence=none,layer_postprocess_sequence=dan,"
     "shared_embedding_and_softmax_weights=false,attention_value_channels=6",
     "relative": "self_attention_type=dot_product_relative,max_relative_position=2,pos=none",
+    "T5's parts": "self_attention_type=dot_product_bucketed,max_relative_position=5,pos=none,"
+    "relative_buckets=8,norm_type=rms,ffn_gated=true,decoder_start_id=0,softmax_scaled=true",
+    "BART's parts": "pos=emb,embedding_norm=true,attention_bias=true,decoder_start_id=1,"
+    "softmax_bias=true",
+    "prepend": "prepend_mode=prepend_inputs_masked_attention",
     "rotary": "self_attention_type=dot_product_rotary",
 }
 BATCH = {"inputs": ids(7, 2, 4), "targets": ids(3, 6, 1, seed=1)}
@@ -87,6 +92,16 @@ def test_a_class_does_not_depend_on_padding(name):
     together = model.infer({"inputs": BATCH["inputs"]})
     alone = model.infer({"inputs": BATCH["inputs"][1:2, :2]})
     assert_same_results({key: value[1:2] for key, value in together.items()}, alone)
+
+
+def test_prepending_trains_on_inputs_and_targets_and_scores_the_targets():
+    prepending, plain = (tiny_model(f"{NO_DROPOUT},{c}") for c in (VARIANTS["prepend"], ""))
+    inputs, joined = np.array([[5, 6, 1]], np.int32), np.array([[5, 6, 1, 0, 7, 1]], np.int32)
+    short = {"inputs": inputs, "targets": joined[:, 4:]}
+    long = {"inputs": inputs, "targets": joined, "targets_mask": np.ones((1, 6), bool)}
+    np.testing.assert_allclose(logits(prepending, **short), logits(plain, **long)[:, 4:], atol=1e-5)
+    losses = [model(x, training=True)[1] for model, x in [(prepending, short), (plain, long)]]
+    assert float(losses[0]["training"]) == pytest.approx(float(losses[1]["training"]), rel=1e-5)
 
 
 def test_class_zero_counts_in_the_loss():
