@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +54,18 @@ def _read(source: StrPath, options: Options) -> Pretrained:
     return opening.with_options(hub.read(str(source), options), options, options.hparams)
 
 
+@dataclasses.dataclass
+class _Slot:
+    """An array that is read only as it is written."""
+
+    read: Callable[[], np.ndarray]
+    shape: tuple[int, ...]
+    dtype = np.dtype(np.float32)
+
+    def __array__(self, *_: object, **__: object) -> np.ndarray:
+        return self.read().reshape(self.shape)
+
+
 def _write(found: Pretrained, directory: ModelDir) -> int:
     """Returns the number of weights. Building the model proves that they fit it."""
     from t2t_lite.layers.base import named_weights
@@ -62,7 +75,7 @@ def _write(found: Pretrained, directory: ModelDir) -> int:
         raise UserError(
             f"{found.origin} has NaN or infinity in {bad[0]}. Use an earlier checkpoint."
         )
-    slots = {name: read() for name, read in found.slots.items()}
+    slots = {n: _Slot(read, weights[n.rpartition("/")[0]].shape) for n, read in found.slots.items()}
     step = found.step if slots else 0
     groups = {"model": weights, "optimizer": slots}
     checkpoint.write(directory.checkpoint_path(step), groups, {"step": step})

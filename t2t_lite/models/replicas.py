@@ -5,6 +5,8 @@ keeps them all busy, and TensorFlow lets go of Python's lock while a graph runs.
 """
 
 import concurrent.futures
+import functools
+import os
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -24,10 +26,15 @@ class Replicas:
     def __init__(self, count: int | None = None) -> None:
         has_gpu = bool(tf.config.get_visible_devices("GPU"))
         self.count = count or (1 if has_gpu else min(machine.cores(), machine.MOST_REPLICAS))
-        self._threads = concurrent.futures.ThreadPoolExecutor(self.count)
 
     def map(self, function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
         """`function` of each item, in order."""
         if min(self.count, len(items)) <= 1:
             return [function(item) for item in items]
-        return list(self._threads.map(function, items))
+        return list(_threads(self.count, os.getpid()).map(function, items))
+
+
+@functools.cache
+def _threads(count: int, process: int) -> concurrent.futures.Executor:
+    """One pool for a process: oneDNN keeps hundreds of megabytes of kernels for each thread."""
+    return concurrent.futures.ThreadPoolExecutor(count)

@@ -26,7 +26,6 @@ FORMAT_VERSION = 1
 #: Arrays by name, each read only when it is called for, so that one at a time is in memory.
 LazyArrays = dict[str, Callable[[], np.ndarray]]
 
-_DTYPES = {"float32": "F32", "float64": "F64", "int32": "I32", "int64": "I64", "bool": "BOOL"}
 _MOST_NAMES_LISTED = 8
 _SAME_SETTINGS = "Use the code and settings that wrote it."
 
@@ -45,13 +44,18 @@ def write(path: Path, groups: Mapping[str, Mapping[str, Any]], state: Json) -> N
         dtype = np.dtype(getattr(item.dtype, "name", item.dtype))
         start, end = end, end + math.prod(item.shape) * dtype.itemsize
         layout = {"shape": list(item.shape), "data_offsets": [start, end]}
-        header[name] = {"dtype": _DTYPES[dtype.name], **layout}
+        header[name] = {"dtype": _dtype_code(dtype), **layout}
     text = json.dumps(header).encode()
     text += b" " * (-len(text) % 8)
     path.parent.mkdir(parents=True, exist_ok=True)
     with atomic.writing(path) as file:
         file.write(struct.pack("<Q", len(text)) + text)
         file.writelines(np.ascontiguousarray(item).data for item in items.values())
+
+
+def _dtype_code(dtype: np.dtype) -> str:
+    special = {"bool": "BOOL", "bfloat16": "BF16"}
+    return special.get(dtype.name, f"{dtype.kind.upper()}{8 * dtype.itemsize}")
 
 
 def read_state(path: Path) -> Json:
