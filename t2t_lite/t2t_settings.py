@@ -145,7 +145,7 @@ FLAGS: dict[str, Rule] = {
     ),
     **_refused(
         "There is no t2t-avg-all; a checkpoint that T2T has averaged can be imported.",
-        min_steps=0,
+        min_steps=(0, -1),
         model_dir="",
         n=8,
         wait_minutes=0,

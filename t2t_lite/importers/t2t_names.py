@@ -38,7 +38,7 @@ _BODY = {
     rf"{_STACK}/layer_prepostprocess/{_NORM}": "{}/final/norm/{}",
     r"body/target_space_embedding/kernel": "target_space/table",
     r"body/(inputs|targets)_positional_embedding": "{}/places/embedding/table",
-    r"class_label_modality_\d+_\d+/dense/(kernel|bias)": "targets/classes/{}",
+    r"(?:class_label_modality_\d+_\d+/)+dense/(kernel|bias)": "targets/classes/{}",
 }
 _TABLE = re.compile(
     r"symbol_modality_(\d+)_\d+/(shared|input_emb|target_emb|softmax)/weights_(\d+)"

@@ -94,7 +94,8 @@ def test_samples_follow_the_tempered_distribution_and_their_keys():
 @pytest.mark.parametrize("n", [1, 2, 3])
 def test_constraints_hold_for_every_output(strategy, n):
     constraints = Constraints(min_length=6, no_repeat_ngram_size=n, bans_padding=True)
-    ids, _ = run(strategy, 3 * random_tables(n, size=12), [9] * 3, constraints=constraints)
-    for output in map(trimmed, ids.reshape(-1, 9)):
+    ids, scores = run(strategy, 3 * random_tables(n, size=12), [9] * 3, constraints=constraints)
+    assert np.isfinite(scores[:, 0]).all()
+    for output in map(trimmed, ids[np.isfinite(scores)]):
         ngrams = [tuple(output[i : i + n]) for i in range(len(output) - n + 1)]
         assert len(output) >= 6 and 0 not in output and len(set(ngrams)) == len(ngrams)

@@ -10,7 +10,15 @@ from t2t_lite.data_generators.stored_data import StoredData
 from t2t_lite.importers.importing import import_model
 from t2t_lite.importers.opening import open_model
 from tests import corpus
-from tests.support import ROOT, assert_refused, call, last_checkpoint, read_jsonl, succeed
+from tests.support import (
+    NO_DROPOUT,
+    ROOT,
+    assert_refused,
+    call,
+    last_checkpoint,
+    read_jsonl,
+    succeed,
+)
 
 HUB = ROOT / "tests/recorded/hub"
 ROWS = ["the dog\tder hund", "a cat\teine katze"]
@@ -41,7 +49,7 @@ def weights(model_dir):
 
 def test_a_tuned_model_remembers_its_prefix(t5, tmp_path):
     prepare(tmp_path, t5, inputs_prefix="sing ")
-    succeed(tune(tmp_path, t5, 300, "learning_rate_constant=0.05,label_smoothing=0"))
+    succeed(tune(tmp_path, t5, 300, f"learning_rate_constant=0.05,{NO_DROPOUT}"))
     model, bare = (t2t_lite.load(tmp_path / "tuned", inputs_prefix=p) for p in (None, ""))
     assert model.decode(["a cat", "the dog"]) == ["eine katze", "der hund"]
     scores = [m.score([text], ["ja"]) for m, text in [(model, "a"), (bare, "sing a"), (bare, "a")]]
