@@ -25,6 +25,7 @@ _USUAL_NAMES = (
     ("inputs", "input", "source", "src", "prompt", "question"),
     ("targets", "target", "tgt", "trg", "output", "completion", "response", "answer"),
 )
+_QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 _ROWS_INSPECTED = 100
 _LAST_HEADER_ROW = 10
 _LONGEST_CSV_FIELD = 1 << 24
@@ -45,7 +46,7 @@ class TableFile:
     inputs_column: str | None = None
     targets_column: str | None = None
     encoding: str = "utf-8"
-    _has_explained: bool = dataclasses.field(default=False, init=False, repr=False)
+    _explained: set[str] = dataclasses.field(default_factory=set, init=False, repr=False)
 
     def __post_init__(self) -> None:
         if (self.inputs_column is None) != (self.targets_column is None):
@@ -63,15 +64,26 @@ class TableFile:
         declared = re.fullmatch("sep=(.)", head[0]) if head else None  # Excel reads this line.
         separator = declared[1] if declared else _separator(head, suffixes)
         if separator == "\t" and ".csv" not in suffixes:
-            return self._table_pairs(self._tsv_rows(), bool(declared))
+            return self._table_pairs(self._tsv_rows(head), bool(declared))
         return self._table_pairs(self._csv_rows(separator), bool(declared))
 
     def _lines(self) -> Iterator[str]:
         return read_lines(self.path, self.encoding)
 
-    def _tsv_rows(self) -> Iterator[_Row]:
-        """TSV has no quoting: a sentence may well begin with a quotation mark."""
-        return ((n, line.split("\t")) for n, line in enumerate(self._lines(), start=1))
+    def _tsv_rows(self, head: Sequence[str]) -> Iterator[_Row]:
+        """A sentence may well be in quotation marks, so they go only where a program added them."""
+        cells = [cell for line in head for cell in line.split("\t") if cell]
+        all_are_quoted = all(map(_QUOTED.fullmatch, cells))
+
+        def unquoted(cell: str) -> str:
+            match = _QUOTED.fullmatch(cell)
+            if not match or not (all_are_quoted or '""' in match[1]):
+                return cell
+            self._explain("removing the quotation marks that a spreadsheet put around cells")
+            return match[1].replace('""', '"')
+
+        for number, line in enumerate(self._lines(), start=1):
+            yield number, [unquoted(c) if c[:1] == '"' else c for c in line.split("\t")]
 
     def _csv_rows(self, separator: str) -> Iterator[_Row]:
         csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CSV_FIELD))
@@ -180,9 +192,9 @@ class TableFile:
         )
 
     def _explain(self, guess: str) -> None:
-        if not self._has_explained:
+        if guess not in self._explained:
             _log.info("%s: %s", self.path, guess)
-        self._has_explained = True
+        self._explained.add(guess)
 
 
 def _find(cells: Sequence[str], names: Iterable[Sequence[str]]) -> list[int]:

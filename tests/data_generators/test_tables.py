@@ -39,6 +39,11 @@ def test_a_tsv_sentence_may_open_with_a_quotation_mark(read):
     assert read("a.tsv", '"Go\tGeh\nnow"\tjetzt\n') == [('"Go', "Geh"), ('now"', "jetzt")]
 
 
+def test_a_tsv_from_a_spreadsheet_loses_only_the_marks_that_it_added(read):
+    assert read("a.tsv", '"Go."\t"ein ""Tor"""\nb\ty\n') == [('"Go."', 'ein "Tor"'), ("b", "y")]
+    assert read("a.tsv", '"inputs"\t"targets"\n"a"\t"x"\n') == [("a", "x")]
+
+
 def test_columns_go_by_name_or_number(read):
     assert read("a.csv", "id,en,de\n1,a,x\n", "de", "EN") == [("x", "a")]
     assert read("a.tsv", "1\ta\tx\n", "3", "2") == [("x", "a")]
