@@ -43,6 +43,7 @@ class PieceEncoder(TextEncoder):
             self._ids = {piece: i for i, piece in enumerate(found["pieces"])}
             self._silent, self.languages = set(found["silent"]), found["languages"]
             self._markers = re.compile(f"({'|'.join(map(re.escape, found['markers'])) or '(?!)'})")
+            self.marker_ids = frozenset(self._ids[marker] for marker in found["markers"])
             self._cutter = _Tokenizers(found) if "tokenizers" in found else _SentencePiece(found)
         except (ValueError, KeyError, TypeError, RuntimeError):
             name = self.filename or "The tokenizer"

@@ -66,9 +66,11 @@ class Codec:
         )
         return {number: ids[: self.target_limit] for number, ids in rows.items()}
 
-    def text(self, ids: Sequence[int]) -> str:
+    def text(self, ids: Sequence[int], keep_markers: bool = False) -> str:
         """The text of an output, given without EOS."""
-        text = self._problem.vocabulary["targets"].decode(ids)
+        encoder = self._problem.vocabulary["targets"]
+        markers = () if keep_markers else getattr(encoder, "marker_ids", ())
+        text = encoder.decode([i for i in ids if i not in markers])
         return text.removeprefix(self._problem.prefix.get("targets", ""))
 
     def _encoded(self, feature: str, texts: dict[int, str]) -> dict[int, list[int]]:

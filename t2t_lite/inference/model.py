@@ -1,5 +1,6 @@
 """The loaded model that users hold: text in, text out."""
 
+import functools
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -83,8 +84,9 @@ class Model:
         rows = self._codec.sources(filled, settings.max_input_size)
         extra = self._codec.extra_length if settings.extra_length is None else settings.extra_length
         found = self._runner.search(list(rows.values()), settings, extra, [(0, n) for n in rows])
+        text = functools.partial(self._codec.text, keep_markers=settings.keep_markers)
         outputs = {
-            number: [Output(self._codec.text(h.ids), h.score, h.is_cut) for h in hypotheses]
+            number: [Output(text(h.ids), h.score, h.is_cut) for h in hypotheses]
             for number, hypotheses in zip(rows, found, strict=True)
         }
         warn_of_lines(

@@ -39,6 +39,7 @@ class DecodeSettings:
             `transformers` without and with `early_stopping`.
         min_length, max_length: Bounds on an output's ids, EOS included. 0 sets none.
         no_repeat_ngram_size: No run of this many ids comes twice in an output. 0 allows any.
+        keep_markers: Whether outputs show T5's sentinels, which `transformers` leaves out too.
     """
 
     beam_size: int | None = None
@@ -52,6 +53,7 @@ class DecodeSettings:
     min_length: int | None = None
     max_length: int | None = None
     no_repeat_ngram_size: int | None = None
+    keep_markers: bool = False
 
     def __post_init__(self) -> None:
         given = {name: value for name, value in vars(self).items() if value is not None}

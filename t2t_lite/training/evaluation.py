@@ -136,8 +136,8 @@ class Evaluator:
             )
             decoded = Decoded(
                 inputs=[tuple(example["inputs"]) for example in whole],
-                outputs=[self._codec.text(beams[0].ids) for beams in found],
-                references=[self._reference(example["targets"]) for example in whole],
+                outputs=[self._codec.text(beams[0].ids, settings.keep_markers) for beams in found],
+                references=[self._reference(example["targets"], settings) for example in whole],
             )
             scores |= {name: TEXT_METRICS[name](decoded) for name in wanted}
         counts = {
@@ -154,6 +154,6 @@ class Evaluator:
             shortened["inputs"] = self._codec.shortened(example["inputs"], input_limit)
         return shortened
 
-    def _reference(self, ids: Sequence[int]) -> str:
+    def _reference(self, ids: Sequence[int], settings: DecodeSettings) -> str:
         has_end = ids[-1] == EOS_ID and not self._problem.is_classification
-        return self._codec.text(ids[:-1] if has_end else ids)
+        return self._codec.text(ids[:-1] if has_end else ids, settings.keep_markers)

@@ -119,6 +119,14 @@ def test_special_tokens_in_a_users_text_stay_text(family, tmp_path):
     assert min(encoded(t2t_lite.load(tmp_path), "inputs", "a </s> <pad> dog")[:-1]) > 1
 
 
+def test_sentinels_are_single_ids_and_are_shown_on_request(tmp_path):
+    import_model(RECORDED / "hub/t5", tmp_path)
+    model = t2t_lite.load(tmp_path)
+    ids = encoded(model, "targets", "<extra_id_0> dog")[:-1]
+    assert ids[1:] == encoded(model, "targets", "dog")[:-1]
+    assert [model._codec.text(ids, keep) for keep in (False, True)] == ["dog", "<extra_id_0> dog"]
+
+
 def cut_short(path):
     path.write_bytes(path.read_bytes()[:-40])
 
