@@ -10,7 +10,7 @@ quickstart: .venv/quickstart.stamp
 install: .venv/install.stamp
 
 test: install
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n 2
 
 lint: install
 	$(BIN)/ruff check .

@@ -95,6 +95,7 @@ FLAGS: dict[str, Rule] = {
         "eval_early_stopping_metric_minimize eval_early_stopping_steps keep_checkpoint_max "
         "local_eval_frequency log_step_count_steps schedule tmp_dir train_steps warm_start_from",
     ),
+    **_no_meaning("It belongs to t2t-decoder.", "decode_from_file decode_hparams decode_to_file"),
     **_no_meaning("Sampling is seeded by the line's number.", "random_seed"),
     **_refused("Run t2t-trainer with it.", generate_data=False, registry_help=False),
     **_refused("Run t2t-trainer --registry_help.", only_list=False),
