@@ -1,26 +1,24 @@
 """A problem's records as TensorFlow's own tools see them."""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from t2t_lite.data_generators import reading, records
+from t2t_lite.data_generators.problem import Problem, split_name
 from t2t_lite.data_generators.records import Example
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.data_dir import DataDir
 
-if TYPE_CHECKING:
-    from t2t_lite.data_generators.problem import Problem
-
 __all__: list[str] = []
 
 
-def dataset(problem: "Problem", mode: str, data_dir: StrPath, hparams: HParams) -> tf.data.Dataset:
-    split = "dev" if mode == "eval" else mode
+def dataset(problem: Problem, mode: str, data_dir: StrPath, hparams: HParams) -> tf.data.Dataset:
+    split = split_name(mode)
     shards = DataDir(data_dir).shards(problem.dataset_filename(), split)
     read = reading.example_reader(problem, mode, hparams)
     limits = reading.length_limits(hparams)

@@ -4,9 +4,9 @@ import dataclasses
 
 import tensorflow as tf
 
-__all__: list[str] = []
+from t2t_lite.data_generators.text_encoder import EOS_ID, PAD_ID
 
-PAD_ID, EOS_ID = 0, 1
+__all__: list[str] = []
 
 
 @dataclasses.dataclass(frozen=True)

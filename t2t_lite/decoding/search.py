@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, Protocol
 
 import tensorflow as tf
 
-from t2t_lite.decoding.constraints import EOS_ID, Constraints
+from t2t_lite.data_generators.text_encoder import EOS_ID
+from t2t_lite.decoding.constraints import Constraints
 
 __all__ = ["State", "Step"]
 

@@ -7,8 +7,9 @@ import tensorflow as tf
 
 from t2t_lite import registry
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
+from t2t_lite.data_generators.text_encoder import EOS_ID
 from t2t_lite.decoding.beam import BeamSearch, HubBeamSearch
-from t2t_lite.decoding.constraints import EOS_ID, Constraints
+from t2t_lite.decoding.constraints import Constraints
 from t2t_lite.decoding.greedy import GreedySearch, Sampling
 from t2t_lite.decoding.search import State, Strategy, search
 from t2t_lite.errors import UserError
