@@ -1,11 +1,13 @@
 """T2T's encoders between text and ids. Id 0 is padding, and id 1 ends a sequence."""
 
 import collections
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from t2t_lite.data_generators import subwords, tokenizer
 from t2t_lite.data_generators.lines import read_lines
+from t2t_lite.data_generators.subword_learner import Learner
 from t2t_lite.errors import UserError
 from t2t_lite.store import atomic
 from t2t_lite.store.atomic import StrPath
@@ -210,23 +212,33 @@ class SubwordTextEncoder(_EntryEncoder):
 
     def encode(self, s: str) -> list[int]:
         ids: list[int] = []
-        for token in tokenizer.encode(s):
-            ids += self._cache.get(token) or self._encode_token(token)
+        known = self._cache.get
+        for stretch in tokenizer.stretches(s):
+            ids += known(stretch) or self._encode_stretch(stretch)
+        return ids
+
+    def _encode_stretch(self, stretch: str) -> list[int]:
+        tokens = [stretch] if stretch.isalnum() else tokenizer.encode(stretch)
+        ids: list[int] = []
+        if len(tokens) == 1:
+            ids = self._encode_token(stretch)
+        else:
+            for token in tokens:
+                ids += self._cache.get(token) or self._encode_stretch(token)
+        if len(self._cache) >= _MOST_CACHED_TOKENS:
+            self._cache.clear()
+        if len(stretch) <= _LONGEST_CACHED_TOKEN:
+            self._cache[stretch] = ids
         return ids
 
     def _encode_token(self, token: str) -> list[int]:
         try:
-            ids = [self._ids[p] for p in self._segment(subwords.escape(token, self._alphabet))]
+            return [self._ids[p] for p in self._segment(subwords.escape(token, self._alphabet))]
         except KeyError as error:
             raise UserError(
                 f"The subword vocabulary {self.filename or ''} has no entry for {error}, so it "
                 "cannot spell all text. Use a whole vocabulary file."
             ) from None
-        if len(self._cache) >= _MOST_CACHED_TOKENS:
-            self._cache.clear()
-        if len(token) <= _LONGEST_CACHED_TOKEN:
-            self._cache[token] = ids
-        return ids
 
     def decode(self, ids: Iterable[int], strip_extraneous: bool = False) -> str:
         escaped = "".join(self.decode_list(self._stripped(ids, strip_extraneous)))
@@ -244,7 +256,9 @@ class SubwordTextEncoder(_EntryEncoder):
         reserved_tokens: Sequence[str] | None = None,
     ) -> Self:
         """Learns a vocabulary of about `target_size` entries from lines of text."""
-        counts = collections.Counter(t for line in generator for t in tokenizer.encode(line))
+        counts = collections.Counter(
+            itertools.chain.from_iterable(map(tokenizer.encode, generator))
+        )
         return cls.build_to_target_size(
             target_size, counts, 1, 1000, max_subtoken_length, reserved_tokens
         )
@@ -265,7 +279,7 @@ class SubwordTextEncoder(_EntryEncoder):
             raise ValueError(f"min_val ({min_val}) must not exceed max_val ({max_val}).")
         if target_size < 1:
             raise ValueError(f"target_size must be positive, not {target_size}.")
-        learner = subwords.Learner(token_counts, _reserved(reserved_tokens), max_subtoken_length)
+        learner = Learner(token_counts, _reserved(reserved_tokens), max_subtoken_length)
         encoder = cls()
         encoder._set_entries(learner.learn_to_size(target_size, min_val, max_val, num_iterations))
         return encoder
@@ -279,7 +293,7 @@ class SubwordTextEncoder(_EntryEncoder):
         max_subtoken_length: int | None = None,
     ) -> None:
         """Replaces the vocabulary with the subwords that occur at least `min_count` times."""
-        learner = subwords.Learner(token_counts, _reserved(reserved_tokens), max_subtoken_length)
+        learner = Learner(token_counts, _reserved(reserved_tokens), max_subtoken_length)
         self.filename = None
         self._set_entries(learner.learn(min_count, num_iterations))
 

@@ -12,12 +12,22 @@ from collections.abc import Iterable
 __all__ = ["decode", "encode"]
 
 # `[^\W_]` and `str.isalnum` both mean the Unicode categories L and N.
-_RUN = re.compile(r"[^\W_]+|(?!(?<=[^\W_]) [^\W_])[\W_]+")
+_RUN = re.compile(r"([^\W_]+|[\W_]+)(?:(?<=[^\W_]) (?=[^\W_]))?")
+_SPACE_BEFORE_A_WORD = re.compile(r" (?=[^\W_])")
 
 
 def encode(text: str) -> list[str]:
     """Cuts text into tokens."""
     return _RUN.findall(text)
+
+
+def stretches(text: str) -> list[str]:
+    """Cuts text, faster than `encode`, into parts whose own tokens are together the text's."""
+    parts = text.split(" ")
+    if "" not in parts and "".join(parts[:-1]).isalnum() and parts[-1][0].isalnum():
+        return parts
+    *parts, last = _SPACE_BEFORE_A_WORD.split(text)
+    return [part if part[-1:].isalnum() else f"{part} " for part in parts] + [last]
 
 
 def decode(tokens: Iterable[str]) -> str:

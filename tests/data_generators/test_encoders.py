@@ -33,6 +33,12 @@ def test_the_tokenizer_round_trips(text):
     assert tokenizer.decode(tokenizer.encode(text)) == text
 
 
+@given(st.text("ab, _"))
+def test_stretches_have_the_tokens_of_their_text(text):
+    tokens = [t for stretch in tokenizer.stretches(text) for t in tokenizer.encode(stretch)]
+    assert tokens == tokenizer.encode(text)
+
+
 def test_the_tokenizer_leaves_out_lone_spaces_between_words():
     assert tokenizer.encode(" Hi there,  x_1") == [" ", "Hi", "there", ",  ", "x", "_", "1"]
 
