@@ -5,6 +5,7 @@ import dataclasses
 import tensorflow as tf
 
 from t2t_lite.decoding.search import Choice, Hypotheses, is_end, write
+from t2t_lite.decoding.top_k import best_extensions, pick
 
 __all__: list[str] = []
 
@@ -38,11 +39,9 @@ class BeamSearch:
 
     def choose(self, record: Hypotheses, log_probs: tf.Tensor, lengths: tf.Tensor) -> Choice:
         # Of the best 2K extensions at most K end in EOS, so K can always stay alive.
-        batch, size = tf.shape(log_probs)[0], tf.shape(log_probs)[2]
-        extended = tf.reshape(record["live_log_probs"][:, :, None] + log_probs, [batch, -1])
-        totals, places = tf.math.top_k(extended, 2 * self.width)
-        parents, ids = places // size, places % size
-        sequences = write(_pick(record["live_ids"], parents), ids, lengths)
+        so_far = record["live_log_probs"]
+        totals, parents, ids = best_extensions(so_far, log_probs, 2 * self.width)
+        sequences = write(pick(record["live_ids"], parents), ids, lengths)
         ends = is_end(ids, lengths)
 
         live_log_probs, live = tf.math.top_k(tf.where(ends, _EMPTY, totals), self.width)
@@ -52,12 +51,12 @@ class BeamSearch:
 
         record = {
             **record,
-            "live_ids": _pick(sequences, live),
+            "live_ids": pick(sequences, live),
             "live_log_probs": live_log_probs,
-            "finished_ids": _pick(tf.concat([record["finished_ids"], sequences], 1), finished),
+            "finished_ids": pick(tf.concat([record["finished_ids"], sequences], 1), finished),
             "finished_scores": finished_scores,
         }
-        return Choice(record, _pick(ids, live), _pick(parents, live), self._done(record, lengths))
+        return Choice(record, pick(ids, live), pick(parents, live), self._done(record, lengths))
 
     def written(self, record: Hypotheses) -> tf.Tensor:
         return record["live_ids"]
@@ -98,7 +97,3 @@ class HubBeamSearch(BeamSearch):
     def _done(self, record: Hypotheses, lengths: tf.Tensor) -> tf.Tensor:
         rival = record["live_log_probs"][:, 0] / self._penalty(lengths)
         return record["finished_scores"][:, -1] > (_EMPTY if self.stop_early else rival)
-
-
-def _pick(by_beam: tf.Tensor, beams: tf.Tensor) -> tf.Tensor:
-    return tf.gather(by_beam, beams, batch_dims=1)

@@ -25,21 +25,26 @@ class Constraints:
 
     def __call__(self, log_probs: tf.Tensor, written: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
         """`log_probs` `[B, K, V]` for id number `lengths` `[B]`, after `written` `[B, K, T]`."""
-        size = tf.shape(log_probs)[2]
         if self.bans_padding:
-            log_probs += _banning(PAD_ID, size)
+            log_probs = _banned(
+                log_probs, _in_rows(tf.ones_like(lengths, tf.bool), written, PAD_ID)
+            )
         if self.min_length > 1:
-            too_soon = (lengths < self.min_length)[:, None, None]
-            log_probs += tf.where(too_soon, _banning(EOS_ID, size), 0.0)
+            log_probs = _banned(log_probs, _in_rows(lengths < self.min_length, written, EOS_ID))
         if self.no_repeat_ngram_size:
-            places = _repeats(written, lengths, self.no_repeat_ngram_size)
-            never = tf.fill(tf.shape(places)[:1], float("-inf"))
-            log_probs = tf.tensor_scatter_nd_update(log_probs, places, never)
+            log_probs = _banned(log_probs, _repeats(written, lengths, self.no_repeat_ngram_size))
         return log_probs
 
 
-def _banning(banned: int, size: tf.Tensor) -> tf.Tensor:
-    return tf.one_hot(banned, size, float("-inf"), 0.0)
+def _banned(log_probs: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
+    never = tf.fill(tf.shape(places)[:1], float("-inf"))
+    return tf.tensor_scatter_nd_update(log_probs, places, never)
+
+
+def _in_rows(rows: tf.Tensor, written: tf.Tensor, banned: int) -> tf.Tensor:
+    """`[count, 3]`: the row, beam and id of `banned`, in every beam of the chosen `rows` `[B]`."""
+    beams = tf.where(tf.broadcast_to(rows[:, None], tf.shape(written)[:2]))
+    return tf.pad(tf.cast(beams, tf.int32), [[0, 0], [0, 1]], constant_values=banned)
 
 
 def _repeats(written: tf.Tensor, lengths: tf.Tensor, n: int) -> tf.Tensor:

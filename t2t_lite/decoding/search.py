@@ -168,8 +168,13 @@ def is_end(ids: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
 def _force(log_probs: tf.Tensor, prefixes: tf.Tensor, position: tf.Tensor) -> tf.Tensor:
     """Leaves the rows that are still in their prefix no choice but its next id."""
     forced = tf.reduce_sum(prefixes[:, position : position + 1] + 1, 1) - 1
-    only = tf.one_hot(forced, tf.shape(log_probs)[2], 0.0, float("-inf"))
-    return tf.where((forced >= 0)[:, None, None], only[:, None, :], log_probs)
+
+    def force() -> tf.Tensor:
+        only = tf.one_hot(forced, tf.shape(log_probs)[2], 0.0, float("-inf"))
+        return tf.where((forced >= 0)[:, None, None], only[:, None, :], log_probs)
+
+    chosen = tf.cond(tf.reduce_any(forced >= 0), force, lambda: log_probs)
+    return tf.ensure_shape(chosen, log_probs.shape)
 
 
 def _gather(nest: Any, places: tf.Tensor) -> Any:

@@ -8,6 +8,7 @@ from t2t_lite.decoding.beam import BeamSearch
 from t2t_lite.decoding.constraints import Constraints
 from t2t_lite.decoding.greedy import GreedySearch, Sampling
 from t2t_lite.decoding.search import State, search
+from t2t_lite.decoding.top_k import best_extensions
 from tests.support import recorded
 
 
@@ -61,6 +62,22 @@ def test_a_wide_beam_equals_exhaustive_search(alpha):
         totals = [log_probs[[0, *s[:-1]], s].sum() / ((5 + len(s)) / 6) ** alpha for s in ended]
         np.testing.assert_allclose(scores[row, : len(ended)], sorted(totals)[::-1], atol=1e-4)
         assert trimmed(ids[row, 0]) == trimmed(early_ids[row, 0]) == ended[np.argmax(totals)]
+
+
+@pytest.mark.parametrize("size", [5, 64, 997, 4096])
+@pytest.mark.parametrize("beams", [1, 4, 12])
+def test_two_stages_choose_what_one_stable_sort_would(size, beams):
+    generator = np.random.default_rng(size)
+    log_probs = generator.normal(size=(4, beams, size)).astype(np.float32)
+    so_far = generator.integers(-2, 1, (4, beams)).astype(np.float32)
+    log_probs[1] = log_probs[1].round()  # Ties.
+    log_probs[2, :, :-1] = so_far[2, 1:] = -np.inf  # Too few to choose from, and that one last.
+    log_probs[3, 0, -2 * beams :] += 10  # All in one corner.
+    sums = (so_far[:, :, None] + log_probs).reshape(4, -1)
+    places = np.argsort(-sums, kind="stable")[:, : 2 * beams]
+    found = best_extensions(tf.constant(so_far), tf.constant(log_probs), 2 * beams)
+    wanted = np.take_along_axis(sums, places, 1), places // size, places % size
+    np.testing.assert_array_equal(found, wanted)
 
 
 def test_greedy_search_follows_the_likeliest_ids_to_eos_or_the_limit():

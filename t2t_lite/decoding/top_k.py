@@ -1,0 +1,41 @@
+"""The best few of many extensions, in two stages."""
+
+import math
+
+import tensorflow as tf
+
+__all__: list[str] = []
+
+
+def best_extensions(
+    so_far: tf.Tensor, log_probs: tf.Tensor, count: int
+) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """The `count` highest sums of `so_far` `[B, K]` and `log_probs` `[B, K, V]` in each row.
+
+    They lie in the `count` blocks of ids that have the highest maxima, and a maximum costs a tenth
+    of a sort. Ties go to the lower beam and then the lower id, as in one `top_k` of everything.
+
+    Returns:
+        The sums, their beams and their ids, each `[B, count]`, best first.
+    """
+    batch, size = tf.shape(log_probs)[0], log_probs.shape[2]
+    block = max(2 ** round(math.log2(size) / 2 - 0.25), count) if size else 0
+    if not size or size < count * block:
+        size = tf.shape(log_probs)[2]
+        sums, places = tf.math.top_k(tf.reshape(so_far[:, :, None] + log_probs, [batch, -1]), count)
+        return sums, places // size, places % size
+
+    per_beam = math.ceil(size / block)
+    padding = [[0, 0], [0, 0], [0, -size % block]]
+    blocks = tf.reshape(tf.pad(log_probs, padding, constant_values=-math.inf), [batch, -1, block])
+    offsets = tf.repeat(so_far, per_beam, axis=1)
+    chosen = tf.sort(tf.math.top_k(tf.reduce_max(blocks, 2) + offsets, count).indices)
+    candidates = pick(offsets, chosen)[:, :, None] + pick(blocks, chosen)
+    sums, places = tf.math.top_k(tf.reshape(candidates, [batch, count * block]), count)
+    homes = pick(chosen, places // block)
+    return sums, homes // per_beam, homes % per_beam * block + places % block
+
+
+def pick(by_row: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
+    """From each row of `[B, N, ...]`, what stands at its own `places` `[B, M]`."""
+    return tf.gather(by_row, places, batch_dims=1)
