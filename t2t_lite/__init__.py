@@ -29,7 +29,7 @@ def load(output_dir: str | PathLike[str], *, precision: str = "float32", **optio
 
     Args:
         output_dir: A directory written by `t2t-trainer` or `t2t-import`, or by Tensor2Tensor.
-        precision: `float32`, `bfloat16`, or `auto` for the faster of them on this machine.
+        precision: `float32`, `bfloat16`, `float16`, or `auto` for the fastest safe one here.
         **options: Those of `t2t_lite.importers.pretrained.Options`, such as `checkpoint_path`,
             `hparams="sampling_method=random"` or `target_language`.
     """
@@ -42,5 +42,5 @@ def load(output_dir: str | PathLike[str], *, precision: str = "float32", **optio
     from t2t_lite.inference.model import Model
 
     model = Model(found.build(machine.resolve_precision(precision)))
-    logging.getLogger(__name__).info("Loaded %s", found.origin)
+    logging.getLogger(__name__).info("Loaded %s\nComputing in %s", found.origin, model._describe())
     return model

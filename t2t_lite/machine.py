@@ -3,25 +3,30 @@
 import logging
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
-from t2t_lite.errors import UnknownNameError, UserError
+from t2t_lite.errors import UnknownNameError
 
 __all__ = ["configure"]
 
-PRECISIONS = ("auto", "float32", "bfloat16")
+PRECISIONS = ("auto", "float32", "bfloat16", "float16")
 MOST_REPLICAS = 4  # Beyond that, their batches are too small, and operations share cores instead.
 
 _is_configured = False
 _log = logging.getLogger(__name__)
 
 
-def configure() -> None:
+def configure(*, batched: bool = False) -> None:
     """Chooses the fast TensorFlow settings that the binaries use.
 
     Call it before TensorFlow is imported. It turns on oneDNN, which TensorFlow leaves off on
     processors without AVX-512 at half the speed, and quietens TensorFlow's logging. Variables
     already set in the environment are left as they are.
+
+    Args:
+        batched: Whether lines will be decoded or scored many at a time. Each core then works on a
+            batch of its own, which is faster for those, and slower for a single line.
     """
     if "tensorflow" in sys.modules and "TF_ENABLE_ONEDNN_OPTS" not in os.environ:
         _log.warning("Call t2t_lite.configure() before importing TensorFlow: it is too late now.")
@@ -32,12 +37,14 @@ def configure() -> None:
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("KERAS_BACKEND", "tensorflow")
+    if batched:
+        keep_operations_on_their_threads()
 
 
 def keep_operations_on_their_threads() -> None:
     """Makes each operation run on the thread that asks for it, where replicas fill all cores.
 
-    That trains a small model a fifth faster than TensorFlow's pools do. It acts only after
+    That runs a small model a fifth faster than TensorFlow's pools do. It acts only after
     `configure` and before TensorFlow's first operation.
     """
     settings = {"TF_NUM_INTRAOP_THREADS": "1", "TF_NUM_INTEROP_THREADS": "-1"}
@@ -52,10 +59,16 @@ def cores() -> int:
     return os.cpu_count() or 1
 
 
+def describe(precision: str, replicas: int, devices: Sequence[str] = ()) -> str:
+    """What has been chosen, such as `float32, as 2 replicas on 2 cores, with oneDNN`."""
+    place = " and ".join(devices) or f"{cores()} core{'s' * (cores() > 1)}"
+    has_onednn = not devices and os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "1"
+    copies = f"{replicas} replica{'s' * (replicas > 1)}"
+    return f"{precision}, as {copies} on {place}{', with oneDNN' * has_onednn}"
+
+
 def check_precision(precision: str) -> None:
     """Refuses a precision that we cannot compute in."""
-    if precision == "float16":
-        raise UserError("float16 is not supported. Use --precision=bfloat16 or float32.")
     if precision not in PRECISIONS:
         raise UnknownNameError("precision", precision, PRECISIONS)
 

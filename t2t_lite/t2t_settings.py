@@ -69,7 +69,7 @@ FLAGS: dict[str, Rule] = {
         "It tuned TensorFlow 1.",
         "disable_grappler_optimizations enable_graph_rewriter "
         "iterations_per_loop optionally_use_dist_strat use_guarantee_const_getter "
-        "worker_gpu_memory_fraction decode_in_memory xla_compile xla_jit_level",
+        "worker_gpu_memory_fraction decode_in_memory xla_jit_level",
     ),
     **_no_meaning(
         "It belongs to TPUs, Cloud ML or clusters.",
@@ -93,7 +93,8 @@ FLAGS: dict[str, Rule] = {
         "It belongs to t2t-trainer.",
         "eval_early_stopping_metric eval_early_stopping_metric_delta "
         "eval_early_stopping_metric_minimize eval_early_stopping_steps keep_checkpoint_max "
-        "local_eval_frequency log_step_count_steps schedule tmp_dir train_steps warm_start_from",
+        "local_eval_frequency log_step_count_steps schedule tmp_dir train_steps warm_start_from "
+        "xla_compile",
     ),
     **_no_meaning("It belongs to t2t-decoder.", "decode_from_file decode_hparams decode_to_file"),
     **_no_meaning("Sampling is seeded by the line's number.", "random_seed"),
@@ -106,7 +107,7 @@ FLAGS: dict[str, Rule] = {
     **_refused("Set the problem's dataset_splits.", num_shards=0),
     **_refused("Stop in the problem's generate_samples.", max_cases=0),
     **_refused("Run one datagen for all.", task_id=-1, task_id_start=-1, task_id_end=-1),
-    **_refused("Use --precision=bfloat16.", gpu_automatic_mixed_precision=False),
+    **_refused("Use --precision=float16 or bfloat16.", gpu_automatic_mixed_precision=False),
     **_refused("Set CUDA_VISIBLE_DEVICES.", gpu_order=""),
     **_refused("Set TF_NUM_INTEROP_THREADS.", inter_op_parallelism_threads=0),
     **_refused("Set TF_NUM_INTRAOP_THREADS.", intra_op_parallelism_threads=0),
@@ -189,7 +190,7 @@ HPARAMS: dict[str, Rule] = {
         "overload_eval_metric_name summarize_grads summarize_vars",
     ),
     **_refused(
-        "Use --precision=bfloat16.",
+        "Use --precision=float16 or bfloat16.",
         activation_dtype="float32",
         weight_dtype="float32",
         gpu_automatic_mixed_precision=False,

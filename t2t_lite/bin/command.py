@@ -1,5 +1,7 @@
 """What all binaries share: absl flags, messages on standard error, and short errors."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -77,6 +79,7 @@ class Command:
         """Parses the flags, calls `main` with them, and exits."""
         self.started = time.monotonic()
         t2t_lite.configure()
+        _collect_garbage_seldom()
         handler = _StandardError(self.name)
         _log.addHandler(handler)
         _log.setLevel(logging.INFO)
@@ -157,6 +160,12 @@ class Command:
     def _fail(self, message: str, status: int = 1) -> NoReturn:
         _log.error("%s", message)
         sys.exit(status)
+
+
+def _collect_garbage_seldom() -> None:
+    """TensorFlow and its graphs are a million lasting objects, and each search costs a second."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
 
 
 class _StandardError(logging.Handler):

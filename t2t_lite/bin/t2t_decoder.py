@@ -5,6 +5,7 @@ echo "A dog runs." | t2t-decoder --output_dir=DIR
 t2t-decoder --output_dir=DIR --score_file=PAIRS
 """
 
+import itertools
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,9 +19,13 @@ from t2t_lite.inference.settings import DecodeSettings
 
 __all__: list[str] = []
 
+_MANY_LINES = 16
+
 command = Command("t2t-decoder", __doc__)
 command.text("output_dir", "A model directory, ours or Tensor2Tensor's.", required=True)
-command.text("precision", "float32, bfloat16, or auto for the faster here.", "float32")
+command.text(
+    "precision", "float32, bfloat16, float16, or auto for the fastest safe one.", "float32"
+)
 command.text("decode_from_file", "Inputs, one to a line. The default is standard input.")
 command.text("decode_to_file", "Where to write. The default is standard output.")
 command.switch("decode_interactive", "Prompts for each line.")
@@ -39,8 +44,8 @@ def main(flags: Any) -> None:
         command.refuse(["decode_from_file", "score_file"], "with --decode_interactive")
     source = flags.score_file or flags.decode_from_file
     source, destination = (None if p == "-" else p for p in (source, flags.decode_to_file))
-    if source and not Path(source).expanduser().exists():
-        next(read_lines(source))  # Says so, before the model has taken its time to load.
+    # This also refuses a missing file, before the model has taken its time to load.
+    t2t_lite.configure(batched=bool(source) and _fills_all_cores(source, flags.encoding))
     model = t2t_lite.load(flags.output_dir, precision=flags.precision, **model_flags.options(flags))
 
     from t2t_lite.inference import files
@@ -53,6 +58,13 @@ def main(flags: Any) -> None:
         print("Type a line and press Enter. Ctrl-D ends, or Ctrl-Z on Windows.", file=sys.stderr)
     prompt = "> " if is_typed else ""
     files.decode_file(model, source, destination, settings, encoding=flags.encoding, prompt=prompt)
+
+
+def _fills_all_cores(source: str, encoding: str) -> bool:
+    path = Path(source).expanduser()
+    if path.exists() and not path.is_file():  # A pipe can be read only once.
+        return False
+    return len(list(itertools.islice(read_lines(path, encoding), _MANY_LINES))) == _MANY_LINES
 
 
 def run(arguments: Sequence[str] | None = None) -> None:

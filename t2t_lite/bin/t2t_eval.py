@@ -6,6 +6,7 @@ t2t-eval --output_dir=DIR --data_dir=DIR [--eval_use_test_set]
 from collections.abc import Sequence
 from typing import Any
 
+import t2t_lite
 from t2t_lite.bin import model_flags
 from t2t_lite.bin.command import Command
 from t2t_lite.inference.settings import DecodeSettings
@@ -14,7 +15,9 @@ __all__: list[str] = []
 
 command = Command("t2t-eval", __doc__)
 command.text("output_dir", "A model directory, ours or Tensor2Tensor's.", required=True)
-command.text("precision", "float32, bfloat16, or auto for the faster here.", "float32")
+command.text(
+    "precision", "float32, bfloat16, float16, or auto for the fastest safe one.", "float32"
+)
 command.text("data_dir", "A data directory with the model's vocabulary.", required=True)
 command.switch("eval_use_test_set", "Scores the test set in place of the dev set.")
 command.text("problem", "Which problem of the data directory, if not the model's own.")
@@ -23,6 +26,7 @@ model_flags.define(command)
 
 def main(flags: Any) -> None:
     settings = DecodeSettings.parse(flags.decode_hparams)
+    t2t_lite.configure(batched=True)
 
     from t2t_lite.training.evaluation import evaluate
 

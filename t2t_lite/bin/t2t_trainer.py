@@ -29,7 +29,9 @@ command.text("t2t_usr_dir", "A package or .py file that registers your problem, 
 command.switch("generate_data", "Runs t2t-datagen for --problem first.")
 command.text("tmp_dir", "Where that problem keeps its raw files.")
 command.integer("random_seed", "For the weights, the order and dropout. The default is 0.", least=0)
-command.text("precision", "float32, bfloat16, or auto for the faster here.", "auto")
+command.text("precision", "float32, bfloat16, float16, or auto for the fastest safe one.", "auto")
+command.switch("xla_compile", "Compiles the step with XLA. It is for GPUs, and slower on a CPU.")
+command.switch("recompute_activations", "Saves memory on long inputs, for a third more time.")
 command.text("warm_start_from", "A model directory whose weights a new run starts from.")
 command.integer("local_eval_frequency", "The steps between evaluations; 0 for none.", least=0)
 command.integer("log_step_count_steps", "The steps between logs.", 100)
@@ -43,7 +45,8 @@ command.switch("registry_help", "Lists the registered names, and exits.")
 
 _PASSED_ON = (
     "problem model hparams_set hparams train_steps train_minutes random_seed precision "
-    "warm_start_from local_eval_frequency log_step_count_steps keep_checkpoint_max"
+    "xla_compile recompute_activations warm_start_from local_eval_frequency "
+    "log_step_count_steps keep_checkpoint_max"
 )
 
 

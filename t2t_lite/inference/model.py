@@ -107,6 +107,9 @@ class Model:
             raise UserError("A language model scores targets alone. Give no inputs.")
         return [float(judged.log_probs.sum()) for judged in self._judge(given, wanted)]
 
+    def _describe(self) -> str:
+        return self._runner.replicas.describe(self._t2t_model.compute_dtype)
+
     def _judge(self, given: dict[int, str], wanted: dict[int, str]) -> list[Judged]:
         """Inputs and targets come by their line numbers."""
         rows = {"targets": self._codec.targets(wanted)}

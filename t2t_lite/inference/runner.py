@@ -19,7 +19,11 @@ from t2t_lite.pipeline import batching
 
 __all__: list[str] = []
 
-_TOKENS_PER_SEARCH = 4096
+# A search's memory goes to its inputs' vectors and to the logits of one step.
+_INPUT_NUMBERS_PER_SEARCH = 1 << 22
+_LOGITS_PER_SEARCH = 1 << 24
+_MOST_TOKENS_PER_SEARCH = 8192
+_MOST_ROWS_PER_SEARCH = 256
 _TOKENS_PER_JUDGEMENT = 1024  # Each has a row of logits.
 _NOT_IN_THE_GRAPH: dict[str, Any] = {"alpha": 0, "extra_length": 0, "batch_size": 1}
 _IDS = tf.TensorSpec([None, None], tf.int32)
@@ -40,7 +44,7 @@ class Runner:
 
     def __init__(self, model: T2TModel) -> None:
         self._model = model
-        self._replicas = Replicas()
+        self.replicas = Replicas()
         self._source = "inputs" if model.problem_hparams.has_inputs else "targets"
         self._searches: dict[DecodeSettings, Callable] = {}
 
@@ -65,7 +69,10 @@ class Runner:
             return list(map(self._hypotheses, ids.numpy().tolist(), scores.numpy().tolist()))
 
         lengths = [len(row) for row in rows]
-        return self._in_batches(run, lengths, _TOKENS_PER_SEARCH, settings.batch_size)
+        depth, size = self._model.hparams.hidden_size, self._model.target_modality.vocab_size
+        most_tokens = min(_INPUT_NUMBERS_PER_SEARCH // depth, _MOST_TOKENS_PER_SEARCH)
+        most_rows = min(_LOGITS_PER_SEARCH // (settings.beam_size * size), _MOST_ROWS_PER_SEARCH)
+        return self._in_batches(run, lengths, most_tokens, settings.batch_size or most_rows)
 
     def _compile_search(self, settings: Any) -> Callable:
         beam_size, top_beams = (
@@ -134,8 +141,8 @@ class Runner:
         most_tokens: int,
         most_rows: int,
     ) -> list[_Result]:
-        batches = list(batching.by_length(lengths, most_tokens, most_rows))
+        batches = batching.by_length(lengths, most_tokens, most_rows, self.replicas.count)
         results: dict[int, _Result] = {}
-        for places, found in zip(batches, self._replicas.map(run, batches), strict=True):
+        for places, found in zip(batches, self.replicas.map(run, batches), strict=True):
             results.update(zip(places, found, strict=True))
         return [results[place] for place in range(len(lengths))]

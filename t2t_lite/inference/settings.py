@@ -32,7 +32,7 @@ class DecodeSettings:
             or the model's `max_target_seq_length` if that is more.
         max_input_size: Inputs are cut to this many ids, EOS included. The default is the model's
             own limit.
-        batch_size: The most lines that are decoded together.
+        batch_size: The most lines that are decoded together. The default fits the model's size.
         return_beams: Whether to give every beam, and not just the best.
         write_beam_scores: Whether a file has each output's score after it.
         beam_rule: How beams are scored and ended: `t2t`; or `hub` or `hub_early`, which are
@@ -46,7 +46,7 @@ class DecodeSettings:
     alpha: float | None = None
     extra_length: int | None = None
     max_input_size: int = -1
-    batch_size: int = 64
+    batch_size: int | None = None
     return_beams: bool = False
     write_beam_scores: bool = False
     beam_rule: str | None = None
@@ -75,7 +75,7 @@ class DecodeSettings:
     @classmethod
     def _hparams(cls) -> HParams:
         defaults = {field.name: field.default for field in dataclasses.fields(cls)}
-        return _DecodeHParams(**defaults | _OF_THE_MODEL | {"extra_length": 0})
+        return _DecodeHParams(**defaults | _OF_THE_MODEL | {"extra_length": 0, "batch_size": 1})
 
 
 class _DecodeHParams(HParams):

@@ -13,18 +13,21 @@ from t2t_lite.layers.rows import Rows
 
 __all__: list[str] = []
 
-_NEVER = -1e9
+
+def never(dtype: tf.DType) -> tf.Tensor:
+    """The bias that hides a key. It is finite, so that a query which sees none gives no NaN."""
+    return tf.constant(max(-1e9, float(dtype.min) / 2), dtype)
 
 
 def padding_bias(mask: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     """Hides the keys where `mask` `[batch, length]` is false: `[batch, 1, 1, length]`."""
-    return tf.cast(tf.where(mask, 0.0, _NEVER), dtype)[:, None, None, :]
+    return (tf.cast(~mask, dtype) * never(dtype))[:, None, None, :]
 
 
 def causal_bias(length: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     """Hides the keys after each query: `[length, length]`."""
     position = tf.range(length)
-    return tf.cast(tf.where(position[None, :] <= position[:, None], 0.0, _NEVER), dtype)
+    return tf.cast(position[None, :] > position[:, None], dtype) * never(dtype)
 
 
 @dataclasses.dataclass
@@ -34,41 +37,47 @@ class View:
     Attributes:
         rows: How the queries are laid out.
         bias: Added to the logits `[batch, heads, queries, keys]`.
-        keys, values: Heads that are known already: the encoder's, or those of earlier steps.
+        keys, values: The encoder's heads, or those that self-attention has had remembered.
     """
 
     rows: Rows
-    bias: tf.Tensor | None = None
+    bias: tf.Tensor
     keys: tf.Tensor | None = None
     values: tf.Tensor | None = None
+
+    def positions(self, queries: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Where in their sequence the queries of self-attention stand, and where the keys."""
+        position = tf.range(tf.shape(queries)[2])
+        return position, position
+
+    def remember(self, keys: tf.Tensor, values: tf.Tensor) -> None:
+        """Takes the heads that self-attention has made of the queries' own rows."""
+        self.keys, self.values = keys, values
 
 
 class DotProduct(Layer):
     """How heads meet: plain dot products."""
 
-    def placed(self, heads: tf.Tensor, start: tf.Tensor | int) -> tf.Tensor:
-        """Queries or keys of self-attention, told that their positions begin at `start`."""
+    def placed(self, heads: tf.Tensor, view: View) -> tf.Tensor:
+        """The queries of self-attention, or their keys, told where they stand."""
         return heads
 
-    def logits(self, queries: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:
-        return tf.matmul(queries, keys, transpose_b=True)
+    def logits(self, queries: tf.Tensor, view: View) -> tf.Tensor:
+        return tf.matmul(queries, view.keys, transpose_b=True)
 
-    def mix(self, weights: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
-        return tf.matmul(weights, values)
+    def mix(self, weights: tf.Tensor, view: View) -> tf.Tensor:
+        return tf.matmul(weights, view.values)
 
 
 class RotaryDotProduct(DotProduct):
     """Turns queries and keys by their positions, so that only distances count (Su et al., 2021)."""
 
-    def placed(self, heads: tf.Tensor, start: tf.Tensor | int) -> tf.Tensor:
-        return rotated(heads, start)
+    def placed(self, heads: tf.Tensor, view: View) -> tf.Tensor:
+        return rotated(heads, view.positions(heads)[0])
 
 
 class RelativeDotProduct(DotProduct):
-    """Adds to each key and value an embedding of its distance from the query (Shaw et al., 2018).
-
-    The queries are taken to be the last of the keys' positions.
-    """
+    """Embeds, in each key and value, its distance from the query (Shaw et al., 2018)."""
 
     def __init__(
         self, reach: int, key_width: int, value_width: int, initializer: Initializer
@@ -78,16 +87,13 @@ class RelativeDotProduct(DotProduct):
         self.keys = Embedding(2 * reach + 1, key_width, initializer, "keys")
         self.values = Embedding(2 * reach + 1, value_width, initializer, "values")
 
-    def logits(self, queries: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:
-        logits = super().logits(queries, keys)
-        return logits + tf.einsum("bhqd,qkd->bhqk", queries, self.keys(self._distances(logits)))
+    def logits(self, queries: tf.Tensor, view: View) -> tf.Tensor:
+        keys = self.keys(_distances(*view.positions(queries), self._reach))
+        return super().logits(queries, view) + tf.einsum("bhqd,qkd->bhqk", queries, keys)
 
-    def mix(self, weights: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
-        relative = tf.einsum("bhqk,qkd->bhqd", weights, self.values(self._distances(weights)))
-        return super().mix(weights, values) + relative
-
-    def _distances(self, logits: tf.Tensor) -> tf.Tensor:
-        return _clipped_distances(logits, self._reach)
+    def mix(self, weights: tf.Tensor, view: View) -> tf.Tensor:
+        values = self.values(_distances(*view.positions(weights), self._reach))
+        return super().mix(weights, view) + tf.einsum("bhqk,qkd->bhqd", weights, values)
 
 
 class BucketedDotProduct(DotProduct):
@@ -109,17 +115,14 @@ class BucketedDotProduct(DotProduct):
         side = count * (looks_ahead & (ahead > 0))
         self._buckets = (np.where(apart < exact, apart, widening) + side).astype(np.int32)
 
-    def logits(self, queries: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:
-        logits = super().logits(queries, keys)
-        buckets = tf.gather(self._buckets, _clipped_distances(logits, self._reach))
-        return logits + tf.transpose(self.biases(buckets), [2, 0, 1])
+    def logits(self, queries: tf.Tensor, view: View) -> tf.Tensor:
+        buckets = tf.gather(self._buckets, _distances(*view.positions(queries), self._reach))
+        return super().logits(queries, view) + tf.transpose(self.biases(buckets), [2, 0, 1])
 
 
-def _clipped_distances(logits: tf.Tensor, reach: int) -> tf.Tensor:
+def _distances(queries: tf.Tensor, keys: tf.Tensor, reach: int) -> tf.Tensor:
     """`[queries, keys]`, from 0 for a key far behind its query to `2 * reach` for one far ahead."""
-    queries, keys = tf.shape(logits)[2], tf.shape(logits)[3]
-    distances = tf.range(keys)[None, :] - tf.range(keys - queries, keys)[:, None]
-    return tf.clip_by_value(distances, -reach, reach) + reach
+    return tf.clip_by_value(keys[None, :] - queries[:, None], -reach, reach) + reach
 
 
 class Attention(Layer):
@@ -156,29 +159,20 @@ class Attention(Layer):
         return self._attend(self._queries(x, view.rows), view)
 
     def _queries(self, x: tf.Tensor, rows: Rows) -> tf.Tensor:
-        return rows.split_heads(self.query(x) * self._scale, self.heads)
+        queries = self.query(x)
+        return rows.split_heads(queries if self._scale == 1 else queries * self._scale, self.heads)
 
     def _attend(self, queries: tf.Tensor, view: View) -> tf.Tensor:
-        logits = self.product.logits(queries, view.keys)
-        weights = tf.nn.softmax(logits if view.bias is None else logits + view.bias)
-        mixed = self.product.mix(self.dropout(weights), view.values)
+        weights = tf.nn.softmax(self.product.logits(queries, view) + view.bias)
+        mixed = self.product.mix(self.dropout(weights), view)
         mixed = tf.ensure_shape(mixed, [None, self.heads, None, self.value_width])
         return self.out(view.rows.join_heads(mixed))
 
 
 class SelfAttention(Attention):
-    """Attention of a sequence to itself. It appends its own keys and values to the view's."""
+    """Attention of a sequence to itself, and to whatever the view remembers of it."""
 
     def call(self, x: tf.Tensor, view: View) -> tf.Tensor:
         keys, values = self.keys_and_values(x, view.rows)
-        start = 0 if view.keys is None else tf.shape(view.keys)[2]
-        keys = self.product.placed(keys, start)
-        if view.keys is not None:
-            keys, values = tf.concat([view.keys, keys], 2), tf.concat([view.values, values], 2)
-        view.keys, view.values = keys, values
-        return self._attend(self.product.placed(self._queries(x, view.rows), start), view)
-
-    def empty_cache(self, batch: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        """The keys and values of no positions."""
-        widths = self.key_width, self.value_width
-        return tuple(tf.zeros([batch, self.heads, 0, w], self.compute_dtype) for w in widths)
+        view.remember(self.product.placed(keys, view), values)
+        return self._attend(self.product.placed(self._queries(x, view.rows), view), view)

@@ -3,9 +3,20 @@
 import keras
 import tensorflow as tf
 
+from t2t_lite.layers import switches
 from t2t_lite.layers.base import Initializer, Layer
 
 __all__ = ["Dense", "Embedding"]
+
+_LARGE_MATRIX = 1 << 17  # Elements.
+
+
+def _product(x: tf.Tensor, matrix: tf.Tensor, transposed: bool = False) -> tf.Tensor:
+    if switches.few_rows and matrix.shape.num_elements() >= _LARGE_MATRIX:
+        # For few rows the plain kernel reads the matrix where it lies, and thrashes the cache if
+        # its width is a power of two. The batched kernel repacks it, and is up to twice as fast.
+        return tf.matmul(x[None], matrix[None], transpose_b=transposed)[0]
+    return tf.matmul(x, matrix, transpose_b=transposed)
 
 
 class Dense(Layer):
@@ -34,7 +45,7 @@ class Dense(Layer):
         ]
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
-        y = tf.matmul(x, self.kernel)
+        y = _product(x, tf.convert_to_tensor(self.kernel))
         if self.adapter:
             y += tf.matmul(tf.matmul(x, self.adapter[0]), self.adapter[1])
         return y if self.bias is None else tf.nn.bias_add(y, self.bias)
@@ -57,5 +68,5 @@ class Embedding(Layer):
         """`[..., depth]` to its float32 product with every row, `[..., size]`."""
         size, depth = self.table.shape
         rows = tf.reshape(x, [-1, depth])
-        product = tf.matmul(rows, tf.cast(self.table, x.dtype), transpose_b=True)
+        product = _product(rows, tf.cast(self.table, x.dtype), transposed=True)
         return tf.reshape(tf.cast(product, tf.float32), tf.concat([tf.shape(x)[:-1], [size]], 0))

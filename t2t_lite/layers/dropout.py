@@ -2,7 +2,6 @@
 
 import contextlib
 import contextvars
-import itertools
 from collections.abc import Iterator
 
 import tensorflow as tf
@@ -11,13 +10,16 @@ from t2t_lite.layers.base import Layer
 
 __all__ = ["Dropout"]
 
-_keys: contextvars.ContextVar[Iterator[tf.Tensor]] = contextvars.ContextVar("keys")
+_PATTERNS = 256  # A byte picks one.
+_PATTERN_LENGTH = 61  # A prime, so that a pattern seldom meets the same channels twice.
+
+_keys: contextvars.ContextVar[tuple[tf.Tensor, int]] = contextvars.ContextVar("keys")
 
 
 @contextlib.contextmanager
 def keyed(key: tf.Tensor) -> Iterator[None]:
     """Inside, `next_key` derives its keys from `key` (int64 `[2]`) and the order of its calls."""
-    token = _keys.set(key + tf.constant([0, site], tf.int64) for site in itertools.count())
+    token = _keys.set((key, 0))
     try:
         yield
     finally:
@@ -26,16 +28,19 @@ def keyed(key: tf.Tensor) -> Iterator[None]:
 
 def next_key() -> tf.Tensor:
     """A key for one stateless random operation. Outside `keyed` it is a random one."""
-    if (keys := _keys.get(None)) is None:
+    if _keys.get(None) is None:
         return tf.random.uniform([2], maxval=2**31, dtype=tf.int64)
-    return next(keys)
+    key, site = _keys.get()
+    _keys.set((key, site + 1))
+    return key + tf.constant([0, site], tf.int64)
 
 
 class Dropout(Layer):
     """Zeroes each element with probability `rate`, and scales the rest to keep the mean.
 
-    One random byte decides each element, a quarter of the usual cost. So the rate is rounded to a
-    whole number of 256ths, at least one.
+    Random bits cost more than the rest of a small layer's dropout. So each call draws 256 short
+    patterns, a byte to an element, and lays its mask from a random sequence of them. The rate is
+    thus rounded to a whole number of 256ths, at least one.
     """
 
     def __init__(self, rate: float, name: str | None = None) -> None:
@@ -45,10 +50,15 @@ class Dropout(Layer):
     def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
         if not training or not self._dropped:
             return x
-        size = tf.size(x)
-        words = tf.raw_ops.StatelessRandomUniformFullInt(
-            shape=[(size + 3) // 4], seed=next_key(), dtype=tf.int32
-        )
-        noise = tf.reshape(tf.reshape(tf.bitcast(words, tf.uint8), [-1])[:size], tf.shape(x))
-        kept = tf.cast(noise >= self._dropped, x.dtype)
-        return x * tf.ensure_shape(kept * (256 / (256 - self._dropped)), x.shape)
+        size, drawn = tf.size(x), _PATTERNS * _PATTERN_LENGTH
+        noise = _random_bytes(drawn + size // _PATTERN_LENGTH + 1)
+        kept = tf.cast(tf.reshape(noise[:drawn], [_PATTERNS, -1]) >= self._dropped, x.dtype)
+        mask = tf.gather(kept * (256 / (256 - self._dropped)), tf.cast(noise[drawn:], tf.int32))
+        return x * tf.ensure_shape(tf.reshape(tf.reshape(mask, [-1])[:size], tf.shape(x)), x.shape)
+
+
+def _random_bytes(least: tf.Tensor) -> tf.Tensor:
+    words = tf.raw_ops.StatelessRandomUniformFullInt(
+        shape=[least // 4 + 1], seed=next_key(), dtype=tf.int32
+    )
+    return tf.reshape(tf.bitcast(words, tf.uint8), [-1])

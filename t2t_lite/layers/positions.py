@@ -56,14 +56,14 @@ class LearntPositions(Positions):
         return x + self.embedding(tf.minimum(tf.range(tf.shape(x)[1]) + start, self._last))
 
 
-def rotated(heads: tf.Tensor, start: tf.Tensor | int = 0) -> tf.Tensor:
+def rotated(heads: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
     """Turns each pair of channels of `[batch, heads, length, width]` by an angle.
 
     Channel i is paired with i + width / 2, and their angle is `position * 100 ** (-2i / width)`.
     """
     half = heads.shape[3] // 2
     frequencies = np.tile(_ROTARY_BASE ** (-np.arange(half, dtype=np.float32) / half), 2)
-    angles = tf.cast(tf.range(tf.shape(heads)[2]) + start, tf.float32)[:, None] * frequencies
+    angles = tf.cast(positions, tf.float32)[:, None] * frequencies
     cos, sin = (tf.cast(wave(angles), heads.dtype) for wave in (tf.cos, tf.sin))
     # A product with this takes (a, b) to (-b, a), and is faster than slicing and joining.
     quarter_turn = tf.constant(np.kron([[0, 1], [-1, 0]], np.eye(half)), heads.dtype)

@@ -12,6 +12,8 @@ from typing import Protocol
 
 import tensorflow as tf
 
+from t2t_lite.layers import switches
+
 __all__: list[str] = []
 
 
@@ -51,15 +53,19 @@ class PackedRows:
     """The positions at which `mask`, boolean `[batch, length]`, is true.
 
     Where there is enough padding, some of it is kept, to make the rows a `multiple` in number.
+    With fixed shapes all of it is.
     """
 
     def __init__(self, mask: tf.Tensor, multiple: int = 1) -> None:
         self._length = tf.shape(mask)[1]
         flat = tf.reshape(mask, [-1])
-        if multiple > 1:
+        if switches.fixed_shapes:
+            flat = tf.ones(tf.shape(flat), tf.bool)
+        elif multiple > 1:
             lacking = -tf.math.count_nonzero(flat, dtype=tf.int32) % multiple
             flat |= tf.cumsum(tf.cast(~flat, tf.int32)) <= lacking
-        self._place_of_row = tf.cast(tf.where(flat)[:, 0], tf.int32)
+        places = tf.range(tf.size(flat)) if switches.fixed_shapes else tf.where(flat)[:, 0]
+        self._place_of_row = tf.cast(places, tf.int32)
         # Padding points one past the last row, where `_spread_rows` puts zeros.
         rank = tf.cumsum(tf.cast(flat, tf.int32), exclusive=True)
         self._row_at = tf.reshape(tf.where(flat, rank, tf.size(self._place_of_row)), tf.shape(mask))

@@ -1,15 +1,18 @@
 """The parts of a Transformer stack. All take and return `[rows, depth]`."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
+from t2t_lite.layers import switches
 from t2t_lite.layers.attention import View
 from t2t_lite.layers.base import Initializer, Layer
 from t2t_lite.layers.dense import Dense
 from t2t_lite.layers.dropout import Dropout
 from t2t_lite.layers.positions import Positions
+from t2t_lite.layers.recomputation import recomputed
 
 __all__: list[str] = []
 
@@ -96,11 +99,22 @@ class TransformerLayer(Layer):
         self.encoder_attention = encoder_attention
         self.feed_forward = feed_forward
 
-    def call(self, x: tf.Tensor, own: View, encoder: View | None) -> tf.Tensor:
+    def call(
+        self, x: tf.Tensor, own: View, encoder: View | None, training: bool = False
+    ) -> tf.Tensor:
         x = self.self_attention(x, view=own)
         if self.encoder_attention is not None:
             x = self.encoder_attention(x, view=encoder)
         return self.feed_forward(x)
+
+    def call_recomputing(self, x: tf.Tensor, own: View, encoder: View | None) -> tf.Tensor:
+        """The layer in training, with nothing but its inputs kept for the gradient."""
+
+        def run(x: tf.Tensor, *heads: tf.Tensor) -> tf.Tensor:
+            seen = encoder and dataclasses.replace(encoder, keys=heads[0], values=heads[1])
+            return self(x, own=own, encoder=seen, training=True)
+
+        return recomputed(run, x, *((encoder.keys, encoder.values) if encoder else ()))
 
 
 class TransformerStack(Layer):
@@ -127,5 +141,6 @@ class TransformerStack(Layer):
     ) -> tf.Tensor:
         x = self.first(x)
         for i, layer in enumerate(self.layers):
-            x = layer(x, own=own[i], encoder=encoder[i] if encoder else None)
+            run = layer.call_recomputing if switches.recomputing else layer
+            x = run(x, own=own[i], encoder=encoder[i] if encoder else None)
         return self.final(x)

@@ -14,7 +14,6 @@ from t2t_lite.layers.rows import row_multiple
 __all__ = ["padded_cross_entropy"]
 
 _LOGITS_PER_CHUNK = 1 << 20  # 4 MB of float32, which stays in the processor's cache.
-_SMALLEST_EXACT_PROBABILITY = 1e-30
 
 
 def _smoothed_target(size: int, smoothing: float) -> tuple[float, float, float]:
@@ -112,7 +111,7 @@ def _log_normalizers(
         places = tf.range(tf.size(ids)) * table.shape[0] + ids
         logit, prob = (tf.gather(tf.reshape(x, [-1]), places) for x in (logits, probs))
         normalizers = tf.cond(
-            tf.reduce_min(prob) > _SMALLEST_EXACT_PROBABILITY,
+            tf.reduce_min(prob) > (1e-4 if prob.dtype == tf.float16 else 1e-30),
             lambda: tf.cast(logit, tf.float32) - tf.math.log(tf.cast(prob, tf.float32)),
             lambda: tf.reduce_logsumexp(tf.cast(logits, tf.float32), 1),
         )

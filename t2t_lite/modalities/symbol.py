@@ -5,6 +5,7 @@ import tensorflow as tf
 
 from t2t_lite import registry
 from t2t_lite.hparams import HParams
+from t2t_lite.layers import switches
 from t2t_lite.layers.dense import Embedding
 from t2t_lite.layers.rows import PackedRows
 from t2t_lite.modalities import cross_entropy
@@ -62,7 +63,7 @@ class SymbolModality(Modality):
     def top_and_loss(
         self, body_output: tf.Tensor, features: Features, targets: tf.Tensor, smoothing: float
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        if self.bias is not None:
+        if self.bias is not None or switches.fixed_shapes:
             return super().top_and_loss(body_output, features, targets, smoothing)
         body_output, targets = cross_entropy.match_lengths(body_output, targets)
         mask = self.mask(targets)

@@ -24,7 +24,7 @@ _log = logging.getLogger(__name__)
 def build_model(
     name: str, hparams: HParams, problem_hparams: ProblemHParams, precision: str = "float32"
 ) -> T2TModel:
-    """The named model with all its weights made, computing in float32 or bfloat16."""
+    """The named model with all its weights made, computing in float32, bfloat16 or float16."""
     if keras.backend.backend() != "tensorflow":
         raise UserError("Keras is set to another back end. Set KERAS_BACKEND=tensorflow.")
     cls = registry.model(name)
@@ -38,10 +38,11 @@ def build_model(
     return model
 
 
-def compiled(model: T2TModel, function: Callable, *signature: Any) -> Callable:
+def compiled(model: T2TModel, function: Callable, *signature: Any, xla: bool = False) -> Callable:
     """`function`, which runs the model, as a graph that several threads may call at once."""
     # AutoGraph takes seconds, and our own layers are written so as not to need it.
-    graph = tf.function(function, input_signature=signature, autograph=not is_all_ours(model))
+    autograph = not is_all_ours(model)
+    graph = tf.function(function, input_signature=signature, autograph=autograph, jit_compile=xla)
     return graph.get_concrete_function()
 
 

@@ -24,14 +24,21 @@ class Replicas:
     """Threads that share one model. By default one for each core, and a single one on a GPU."""
 
     def __init__(self, count: int | None = None) -> None:
-        has_gpu = bool(tf.config.get_visible_devices("GPU"))
-        self.count = count or (1 if has_gpu else min(machine.cores(), machine.MOST_REPLICAS))
+        self._gpus = ["GPU:0"] if tf.config.get_visible_devices("GPU") else []
+        self.count = count or len(self._gpus) or min(machine.cores(), machine.MOST_REPLICAS)
+
+    def describe(self, precision: str) -> str:
+        return machine.describe(precision, self.count, self._gpus)
 
     def map(self, function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
         """`function` of each item, in order."""
         if min(self.count, len(items)) <= 1:
             return [function(item) for item in items]
-        return list(_threads(self.count, os.getpid()).map(function, items))
+        futures = [_threads(self.count, os.getpid()).submit(function, item) for item in items]
+        try:
+            return [future.result() for future in futures]
+        finally:  # After an error, nothing is left running.
+            concurrent.futures.wait([future for future in futures if not future.cancel()])
 
 
 @functools.cache

@@ -216,6 +216,14 @@ class T2TModel(Layer):
         """Whether a search of width 1 draws its ids at random."""
         return self.hparams.sampling_method == "random" and self.hparams.sampling_temp > 0
 
+    def _count_targets(self, features: Features) -> tuple[tf.Tensor, tf.Tensor]:
+        """How many targets a batch has, and over how many terms its training loss is a mean."""
+        targets = tf.reduce_sum(tf.cast(self.target_modality.mask(features["targets"]), tf.float32))
+        inputs = (
+            tf.math.count_nonzero(features["inputs"], dtype=tf.float32) if self._prepends else 0
+        )
+        return targets, targets + inputs
+
     def _prefixes(self, given: tf.Tensor) -> tf.Tensor | None:
         """What a search must force before it writes, padded with -1."""
         if self.input_modality is None:

@@ -7,7 +7,9 @@ from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.decoding.search import State
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
+from t2t_lite.layers import switches
 from t2t_lite.layers.attention import View, causal_bias, padding_bias
+from t2t_lite.layers.cache import Slots, empty_buffers
 from t2t_lite.layers.rows import DenseRows, PackedRows, Rows, row_multiple
 from t2t_lite.modalities.modality import Features
 from t2t_lite.models.t2t_model import T2TModel
@@ -62,21 +64,23 @@ class Transformer(_WithEncoder):
 
     def start_decoding(self, features: Features) -> State:
         batch = tf.shape(next(iter(features.values())))[0]
-        caches = [layer.self_attention.inner.empty_cache(batch) for layer in self.decoder.layers]
-        return State(shared=self._memory(self.bottom(features)), beams=caches)
+        own = [empty_buffers(layer.self_attention.inner, batch) for layer in self.decoder.layers]
+        no_slots = tf.zeros([batch, 0], self.compute_dtype)
+        return State(shared=(self._memory(self.bottom(features)), own), beams=no_slots)
 
     def decode_step(
         self, ids: tf.Tensor, position: tf.Tensor, state: State
     ) -> tuple[tf.Tensor, State]:
-        width = ids.shape[1]
+        """The beams of a row act as its query positions, so they share all keys and values."""
+        width, (memory, buffers) = ids.shape[1], state.shared
         x = self.target_modality.previous_bottom(tf.reshape(ids, [-1, 1]))
         x = self.decoder.positions.added(x, position)
-        own = [View(DenseRows(1), None, keys, values) for keys, values in state.beams]
-        # The beams of a row act as its query positions, so they share the encoder's heads.
-        encoder = _views(DenseRows(width), state.shared)
-        output = self.decoder(x[:, 0], own=own, encoder=encoder)  # [batch * beams, depth]
-        logits = self.top(tf.reshape(output, [-1, width, output.shape[1]]), {})
-        return logits, State(state.shared, [(view.keys, view.values) for view in own])
+        slots = Slots(state.beams, position, width)
+        own, encoder = list(map(slots.view, buffers)), _views(DenseRows(width), memory)
+        with switches.few_rows.on():
+            output = self.decoder(x[:, 0], own=own, encoder=encoder)  # [batch * beams, depth]
+            logits = self.top(tf.reshape(output, [-1, width, output.shape[1]]), {})
+        return logits, State((memory, [(view.keys, view.values) for view in own]), slots.bias)
 
 
 @registry.register_model

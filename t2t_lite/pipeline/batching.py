@@ -1,6 +1,6 @@
 """Groups examples of like length, and pads them into arrays."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,14 +16,18 @@ Batch = dict[str, np.ndarray]
 _USUAL_LONGEST = 4096
 
 
-def pad(examples: Sequence[Mapping[str, Any]]) -> Batch:
-    """`[{"targets": [5, 1]}, {"targets": [1]}]` becomes `{"targets": [[5, 1], [1, 0]]}`."""
+def pad(examples: Sequence[Mapping[str, Any]], least: Mapping[str, int] | None = None) -> Batch:
+    """`[{"targets": [5, 1]}, {"targets": [1]}]` becomes `{"targets": [[5, 1], [1, 0]]}`.
+
+    A feature is as wide as its longest row, or as `least` says.
+    """
     batch = {}
     for feature in examples[0]:
         rows = [example[feature] for example in examples]
         lengths = np.fromiter(map(len, rows), np.int64)
-        batch[feature] = np.zeros((len(rows), lengths.max()), np.int32)
-        batch[feature][np.arange(lengths.max()) < lengths[:, None]] = np.concatenate(rows)
+        width = max(lengths.max(), least[feature] if least else 0)
+        batch[feature] = np.zeros((len(rows), width), np.int32)
+        batch[feature][np.arange(width) < lengths[:, None]] = np.concatenate(rows)
     return batch
 
 
@@ -49,11 +53,25 @@ def bucket_boundaries(limit: int, first: int, step: float) -> list[int]:
     return boundaries
 
 
-def by_length(lengths: Sequence[int], most_tokens: int, most_rows: int) -> Iterator[list[int]]:
-    """The places of the examples, longest first, in groups within both limits after padding."""
+def by_length(
+    lengths: Sequence[int], most_tokens: int, most_rows: int, workers: int = 1
+) -> list[list[int]]:
+    """The places of the examples, longest first, in groups within both limits after padding.
+
+    `workers` who each take the next group finish together, because a group also ends when its
+    worker has had a fair share of all tokens.
+    """
     order = sorted(range(len(lengths)), key=lambda place: -lengths[place])
-    start = 0
+    fair, loads = sum(lengths) / workers, [0] * workers
+    start, groups = 0, []
     while start < len(order):
         size = max(1, min(most_rows, most_tokens // max(1, lengths[order[start]])))
-        yield order[start : start + size]
-        start += size
+        group, worker = [], loads.index(min(loads))
+        for place in order[start : start + size]:
+            group.append(place)
+            loads[worker] += lengths[place]
+            if workers > 1 and fair and loads[worker] >= fair:
+                break
+        groups.append(group)
+        start += len(group)
+    return groups

@@ -33,9 +33,13 @@ class TrainingBatches:
     bucket. With buckets up to 2 and 4 tokens long and `batch_size=8`:
 
         lengths 2 2 2 2 2 3 4 4   ->   batches [2 2 2 2] [2 3] [4 4]
+
+    With `few_shapes`, a batch is padded to the longest example that its bucket could have given it.
     """
 
-    def __init__(self, examples: Examples, hparams: HParams, seed: int) -> None:
+    def __init__(
+        self, examples: Examples, hparams: HParams, seed: int, few_shapes: bool = False
+    ) -> None:
         self._examples = examples
         self._seed = seed
         self._limits = reading.length_limits(hparams)
@@ -51,6 +55,7 @@ class TrainingBatches:
         )
         self._buckets = np.searchsorted(boundaries, longest[usable], "right").astype(np.uint16)
         self._edges = self._batch_edges(longest[usable], hparams)
+        self._widths = _bucket_widths(self._buckets, lengths[usable]) if few_shapes else None
         self.mean_target_tokens = float(lengths[usable, 1].sum()) / len(self)
 
     def _batch_edges(self, longest: np.ndarray, hparams: HParams) -> np.ndarray:
@@ -83,8 +88,21 @@ class TrainingBatches:
         while True:
             for position, places in enumerate(self.epoch(epoch)[start:], start=start + 1):
                 examples = [reading.truncate(e, self._limits) for e in self._examples.read(places)]
-                yield batching.pad(examples), Cursor(epoch, position)
+                yield batching.pad(examples, self._least(places[-1])), Cursor(epoch, position)
             epoch, start = epoch + 1, 0
+
+    def _least(self, last_place: int) -> dict[str, int] | None:
+        if self._widths is None:
+            return None
+        inputs, targets = self._widths[self._buckets[np.searchsorted(self._places, last_place)]]
+        return {"inputs": inputs, "targets": targets}
+
+
+def _bucket_widths(buckets: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """`[buckets, 2]`: the longest inputs and targets in each bucket or any before it."""
+    widths = np.zeros([buckets.max() + 1, 2], np.int32)
+    np.maximum.at(widths, buckets, lengths)
+    return np.maximum.accumulate(widths)
 
 
 def _report(usable: np.ndarray, cut: np.ndarray, longest: np.ndarray, hparams: HParams) -> None:

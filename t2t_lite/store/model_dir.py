@@ -33,6 +33,11 @@ class ModelSettings:
     data_fingerprint: str
     random_seed: int
 
+    @property
+    def is_only_imported(self) -> bool:
+        """Whether the model comes from another system, and has met no data of ours yet."""
+        return not self.data_fingerprint
+
     def check_names(self, directory: Path, **given: object) -> None:
         """Refuses a `problem`, `model` or the like that was given, and is not the stored one."""
         for name, value in given.items():

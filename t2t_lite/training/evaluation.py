@@ -30,7 +30,7 @@ Scores = dict[str, float]
 _FEWEST_SAMPLED = 8
 _MOST_SAMPLED = 1000
 _MOST_TOKENS_SAMPLED = 20_000
-_QUICK_SEARCH = DecodeSettings(beam_size=1, batch_size=256)
+_QUICK_SEARCH = DecodeSettings(beam_size=1)
 _SPARE_LENGTH = 10
 
 

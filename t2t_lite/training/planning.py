@@ -50,6 +50,7 @@ class Plan:
 
     Attributes:
         weights: What it starts from, if not from chance.
+        is_warm: Whether those are another model's.
         given: The hparams that the user has set.
         chosen: Those that were chosen automatically, and the given ones with them.
     """
@@ -62,6 +63,7 @@ class Plan:
     seed: int
     given: automatic.Choice
     weights: LazyArrays | None = None
+    is_warm: bool = False
     chosen: automatic.Choice = dataclasses.field(default_factory=dict)
 
     def settings(self, data: StoredData, directory: ModelDir) -> ModelSettings:
@@ -106,7 +108,7 @@ def warm(data: StoredData, request: Request, path: StrPath) -> Plan:
     hparams = settings.overridden(origin.origin, named | given, _MAY_CHANGE_AT_A_WARM_START)
     hparams_set = request.hparams_set or settings.hparams_set
     plan = _plan(data, settings.model, hparams_set, hparams, request, given)
-    plan.weights = warm_start.weights_for(plan.problem, origin)
+    plan.weights, plan.is_warm = warm_start.weights_for(plan.problem, origin), True
     if plan.weights is None:
         raise data.other_vocabulary(path)
     plan.problem.target_space_id = origin.problem.target_space_id
@@ -123,7 +125,7 @@ def resumed(data: StoredData, request: Request, directory: ModelDir, step: int) 
     given = settings.parsed(request.hparams)
     hparams = settings.overridden(directory.path, given, _MAY_CHANGE)
     plan = _plan(data, settings.model, settings.hparams_set, hparams, request, given)
-    if not settings.data_fingerprint:  # An imported model meets its data for the first time.
+    if settings.is_only_imported:  # It meets its data for the first time.
         data.check_ids(open_model(directory.path).problem, hparams, directory.path)
     plan.problem.target_space_id = settings.problem_hparams["target_space_id"]
     plan.seed, plan.weights = settings.random_seed, directory.weights(path)

@@ -19,6 +19,7 @@ class Progress:
         targets: The target tokens trained on.
         seconds: The time that all commands have spent on the run.
         training_seconds: The part of it that went into updates.
+        loss_scale: That of float16.
         evaluated_step: The step of the latest evaluation.
         eval_examples: The size of the dev sample that `best_score` was measured on.
         best_metric, best_score, best_step: The best evaluation so far.
@@ -32,6 +33,7 @@ class Progress:
     targets: int = 0
     seconds: float = 0.0
     training_seconds: float = 0.0
+    loss_scale: float = 1.0
     evaluated_step: int = 0
     eval_examples: int = 0
     best_metric: str | None = None

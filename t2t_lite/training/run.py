@@ -15,6 +15,8 @@ from t2t_lite.optimizers.schedules import schedule
 from t2t_lite.pipeline.training_batches import TrainingBatches
 from t2t_lite.store import checkpoint
 from t2t_lite.store.model_dir import ModelDir
+from t2t_lite.training.execution import Execution
+from t2t_lite.training.loss_scale import LossScale
 from t2t_lite.training.planning import Plan
 from t2t_lite.training.progress import Progress
 from t2t_lite.training.step import TrainStep
@@ -26,21 +28,27 @@ class Run:
     """The model, its batches, its step and its progress. Nothing is written before `begin`."""
 
     def __init__(
-        self, plan: Plan, directory: ModelDir, data: StoredData, progress: Progress, precision: str
+        self,
+        plan: Plan,
+        directory: ModelDir,
+        data: StoredData,
+        progress: Progress,
+        execution: Execution,
     ) -> None:
         self.plan, self.directory, self.data, self.progress = plan, directory, data, progress
         hparams = plan.hparams
         registry.OPTIMIZERS.check(hparams.optimizer)
         self.learning_rate = schedule(hparams)
-        self.batches = TrainingBatches(plan.examples, hparams, plan.seed)
+        self.batches = TrainingBatches(plan.examples, hparams, plan.seed, execution.xla_compile)
         self.batches_per_step = max(hparams.optimizer_multistep_accumulate_steps, 1)
         if progress.position and progress.batches_per_epoch != len(self.batches):
             progress.epoch, progress.position = progress.epoch + 1, 0
         progress.batches_per_epoch = len(self.batches)
 
         keras.utils.set_random_seed(plan.seed % 2**32)
-        self.model = build_model(plan.model, hparams, plan.problem, precision)
-        self.step = TrainStep(self.model, plan.seed)
+        self.model = build_model(plan.model, hparams, plan.problem, execution.precision)
+        self.step = TrainStep(self.model, plan.seed, execution)
+        self.step.loss_scale = LossScale(execution.precision, progress.loss_scale)
         weights = named_weights(self.model)
         if plan.weights is not None:
             old = {n: w for n, w in weights.items() if progress.step or "/lora_" not in n}
@@ -74,6 +82,7 @@ class Run:
         if not all(np.isfinite(weight.numpy()).all() for weight in self._changing.values()):
             raise self.diverged(self.progress.step, "a weight")
         path = self.directory.checkpoint_path(self.progress.step)
+        self.progress.loss_scale = self.step.loss_scale.value
         groups = {"model": self._changing, "optimizer": self.step.slots}
         checkpoint.write(path, groups, self.progress.to_json())
         self.directory.prune(keep_last, self.progress.best_step)

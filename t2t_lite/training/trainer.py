@@ -13,6 +13,7 @@ from t2t_lite.store import checkpoint
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.model_dir import ModelDir
 from t2t_lite.training.budget import Budget
+from t2t_lite.training.execution import Execution
 from t2t_lite.training.progress import Progress
 from t2t_lite.training.selection import Selection
 
@@ -39,6 +40,8 @@ def train(
     train_minutes: float | None = None,
     random_seed: int | None = None,
     precision: str = "auto",
+    xla_compile: bool = False,
+    recompute_activations: bool = False,
     warm_start_from: StrPath | None = None,
     local_eval_frequency: int | None = None,
     log_step_count_steps: int = 100,
@@ -99,7 +102,9 @@ def train(
     else:
         plan = planning.new(data, request, budget)
     building_since = budget.elapsed
-    run = Run(plan, directory, data, progress, precision)
+    run = Run(
+        plan, directory, data, progress, Execution(precision, xla_compile, recompute_activations)
+    )
     validation = Validation(run, budget, local_eval_frequency, selection or Selection())
     if validation.is_on:  # Until one is timed: an evaluation has twice the step's graphs to build.
         budget.closing_seconds = 2 * (budget.elapsed - building_since)
@@ -151,7 +156,7 @@ def _stored_progress(directory: ModelDir) -> Progress:
 def _data_of_run(directory: ModelDir, data_dir: StrPath, **given: Any) -> StoredData:
     """The data of a run that is resumed, which must be what it has trained on so far."""
     settings = directory.read_settings()
-    if not settings.data_fingerprint:  # An import knows its problem and set by hearsay at best.
+    if settings.is_only_imported:  # An import knows its problem and set by hearsay at best.
         settings.check_names(directory.path, model=given["model"])
         return StoredData(data_dir, given["problem"], like=settings.problem)
     settings.check_names(directory.path, **given)
@@ -174,10 +179,8 @@ def _announce(run: "Run", precision: str, budget: Budget) -> None:
             )
     if plan.chosen:
         values = ",".join(f"{name}={value}" for name, value in plan.chosen.items() if name in read)
-        named = "" if "hidden_size" not in plan.chosen else f" --hparams_set={plan.hparams_set}"
+        named = "" if plan.is_warm else f" --hparams_set={plan.hparams_set}"
         _log.info("Chose: --model=%s%s --hparams=%s", plan.model, named, shlex.quote(values))
     count = sum(math.prod(weight.shape) for weight in run.model.weights if weight.trainable)
-    _log.info(
-        "Training %s weights on %s with --precision=%s %s",
-        *(f"{count:,}", run.data.problem_name, precision, budget),
-    )
+    _log.info("Training %s weights on %s %s", f"{count:,}", run.data.problem_name, budget)
+    _log.info("Computing in %s", run.step.replicas.describe(precision))

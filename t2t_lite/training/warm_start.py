@@ -26,7 +26,7 @@ _HIGHEST_ADAPTER_RATE = 2e-3
 def learning_rate(origin: Pretrained, optimizer: str, has_adapters: bool) -> float:
     """A rate that adapts a model, and does not undo it. Adapters start at zero, and need more."""
     hparams = origin.hparams
-    if origin.settings.hparams_set == HUB_SET and not origin.settings.data_fingerprint:
+    if origin.settings.hparams_set == HUB_SET and origin.settings.is_only_imported:
         rate = hparams.learning_rate_constant  # The importer chose it for the family.
     else:
         rate = (0.02 if optimizer == "muon" else 0.005) / math.sqrt(hparams.hidden_size)

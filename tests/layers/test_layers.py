@@ -3,8 +3,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from t2t_lite.layers import dropout
+from t2t_lite.layers import dropout, switches
 from t2t_lite.layers.base import Layer, named_weights
+from t2t_lite.layers.dense import Dense, Embedding
 from t2t_lite.layers.normalization import LayerNorm
 from t2t_lite.layers.positions import rotated, timing_signal
 from t2t_lite.layers.rows import PackedRows
@@ -28,7 +29,7 @@ def test_rotation_is_a_complex_product():
     angles = np.arange(4, 9)[:, None] * 100.0 ** (-np.arange(4) / 4)
     turned = (x[..., :4] + 1j * x[..., 4:]) * np.exp(1j * angles)
     expected = np.concatenate([turned.real, turned.imag], -1)
-    np.testing.assert_allclose(rotated(tf.constant(x), 4), expected, atol=1e-5)
+    np.testing.assert_allclose(rotated(tf.constant(x), tf.range(4, 9)), expected, atol=1e-5)
 
 
 def test_layer_norm_follows_its_formula():
@@ -57,7 +58,7 @@ def test_padding_rounds_the_rows_up_as_far_as_it_goes(multiple, count):
     ("function", "shape"),
     [
         (LayerNorm(5), (3, 5)),
-        (lambda x: rotated(x, 2), (1, 2, 3, 4)),
+        (lambda x: rotated(x, tf.range(2, 5)), (1, 2, 3, 4)),
         (lambda x: PackedRows(MASK).pack(x), (2, 3, 2)),
         (lambda x: PackedRows(MASK).split_heads(x, 2), (4, 4)),
     ],
@@ -81,6 +82,31 @@ def test_dropout_keeps_the_mean_and_follows_its_key():
     np.testing.assert_array_equal(two_sites(1)[0], first)
     assert (two_sites(2)[0] != first).any()
     np.testing.assert_array_equal(layer(x), x)
+
+
+@pytest.mark.parametrize("other", [(0, 1), (1, 0), (1, 61), (5, 63)])
+def test_dropout_treats_any_two_elements_independently(other):
+    layer = dropout.Dropout(0.5)
+
+    @tf.function
+    def masks():
+        def draw(key):
+            with dropout.keyed(tf.stack([key, key])):
+                return layer(tf.ones([6, 64]), training=True) > 0
+
+        return tf.map_fn(draw, tf.range(4000, dtype=tf.int64), fn_output_signature=tf.bool)
+
+    kept = masks().numpy()
+    np.testing.assert_allclose(kept.mean(0), 0.5, atol=0.035)
+    assert (kept[:, 0, 0] & kept[:, *other]).mean() == pytest.approx(0.25, abs=0.025)
+
+
+def test_large_products_of_few_rows_equal_numpys():
+    dense, table = Dense(256, 512), Embedding(512, 256, "random_normal")
+    x = normal(3, 256)
+    with switches.few_rows.on():
+        np.testing.assert_allclose(dense(x), x @ dense.kernel.numpy(), atol=1e-4)
+        np.testing.assert_allclose(table.logits(x), x @ table.table.numpy().T, atol=1e-4)
 
 
 def test_weight_names_depend_on_no_attribute_and_no_earlier_layer():

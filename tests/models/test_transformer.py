@@ -75,6 +75,21 @@ def test_cached_search_equals_uncached(variant, beams, monkeypatch):
     assert_same_results(cached, variant.infer(*arguments))
 
 
+def test_a_compiled_cache_that_grows_and_loses_rows_equals_none(monkeypatch):
+    model = tiny_model(f"{VARIANTS['rotary']},num_hidden_layers=2")
+
+    def search():
+        return model.infer({"inputs": BATCH["inputs"]}, 80, 3, 3, 2.0, min_length=80)
+
+    cached = tf.function(search, autograph=False).get_concrete_function()
+    first, again = cached(), cached()
+    without_cache(model, monkeypatch)
+    plain = tf.function(search, autograph=False)()
+    assert plain["outputs"].shape[2] > 80
+    assert_same_results(first, plain)
+    assert_same_results(again, plain)
+
+
 @pytest.mark.parametrize("beams", [1, 2])
 def test_prompts_give_the_same_alone_together_and_uncached(beams, monkeypatch):
     model = tiny_model(VARIANTS["rotary"], kind="language")
@@ -123,8 +138,9 @@ def test_sample_is_the_argmax_unless_the_method_is_random():
         assert np.array_equal(drawn, np.argmax(found, -1)) == is_argmax
 
 
-def test_bfloat16_keeps_float32_weights_and_nearly_the_same_logits():
-    exact, rough = (tiny_model(VARIANTS["rotary"], precision=p) for p in ("float32", "bfloat16"))
+@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+def test_half_precision_keeps_float32_weights_and_nearly_the_same_logits(precision):
+    exact, rough = (tiny_model(VARIANTS["rotary"], precision=p) for p in ("float32", precision))
     assert {weight.dtype for weight in named_weights(rough).values()} == {"float32"}
     difference = logits(exact, **BATCH) - logits(rough, **BATCH)
     assert 1e-4 < abs(difference[BATCH["targets"] > 0]).max() < 0.15

@@ -24,9 +24,9 @@ class Numbered:
         return [{f: np.full(self.lengths[p, i], p + 2) for f, i in sides.items()} for p in places]
 
 
-def batches(lengths, changes="", seed=0):
+def batches(lengths, changes="", seed=0, few_shapes=False):
     hparams = registry.hparams("transformer_base").parse("batch_size=100").parse(changes)
-    return TrainingBatches(Numbered(lengths), hparams, seed)
+    return TrainingBatches(Numbered(lengths), hparams, seed, few_shapes)
 
 
 def take(source, count, cursor=None):
@@ -77,3 +77,19 @@ def test_a_fixed_batch_size_counts_examples():
 
 def test_bucket_boundaries():
     assert batching.bucket_boundaries(25, 8, 1.1) == [*range(8, 21), 22, 24]
+
+
+def test_few_shapes_pad_the_same_batches_to_a_shape_for_each_bucket():
+    lengths = np.random.default_rng(0).integers(1, 21, (600, 2))
+    tight, padded = (batches(lengths, "length_bucket_step=2", few_shapes=on) for on in (0, 1))
+    pairs = list(zip(take(tight, 300), take(padded, 300), strict=True))
+    for (ours, _), (wider, _) in pairs:
+        assert all(wider[f].size <= 100 and wider[f].sum() == ours[f].sum() for f in ours)
+    shapes = [
+        {(*b["inputs"].shape, *b["targets"].shape) for b, _ in s} for s in zip(*pairs, strict=True)
+    ]
+    assert len(shapes[1]) <= 6 < len(shapes[0])
+
+
+def test_workers_get_equal_shares_of_the_tokens():
+    assert batching.by_length([1, 6, 2, 3], 100, 100, workers=2) == [[1], [3, 2, 0]]

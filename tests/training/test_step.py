@@ -3,8 +3,12 @@ import pytest
 import tensorflow as tf
 
 from t2t_lite import registry
+from t2t_lite.errors import UserError
 from t2t_lite.layers.base import named_weights
+from t2t_lite.models.transformer import Transformer
 from t2t_lite.optimizers.optimizer import Optimizer
+from t2t_lite.training.execution import Execution
+from t2t_lite.training.loss_scale import LossScale
 from t2t_lite.training.step import TrainStep
 from tests.support import NO_DROPOUT, ids, tiny_model
 
@@ -44,7 +48,9 @@ def test_any_split_of_a_batch_makes_the_same_update(replicas, is_accumulated, cl
     before, (loss, gradient) = flat_weights(model), plain_gradient(model, decay)
     norm = np.linalg.norm(gradient)
     rows = [{f: x[i : i + 1] for f, x in BATCH.items()} for i in range(2)]
-    outcome = TrainStep(model, 0, replicas)(rows if is_accumulated else [BATCH], 1.0, 0)
+    outcome = TrainStep(model, 0, Execution(replicas=replicas))(
+        rows if is_accumulated else [BATCH], 1.0, 0
+    )
     assert norm > 0.5
     assert outcome == pytest.approx((float(loss), 22, norm), rel=1e-4)
     expected = gradient * (clip / norm if clip else 1)
@@ -62,7 +68,7 @@ def test_a_nan_changes_no_weight_and_no_slot():
 
 
 def test_dropout_depends_on_the_step_and_differs_between_replicas():
-    step = TrainStep(tiny_model("layer_prepostprocess_dropout=0.5"), 0, replicas=2)
+    step = TrainStep(tiny_model("layer_prepostprocess_dropout=0.5"), 0, Execution(replicas=2))
     once = {f: x[1:] for f, x in BATCH.items()}
     twice = {f: np.repeat(x, 2, axis=0) for f, x in once.items()}
     losses = [step([once], 0.0, number).loss for number in (0, 1, 0)]
@@ -81,13 +87,84 @@ def test_everything_stays_on_the_chosen_device():
     assert losses[-1] < losses[0]
 
 
-def test_bfloat16_makes_nearly_the_same_update():
-    updates = []
-    for precision in ("float32", "bfloat16"):
-        model = tiny_model(PLAIN, precision=precision)
-        before = flat_weights(model)
-        loss = TrainStep(model, 0, replicas=1)([BATCH], 1.0, 0).loss
-        updates.append((loss, before - flat_weights(model)))
-    (exact_loss, exact), (rough_loss, rough) = updates
-    assert rough_loss == pytest.approx(exact_loss, rel=0.01)
-    assert 0 < np.linalg.norm(rough - exact) < 0.1 * np.linalg.norm(exact)
+def update(model, step=None, batch=BATCH):
+    """The loss, and what one step takes off the weights."""
+    before = flat_weights(model)
+    loss = (step or TrainStep(model, 0))([batch], 1.0, 0).loss
+    return loss, before - flat_weights(model)
+
+
+def assert_close(found, wanted, tolerance):
+    assert found[0] == pytest.approx(wanted[0], rel=tolerance)
+    assert np.linalg.norm(found[1] - wanted[1]) < tolerance * np.linalg.norm(wanted[1])
+
+
+@pytest.fixture(scope="module")
+def plain():
+    loss, gradient = plain_gradient(tiny_model(PLAIN), 0)
+    return float(loss), gradient
+
+
+@pytest.mark.parametrize(
+    ("execution", "tolerance"),
+    [
+        (Execution("bfloat16"), 0.1),
+        (Execution("float16"), 0.02),
+        (Execution(xla_compile=True), 1e-4),
+        (Execution("float16", xla_compile=True, recompute_activations=True, replicas=1), 0.02),
+    ],
+)
+def test_every_way_of_computing_makes_the_plain_update(plain, execution, tolerance):
+    model = tiny_model(PLAIN, precision=execution.precision)
+    assert_close(update(model, TrainStep(model, 0, execution)), plain, tolerance)
+
+
+def test_float16_lowers_its_scale_until_the_batch_fits_and_later_raises_it(plain):
+    model = tiny_model(PLAIN, precision="float16")
+    step = TrainStep(model, 0)
+    step.loss_scale = LossScale("float16", 2.0**20)
+    assert_close(update(model, step), plain, 0.02)
+    assert step.loss_scale.value < 2.0**16
+    step.loss_scale = LossScale("float16", 2.0)
+    step([BATCH], 0.0, 999)
+    assert step.loss_scale.value == 4
+
+
+@pytest.mark.parametrize("attention", ["dot_product_rotary", "dot_product_bucketed"])
+def test_recomputing_runs_layers_twice_with_the_same_dropout(attention):
+    changes = f"optimizer=descent,self_attention_type={attention},max_relative_position=20"
+    updates, softmaxes = [], []
+    for is_on in (False, True):
+        model = tiny_model(f"{changes},num_hidden_layers=2")
+        step = TrainStep(model, 0, Execution(recompute_activations=is_on))
+        operations = step._differentiate._graph.graph.get_operations()
+        softmaxes.append(sum(operation.type == "Softmax" for operation in operations))
+        updates.append(update(model, step))
+    assert_close(*updates, 1e-5)
+    assert softmaxes == [6, 12]
+
+
+def test_prepended_inputs_count_alike_in_any_split():
+    changes = f"{PLAIN},prepend_mode=prepend_inputs_masked_attention"
+    loss, gradient = plain_gradient(tiny_model(changes), 0)
+    model = tiny_model(changes)
+    found = update(model, TrainStep(model, 0, Execution(replicas=2)))
+    assert_close(found, (float(loss), gradient), 1e-4)
+
+
+@registry.register_model
+class Greedy(Transformer):
+    """Asks for more memory than any machine has, for a training batch of over 30 tokens."""
+
+    def body(self, features):
+        size = tf.where(tf.size(features["targets_mask"]) > 30, 2**50, tf.constant(1, tf.int64))
+        return super().body(features) + 0 * tf.reduce_max(tf.random.uniform([size]))
+
+
+def test_running_out_of_memory_halves_the_batch_and_makes_the_same_update(plain, caplog):
+    model = tiny_model(PLAIN, name="greedy")
+    step = TrainStep(model, 0, Execution(replicas=1))
+    assert_close(update(model, step), plain, 1e-4)
+    assert "in 2 parts" in caplog.text
+    with pytest.raises(UserError, match=r"40 tokens.*--recompute_activations"):
+        step([{"inputs": ids(3, 3), "targets": ids(40, 2)}], 1.0, 1)
