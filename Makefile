@@ -1,8 +1,10 @@
 PYTHON ?= python3
-BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+PYTHON37 ?= $(shell command -v python3.7)
+SCRIPTS := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
+BIN := .venv/$(SCRIPTS)
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --quiet -c constraints.txt
 
-.PHONY: quickstart install test lint
+.PHONY: quickstart install test lint bench
 
 quickstart: .venv/quickstart.stamp
 	@$(BIN)/python examples/quickstart.py
@@ -17,6 +19,16 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: install .peers/current/stamp $(if $(PYTHON37),.peers/original/stamp)
+	$(BIN)/python benchmarks/side_by_side.py $(BENCH)
+
+.peers/current/stamp: PEER_PYTHON = $(PYTHON)
+.peers/original/stamp: PEER_PYTHON = $(PYTHON37)
+.peers/%/stamp: benchmarks/peers/%.txt
+	$(PEER_PYTHON) -m venv .peers/$*
+	.peers/$*/$(SCRIPTS)/python -m pip install --disable-pip-version-check --quiet -r $<
+	@touch $@
 
 .venv/pyvenv.cfg:
 	@$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or sys.exit('t2t-lite needs Python 3.11 or later. Name one, as in: make PYTHON=python3.11')"

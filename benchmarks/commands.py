@@ -1,5 +1,6 @@
-"""Runs a command, and measures its time and memory."""
+"""Runs a command, ours or a peer's, and measures its time and memory."""
 
+import json
 import os
 import subprocess
 import sys
@@ -7,28 +8,46 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+HERE = Path(__file__).resolve().parent
+PEERS = HERE.parent / ".peers"
+
 
 class Measured(NamedTuple):
     output: str
     seconds: float
     gigabytes: float  # The peak; NaN on Windows.
 
+    def reported(self) -> dict:
+        """What a program of `timed/` has printed."""
+        return json.loads(next(x for x in self.output.splitlines()[::-1] if x.startswith("{")))
 
-def measure(command: list, folder: Path | None = None) -> Measured:
+
+def measure(command: list, folder: Path | None = None, must_succeed: bool = True) -> Measured:
     started, gigabytes = time.monotonic(), float("nan")
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with subprocess.Popen(command, cwd=folder, text=True, **pipes) as process:
+    with subprocess.Popen(command, cwd=folder, text=True, errors="replace", **pipes) as process:
         output = process.stdout.read()
         if hasattr(os, "wait4"):
             _, status, usage = os.wait4(process.pid, 0)
             process.returncode = os.waitstatus_to_exitcode(status)
             gigabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
-    if process.returncode:
+    if process.returncode and must_succeed:
         sys.exit(f"{output}\n{command[0]} failed.")
     return Measured(output, time.monotonic() - started, gigabytes)
 
 
-def t2t(binary: str, **flags: object) -> Measured:
-    """Runs one of our binaries, from the environment of this Python."""
-    program = Path(sys.executable).with_name(f"t2t-{binary}")
-    return measure([program, *(f"--{name}={value}" for name, value in flags.items())])
+def program(name: str, peer: str | None = None) -> Path:
+    """A program of this Python's environment, or of the `current` or `original` peers'."""
+    ours = Path(sys.executable).parent
+    return (PEERS / peer / ours.name if peer else ours) / name
+
+
+def t2t(binary: str, peer: str | None = None, **flags: object) -> Measured:
+    """Runs one of our binaries, or of the original's."""
+    arguments = (f"--{name}={value}" for name, value in flags.items())
+    return measure([program(f"t2t-{binary}", peer), *arguments])
+
+
+def timed(script: str, *arguments: object, peer: str | None = None) -> Measured:
+    """Runs a program of `timed/`, which times its own work."""
+    return measure([program("python", peer), HERE / "timed" / script, *map(str, arguments)])

@@ -84,14 +84,14 @@ def resolve_precision(precision: str) -> str:
         details = tf.config.experimental.get_device_details(gpus[0])
         fast = details.get("compute_capability", (0, 0)) >= (8, 0)
     else:
-        has_instructions = bool(_processor_flags() & {"amx_bf16", "avx512_bf16"})
-        fast = has_instructions and os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0"
+        fast = has_bfloat16_instructions() and os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0"
     return "bfloat16" if fast else "float32"
 
 
-def _processor_flags() -> set[str]:
-    """The words of Linux's description of the processor; none on other systems."""
+def has_bfloat16_instructions() -> bool:
+    """By Linux's description of the processor. Other systems' TensorFlow is taken to lack them."""
     try:
-        return set(Path("/proc/cpuinfo").read_text(encoding="utf-8").split())
+        flags = Path("/proc/cpuinfo").read_text(encoding="utf-8").split()
     except OSError:
-        return set()
+        return False
+    return "amx_bf16" in flags or "avx512_bf16" in flags

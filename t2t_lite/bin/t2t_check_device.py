@@ -29,9 +29,9 @@ def main(flags: Any) -> None:
     machine.check_precision(flags.precision or "auto")
     t2t_lite.configure(batched=True)
 
-    from t2t_lite.training.device_check import check_device
+    from t2t_lite.training.device_check import Finding, check_device
 
-    findings = []
+    findings: list[Finding] = []
     arguments = flags.device, flags.precision, flags.xla_compile, flags.hparams, flags.seconds
     for found in check_device(*arguments):
         if not findings:

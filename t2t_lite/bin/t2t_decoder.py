@@ -45,7 +45,7 @@ def main(flags: Any) -> None:
     source = flags.score_file or flags.decode_from_file
     source, destination = (None if p == "-" else p for p in (source, flags.decode_to_file))
     # This also refuses a missing file, before the model has taken its time to load.
-    t2t_lite.configure(batched=bool(source) and _fills_all_cores(source, flags.encoding))
+    t2t_lite.configure(batched=source is not None and _fills_all_cores(source, flags.encoding))
     model = t2t_lite.load(flags.output_dir, precision=flags.precision, **model_flags.options(flags))
 
     from t2t_lite.inference import files

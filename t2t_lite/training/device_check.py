@@ -17,6 +17,7 @@ from t2t_lite.inference.settings import DecodeSettings
 from t2t_lite.layers.base import named_weights
 from t2t_lite.models.building import build_model
 from t2t_lite.models.t2t_model import T2TModel
+from t2t_lite.optimizers.optimizer import Gradients
 from t2t_lite.pipeline import batching
 from t2t_lite.training.execution import Execution
 from t2t_lite.training.step import TrainStep
@@ -141,7 +142,7 @@ def _speed(step: TrainStep, batch: batching.Batch, seconds: float) -> float:
     return targets / (time.perf_counter() - started)
 
 
-def _flat(gradients: dict[str, tf.Tensor]) -> np.ndarray:
+def _flat(gradients: Gradients) -> np.ndarray:
     dense = (tf.convert_to_tensor(gradients[name]) for name in sorted(gradients))
     return np.concatenate([gradient.numpy().ravel() for gradient in dense])
 

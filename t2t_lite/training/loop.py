@@ -1,5 +1,6 @@
 """The training loop."""
 
+import concurrent.futures
 import contextlib
 import itertools
 import logging
@@ -7,6 +8,7 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
+from typing import Any
 
 from t2t_lite.pipeline.training_batches import Cursor
 from t2t_lite.training.budget import Budget
@@ -30,7 +32,8 @@ class Loop:
     ) -> None:
         self._run, self._budget, self._progress = run, budget, run.progress
         self._validation, self._reporter, self._keep_last = validation, reporter, keep_last
-        self._batches = run.batches.starting_at(Cursor(run.progress.epoch, run.progress.position))
+        cursor = Cursor(run.progress.epoch, run.progress.position)
+        self._batches = _read_ahead(run.batches.starting_at(cursor))
         self._saved_at = budget.elapsed
         self._scores: Scores = {}
 
@@ -82,6 +85,15 @@ class Loop:
             self._budget.closing_seconds = (
                 self._validation.latest_seconds + self._saved_at - started
             )
+
+
+def _read_ahead(endless: Iterator[Any]) -> Iterator[Any]:
+    """The same items, each made while the one before is in use, so that no GPU waits."""
+    with concurrent.futures.ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, endless)
+        while True:
+            item, coming = coming.result(), reader.submit(next, endless)
+            yield item
 
 
 @contextlib.contextmanager
