@@ -118,7 +118,13 @@ PROBLEMS = _ProblemRegistry(
         ],
     },
 )
-MODELS = Registry("model", {"models.transformer": ["transformer", "transformer_encoder"]})
+MODELS = Registry(
+    "model",
+    {
+        "models.transformer": ["transformer", "transformer_encoder"],
+        "models.transformer_moe": ["attention_lm_moe", "transformer_moe"],
+    },
+)
 HPARAMS_SETS = Registry(
     "hparams set",
     {
@@ -135,6 +141,13 @@ HPARAMS_SETS = Registry(
             "transformer_small",
             "transformer_test",
             "transformer_tiny",
+        ],
+        "models.transformer_moe_hparams": [
+            "attention_lm_moe_base",
+            "transformer_moe_base",
+            "transformer_moe_lite",
+            "transformer_moe_small",
+            "transformer_moe_tiny",
         ],
     },
 )

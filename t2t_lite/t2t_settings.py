@@ -73,7 +73,7 @@ FLAGS: dict[str, Rule] = {
     ),
     **_no_meaning(
         "It belongs to TPUs, Cloud ML or clusters.",
-        "cloud_mlengine_master_type cloud_tpu_name job-dir ps_job std_server_protocol sync "
+        "cloud_mlengine_master_type cloud_tpu_name job-dir ps_job std_server_protocol "
         "tpu_infeed_sleep_secs tpu_job_name tpu_num_shards worker_job autotune_max_trials "
         "autotune_maximize autotune_objective autotune_parallel_trials",
     ),
@@ -86,6 +86,7 @@ FLAGS: dict[str, Rule] = {
         "wiki_revision_num_train_shards wiki_revision_percent_identical_examples "
         "wiki_revision_revision_skip_factor wiki_revision_vocab_file",
     ),
+    **_no_meaning("Workers are synchronous unless TF_CONFIG has parameter servers.", "sync"),
     **_no_meaning("Datagen runs as one process.", "num_concurrent_processes"),
     **_no_meaning("The output file has the time of its writing.", "keep_timestamp"),
     **_no_meaning("t2t-bleu writes no events.", "report_zero tag_suffix"),
@@ -94,7 +95,7 @@ FLAGS: dict[str, Rule] = {
         "eval_early_stopping_metric eval_early_stopping_metric_delta "
         "eval_early_stopping_metric_minimize eval_early_stopping_steps keep_checkpoint_max "
         "local_eval_frequency log_step_count_steps schedule tmp_dir train_steps warm_start_from "
-        "xla_compile",
+        "worker_gpu xla_compile",
     ),
     **_no_meaning("It belongs to t2t-decoder.", "decode_from_file decode_hparams decode_to_file"),
     **_no_meaning("Sampling is seeded by the line's number.", "random_seed"),
@@ -108,7 +109,7 @@ FLAGS: dict[str, Rule] = {
     **_refused("Stop in the problem's generate_samples.", max_cases=0),
     **_refused("Run one datagen for all.", task_id=-1, task_id_start=-1, task_id_end=-1),
     **_refused("Use --precision=float16 or bfloat16.", gpu_automatic_mixed_precision=False),
-    **_refused("Set CUDA_VISIBLE_DEVICES.", gpu_order=""),
+    **_refused("Give the trainer --devices, or set CUDA_VISIBLE_DEVICES.", gpu_order=""),
     **_refused("Set TF_NUM_INTEROP_THREADS.", inter_op_parallelism_threads=0),
     **_refused("Set TF_NUM_INTRAOP_THREADS.", intra_op_parallelism_threads=0),
     **_refused(
@@ -125,16 +126,18 @@ FLAGS: dict[str, Rule] = {
         log_device_placement=False,
     ),
     **_refused(
-        "Run on one machine, with one GPU at most.",
-        cloud_mlengine=False,
+        "TF_CONFIG alone describes a cluster; t2t-make-tf-configs prints each machine's command.",
         master="",
         ps_gpu=0,
         ps_replicas=0,
-        use_tpu=False,
-        use_tpu_estimator=False,
-        worker_gpu=(0, 1),
         worker_id=0,
         worker_replicas=1,
+    ),
+    **_refused(
+        "Train on CPUs or GPUs of your own.",
+        cloud_mlengine=False,
+        use_tpu=False,
+        use_tpu_estimator=False,
     ),
     **_refused("Run the trainer once for each choice of --hparams.", hparams_range=""),
     **_refused(
@@ -156,6 +159,7 @@ FLAGS: dict[str, Rule] = {
 
 HPARAMS: dict[str, Rule] = {
     **_no_meaning("Embeddings are not sharded.", "symbol_modality_num_shards"),
+    **_no_meaning("No token is dropped.", "moe_overhead_eval moe_overhead_train"),
     **_no_meaning("The whole corpus is shuffled.", "batch_shuffle_size"),
     **_no_meaning(
         "It tuned TensorFlow 1 or TPUs.",
@@ -168,7 +172,6 @@ HPARAMS: dict[str, Rule] = {
         "add_relative_to_values area_key_mode area_value_mode compress_steps conv_first_kernel "
         "force_full_predict heads_share_relative_embedding kernel_height kernel_width "
         "learning_rate_cosine_cycle_steps max_area_height max_area_width memory_height "
-        "moe_hidden_sizes moe_k moe_loss_coef moe_num_experts moe_overhead_eval moe_overhead_train "
         "multiproblem_fixed_train_length multiproblem_label_weight multiproblem_max_input_length "
         "multiproblem_max_target_length multiproblem_mixing_schedule "
         "multiproblem_per_task_threshold multiproblem_reweight_label_loss "

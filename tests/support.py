@@ -22,6 +22,7 @@ from t2t_lite.models.building import build_model
 
 ROOT = Path(__file__).parent.parent
 TINY = "hidden_size=16,filter_size=24,num_heads=2,num_hidden_layers=1"
+FEW_EXPERTS = "moe_num_experts=4,moe_hidden_sizes=12"
 NO_DROPOUT = "layer_prepostprocess_dropout=0,attention_dropout=0,relu_dropout=0"
 
 
@@ -56,11 +57,11 @@ def features(kind="text", size=11):
     return ProblemHParams(modality, sizes)
 
 
-def tiny_model(changes="", name="transformer", kind="text", size=11, precision="float32"):
+def tiny_model(changes="", name="transformer", kind="text", size=11, **options):
     """The same weights on every call, with no norm or bias left at its neutral value."""
     hparams = registry.hparams("transformer_base").parse(TINY).parse(changes)
     keras.utils.set_random_seed(0)
-    model = build_model(name, hparams, features(kind, size), precision)
+    model = build_model(name, hparams, features(kind, size), **options)
     generator = np.random.default_rng(0)
     for weight in named_weights(model).values():
         if len(weight.shape) == 1:

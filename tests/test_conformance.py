@@ -15,7 +15,7 @@ from t2t_lite.pipeline.examples import Examples
 from t2t_lite.store import checkpoint
 from t2t_lite.training.step import TrainStep
 from tests.data_generators import sources
-from tests.support import NO_DROPOUT, ROOT, TINY, features, ids, tiny_model
+from tests.support import FEW_EXPERTS, NO_DROPOUT, ROOT, TINY, features, ids, tiny_model
 
 
 def built_in(names):
@@ -31,7 +31,9 @@ def batch_for(kind):
 @pytest.mark.parametrize("name", built_in(registry.MODELS))
 def test_each_model_learns_a_batch_and_decodes_it_after_a_restore(name, optimizer, tmp_path):
     kind = "classes" if name.endswith("_encoder") else "text"
-    model, fresh = (tiny_model(f"{NO_DROPOUT},optimizer={optimizer}", name, kind) for _ in range(2))
+    changes = f"{NO_DROPOUT},{FEW_EXPERTS},optimizer={optimizer}"
+    changes += ",prepend_mode=prepend_inputs_masked_attention" * ("_lm" in name)
+    model, fresh = (tiny_model(changes, name, kind) for _ in range(2))
     step, batch = TrainStep(model, 0), batch_for(kind)
     for number in range(60):
         step([batch], 0.02, number)
@@ -47,7 +49,8 @@ def test_each_set_runs_and_each_of_its_names_is_documented(name):
     documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/hparams.md").read_text("utf-8")))
     assert {name, *hparams.values()} - documented == set()
     if "filter_size" in hparams:
-        model = build_model("transformer", hparams.parse(TINY), features())
+        hparams.parse(TINY).parse(FEW_EXPERTS).set_hparam("num_hidden_layers", 3)
+        model = build_model("transformer" + "_moe" * ("moe" in name), hparams, features())
         assert 0 < model(batch_for("text"), training=True)[1]["training"] < 10
 
 

@@ -162,6 +162,11 @@ class Command:
         sys.exit(status)
 
 
+def listed(text: str) -> list[str]:
+    """The items of a flag such as `a,b`."""
+    return [item.strip() for item in text.split(",") if item.strip()]
+
+
 def _collect_garbage_seldom() -> None:
     """TensorFlow and its graphs are a million lasting objects, and each search costs a second."""
     gc.set_threshold(200_000)

@@ -8,9 +8,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from t2t_lite import registry
-from t2t_lite.bin.command import Command
+from t2t_lite.bin.command import Command, listed
 from t2t_lite.data_generators import datagen
+from t2t_lite.errors import UserError
 from t2t_lite.training import trainer
+from t2t_lite.training.distribution.cluster import Cluster
 
 __all__: list[str] = []
 
@@ -32,6 +34,13 @@ command.integer("random_seed", "For the weights, the order and dropout. The defa
 command.text("precision", "float32, bfloat16, float16, or auto for the fastest safe one.", "auto")
 command.switch("xla_compile", "Compiles the step with XLA. It is for GPUs, and slower on a CPU.")
 command.switch("recompute_activations", "Saves memory on long inputs, for a third more time.")
+command.integer("worker_gpu", "How many GPUs to use; 0 for the CPU. The default is all.", least=0)
+command.text(
+    "devices", "Or which devices, as in GPU:2,GPU:3. CPU:0,CPU:1 tries it without GPUs.", ""
+)
+command.integer(
+    "peer_timeout_secs", "How long to wait for another task of TF_CONFIG's cluster.", 600
+)
 command.text("warm_start_from", "A model directory whose weights a new run starts from.")
 command.integer("local_eval_frequency", "The steps between evaluations; 0 for none.", least=0)
 command.integer("log_step_count_steps", "The steps between logs.", 100)
@@ -46,7 +55,7 @@ command.switch("registry_help", "Lists the registered names, and exits.")
 _PASSED_ON = (
     "problem model hparams_set hparams train_steps train_minutes random_seed precision "
     "xla_compile recompute_activations warm_start_from local_eval_frequency "
-    "log_step_count_steps keep_checkpoint_max"
+    "log_step_count_steps keep_checkpoint_max worker_gpu peer_timeout_secs"
 )
 
 
@@ -54,7 +63,13 @@ def main(flags: Any) -> None:
     if flags.registry_help:
         print(registry.help_text())
         return
-    command.require("data_dir", "output_dir")
+    cluster = Cluster.from_environment()
+    if cluster.is_leader:
+        command.require("data_dir", "output_dir")
+    elif not cluster.servers:
+        command.require("data_dir")
+    if cluster.tasks and flags.generate_data:
+        raise UserError("The tasks of a cluster would all write the data. Run t2t-datagen first.")
     if flags.schedule == "train":
         command.refuse(["local_eval_frequency"], "with --schedule=train")
         flags.local_eval_frequency = 0
@@ -73,6 +88,7 @@ def main(flags: Any) -> None:
     trainer.train(
         flags.data_dir,
         flags.output_dir,
+        devices=listed(flags.devices),
         selection=selection,
         started=command.started,
         **{name: flags[name].value for name in _PASSED_ON.split()},

@@ -77,10 +77,13 @@ class Pretrained:
 
     def build(self, precision: str = "float32") -> "T2TModel":
         """The model with its weights. Every weight must have a place, and every place a weight."""
+        import tensorflow as tf
+
         from t2t_lite.layers.base import named_weights
         from t2t_lite.models.building import build_model
 
-        model = build_model(self.settings.model, self.hparams, self.problem, precision)
+        gpus = [f"GPU:{i}" for i in range(len(tf.config.get_visible_devices("GPU")))]
+        model = build_model(self.settings.model, self.hparams, self.problem, precision, gpus)
         checkpoint.assign(self.weights, named_weights(model), self.origin)
         return model
 

@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
+from t2t_lite.layers import side_outputs
+
 __all__: list[str] = []
 
 
@@ -16,11 +18,17 @@ def recomputed(function: Callable[..., tf.Tensor], *arguments: tf.Tensor) -> tf.
     """
     before, has_run = contextvars.copy_context(), False
 
-    def run(*tensors: tf.Tensor) -> tf.Tensor:
-        nonlocal has_run
-        if has_run:
-            return before.copy().run(function, *tensors)
-        has_run = True
-        return function(*tensors)
+    def with_losses(*tensors: tf.Tensor) -> list[tf.Tensor]:
+        with side_outputs.collected() as side:
+            if has_run:
+                side.loads = {}  # They have been counted.
+            output = function(*tensors)
+        return [output, tf.convert_to_tensor(side.loss), tf.convert_to_tensor(side.summed_loss)]
 
-    return tf.recompute_grad(run)(*arguments)
+    def run(*tensors: tf.Tensor) -> list[tf.Tensor]:
+        return before.copy().run(with_losses, *tensors) if has_run else with_losses(*tensors)
+
+    output, *losses = tf.recompute_grad(run)(*arguments)
+    has_run = True
+    side_outputs.report_losses(*losses)
+    return output

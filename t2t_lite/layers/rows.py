@@ -28,6 +28,9 @@ def row_multiple(dtype: tf.DType) -> int:
 class Rows(Protocol):
     """Moves between rows and the padded layout that attention needs."""
 
+    #: Boolean `[rows]`, false for padding; or None if there is none among them.
+    is_real: tf.Tensor | None
+
     def split_heads(self, x: tf.Tensor, heads: int) -> tf.Tensor:
         """`[rows, heads * width]` to `[batch, heads, length, width]`."""
 
@@ -37,6 +40,8 @@ class Rows(Protocol):
 
 class DenseRows:
     """Sequences of one `length`, with no padding."""
+
+    is_real: tf.Tensor | None = None
 
     def __init__(self, length: int) -> None:
         self._length = length
@@ -58,7 +63,7 @@ class PackedRows:
 
     def __init__(self, mask: tf.Tensor, multiple: int = 1) -> None:
         self._length = tf.shape(mask)[1]
-        flat = tf.reshape(mask, [-1])
+        flat = real = tf.reshape(mask, [-1])
         if switches.fixed_shapes:
             flat = tf.ones(tf.shape(flat), tf.bool)
         elif multiple > 1:
@@ -66,6 +71,7 @@ class PackedRows:
             flat |= tf.cumsum(tf.cast(~flat, tf.int32)) <= lacking
         places = tf.range(tf.size(flat)) if switches.fixed_shapes else tf.where(flat)[:, 0]
         self._place_of_row = tf.cast(places, tf.int32)
+        self.is_real = None if flat is real else tf.gather(real, self._place_of_row)
         # Padding points one past the last row, where `_spread_rows` puts zeros.
         rank = tf.cumsum(tf.cast(flat, tf.int32), exclusive=True)
         self._row_at = tf.reshape(tf.where(flat, rank, tf.size(self._place_of_row)), tf.shape(mask))

@@ -13,6 +13,7 @@ from t2t_lite.layers.dense import Dense
 from t2t_lite.layers.dropout import Dropout
 from t2t_lite.layers.positions import Positions
 from t2t_lite.layers.recomputation import recomputed
+from t2t_lite.layers.rows import Rows
 
 __all__: list[str] = []
 
@@ -46,7 +47,7 @@ class FeedForward(Layer):
         self.dropout = Dropout(dropout)
         self.narrow = Dense(width, depth, use_bias, initializer, "narrow")
 
-    def call(self, x: tf.Tensor) -> tf.Tensor:
+    def call(self, x: tf.Tensor, rows: Rows) -> tf.Tensor:
         hidden = self._activate(self.widen(x))
         if self.linear is not None:
             hidden *= self.linear(x)
@@ -105,7 +106,7 @@ class TransformerLayer(Layer):
         x = self.self_attention(x, view=own)
         if self.encoder_attention is not None:
             x = self.encoder_attention(x, view=encoder)
-        return self.feed_forward(x)
+        return self.feed_forward(x, rows=own.rows)
 
     def call_recomputing(self, x: tf.Tensor, own: View, encoder: View | None) -> tf.Tensor:
         """The layer in training, with nothing but its inputs kept for the gradient."""

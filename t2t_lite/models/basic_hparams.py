@@ -38,6 +38,18 @@ def basic_params1() -> HParams:
         prepend_mode="none",
         sampling_method="argmax",
         sampling_temp=1.0,
+        # Experts. T2T has the first four.
+        moe_num_experts=64,
+        moe_k=2,
+        moe_hidden_sizes="2048",
+        moe_loss_coef=0.01,
+        moe_layers="",
+        moe_gating="bias",
+        moe_z_loss_coef=0.001,
+        moe_num_groups=0,
+        moe_group_k=1,
+        moe_shared_size=0,
+        moe_bias=False,
         # The loss and the update.
         label_smoothing=0.1,
         weight_decay=1e-6,

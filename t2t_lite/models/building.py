@@ -1,7 +1,8 @@
 """Makes a registered model ready to run, and checks what a new body most often gets wrong."""
 
 import logging
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -13,6 +14,7 @@ from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.layers.base import precision_scope, sublayers
+from t2t_lite.layers.experts.parallelism import experts_on
 from t2t_lite.models.adaptation import adapt
 from t2t_lite.models.t2t_model import T2TModel
 
@@ -22,15 +24,22 @@ _log = logging.getLogger(__name__)
 
 
 def build_model(
-    name: str, hparams: HParams, problem_hparams: ProblemHParams, precision: str = "float32"
+    name: str,
+    hparams: HParams,
+    problem_hparams: ProblemHParams,
+    precision: str = "float32",
+    expert_devices: Sequence[str] = (),
 ) -> T2TModel:
-    """The named model with all its weights made, computing in float32, bfloat16 or float16."""
+    """The named model with all its weights made, computing in float32, bfloat16 or float16.
+
+    Any experts are dealt over `expert_devices`.
+    """
     if keras.backend.backend() != "tensorflow":
         raise UserError("Keras is set to another back end. Set KERAS_BACKEND=tensorflow.")
     cls = registry.model(name)
     if not issubclass(cls, T2TModel) or cls.body is T2TModel.body:
         raise UserError(f"The model {name} must extend T2TModel and define body.")
-    with precision_scope(precision):
+    with precision_scope(precision), experts_on(expert_devices):
         model = cls(hparams, problem_hparams)
         if not registry.MODELS.is_built_in(name):  # Ours make their weights in `__init__`.
             _try_out(model, name)
@@ -44,6 +53,25 @@ def compiled(model: T2TModel, function: Callable, *signature: Any, xla: bool = F
     autograph = not is_all_ours(model)
     graph = tf.function(function, input_signature=signature, autograph=autograph, jit_compile=xla)
     return graph.get_concrete_function()
+
+
+def traced_by_structure(function: Callable) -> Callable:
+    """A graph for each length of the first argument, a list, and of the lists in it.
+
+    `tf.function` would look at every tensor on every call, and warn of the tracing.
+    """
+    graphs: dict[tuple, Callable] = {}
+    lock = threading.Lock()
+
+    def call(parts: list, other: Any) -> Any:
+        key = *map(len, parts), None if tf.is_tensor(other) else other
+        with lock:
+            if key not in graphs:
+                graph = tf.function(function, autograph=False)
+                graphs[key] = graph.get_concrete_function(parts, other)
+        return graphs[key](parts, other)
+
+    return call
 
 
 def is_all_ours(model: T2TModel) -> bool:

@@ -27,8 +27,9 @@ class Replicas:
         self._gpus = ["GPU:0"] if tf.config.get_visible_devices("GPU") else []
         self.count = count or len(self._gpus) or min(machine.cores(), machine.MOST_REPLICAS)
 
-    def describe(self, precision: str) -> str:
-        return machine.describe(precision, self.count, self._gpus)
+    def describe(self, precision: str, devices: Sequence[str] = ()) -> str:
+        named = [] if list(devices) == ["CPU:0"] else devices or self._gpus
+        return machine.describe(precision, self.count, named)
 
     def map(self, function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
         """`function` of each item, in order."""

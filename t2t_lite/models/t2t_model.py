@@ -14,6 +14,7 @@ from t2t_lite.decoding.greedy import GreedySearch, Sampling
 from t2t_lite.decoding.search import State, Strategy, search
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
+from t2t_lite.layers import side_outputs
 from t2t_lite.layers.base import Layer
 from t2t_lite.modalities.modality import Features, Modality
 from t2t_lite.models import prepend
@@ -34,6 +35,9 @@ class T2TModel(Layer):
         hparams: The model's settings, kept as `self.hparams`.
         problem_hparams: The problem's features, kept as `self.problem_hparams`.
     """
+
+    #: Whether several devices should share out its `DistributedMixtureOfExperts`, not copy them.
+    has_experts = False
 
     def __init__(self, hparams: HParams, problem_hparams: ProblemHParams) -> None:
         super().__init__("model")
@@ -98,7 +102,10 @@ class T2TModel(Layer):
             embedded = self.bottom({**features, "targets": ids, "targets_mask": mask})
         else:
             embedded = self.bottom(features)
-        output, losses = _output_and_losses(self.body(embedded))
+        with side_outputs.collected() as side:
+            output, losses = _output_and_losses(self.body(embedded))
+        if side.loads:
+            losses["experts"] = side.loss + side.summed_loss / self._count_targets(features)[1]
         targets = features["targets"]
         if places is not None and training:  # As in T2T, training predicts the inputs too.
             targets = ids

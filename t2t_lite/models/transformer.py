@@ -21,10 +21,14 @@ __all__ = ["Transformer", "TransformerEncoder"]
 class _WithEncoder(T2TModel):
     """What the two models below have in common."""
 
+    _parts_class = TransformerParts
+    _may_encode = True
+
     def __init__(self, hparams: HParams, problem_hparams: ProblemHParams) -> None:
         super().__init__(hparams, problem_hparams)
-        self._parts = TransformerParts(hparams)
-        if problem_hparams.has_inputs:
+        self._parts = self._parts_class(hparams)
+        self._has_encoder = problem_hparams.has_inputs and self._may_encode
+        if self._has_encoder:
             self.target_space = self._parts.target_space(problem_hparams.target_space_id)
             self.encoder = self._parts.encoder()
 
@@ -44,7 +48,7 @@ class Transformer(_WithEncoder):
 
     def __init__(self, hparams: HParams, problem_hparams: ProblemHParams) -> None:
         super().__init__(hparams, problem_hparams)
-        self.decoder = self._parts.decoder(has_encoder=problem_hparams.has_inputs)
+        self.decoder = self._parts.decoder(self._has_encoder)
 
     def body(self, features: Features) -> tf.Tensor:
         x = self.decoder.positions.added(features["targets"])  # [batch, length, depth]
@@ -56,7 +60,7 @@ class Transformer(_WithEncoder):
 
     def _memory(self, features: Features) -> list[tuple[tf.Tensor, ...]]:
         """For each decoder layer, the bias, keys and values of the encoder's output."""
-        if "inputs" not in features:
+        if not self._has_encoder:
             return []
         encoded, rows, bias = self._encode(features)
         attentions = [layer.encoder_attention for layer in self.decoder.layers]

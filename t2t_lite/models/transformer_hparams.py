@@ -66,6 +66,8 @@ def transformer_base_v1() -> HParams:
         optimizer_adam_epsilon=1e-9,
         learning_rate_decay_scheme="noam",
         learning_rate_warmup_steps=4000,
+        moe_num_experts=16,
+        moe_loss_coef=0.001,
     )
 
 

@@ -62,7 +62,8 @@ class TransformerParts:
             return LearntPositions(self.hparams.max_positions, self.depth)
         return TimingPositions() if self.hparams.pos == "timing" else Positions()
 
-    def feed_forward(self) -> Layer:
+    def feed_forward(self, stack: str, number: int) -> Layer:
+        """That of a layer, from 0, of the `encoder` or the `decoder`."""
         hparams = self.hparams
         return FeedForward(
             self.depth,
@@ -122,19 +123,20 @@ class TransformerParts:
     def _stack(self, name: str, count: int, has_encoder: bool) -> TransformerStack:
         hparams = self.hparams
         products = self.products(count or hparams.num_hidden_layers, name == "encoder")
-        layers = [self._layer(p, has_encoder, f"layer_{i}") for i, p in enumerate(products)]
+        layers = [self._layer(p, has_encoder, name, i) for i, p in enumerate(products)]
         first = self._processing("nd" if hparams.embedding_norm else "d", "first")
         final = self._processing(hparams.layer_preprocess_sequence, "final")
         return TransformerStack(self.positions(), first, layers, final, name)
 
-    def _layer(self, product: DotProduct, has_encoder: bool, name: str) -> TransformerLayer:
+    def _layer(
+        self, product: DotProduct, has_encoder: bool, stack: str, number: int
+    ) -> TransformerLayer:
         own = self._sublayer(self.attention(SelfAttention, product), "self_attention")
         other = None
         if has_encoder:
             other = self._sublayer(self.attention(Attention), "encoder_attention")
-        return TransformerLayer(
-            own, other, self._sublayer(self.feed_forward(), "feed_forward"), name
-        )
+        network = self._sublayer(self.feed_forward(stack, number), "feed_forward")
+        return TransformerLayer(own, other, network, f"layer_{number}")
 
     def _sublayer(self, inner: Layer, name: str) -> Sublayer:
         before = self._processing(self.hparams.layer_preprocess_sequence, "before")

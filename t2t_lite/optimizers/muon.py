@@ -26,7 +26,7 @@ class Muon(Optimizer):
         m = momentum * m + g
         w = (1 - r * weight_decay) * w - r * 0.2 * sqrt(max(a, b)) * orthogonalize(g + momentum * m)
 
-    Embeddings, biases, norms and the output layer are left to Adam, at the same rate.
+    Embeddings, biases, norms, gatings and the output layer are left to Adam, at the same rate.
     """
 
     is_separable = True
@@ -42,18 +42,25 @@ class Muon(Optimizer):
 
     def apply(self, gradients: Gradients, learning_rate: tf.Tensor, step: tf.Tensor) -> None:
         self._adam.apply(gradients, learning_rate, step)
-        by_shape = collections.defaultdict(list)  # Kernels of one shape share their products.
+        by_shape = collections.defaultdict(
+            list
+        )  # Kernels of one shape and device share their products.
         for name, kernel in self._kernels.items():
-            by_shape[tuple(kernel.shape)].append(name)
-        kept = 1 - learning_rate * self._weight_decay
-        for shape, names in by_shape.items():
-            sides = math.prod(shape[:-1]), shape[-1]
-            directions = tf.stack([self._nesterov(name, gradients[name]) for name in names])
-            updates = orthogonalize(tf.reshape(directions, [-1, *sides]))
-            updates *= learning_rate * _ADAM_STEP_SIZE * math.sqrt(max(sides))
-            updates = tf.unstack(tf.reshape(updates, directions.shape))
-            for name, update in zip(names, updates, strict=True):
-                self._kernels[name].assign(kept * self._kernels[name] - update)
+            by_shape[tuple(kernel.shape), kernel.device].append(name)
+        for (shape, device), names in by_shape.items():
+            with tf.device(device):
+                self._update(names, shape, gradients, learning_rate)
+
+    def _update(
+        self, names: list[str], shape: tuple, gradients: Gradients, rate: tf.Tensor
+    ) -> None:
+        sides, kept = (math.prod(shape[:-1]), shape[-1]), 1 - rate * self._weight_decay
+        directions = tf.stack([self._nesterov(name, gradients[name]) for name in names])
+        updates = orthogonalize(tf.reshape(directions, [-1, *sides]))
+        updates *= rate * _ADAM_STEP_SIZE * math.sqrt(max(sides))
+        updates = tf.unstack(tf.reshape(updates, directions.shape))
+        for name, update in zip(names, updates, strict=True):
+            self._kernels[name].assign(kept * self._kernels[name] - update)
 
     def _nesterov(self, name: str, gradient: tf.Tensor) -> tf.Tensor:
         momentum = self._momentum * self._m[name] + gradient
@@ -81,4 +88,5 @@ def _inverse_norm(x: tf.Tensor) -> tf.Tensor:
 
 
 def _is_hidden_kernel(name: str, weight: tf.Variable) -> bool:
-    return name.endswith("kernel") and len(weight.shape) >= 2 and not name.startswith("targets/")
+    gives_logits = name.startswith("targets/") or "/gating/" in name
+    return name.endswith("kernel") and len(weight.shape) >= 2 and not gives_logits

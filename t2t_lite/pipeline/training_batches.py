@@ -15,6 +15,8 @@ from t2t_lite.pipeline.examples import Examples
 
 __all__: list[str] = []
 
+_NO_ROWS: Batch = {"targets": np.zeros([0, 0], np.int32)}
+
 _log = logging.getLogger(__name__)
 
 
@@ -82,13 +84,20 @@ class TrainingBatches:
         batches = np.split(self._places[order], self._edges[1:-1])
         return [batches[i] for i in generator.permutation(len(batches))]
 
-    def starting_at(self, cursor: Cursor) -> Iterator[tuple[Batch, Cursor]]:
-        """Endless batches, each with the cursor that follows it."""
+    def starting_at(
+        self, cursor: Cursor, share: tuple[int, int] = (0, 1)
+    ) -> Iterator[tuple[Batch, Cursor]]:
+        """Endless batches, each with the cursor that follows it.
+
+        With the `share` (i, n), only every nth example from the ith is read. That may be none.
+        """
         epoch, start = cursor
         while True:
             for position, places in enumerate(self.epoch(epoch)[start:], start=start + 1):
-                examples = [reading.truncate(e, self._limits) for e in self._examples.read(places)]
-                yield batching.pad(examples, self._least(places[-1])), Cursor(epoch, position)
+                own = self._examples.read(places[share[0] :: share[1]])
+                examples = [reading.truncate(example, self._limits) for example in own]
+                batch = batching.pad(examples, self._least(places[-1])) if examples else _NO_ROWS
+                yield batch, Cursor(epoch, position)
             epoch, start = epoch + 1, 0
 
     def _least(self, last_place: int) -> dict[str, int] | None:

@@ -55,7 +55,12 @@ _HIGHEST_LENGTH_LIMIT = 1024
 
 
 def choose(
-    lengths: np.ndarray, problem: ProblemHParams, budget: Budget, precision: str, given: Choice
+    lengths: np.ndarray,
+    problem: ProblemHParams,
+    budget: Budget,
+    precision: str,
+    given: Choice,
+    workers: int = 1,
 ) -> Choice:
     """The hparams to change, those that the user has `given` among them.
 
@@ -65,10 +70,11 @@ def choose(
         budget: What may be spent.
         precision: What the model will compute in.
         given: These stay as they are, and the other choices fit around them.
+        workers: How many machines or GPUs like this one share the work.
     """
     limits, lengths, batch_tokens = _batching(lengths, problem, given, _HIGHEST_LENGTH_LIMIT)
     corpus_tokens = int(lengths.sum())
-    operations = 0.0 if budget.steps else budget.seconds_for_updates * _speed(precision)
+    operations = 0.0 if budget.steps else budget.seconds_for_updates * _speed(precision) * workers
 
     def epochs_of(size: _Size) -> float:
         if budget.steps:
@@ -97,6 +103,12 @@ def choose(
         **limits,
         **given,
     }
+
+
+def with_experts(chosen: Choice, k: int) -> Choice:
+    """The same with experts in every layer, of which `k` are as much work as the dense network."""
+    width = str(max(chosen["filter_size"] // k, 1))
+    return {"moe_layers": "all", "moe_num_experts": 8, "moe_hidden_sizes": width} | chosen
 
 
 def choose_for_fine_tuning(

@@ -98,7 +98,7 @@ class _Reference:
 
     def training_errors(self, step: TrainStep) -> tuple[float, float]:
         outcome, gradients = step.gradients([self.batch], 0)
-        return _error(outcome.loss, self._loss), _error(_flat(gradients), self._gradient)
+        return _error(outcome.loss, self._loss), _error(_flat(gradients[0]), self._gradient)
 
     def decoding_error(self, model: T2TModel) -> float:
         rows = [row[row > 0].tolist() for row in self.batch["inputs"][:_LINES_DECODED]]

@@ -1,20 +1,17 @@
 """The training loop."""
 
-import concurrent.futures
 import contextlib
-import itertools
 import logging
-import signal
-import threading
 import time
-from collections.abc import Iterator
-from typing import Any
 
-from t2t_lite.pipeline.training_batches import Cursor
 from t2t_lite.training.budget import Budget
+from t2t_lite.training.distribution.stepping import AsynchronousSteps, SynchronousSteps
+from t2t_lite.training.distribution.team import Team
 from t2t_lite.training.evaluation import Scores
+from t2t_lite.training.interrupts import deferred_interrupts
 from t2t_lite.training.reporting import Reporter
 from t2t_lite.training.run import Run
+from t2t_lite.training.step import Outcome
 from t2t_lite.training.validation import Validation
 
 __all__: list[str] = []
@@ -28,21 +25,30 @@ class Loop:
     """Updates, evaluates and saves until the budget or the patience is spent."""
 
     def __init__(
-        self, run: Run, budget: Budget, validation: Validation, reporter: Reporter, keep_last: int
+        self,
+        run: Run,
+        budget: Budget,
+        validation: Validation,
+        reporter: Reporter,
+        keep_last: int,
+        team: Team,
     ) -> None:
         self._run, self._budget, self._progress = run, budget, run.progress
         self._validation, self._reporter, self._keep_last = validation, reporter, keep_last
-        cursor = Cursor(run.progress.epoch, run.progress.position)
-        self._batches = _read_ahead(run.batches.starting_at(cursor))
+        self._team, self._batches = team, run.steps()
+        self._steps = (AsynchronousSteps if team.cluster.servers else SynchronousSteps)(
+            run.step, team
+        )
         self._saved_at = budget.elapsed
         self._scores: Scores = {}
 
     def __call__(self) -> Scores:
         """Trains to the end, and returns the last evaluation's scores."""
-        with self._reporter, _deferred_interrupts() as interrupted:
+        with self._reporter, deferred_interrupts() as interrupted:
             while True:
                 self._update()
                 if self._budget.is_spent(self._progress):
+                    self._settle()
                     self._reporter.log()
                     self._save(evaluate=self._validation.is_on, is_last=True)
                     return self._scores
@@ -53,26 +59,43 @@ class Loop:
                         return self._scores
                 elif self._budget.elapsed - self._saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
                     self._save()
-                if interrupted.is_set():
+                if interrupted.is_set() or self._team.is_asked_to_stop:
                     self._save()
                     _log.info("Step %d is saved. The same command goes on.", self._progress.step)
                     raise KeyboardInterrupt
 
     def _update(self) -> None:
-        run, progress, started = self._run, self._progress, time.perf_counter()
-        batches, cursors = zip(*itertools.islice(self._batches, run.batches_per_step), strict=True)
-        learning_rate = run.learning_rate(self._budget.moment(progress))
-        outcome = run.step(batches, learning_rate, progress.step)
-        if not outcome.is_finite:
-            raise run.diverged(progress.step + 1, "the loss or its gradient")
-        seconds = time.perf_counter() - started
+        progress, started = self._progress, time.perf_counter()
+        batches, cursor = next(self._batches)
+        learning_rate = self._run.learning_rate(self._budget.moment(progress))
+        self._note(
+            self._steps.start(batches, learning_rate, progress.step), progress.step + 1, started
+        )
         progress.step += 1
-        progress.epoch, progress.position = cursors[-1]
-        progress.targets += outcome.targets
-        progress.training_seconds += seconds
-        self._reporter.step(outcome, learning_rate, seconds)
+        progress.epoch, progress.position = cursor
+        self._reporter.step(learning_rate)
+
+    def _settle(self) -> None:
+        """Waits for any steps that are under way."""
+        started = time.perf_counter()
+        if outcomes := self._steps.finish():
+            self._note(outcomes, self._progress.step, started)
+
+    def _note(self, outcomes: list[Outcome], step: int, started: float) -> None:
+        if not all(outcome.is_finite for outcome in outcomes):
+            raise self._run.diverged(step, "the loss or its gradient")
+        seconds = time.perf_counter() - started
+        self._progress.targets += sum(outcome.targets for outcome in outcomes)
+        self._progress.training_seconds += seconds
+        self._reporter.add(outcomes, seconds)
 
     def _save(self, evaluate: bool = False, is_last: bool = False) -> None:
+        self._settle()
+        # Only weights on parameter servers have to be fetched.
+        with self._team.exchanging() if self._team.cluster.servers else contextlib.nullcontext():
+            self._evaluate_and_write(evaluate, is_last)
+
+    def _evaluate_and_write(self, evaluate: bool, is_last: bool) -> None:
         if evaluate:
             self._scores = self._validation()
             self._reporter.evaluation(self._scores)
@@ -85,35 +108,3 @@ class Loop:
             self._budget.closing_seconds = (
                 self._validation.latest_seconds + self._saved_at - started
             )
-
-
-def _read_ahead(endless: Iterator[Any]) -> Iterator[Any]:
-    """The same items, each made while the one before is in use, so that no GPU waits."""
-    with concurrent.futures.ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(next, endless)
-        while True:
-            item, coming = coming.result(), reader.submit(next, endless)
-            yield item
-
-
-@contextlib.contextmanager
-def _deferred_interrupts() -> Iterator[threading.Event]:
-    """Inside, the first Ctrl-C or SIGTERM only sets the event. A second one acts as usual."""
-    event = threading.Event()
-    is_main = threading.current_thread() is threading.main_thread()
-    usual = {n: signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM)} if is_main else {}
-
-    def restore() -> None:
-        for number, handler in usual.items():
-            signal.signal(number, handler or signal.SIG_DFL)
-
-    def defer(*_: object) -> None:
-        event.set()
-        restore()
-
-    for number in usual:
-        signal.signal(number, defer)
-    try:
-        yield event
-    finally:
-        restore()

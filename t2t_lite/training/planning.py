@@ -15,33 +15,24 @@ from t2t_lite.pipeline.examples import Examples
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.checkpoint import LazyArrays
 from t2t_lite.store.model_dir import ModelDir, ModelSettings
-from t2t_lite.training import automatic, warm_start
+from t2t_lite.training import automatic, upcycling, warm_start
 from t2t_lite.training.budget import Budget
+from t2t_lite.training.request import Request
 
 __all__: list[str] = []
 
 _AUTOMATIC_SET = "transformer_lite"
+_WITH_EXPERTS = "transformer_moe"
 
 # The hparams that leave the weights, the optimizer's slots and their meaning as they are.
 _MAY_CHANGE = (
     r"learning_rate.*|.*dropout|label_smoothing|weight_decay|clip_grad_norm|optimizer_.*|"
     r"batch_size|use_fixed_batch_size|(min|max)_.*length.*|length_bucket_step|"
-    r"eval_drop_long_sequences|sampling_.*|decode_.*|initializer.*"
+    r"eval_drop_long_sequences|sampling_.*|decode_.*|initializer.*|moe_.*_coef"
 )
 _MAY_CHANGE_AT_A_WARM_START = rf"{_MAY_CHANGE}|optimizer|freeze|lora_.*"
 
 _log = logging.getLogger(__name__)
-
-
-@dataclasses.dataclass(frozen=True)
-class Request:
-    """What the user has asked for. None leaves a choice to the directory, or to us."""
-
-    model: str | None
-    hparams_set: str | None
-    hparams: str
-    random_seed: int | None
-    precision: str
 
 
 @dataclasses.dataclass
@@ -51,6 +42,7 @@ class Plan:
     Attributes:
         weights: What it starts from, if not from chance.
         is_warm: Whether those are another model's.
+        adds_experts: Whether that model is dense, and this one is not.
         given: The hparams that the user has set.
         chosen: Those that were chosen automatically, and the given ones with them.
     """
@@ -64,7 +56,12 @@ class Plan:
     given: automatic.Choice
     weights: LazyArrays | None = None
     is_warm: bool = False
+    adds_experts: bool = False
     chosen: automatic.Choice = dataclasses.field(default_factory=dict)
+
+    @property
+    def has_experts(self) -> bool:
+        return _has_experts(self.model)
 
     def settings(self, data: StoredData, directory: ModelDir) -> ModelSettings:
         """Writes the vocabularies, and returns what describes the model with them."""
@@ -74,25 +71,30 @@ class Plan:
         )
 
 
-def new(data: StoredData, request: Request, budget: Budget) -> Plan:
+def new(data: StoredData, request: Request, budget: Budget, precision: str, workers: int) -> Plan:
+    """`workers` machines or GPUs like this one will compute it, in `precision`."""
     hparams_set = request.hparams_set or _AUTOMATIC_SET
     hparams = registry.hparams(hparams_set)
     given = hparams.parsed(request.hparams)
     plan = _plan(data, "", hparams_set, hparams.override_from_dict(given), request, given)
     usual_model = "transformer_encoder" if plan.problem.is_classification else "transformer"
-    plan.model = request.model or usual_model
+    plan.model = request.model or (
+        _WITH_EXPERTS if hparams.values().get("moe_layers") else usual_model
+    )
     if hparams.lora_rank:
         raise UserError("lora_rank adapts a trained model. Name one with --warm_start_from.")
     if not request.hparams_set and len(plan.examples):
-        lengths, precision = plan.examples.lengths, request.precision
-        plan.chosen = automatic.choose(lengths, plan.problem, budget, precision, given)
+        lengths = plan.examples.lengths
+        plan.chosen = automatic.choose(lengths, plan.problem, budget, precision, given, workers)
+        if plan.has_experts:
+            plan.chosen = automatic.with_experts(plan.chosen, hparams.moe_k)
         hparams.override_from_dict(plan.chosen)
     return plan
 
 
 def warm(data: StoredData, request: Request, path: StrPath) -> Plan:
     """A named set gives the hparams of training, and must agree with the model on the others."""
-    options = Options(model=request.model)
+    options = Options(model=None if _has_experts(request.model) else request.model)
     if ModelDir(path).is_t2ts():
         is_described = (ModelDir(path).path / "hparams.json").exists()
         options = dataclasses.replace(
@@ -105,16 +107,25 @@ def warm(data: StoredData, request: Request, path: StrPath) -> Plan:
     settings = origin.settings
     given = settings.parsed(request.hparams)
     named = registry.hparams(request.hparams_set).values() if request.hparams_set else {}
-    hparams = settings.overridden(origin.origin, named | given, _MAY_CHANGE_AT_A_WARM_START)
-    hparams_set = request.hparams_set or settings.hparams_set
-    plan = _plan(data, settings.model, hparams_set, hparams, request, given)
+    model, may_change, experts = settings.model, _MAY_CHANGE_AT_A_WARM_START, {}
+    if not _has_experts(model):
+        may_change += "|moe_.*"
+        if _has_experts(request.model) or (not request.model and (named | given).get("moe_layers")):
+            model, experts = request.model or _WITH_EXPERTS, upcycling.hparams_for(origin, named)
+    elif request.model:
+        settings.check_names(origin.origin, model=request.model)
+    hparams = settings.overridden(origin.origin, named | experts | given, may_change)
+    plan = _plan(data, model, request.hparams_set or settings.hparams_set, hparams, request, given)
+    plan.adds_experts = bool(experts)
     plan.weights, plan.is_warm = warm_start.weights_for(plan.problem, origin), True
     if plan.weights is None:
         raise data.other_vocabulary(path)
     plan.problem.target_space_id = origin.problem.target_space_id
     if not request.hparams_set and len(plan.examples):
         lengths = plan.examples.lengths
-        plan.chosen = automatic.choose_for_fine_tuning(lengths, plan.problem, origin, given)
+        plan.chosen = experts | automatic.choose_for_fine_tuning(
+            lengths, plan.problem, origin, given
+        )
         hparams.override_from_dict(plan.chosen)
     _log.info("Starting from %s", origin.origin)
     return plan
@@ -131,6 +142,10 @@ def resumed(data: StoredData, request: Request, directory: ModelDir, step: int) 
     plan.seed, plan.weights = settings.random_seed, directory.weights(path)
     _log.info("Resuming from %s", path)
     return plan
+
+
+def _has_experts(model: str | None) -> bool:
+    return bool(model and getattr(registry.model(model), "has_experts", False))
 
 
 def _plan(

@@ -5,7 +5,7 @@ import logging
 import math
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 import rich.console
@@ -15,6 +15,7 @@ from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
 from t2t_lite.store.model_dir import ModelDir
 from t2t_lite.training.budget import Budget
+from t2t_lite.training.expert_load import ExpertLoad
 from t2t_lite.training.progress import Progress
 from t2t_lite.training.step import Outcome
 
@@ -31,10 +32,9 @@ class _Window:
     def __init__(self) -> None:
         self.total_loss, self.targets, self.seconds = 0.0, 0, 0.0
 
-    def add(self, outcome: Outcome, seconds: float) -> None:
+    def add(self, outcome: Outcome) -> None:
         self.total_loss += outcome.loss * outcome.targets
         self.targets += outcome.targets
-        self.seconds += seconds
 
     @property
     def loss(self) -> float:
@@ -54,7 +54,7 @@ class Reporter(contextlib.ExitStack):
         super().__init__()
         self._directory, self._budget, self._progress = directory, budget, progress
         self._log_steps = log_steps
-        self._window = _Window()
+        self._window, self._experts = _Window(), ExpertLoad()
         self._latest: dict[str, float] = {}
         self._bar = _progress_bar()
         self._task = self._bar.add_task("starting", total=1.0)
@@ -71,9 +71,18 @@ class Reporter(contextlib.ExitStack):
             self.enter_context(self._bar)
         return self
 
-    def step(self, outcome: Outcome, learning_rate: float, seconds: float) -> None:
-        self._window.add(outcome, seconds)
-        self._latest = {"learning_rate": learning_rate, "gradient_norm": outcome.gradient_norm}
+    def add(self, outcomes: Sequence[Outcome], seconds: float) -> None:
+        """Counts the updates that have ended in so many seconds."""
+        self._window.seconds += seconds
+        for outcome in outcomes:
+            self._window.add(outcome)
+            self._experts.add(outcome.loads)
+            self._latest["gradient_norm"] = outcome.gradient_norm
+
+    def step(self, learning_rate: float) -> None:
+        self._latest["learning_rate"] = learning_rate
+        if not self._window.targets:  # No asynchronous worker has answered yet.
+            return
         done = self._budget.done(self._progress)
         self._bar.update(self._task, completed=done, description=self._status())
         if self._progress.step % self._log_steps == 0:
@@ -87,7 +96,8 @@ class Reporter(contextlib.ExitStack):
             progress, window = self._progress, self._window
             epochs = progress.epoch + progress.position / progress.batches_per_epoch
             speed = {"target_tokens_per_second": window.speed}
-            self._record({"loss": window.loss, **speed, **self._latest, "epochs": epochs})
+            values = {"loss": window.loss, **speed, **self._latest, "epochs": epochs}
+            self._record(values | self._experts.take())
             self._speak()
             self._window = _Window()
 

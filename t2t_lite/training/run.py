@@ -2,30 +2,32 @@
 
 import shutil
 
-import keras
 import numpy as np
 
-from t2t_lite import registry
 from t2t_lite.data_generators import vocabularies
 from t2t_lite.data_generators.stored_data import StoredData
 from t2t_lite.errors import UserError
 from t2t_lite.layers.base import named_weights
 from t2t_lite.models.building import build_model, is_all_ours
 from t2t_lite.optimizers.schedules import schedule
-from t2t_lite.pipeline.training_batches import TrainingBatches
 from t2t_lite.store import checkpoint
 from t2t_lite.store.model_dir import ModelDir
+from t2t_lite.training import upcycling
+from t2t_lite.training.distribution.placement import Placement
 from t2t_lite.training.execution import Execution
-from t2t_lite.training.loss_scale import LossScale
 from t2t_lite.training.planning import Plan
 from t2t_lite.training.progress import Progress
-from t2t_lite.training.step import TrainStep
+from t2t_lite.training.work import Work
 
 __all__: list[str] = []
 
 
-class Run:
-    """The model, its batches, its step and its progress. Nothing is written before `begin`."""
+class Run(Work):
+    """The leader's work, which has a model directory. Nothing is written before `begin`.
+
+    Attributes:
+        evaluated: The model to evaluate, once `prepare_evaluation` has been called.
+    """
 
     def __init__(
         self,
@@ -34,24 +36,20 @@ class Run:
         data: StoredData,
         progress: Progress,
         execution: Execution,
+        where: Placement,
     ) -> None:
-        self.plan, self.directory, self.data, self.progress = plan, directory, data, progress
-        hparams = plan.hparams
-        registry.OPTIMIZERS.check(hparams.optimizer)
-        self.learning_rate = schedule(hparams)
-        self.batches = TrainingBatches(plan.examples, hparams, plan.seed, execution.xla_compile)
-        self.batches_per_step = max(hparams.optimizer_multistep_accumulate_steps, 1)
-        if progress.position and progress.batches_per_epoch != len(self.batches):
-            progress.epoch, progress.position = progress.epoch + 1, 0
-        progress.batches_per_epoch = len(self.batches)
-
-        keras.utils.set_random_seed(plan.seed % 2**32)
-        self.model = build_model(plan.model, hparams, plan.problem, execution.precision)
-        self.step = TrainStep(self.model, plan.seed, execution)
-        self.step.loss_scale = LossScale(execution.precision, progress.loss_scale)
+        self.directory, self.data, self.learning_rate = directory, data, schedule(plan.hparams)
+        super().__init__(plan, progress, execution, where)
+        self.evaluated = self.model
+        if where.cluster.servers:  # A search would fetch every weight for every token.
+            self.evaluated = build_model(
+                plan.model, plan.hparams, plan.problem, execution.precision
+            )
         weights = named_weights(self.model)
         if plan.weights is not None:
             old = {n: w for n, w in weights.items() if progress.step or "/lora_" not in n}
+            if plan.adds_experts:
+                plan.weights = upcycling.weights_for(old, plan.weights)
             checkpoint.assign(plan.weights, old, "The model to start from")
             plan.weights = None  # That closes its file.
         if progress.step:
@@ -61,6 +59,12 @@ class Run:
         is_fixed = is_all_ours(self.model)
         self._frozen = {name: w for name, w in weights.items() if is_fixed and not w.trainable}
         self._changing = {name: w for name, w in weights.items() if name not in self._frozen}
+        self.take_leaders_weights()
+
+    def prepare_evaluation(self) -> None:
+        if self.evaluated is not self.model:
+            for local, held in zip(self.evaluated.weights, self.model.weights, strict=True):
+                local.assign(held.value)
 
     def begin(self) -> None:
         """Writes the vocabularies and the frozen weights, and then the settings."""

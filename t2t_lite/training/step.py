@@ -1,6 +1,7 @@
 """One update of the weights, compiled."""
 
 import math
+import threading
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -8,11 +9,13 @@ import numpy as np
 import tensorflow as tf
 
 from t2t_lite import registry
+from t2t_lite.models.building import traced_by_structure
 from t2t_lite.models.t2t_model import T2TModel
 from t2t_lite.optimizers.optimizer import Gradients, Optimizer
 from t2t_lite.pipeline.batching import Batch
+from t2t_lite.training.distribution.placement import Placement
 from t2t_lite.training.execution import Execution
-from t2t_lite.training.gradients import Differentiator, Sums, total
+from t2t_lite.training.gradients import Differentiator, Sums
 from t2t_lite.training.loss_scale import LossScale
 
 __all__: list[str] = []
@@ -24,6 +27,7 @@ class Outcome(NamedTuple):
     loss: float  # The mean per target.
     targets: int
     gradient_norm: float  # Before clipping.
+    loads: dict[str, np.ndarray]  # For each layer of experts, the rows that each got.
 
     @property
     def is_finite(self) -> bool:
@@ -31,66 +35,98 @@ class Outcome(NamedTuple):
 
 
 class TrainStep:
-    """Sums gradients over batches, divides by their targets, clips, and applies them.
+    """Sums gradients over batches, devices and workers, divides by their targets, clips, applies.
 
     Attributes:
         slots: The optimizer's state, by its stored names.
     """
 
-    def __init__(self, model: T2TModel, seed: int, execution: Execution | None = None) -> None:
-        self._differentiate = Differentiator(model, seed, execution or Execution())
+    def __init__(
+        self,
+        model: T2TModel,
+        seed: int,
+        execution: Execution | None = None,
+        where: Placement | None = None,
+    ) -> None:
+        self._where = where = where or Placement()
+        self._differentiate = Differentiator(model, seed, execution or Execution(), where)
         self._weights, self.replicas = self._differentiate.weights, self._differentiate.replicas
         self.loss_scale = LossScale(model.compute_dtype)
         hparams = model.hparams
         self._clip_norm, self._weight_decay = hparams.clip_grad_norm, hparams.weight_decay
         cls = registry.OPTIMIZERS[hparams.optimizer]
-        shares = _shares(self._weights, self.replicas.count if cls.is_separable else 1)
-        optimizers = [cls(hparams, share) for share in shares]
+        is_shared = cls.is_separable and len(where.devices) == 1
+        with where.strategy.scope():
+            shares = _shares(self._weights, self.replicas.count if is_shared else 1)
+            optimizers = [cls(hparams, share) for share in shares]
         self.slots = {name: slot for o in optimizers for name, slot in o.slots.items()}
-        self._average = tf.function(self._means, autograph=False)
-        self._updates = [_compiled_update(optimizer) for optimizer in optimizers]
+        self._average = traced_by_structure(self._means_on_each_copy)
+        self._updates = [self._compiled_update(optimizer) for optimizer in optimizers]
+        self._updating = threading.Lock()  # Asynchronous workers take turns at the optimizer.
 
     def __call__(self, batches: Sequence[Batch], learning_rate: float, step: int) -> Outcome:
         outcome, gradients = self.gradients(batches, step)
         if outcome.is_finite:
-            self.replicas.map(lambda update: update(gradients, learning_rate, step), self._updates)
-            self.loss_scale.note_success(step)
+            with self._updating:
+                self.replicas.map(
+                    lambda apply: apply(gradients, learning_rate, step), self._updates
+                )
+                self.loss_scale.note_success(step)
         return outcome
 
-    def gradients(self, batches: Sequence[Batch], step: int) -> tuple[Outcome, Gradients]:
-        """What the optimizer gets. Batches that overflow float16 are tried again, not skipped."""
+    def gradients(self, batches: Sequence[Batch], step: int) -> tuple[Outcome, list[Gradients]]:
+        """What each local copy of the weights gets. A batch that overflows is tried again."""
         while True:
             scale = self.loss_scale.value
             sums = self._differentiate(batches, step, scale)
-            loss, targets, norm, gradients = self._average(sums, tf.constant(scale, tf.float32))
-            outcome = Outcome(float(loss), int(targets), float(norm))
+            loss, targets, norm, loads, gradients = self._average(sums, tf.constant(scale))
+            loads = {layer: counts.numpy() for layer, counts in loads.items()}
+            outcome = Outcome(float(loss), int(targets), float(norm), loads)
             if outcome.is_finite or not math.isfinite(outcome.loss) or not self.loss_scale.lower():
                 return outcome, gradients
 
-    def _means(self, parts: list[Sums], loss_scale: tf.Tensor) -> tuple:
-        sums = total(parts)
+    def _means_on_each_copy(self, parts: list[list[Sums]], loss_scale: tf.Tensor) -> tuple:
+        totals = [self._differentiate.total(own, copy) for copy, own in enumerate(parts)]
+        means = self._where.on_each_copy(self._means, totals, loss_scale)
+        return *means[0][:-1], [gradients for *_, gradients in means]
+
+    def _means(self, sums: Sums, loss_scale: tf.Tensor) -> tuple:
+        if self._where.is_mirrored:
+            sums = tf.distribute.get_replica_context().all_reduce("SUM", sums)
         loss, divisor = sums.loss / sums.terms, sums.terms * loss_scale
-        gradients = {name: summed / divisor for name, summed in sums.gradients.items()}
-        if self._weight_decay:  # T2T's: a term of the loss, on everything but biases.
-            for name, weight in self._weights.items():
-                if not name.endswith("bias"):
-                    loss += self._weight_decay * tf.nn.l2_loss(weight)
+        gradients, halved_squares, decayed = {}, [], []
+        for name, weight in self._weights.items():
+            with tf.device(weight.device):
+                gradients[name] = sums.gradients[name] * (1 / divisor)
+                if self._weight_decay and not name.endswith("bias"):  # T2T's: a term of the loss.
+                    decayed.append(tf.nn.l2_loss(weight))
                     gradients[name] += self._weight_decay * weight
-        norm = tf.linalg.global_norm(list(gradients.values()))
+                halved_squares.append(tf.nn.l2_loss(gradients[name]))
+        loss += self._weight_decay * tf.reduce_sum(decayed)
+        norm = tf.sqrt(2 * tf.add_n(halved_squares))
         if self._clip_norm:
             factor = self._clip_norm / tf.maximum(norm, self._clip_norm)
-            gradients = {name: gradient * factor for name, gradient in gradients.items()}
-        return loss, sums.targets, norm, gradients
+            for name, weight in self._weights.items():
+                with tf.device(weight.device):
+                    gradients[name] *= factor
+        return loss, sums.targets, norm, sums.loads, gradients
 
+    def _compiled_update(
+        self, optimizer: Optimizer
+    ) -> Callable[[list[Gradients], float, int], None]:
+        def apply(gradients: list[Gradients], learning_rate: tf.Tensor, step: tf.Tensor) -> None:
+            self._where.on_each_copy(optimizer.apply, gradients, learning_rate, step)
 
-def _compiled_update(optimizer: Optimizer) -> Callable[[Gradients, float, int], None]:
-    shapes = {name: tf.TensorSpec(weight.shape) for name, weight in optimizer.weights.items()}
-    signature = [shapes, tf.TensorSpec([]), tf.TensorSpec([], tf.int64)]
-    apply = tf.function(optimizer.apply, input_signature=signature, autograph=False)
-    graph = apply.get_concrete_function()
-    return lambda gradients, learning_rate, step: graph(
-        {name: gradients[name] for name in shapes}, np.float32(learning_rate), np.int64(step)
-    )
+        shapes = {name: tf.TensorSpec(weight.shape) for name, weight in optimizer.weights.items()}
+        signature = [shapes] * self._where.copies, tf.TensorSpec([]), tf.TensorSpec([], tf.int64)
+        graph = tf.function(
+            apply, input_signature=signature, autograph=False
+        ).get_concrete_function()
+        return lambda gradients, learning_rate, step: graph(
+            [{name: own[name] for name in shapes} for own in gradients],
+            np.float32(learning_rate),
+            np.int64(step),
+        )
 
 
 def _shares(weights: dict[str, tf.Variable], count: int) -> list[dict[str, tf.Variable]]:

@@ -4,17 +4,21 @@ import logging
 import math
 import shlex
 import time
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from t2t_lite import machine, registry
 from t2t_lite.data_generators.stored_data import StoredData
 from t2t_lite.errors import UserError
 from t2t_lite.store import checkpoint
 from t2t_lite.store.atomic import StrPath
-from t2t_lite.store.model_dir import ModelDir
+from t2t_lite.store.model_dir import ModelDir, ModelSettings
 from t2t_lite.training.budget import Budget
+from t2t_lite.training.distribution.cluster import Cluster
+from t2t_lite.training.distribution.team import Team
 from t2t_lite.training.execution import Execution
 from t2t_lite.training.progress import Progress
+from t2t_lite.training.request import Request
 from t2t_lite.training.selection import Selection
 
 if TYPE_CHECKING:
@@ -42,6 +46,9 @@ def train(
     precision: str = "auto",
     xla_compile: bool = False,
     recompute_activations: bool = False,
+    worker_gpu: int | None = None,
+    devices: Sequence[str] = (),
+    peer_timeout_secs: float = 600,
     warm_start_from: StrPath | None = None,
     local_eval_frequency: int | None = None,
     log_step_count_steps: int = 100,
@@ -51,14 +58,15 @@ def train(
 ) -> dict[str, float]:
     """Trains a new model, or goes on with the one in `output_dir`.
 
-    The arguments are the flags of `t2t-trainer`, but for the last two.
+    The arguments are the flags of `t2t-trainer`, but for the last two. `TF_CONFIG` may make
+    this process one of a cluster's.
 
     Args:
         selection: How to pick the best checkpoint, and when to stop early.
         started: The `time.monotonic()` from which `train_minutes` counts. The default is now.
 
     Returns:
-        The scores of the last evaluation, if there was one.
+        The scores of the last evaluation, if this process made one.
     """
     if train_steps is None and train_minutes is None:
         train_steps = _USUAL_STEPS_OF_A_NAMED_SET if hparams_set else None
@@ -66,12 +74,50 @@ def train(
     budget = Budget(train_steps, train_minutes, time.monotonic() if started is None else started)
     if min(log_step_count_steps, keep_checkpoint_max) < 1 or (local_eval_frequency or 0) < 0:
         raise UserError("The numbers of steps between logs and of checkpoints must be above 0.")
+    if worker_gpu is not None and devices:
+        raise UserError("Give --worker_gpu or --devices, not both.")
     check_names(model, hparams_set, precision)
-    directory = ModelDir(output_dir)
-    progress = _stored_progress(directory)
+    request = Request(problem, model, hparams_set, hparams, random_seed, warm_start_from)
+    execution = Execution(precision, xla_compile, recompute_activations, worker_gpu, tuple(devices))
+    routine = _Routine(local_eval_frequency, log_step_count_steps, keep_checkpoint_max, selection)
+    cluster = Cluster.from_environment()
+    terms = {f"--{name}": str(value or "") for name, value in vars(request).items()}
+    terms |= {"the budget": str(budget), "--precision": precision, "--xla_compile": xla_compile}
+    is_served = cluster.servers and not cluster.is_leader  # Such a task has no use for flags.
+    with Team(cluster, {} if is_served else terms, peer_timeout_secs) as team:
+        if cluster.is_leader:
+            return _lead(team, data_dir, ModelDir(output_dir), request, execution, budget, routine)
+        if team.hear() is not None:
+            _choose_threads(model, cluster)
+
+            from t2t_lite.training.distribution import following
+
+            following.follow(team, data_dir, execution)
+        return {}
+
+
+class _Routine(NamedTuple):
+    """What the leader does between steps."""
+
+    eval_frequency: int | None
+    log_steps: int
+    keep_last: int
+    selection: Selection | None
+
+
+def _lead(
+    team: Team,
+    data_dir: StrPath,
+    directory: ModelDir,
+    request: Request,
+    execution: Execution,
+    budget: Budget,
+    routine: _Routine,
+) -> dict[str, float]:
+    progress, model = _stored_progress(directory), request.model
     if progress.step:
-        names = {"problem": problem, "model": model, "hparams_set": hparams_set}
-        data = _data_of_run(directory, data_dir, **names, random_seed=random_seed)
+        settings = directory.read_settings()
+        data, model = _data_of_run(directory, settings, data_dir, request), settings.model
         if progress.step >= (budget.steps or math.inf) or progress.seconds >= budget.seconds:
             _log.info(
                 "Nothing to do: %s has had %d steps and %.1f minutes. Raise %s to go on.",
@@ -79,41 +125,52 @@ def train(
             )
             return {}
         budget.resume(progress)
-        model = directory.read_settings().model
     else:
-        data = StoredData(data_dir, problem)
-
-    if not model or registry.MODELS.is_built_in(model):  # A user's may have to run as one replica.
-        machine.keep_operations_on_their_threads()
+        data = StoredData(data_dir, request.problem)
+    team.tell(begin=True)
+    _choose_threads(model, team.cluster)
 
     # TensorFlow starts only now, so that the mistakes above are answered at once.
     from t2t_lite.training import planning
-    from t2t_lite.training.loop import Loop
-    from t2t_lite.training.reporting import Reporter
+    from t2t_lite.training.distribution import following, placement
     from t2t_lite.training.run import Run
-    from t2t_lite.training.validation import Validation
 
-    precision = machine.resolve_precision(precision)
-    request = planning.Request(model, hparams_set, hparams, random_seed, precision)
+    devices = placement.local_devices(execution.worker_gpu, execution.devices)
+    where = following.connect(team, devices)
+    execution = execution.resolved()
     if progress.step:
         plan = planning.resumed(data, request, directory, progress.step)
-    elif warm_start_from:
-        plan = planning.warm(data, request, warm_start_from)
+    elif request.warm_start_from:
+        plan = planning.warm(data, request, request.warm_start_from)
     else:
-        plan = planning.new(data, request, budget)
+        gpus = sum(device.startswith("GPU") for device in devices)
+        workers = max(len(team.cluster.workers), 1) * max(gpus, 1)
+        plan = planning.new(data, request, budget, execution.precision, workers)
+    following.brief(team, plan, data, progress)
+    where = where or placement.on_one_host(devices, plan.has_experts)
     building_since = budget.elapsed
-    run = Run(
-        plan, directory, data, progress, Execution(precision, xla_compile, recompute_activations)
-    )
-    validation = Validation(run, budget, local_eval_frequency, selection or Selection())
+    with team.exchanging():
+        run = Run(plan, directory, data, progress, execution, where)
+    return _see_through(run, team, budget, routine, budget.elapsed - building_since)
+
+
+def _see_through(
+    run: "Run", team: Team, budget: Budget, routine: _Routine, building_seconds: float
+) -> dict[str, float]:
+    from t2t_lite.training.loop import Loop
+    from t2t_lite.training.reporting import Reporter
+    from t2t_lite.training.validation import Validation
+
+    directory, progress = run.directory, run.progress
+    validation = Validation(run, budget, routine.eval_frequency, routine.selection or Selection())
     if validation.is_on:  # Until one is timed: an evaluation has twice the step's graphs to build.
-        budget.closing_seconds = 2 * (budget.elapsed - building_since)
-    _announce(run, precision, budget)
+        budget.closing_seconds = 2 * building_seconds
+    _announce(run, budget)
     scores = {}
     if not validation.says_stop:
         run.begin()
-        reporter = Reporter(directory, budget, progress, log_step_count_steps)
-        scores = Loop(run, budget, validation, reporter, keep_checkpoint_max)()
+        reporter = Reporter(directory, budget, progress, routine.log_steps)
+        scores = Loop(run, budget, validation, reporter, routine.keep_last, team)()
     if validation.says_stop:
         _log.info(
             "Stopped early: %s has not improved since step %d. Raise --eval_early_stopping_steps "
@@ -131,6 +188,12 @@ def check_names(model: str | None, hparams_set: str | None, precision: str) -> N
         registry.MODELS.check(model)
     if hparams_set:
         registry.HPARAMS_SETS.check(hparams_set)
+
+
+def _choose_threads(model: str | None, cluster: Cluster) -> None:
+    """A user's model may have to run as one replica, and an asynchronous worker always does."""
+    if not cluster.servers and (not model or registry.MODELS.is_built_in(model)):
+        machine.keep_operations_on_their_threads()
 
 
 def _stored_progress(directory: ModelDir) -> Progress:
@@ -153,13 +216,15 @@ def _stored_progress(directory: ModelDir) -> Progress:
     return Progress.from_json(checkpoint.read_state(directory.checkpoint_path(steps[-1])))
 
 
-def _data_of_run(directory: ModelDir, data_dir: StrPath, **given: Any) -> StoredData:
+def _data_of_run(
+    directory: ModelDir, settings: ModelSettings, data_dir: StrPath, request: Request
+) -> StoredData:
     """The data of a run that is resumed, which must be what it has trained on so far."""
-    settings = directory.read_settings()
     if settings.is_only_imported:  # An import knows its problem and set by hearsay at best.
-        settings.check_names(directory.path, model=given["model"])
-        return StoredData(data_dir, given["problem"], like=settings.problem)
-    settings.check_names(directory.path, **given)
+        settings.check_names(directory.path, model=request.model)
+        return StoredData(data_dir, request.problem, like=settings.problem)
+    names = "problem", "model", "hparams_set", "random_seed"
+    settings.check_names(directory.path, **{name: getattr(request, name) for name in names})
     data = StoredData(data_dir, settings.problem)
     if data.fingerprint != settings.data_fingerprint:
         raise UserError(
@@ -169,10 +234,13 @@ def _data_of_run(directory: ModelDir, data_dir: StrPath, **given: Any) -> Stored
     return data
 
 
-def _announce(run: "Run", precision: str, budget: Budget) -> None:
+def _announce(run: "Run", budget: Budget) -> None:
     """Says what will be trained, and which of the user's hparams nothing has read."""
     plan, read = run.plan, run.model.hparams.names_read()
-    for name in sorted(plan.given.keys() - read):
+    wanted = plan.given.keys() | (
+        {"moe_layers"} if plan.hparams.values().get("moe_layers") else set()
+    )
+    for name in sorted(wanted - read):
         if not name.startswith(("decode_", "sampling_")):  # The decoder will read those.
             _log.warning(
                 "The hparam %s has no effect with this model, optimizer and schedule.", name
@@ -183,4 +251,4 @@ def _announce(run: "Run", precision: str, budget: Budget) -> None:
         _log.info("Chose: --model=%s%s --hparams=%s", plan.model, named, shlex.quote(values))
     count = sum(math.prod(weight.shape) for weight in run.model.weights if weight.trainable)
     _log.info("Training %s weights on %s %s", f"{count:,}", run.data.problem_name, budget)
-    _log.info("Computing in %s", run.step.replicas.describe(precision))
+    _log.info("Computing in %s", run.describe())

@@ -43,7 +43,8 @@ class Validation:
         self, run: Run, budget: Budget, frequency: int | None, selection: Selection
     ) -> None:
         self._progress, self._budget, self._frequency = run.progress, budget, frequency
-        self._evaluator = Evaluator(run.model, run.data, DatasetSplit.EVAL)
+        self._prepare = run.prepare_evaluation
+        self._evaluator = Evaluator(run.evaluated, run.data, DatasetSplit.EVAL)
         has_inputs = run.model.problem_hparams.has_inputs
         self.selection = selection._among(
             self._evaluator.metrics, has_inputs, run.progress.best_metric
@@ -85,6 +86,7 @@ class Validation:
 
     def __call__(self) -> Scores:
         started = time.monotonic()
+        self._prepare()
         if self._sample is None:
             self._sample = self._choose_sample()
             self._evaluator.compile()

@@ -93,3 +93,16 @@ def test_few_shapes_pad_the_same_batches_to_a_shape_for_each_bucket():
 
 def test_workers_get_equal_shares_of_the_tokens():
     assert batching.by_length([1, 6, 2, 3], 100, 100, workers=2) == [[1], [3, 2, 0]]
+
+
+@given(LENGTHS, st.integers(2, 4))
+def test_workers_read_only_their_share_of_the_same_batches(lengths, workers):
+    source = batches(lengths)
+    whole, shares = (
+        take(source, 5),
+        [source.starting_at(Cursor(), (i, workers)) for i in range(workers)],
+    )
+    for batch, cursor in whole:
+        for i, (own, own_cursor) in enumerate(map(next, shares)):
+            assert own_cursor == cursor
+            assert [row[0] for row in own["targets"]] == list(batch["targets"][i::workers, 0])

@@ -52,7 +52,7 @@ def test_any_split_of_a_batch_makes_the_same_update(replicas, is_accumulated, cl
         rows if is_accumulated else [BATCH], 1.0, 0
     )
     assert norm > 0.5
-    assert outcome == pytest.approx((float(loss), 22, norm), rel=1e-4)
+    assert outcome[:3] == pytest.approx((float(loss), 22, norm), rel=1e-4)
     expected = gradient * (clip / norm if clip else 1)
     np.testing.assert_allclose(before - flat_weights(model), expected, atol=1e-5)
 
@@ -137,7 +137,7 @@ def test_recomputing_runs_layers_twice_with_the_same_dropout(attention):
     for is_on in (False, True):
         model = tiny_model(f"{changes},num_hidden_layers=2")
         step = TrainStep(model, 0, Execution(recompute_activations=is_on))
-        operations = step._differentiate._graph.graph.get_operations()
+        operations = step._differentiate._graphs[0].graph.get_operations()
         softmaxes.append(sum(operation.type == "Softmax" for operation in operations))
         updates.append(update(model, step))
     assert_close(*updates, 1e-5)

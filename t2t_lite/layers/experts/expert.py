@@ -1,0 +1,61 @@
+"""The usual expert."""
+
+import itertools
+from collections.abc import Callable, Sequence
+
+import tensorflow as tf
+
+from t2t_lite.layers.base import Initializer, Layer
+from t2t_lite.layers.dense import Dense
+from t2t_lite.layers.dropout import Dropout
+
+__all__: list[str] = []
+
+
+class FeedForwardExpert(Layer):
+    """Products with an activation between each two, from `[rows, input_size]`.
+
+    Args:
+        input_size, hidden_layer_sizes, output_size: The widths. The last defaults to the first.
+        activation: Follows each hidden layer, and `dropout` follows that.
+        autoscale: Multiplies each product by `sqrt(input_size / its own inputs)`, as in 2017.
+        is_gated: Whether a second product multiplies the first hidden layer, as in T5 1.1.
+    """
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_layer_sizes: Sequence[int],
+        output_size: int | None = None,
+        *,
+        activation: Callable[[tf.Tensor], tf.Tensor] = tf.nn.relu,
+        autoscale: bool = False,
+        use_bias: bool = False,
+        is_gated: bool = False,
+        dropout: float = 0.0,
+        initializer: Initializer = "glorot_uniform",
+        name: str = "expert",
+    ) -> None:
+        super().__init__(name)
+        sizes = list(
+            itertools.pairwise([input_size, *hidden_layer_sizes, output_size or input_size])
+        )
+        names = ["widen", *(f"hidden_{i}" for i in range(1, len(sizes)))][: len(sizes) - 1]
+        self.products = [
+            Dense(*size, use_bias, initializer, name)
+            for size, name in zip(sizes, [*names, "narrow"], strict=True)
+        ]
+        self.linear = Dense(*sizes[0], use_bias, initializer, "linear") if is_gated else None
+        self._activate, self.dropout = activation, Dropout(dropout)
+        self._scaled_to = input_size if autoscale else 0
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        for number, product in enumerate(self.products[:-1]):
+            hidden = self._activate(self._scaled(product, x))
+            if number == 0 and self.linear is not None:
+                hidden *= self.linear(x)
+            x = self.dropout(hidden)
+        return self._scaled(self.products[-1], x)
+
+    def _scaled(self, product: Dense, x: tf.Tensor) -> tf.Tensor:
+        return product(x) * (self._scaled_to / x.shape[1]) ** 0.5 if self._scaled_to else product(x)

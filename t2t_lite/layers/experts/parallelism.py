@@ -1,0 +1,67 @@
+"""One call on each of several devices, and which devices experts go to."""
+
+import contextlib
+import contextvars
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+__all__: list[str] = []
+
+HERE = ""  # As a device: wherever the caller is.
+
+_expert_devices = contextvars.ContextVar[Sequence[str]]("expert_devices", default=(HERE,))
+
+
+class Parallelism:
+    """Calls a function once for each of `devices`, on that device. They may repeat.
+
+        halves = Parallelism(["GPU:0", "GPU:1"])
+        ys = halves(tf.multiply, [x0, x1], 2.0)
+
+    Attributes:
+        n: How many calls that makes.
+    """
+
+    def __init__(self, devices: Sequence[str]) -> None:
+        if isinstance(devices, str) or not devices:
+            raise ValueError("Give a list of at least one device.")
+        self.devices, self.n = list(devices), len(devices)
+
+    def __call__(self, function: Callable | list[Callable], *args: Any, **kwargs: Any) -> Any:
+        """The list of the results; or, if those are tuples, a tuple of lists.
+
+        A list, of functions too, has an item for each device. Anything else goes to all of them.
+        """
+        results = []
+        for i, device in enumerate(self.devices):
+            own, *positional = (self._share(given, i) for given in (function, *args))
+            with tf.device(device):
+                results.append(
+                    own(*positional, **{k: self._share(v, i) for k, v in kwargs.items()})
+                )
+        if isinstance(results[0], tuple):
+            return tuple(map(list, zip(*results, strict=True)))
+        return results
+
+    def _share(self, given: Any, place: int) -> Any:
+        if not isinstance(given, list):
+            return given
+        if len(given) != self.n:
+            raise ValueError(f"A list of {len(given)} cannot be shared among {self.n} devices.")
+        return given[place]
+
+
+@contextlib.contextmanager
+def experts_on(devices: Sequence[str]) -> Iterator[None]:
+    """Distributed mixtures that are made inside spread over `devices`, unless told otherwise."""
+    token = _expert_devices.set(devices or (HERE,))
+    try:
+        yield
+    finally:
+        _expert_devices.reset(token)
+
+
+def expert_devices() -> Sequence[str]:
+    return _expert_devices.get()

@@ -1,0 +1,123 @@
+"""The Transformer with experts in place of some of its feed-forward networks."""
+
+import re
+
+from t2t_lite import registry
+from t2t_lite.data_generators.problem_hparams import ProblemHParams
+from t2t_lite.errors import UserError
+from t2t_lite.hparams import HParams
+from t2t_lite.layers import experts
+from t2t_lite.layers.base import Layer
+from t2t_lite.layers.experts.feed_forward import ExpertFeedForward
+from t2t_lite.layers.experts.parallelism import expert_devices
+from t2t_lite.layers.transformer import ACTIVATIONS
+from t2t_lite.models.transformer import Transformer
+from t2t_lite.models.transformer_parts import TransformerParts
+
+__all__ = ["AttentionLmMoe", "TransformerMoe"]
+
+
+class _ExpertParts(TransformerParts):
+    """Translates the `moe_*` hparams."""
+
+    def __init__(self, hparams: HParams) -> None:
+        super().__init__(hparams)
+        self._wanted = set(re.findall(r"\w+", hparams.moe_layers or "all"))
+        self._found: set[str] = set()
+
+    def feed_forward(self, stack: str, number: int) -> Layer:
+        names = {"all", stack, str(number), f"{stack}_{number}"}
+        self._found |= names
+        if not names & self._wanted:
+            return super().feed_forward(stack, number)
+        mixture = self._mixture()
+        if width := self.hparams.moe_shared_size:
+            mixture = experts.WithSharedExpert(mixture, lambda name: self._expert(name, [width]))
+        return ExpertFeedForward(mixture)
+
+    def check_layers(self) -> None:
+        """Call it when the stacks have been made."""
+        if not self._wanted or self._wanted - self._found:
+            raise UserError(
+                f"moe_layers={self.hparams.moe_layers} names a layer that this model lacks. Choose "
+                f"among {', '.join(sorted(self._found))}."
+            )
+
+    def _mixture(self) -> Layer:
+        hparams = self.hparams
+        count, groups = hparams.moe_num_experts, hparams.moe_num_groups
+        if not groups:
+            is_sharded = len(expert_devices()) > 1
+            cls = (
+                experts.DistributedMixtureOfExperts if is_sharded else experts.LocalMixtureOfExperts
+            )
+            return cls(self._gating(count, "moe_k"), self._expert)
+        if count % groups:
+            raise UserError(
+                f"moe_num_groups={groups} does not divide moe_num_experts={count}. Change it."
+            )
+        return experts.DistributedMixtureOfExperts(
+            self._gating(groups, "moe_group_k"),
+            self._expert,
+            lambda: self._gating(count // groups, "moe_k"),
+        )
+
+    def _gating(self, choices: int, k_name: str) -> experts.Gating:
+        hparams, k = self.hparams, getattr(self.hparams, k_name)
+        if k > choices:
+            raise UserError(f"{k_name}={k} is more than the {choices} to choose from. Lower it.")
+        if hparams.moe_gating != "switch":
+            cls = (
+                experts.NoisyTopKGating
+                if hparams.moe_gating == "noisy"
+                else experts.BiasBalancedGating
+            )
+            return cls(self.depth, choices, k, hparams.moe_loss_coef)
+        if k != 1:
+            raise UserError(f"moe_gating=switch makes one choice for each token. Add {k_name}=1.")
+        return experts.SwitchGating(
+            self.depth, choices, hparams.moe_loss_coef, hparams.moe_z_loss_coef
+        )
+
+    def _expert(self, name: str, widths: list[int] | None = None) -> Layer:
+        hparams = self.hparams
+        return experts.FeedForwardExpert(
+            self.depth,
+            widths or [int(width) for width in re.findall(r"\d+", hparams.moe_hidden_sizes)],
+            activation=ACTIVATIONS[hparams.ffn_activation],
+            use_bias=hparams.moe_bias,
+            is_gated=hparams.ffn_gated,
+            dropout=hparams.relu_dropout,
+            initializer=self.initializer,
+            name=name,
+        )
+
+
+@registry.register_model
+class TransformerMoe(Transformer):
+    """The Transformer, with a mixture of experts in each of `moe_layers`."""
+
+    has_experts = True
+    _parts: _ExpertParts
+    _parts_class = _ExpertParts
+
+    def __init__(self, hparams: HParams, problem_hparams: ProblemHParams) -> None:
+        super().__init__(hparams, problem_hparams)
+        self._parts.check_layers()
+
+
+@registry.register_model
+class AttentionLmMoe(TransformerMoe):
+    """Its decoder alone: a language model, which reads any inputs as the start of its text."""
+
+    _may_encode = False
+
+    def __init__(self, hparams: HParams, problem_hparams: ProblemHParams) -> None:
+        if problem_hparams.is_classification:
+            raise UserError("attention_lm_moe predicts no classes. Use --model=transformer_moe.")
+        if problem_hparams.has_inputs and hparams.prepend_mode == "none":
+            raise UserError(
+                "attention_lm_moe has no encoder, and would ignore the inputs. Use "
+                "--model=transformer_moe, or set prepend_mode=prepend_inputs_masked_attention."
+            )
+        super().__init__(hparams, problem_hparams)

@@ -1,0 +1,95 @@
+"""How the tasks of a cluster find each other, before TensorFlow takes over their ports.
+
+Each follower connects to the leader's port and says who it is. The connections outlive the
+listener, so no second port is needed.
+"""
+
+import contextlib
+import json
+import socket
+import threading
+import time
+from typing import Any
+
+from t2t_lite.errors import UserError
+from t2t_lite.store.manifest import Json
+from t2t_lite.training.distribution.cluster import Task
+
+__all__: list[str] = []
+
+_LONGEST_MESSAGE = 1 << 20
+_SECONDS_TO_GREET = 5
+_SECONDS_BETWEEN_TRIES = 0.2
+
+
+class Link:
+    """A connection that carries JSON objects, one to a line."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.connection, self._lines = connection, connection.makefile("rb")
+        self._lock = threading.Lock()
+
+    def send(self, **message: Any) -> None:
+        """A broken connection is for the receiving side to report."""
+        with self._lock, contextlib.suppress(OSError):
+            self.connection.sendall(json.dumps(message).encode() + b"\n")
+
+    def receive(self) -> Json:
+        """Raises `OSError` at the end, on a timeout, and on anything but an object."""
+        with contextlib.suppress(ValueError, RecursionError):
+            if isinstance(message := json.loads(self._lines.readline(_LONGEST_MESSAGE)), dict):
+                return message
+        raise ConnectionError
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            self.connection.shutdown(socket.SHUT_RDWR)
+        self._lines.close()
+        self.connection.close()
+
+
+def listener(task: Task) -> socket.socket:
+    """On every interface, as TensorFlow will listen, unless the address is on loopback."""
+    host, port = task.host_and_port
+    is_loopback = host in ("localhost", "::1") or host.startswith("127.")
+    is_six = ":" in host or (not is_loopback and socket.has_dualstack_ipv6())
+    try:
+        return socket.create_server(
+            (host if is_loopback else "", port),
+            family=socket.AF_INET6 if is_six else socket.AF_INET,
+            dualstack_ipv6=is_six and not is_loopback,
+        )
+    except OSError as error:
+        raise UserError(
+            f"This task, {task}, cannot use its port: {error.strerror}. End the program that has "
+            "it, or choose another."
+        ) from None
+
+
+def greeting(server: socket.socket, deadline: float) -> tuple[Link, Json] | None:
+    """The next caller who speaks our language, and its first words; None once time is up."""
+    while (left := deadline - time.monotonic()) > 0:
+        server.settimeout(left)
+        with contextlib.suppress(OSError):
+            link = Link(server.accept()[0])
+            link.connection.settimeout(_SECONDS_TO_GREET)
+            with contextlib.suppress(OSError):
+                if {"task", "terms"} <= (message := link.receive()).keys():
+                    return link, message
+            link.close()
+    return None
+
+
+def call(leader: Task, deadline: float, **message: Any) -> tuple[Link, Json] | None:
+    """A link to the leader, and its answer. What has its port may at first be an earlier run."""
+    while (left := deadline - time.monotonic()) > 0:
+        with contextlib.suppress(OSError):
+            link = Link(socket.create_connection(leader.host_and_port, left))
+            link.send(**message)
+            with contextlib.suppress(OSError):
+                if (answer := link.receive()).keys() & {"welcome", "failure"}:
+                    return link, answer
+            link.close()
+        time.sleep(_SECONDS_BETWEEN_TRIES)
+    return None

@@ -1,0 +1,49 @@
+"""What the experts are doing, for the metrics."""
+
+import logging
+from collections.abc import Mapping
+
+import numpy as np
+
+__all__: list[str] = []
+
+_STARVED = 0.2  # Of a fair share.
+_FEWEST_ROWS_JUDGED = 1000  # For each expert.
+
+_log = logging.getLogger(__name__)
+
+
+class ExpertLoad:
+    """Counts the tokens that each expert gets, and warns once of each router that has collapsed."""
+
+    def __init__(self) -> None:
+        self._counts: dict[str, np.ndarray] = {}
+        self._warned: set[str] = set()
+
+    def add(self, loads: Mapping[str, np.ndarray]) -> None:
+        for layer, counts in loads.items():
+            self._counts[layer] = self._counts.get(layer, 0) + counts.astype(np.float64)
+
+    def take(self) -> dict[str, float]:
+        """The metrics since the last call: 1 is a fair load, and an entropy of 1 is even use."""
+        metrics = {}
+        for layer, counts in self._counts.items():
+            loads = counts / counts.mean()
+            used = counts[counts > 0] / counts.sum()
+            entropy = -used @ np.log(used) / np.log(len(counts)) if len(counts) > 1 else 1
+            metrics[f"routing_entropy/{layer}"] = abs(float(entropy))
+            metrics |= {f"expert_load/{layer}/{i}": x for i, x in enumerate(loads.tolist())}
+            if counts.mean() >= _FEWEST_ROWS_JUDGED:
+                self._check(layer, loads)
+        self._counts = {}
+        return metrics
+
+    def _check(self, layer: str, loads: np.ndarray) -> None:
+        starved = int((loads < _STARVED).sum())
+        if 2 * starved >= len(loads) and layer not in self._warned:
+            self._warned.add(layer)
+            _log.warning(
+                "The router of %s has collapsed: %d of its %d experts get under a fifth of their "
+                "share. If that lasts, raise moe_loss_coef, or lower the learning rate.",
+                *(layer, starved, len(loads)),
+            )

@@ -1,0 +1,239 @@
+"""Real processes on loopback. Every wait is bounded."""
+
+import contextlib
+import json
+import os
+import shlex
+import signal
+import socket
+import subprocess
+import time
+
+import numpy as np
+import pytest
+
+from t2t_lite.data_generators import datagen
+from t2t_lite.store.model_dir import ModelDir
+from tests import corpus
+from tests.support import (
+    FEW_EXPERTS,
+    NO_DROPOUT,
+    Result,
+    assert_refused,
+    call,
+    command,
+    last_checkpoint,
+    read_jsonl,
+    succeed,
+)
+
+PATIENCE = 240
+# Batches of one to four rows, so that a worker sometimes has none.
+SMALL = {
+    "hparams_set": "transformer_test",
+    "hparams": f"{NO_DROPOUT},{FEW_EXPERTS},num_hidden_layers=1,batch_size=12,max_length=12,"
+    "clip_grad_norm=0.5,optimizer_adam_epsilon=0.1,learning_rate_warmup_steps=5",
+}
+
+
+class Tasks(contextlib.ExitStack):
+    def __init__(self, **counts):
+        super().__init__()
+        with contextlib.ExitStack() as held:
+
+            def address():
+                port = held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
+                return f"127.0.0.1:{port}"
+
+            self.jobs = {job: [address() for _ in range(n)] for job, n in counts.items()}
+
+    def start(self, job, index, **flags):
+        config = json.dumps({"cluster": self.jobs, "task": {"type": job, "index": index}})
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        environment = os.environ | {"TF_CONFIG": config}
+        process = subprocess.Popen(command("trainer", **flags), env=environment, **pipes)
+        self.enter_context(process)
+        self.callback(process.kill)
+        return process
+
+    def name(self, job, index):
+        return f"{job} {index} ({self.jobs[job][index]})"
+
+
+def ended(process):
+    out, err = process.communicate(timeout=PATIENCE)
+    return Result(process.returncode, out, err)
+
+
+def wait_until(condition, process):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert process.poll() is None and time.monotonic() < deadline, ended(process).err
+        time.sleep(0.05)
+
+
+def assert_same_as_alone(folder, steps, flags):
+    alone = folder.with_name("alone")
+    succeed(call("trainer", output_dir=alone, train_steps=steps, **flags | {"schedule": "train"}))
+    for name, array in last_checkpoint(alone).items():
+        np.testing.assert_allclose(last_checkpoint(folder)[name], array, atol=2e-4, err_msg=name)
+    logs = [[x for x in read_jsonl(f / "metrics.jsonl") if "loss" in x] for f in (folder, alone)]
+    for ours, its in zip(*logs, strict=True):
+        assert ours["gradient_norm"] == pytest.approx(its["gradient_norm"], rel=1e-2)
+        assert its["gradient_norm"] > 0.5
+
+
+def test_two_workers_without_a_chief_make_the_updates_of_one(data_dir, tmp_path):
+    flags = {"data_dir": data_dir, "model": "transformer_moe", "log_step_count_steps": 5, **SMALL}
+    with Tasks(worker=2) as tasks:
+        processes = [
+            tasks.start("worker", i, output_dir=tmp_path / str(i), train_steps=20, **flags)
+            for i in range(2)
+        ]
+        results = [succeed(ended(process)) for process in processes]
+    assert "one of 2 synchronous workers" in results[1].err
+    assert not (tmp_path / "1").exists()
+    assert_same_as_alone(tmp_path / "0", 20, flags)
+
+
+def test_a_killed_worker_is_named_and_costs_only_the_steps_since_the_checkpoint(data_dir, tmp_path):
+    flags = {"data_dir": data_dir, "log_step_count_steps": 10, **SMALL}
+    folder = tmp_path / "model"
+    with Tasks(chief=1, worker=1) as tasks:
+
+        def start(steps):
+            own = {"output_dir": folder, "local_eval_frequency": 10, "train_steps": steps}
+            return [tasks.start(job, 0, **own, **flags) for job in ("chief", "worker")]
+
+        chief, worker = start(10**6)
+        wait_until(ModelDir(folder).steps, chief)
+        worker.kill()
+        assert_refused(ended(chief), tasks.name("worker", 0), "died")
+        steps = ModelDir(folder).steps()[-1] + 10
+        results = [succeed(ended(process)) for process in start(steps)]
+    assert "Resuming" in results[0].err
+    assert_same_as_alone(folder, steps, flags)
+
+
+def test_the_leaders_clock_and_automatic_settings_hold_for_all(data_dir, tmp_path):
+    flags = {
+        "data_dir": data_dir,
+        "output_dir": tmp_path,
+        "train_minutes": 0.3,
+        "schedule": "train",
+    }
+    with Tasks(master=1, worker=1) as tasks:
+        processes = [tasks.start(job, 0, **flags) for job in tasks.jobs]
+        leader, follower = (succeed(ended(process)).err for process in processes)
+        assert "Chose: " in leader and "Chose: " not in follower
+        again = [tasks.start(job, 0, **flags) for job in tasks.jobs]
+        leader, _ = (succeed(ended(process)).err for process in again)
+        assert "Nothing to do" in leader
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs signals")
+def test_parameter_servers_train_asynchronously_stop_on_a_signal_and_name_the_dead(
+    data_dir, tmp_path
+):
+    hparams = "hidden_size=32,num_hidden_layers=1,batch_size=256,learning_rate_constant=0.01"
+    flags = {"data_dir": data_dir, "output_dir": tmp_path, "hparams": hparams}
+    flags |= {"log_step_count_steps": 10, "train_steps": 10**6}
+    flags["hparams"] += ",learning_rate_schedule=constant"
+    metrics = tmp_path / "metrics.jsonl"
+    with Tasks(worker=2, ps=2) as tasks:
+
+        def start(**more):
+            others = [tasks.start(*task) for task in [("worker", 1), ("ps", 0), ("ps", 1)]]
+            return tasks.start("worker", 0, **flags, **more), *others
+
+        processes = start(local_eval_frequency=100)
+        wait_until(ModelDir(tmp_path).steps, processes[0])
+        processes[2].send_signal(signal.SIGTERM)
+        results = list(map(ended, processes))
+        assert [result.status for result in results] == [130] * 4, results
+        logs, saved = read_jsonl(metrics), ModelDir(tmp_path).steps()[-1]
+        assert "Workers: 2; parameter servers: 2" in results[0].err
+        assert next(log["eval_loss"] for log in logs if "eval_loss" in log) < logs[0]["loss"] / 2
+
+        processes = start(schedule="train")
+        wait_until(lambda: f'"step": {saved // 10 * 10 + 20},' in metrics.read_text(), processes[0])
+        processes[3].kill()
+        for process in processes[:3]:
+            assert_refused(ended(process), tasks.name("ps", 1), "died")
+    assert read_jsonl(metrics)[-1]["loss"] < logs[0]["loss"] / 2
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs signals")
+def test_a_frozen_worker_is_named(data_dir, tmp_path):
+    flags = {"data_dir": data_dir, "output_dir": tmp_path, "schedule": "train", **SMALL}
+    with Tasks(worker=2) as tasks:
+        more = {"peer_timeout_secs": 15, "log_step_count_steps": 1}
+        leader, follower = (tasks.start("worker", i, **flags, **more) for i in range(2))
+        wait_until((tmp_path / "metrics.jsonl").exists, leader)
+        follower.send_signal(signal.SIGSTOP)
+        assert_refused(ended(leader), tasks.name("worker", 1), "silent")
+
+
+def test_a_worker_with_other_data_is_named(data_dir, tmp_path):
+    datagen.generate(corpus.TextFiles(corpus.files(tmp_path, 300)), tmp_path / "data")
+    with Tasks(worker=2) as tasks:
+        folders = enumerate([data_dir, tmp_path / "data"])
+        processes = [
+            tasks.start("worker", i, data_dir=d, output_dir=tmp_path / "m") for i, d in folders
+        ]
+        assert_refused(ended(processes[0]), tasks.name("worker", 1), "other data")
+        assert_refused(ended(processes[1]), "other data")
+    assert not (tmp_path / "m").exists()
+
+
+def test_workers_that_disagree_are_all_told_who_and_on_what(data_dir, tmp_path):
+    with Tasks(worker=3) as tasks:
+        flags = {"data_dir": data_dir, "output_dir": tmp_path}
+        seeds = enumerate([1, 1, 7])
+        for process in [tasks.start("worker", i, random_seed=n, **flags) for i, n in seeds]:
+            assert_refused(ended(process), tasks.name("worker", 2), "--random_seed", "'7'")
+
+
+@pytest.mark.parametrize("absent", [0, 2])
+def test_a_task_that_never_comes_is_named(absent, data_dir, tmp_path):
+    flags = {"data_dir": data_dir, "output_dir": tmp_path, "peer_timeout_secs": 4}
+    with Tasks(worker=3) as tasks:
+        for process in [tasks.start("worker", i, **flags) for i in {0, 1, 2} - {absent}]:
+            assert_refused(ended(process), "No word", tasks.name("worker", absent))
+
+
+@pytest.mark.parametrize(
+    ("config", "words"),
+    [
+        ("{cluster: 1}", "not JSON"),
+        ('{"cluster": {"worker": ["a:1", "b:1"]}}', "not JSON"),
+        ('{"cluster": {"worker": ["a:1"]}, "task": {"type": "worker", "index": 1}}', "worker 1"),
+        ('{"cluster": {"worker": ["a", "b:1"]}, "task": {"type": "worker"}}', "host:port"),
+        ('{"cluster": {"worker": ["a:1", "a:1"]}, "task": {"type": "worker"}}', "twice"),
+        ('{"cluster": {"evaluator": ["a:1"]}, "task": {"type": "evaluator"}}', "evaluator"),
+        ('{"cluster": {"ps": ["a:1"]}, "task": {"type": "ps"}}', "needs a worker"),
+    ],
+)
+def test_a_bad_tf_config_is_refused(config, words, data_dir, tmp_path, monkeypatch):
+    monkeypatch.setenv("TF_CONFIG", config)
+    assert_refused(call("trainer", data_dir=data_dir, output_dir=tmp_path), words)
+
+
+def test_a_port_that_is_taken_is_named(data_dir, tmp_path):
+    with Tasks(worker=2) as tasks:
+        with socket.create_server(("127.0.0.1", int(tasks.jobs["worker"][1].split(":")[1]))):
+            result = ended(tasks.start("worker", 1, data_dir=data_dir))
+        assert_refused(result, tasks.name("worker", 1), "port")
+
+
+def test_each_machine_gets_its_command():
+    flags = "--data_dir='my data; $HOME' --train_minutes=5"
+    result = succeed(call("make_tf_configs", masters="a:1, b:1", ps="[::1]:2", trainer_flags=flags))
+    cluster = {"worker": ["a:1", "b:1"], "ps": ["[::1]:2"]}
+    tasks = [("worker", 0), ("worker", 1), ("ps", 0)]
+    for line, (job, index) in zip(result.out.splitlines(), tasks, strict=True):
+        variable, *words = shlex.split(line)
+        config = json.loads(variable.removeprefix("TF_CONFIG="))
+        assert config == {"cluster": cluster, "task": {"type": job, "index": index}}
+        assert words == ["t2t-trainer", "--data_dir=my data; $HOME", "--train_minutes=5"]
+    assert_refused(call("make_tf_configs", masters="a:1,b"), "'b'", "host:port")
