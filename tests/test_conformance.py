@@ -46,7 +46,8 @@ def test_each_model_learns_a_batch_and_decodes_it_after_a_restore(name, optimize
 def test_each_set_runs_and_each_of_its_names_is_documented(name):
     hparams = registry.hparams(name)
     assert 0 < schedule(hparams)(Moment(5000, 10_000)) < 1
-    documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/hparams.md").read_text("utf-8")))
+    pages = [(ROOT / f"docs/{page}.md").read_text("utf-8") for page in ("hparams", "experts")]
+    documented = set(re.findall(r"`(\w+)`", "".join(pages)))
     assert {name, *hparams.values()} - documented == set()
     if "filter_size" in hparams:
         hparams.parse(TINY).parse(FEW_EXPERTS).set_hparam("num_hidden_layers", 3)

@@ -50,11 +50,19 @@ class Dropout(Layer):
     def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
         if not training or not self._dropped:
             return x
-        size, drawn = tf.size(x), _PATTERNS * _PATTERN_LENGTH
+        shape, size, drawn = tf.shape(x), tf.size(x), _PATTERNS * _PATTERN_LENGTH
         noise = _random_bytes(drawn + size // _PATTERN_LENGTH + 1)
         kept = tf.cast(tf.reshape(noise[:drawn], [_PATTERNS, -1]) >= self._dropped, x.dtype)
-        mask = tf.gather(kept * (256 / (256 - self._dropped)), tf.cast(noise[drawn:], tf.int32))
-        return x * tf.ensure_shape(tf.reshape(tf.reshape(mask, [-1])[:size], tf.shape(x)), x.shape)
+        patterns, picks = kept * (256 / (256 - self._dropped)), tf.cast(noise[drawn:], tf.int32)
+
+        def masked(y: tf.Tensor) -> tf.Tensor:
+            with tf.control_dependencies([y]):  # The gradient lays the mask again, to save memory.
+                mask = tf.reshape(tf.reshape(tf.gather(patterns, picks), [-1])[:size], shape)
+            return tf.ensure_shape(y * mask, x.shape)
+
+        return tf.custom_gradient(
+            lambda y: (masked(y), lambda dy: masked(tf.convert_to_tensor(dy)))
+        )(x)
 
 
 def _random_bytes(least: tf.Tensor) -> tf.Tensor:

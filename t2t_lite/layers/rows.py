@@ -20,9 +20,9 @@ __all__: list[str] = []
 def row_multiple(dtype: tf.DType) -> int:
     """What the rows of a product should be a multiple of.
 
-    In bfloat16, oneDNN spends a millisecond on each shape that is not among its last thousand.
+    oneDNN makes a kernel for each new shape, which takes time and stays in memory.
     """
-    return 32 if dtype == tf.bfloat16 else 1
+    return 32 if dtype == tf.bfloat16 else 16
 
 
 class Rows(Protocol):

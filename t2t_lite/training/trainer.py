@@ -82,7 +82,11 @@ def train(
     routine = _Routine(local_eval_frequency, log_step_count_steps, keep_checkpoint_max, selection)
     cluster = Cluster.from_environment()
     terms = {f"--{name}": str(value or "") for name, value in vars(request).items()}
-    terms |= {"the budget": str(budget), "--precision": precision, "--xla_compile": xla_compile}
+    terms |= {
+        "the budget": str(budget),
+        "--precision": precision,
+        "--xla_compile": str(xla_compile),
+    }
     is_served = cluster.servers and not cluster.is_leader  # Such a task has no use for flags.
     with Team(cluster, {} if is_served else terms, peer_timeout_secs) as team:
         if cluster.is_leader:
