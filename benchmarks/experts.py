@@ -30,9 +30,9 @@ def train(data_dir: Path, steps: int, **flags: object) -> tuple[Measured, list[d
         return run, list(map(json.loads, read_lines(Path(model, "metrics.jsonl"))))
 
 
-def quality(folder: Path, rounds: int) -> None:
+def quality(folder: Path, given: argparse.Namespace) -> None:
     data_dir, rows = data.multi30k_data_dir(folder, 4096), []
-    for seed in range(rounds):
+    for seed in given.seeds:
         for name, changes in ROUTINGS.items():
             named = "transformer_moe_lite" if changes else "transformer_lite"
             flags = {"hparams_set": named, "hparams": changes or "", "random_seed": seed}
@@ -51,7 +51,7 @@ def quality(folder: Path, rounds: int) -> None:
     table("After 1,000 steps", rows)
 
 
-def speed(folder: Path, rounds: int) -> None:
+def speed(folder: Path, given: argparse.Namespace) -> None:
     data_dir = data.multi30k_data_dir(folder, 8192)
 
     def run(hparams_set: str, hparams: str = "") -> Result:
@@ -65,7 +65,7 @@ def speed(folder: Path, rounds: int) -> None:
         "`transformer_moe_tiny`": functools.partial(run, "transformer_moe_tiny"),
         "The same with 64 experts": lambda: run("transformer_moe_tiny", "moe_num_experts=64"),
     }
-    contest("Training", "Target tokens/s", entrants, rounds)
+    contest("Training", "Target tokens/s", entrants, given.rounds)
 
 
 def main() -> None:
@@ -73,10 +73,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
     given = parser.parse_args()
     for part in given.parts:
         with tempfile.TemporaryDirectory() as folder:
-            parts[part](Path(folder), given.rounds)
+            parts[part](Path(folder), given)
 
 
 if __name__ == "__main__":

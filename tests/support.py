@@ -59,7 +59,9 @@ def features(kind="text", size=11):
 
 def tiny_model(changes="", name="transformer", kind="text", size=11, **options):
     """The same weights on every call, with no norm or bias left at its neutral value."""
-    hparams = registry.hparams("transformer_base").parse(TINY).parse(changes)
+    hparams = registry.hparams("transformer_base").parse(TINY)
+    for text in [changes] if isinstance(changes, str) else changes:
+        hparams.parse(text)
     keras.utils.set_random_seed(0)
     model = build_model(name, hparams, features(kind, size), **options)
     generator = np.random.default_rng(0)

@@ -104,6 +104,10 @@ class Command:
             self._fail(f"{place}{error.strerror or error}. Check the path, its rights and space.")
         except KeyboardInterrupt:
             self._fail("Interrupted.", _INTERRUPTED)
+        except Exception as error:
+            if type(error).__name__ not in ("MemoryError", "ResourceExhaustedError"):
+                raise
+            self._fail("Out of memory. Choose a smaller model, batch_size or length limit.")
         finally:
             _log.removeHandler(handler)
             _log.setLevel(logging.NOTSET)

@@ -39,10 +39,11 @@ class Dense(Layer):
         """From now on the kernel counts as `kernel + lora_down @ lora_up`, at first the same."""
         inputs, outputs = self.kernel.shape
         initializer = keras.initializers.RandomNormal(stddev=inputs**-0.5)
-        self.adapter = [
-            self.add_weight((inputs, rank), initializer, name="lora_down"),
-            self.add_weight((rank, outputs), "zeros", name="lora_up"),
-        ]
+        with tf.device(self.kernel.value.device):
+            self.adapter = [
+                self.add_weight((inputs, rank), initializer, name="lora_down"),
+                self.add_weight((rank, outputs), "zeros", name="lora_up"),
+            ]
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
         y = _product(x, tf.convert_to_tensor(self.kernel))

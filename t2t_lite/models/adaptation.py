@@ -14,8 +14,8 @@ def adapt(model: T2TModel) -> None:
     """Does what the hparams `lora_rank` and `freeze` ask for."""
     hparams = model.hparams
     if hparams.lora_rank:
-        for weight in model.weights:
-            weight.trainable = False
+        for name, weight in named_weights(model).items():
+            weight.trainable = name.endswith("/gating/bias")  # That keeps experts balanced.
         kernels = {path: x for path, x in sublayers(model).items() if isinstance(x, Dense)}
         for path in _matching("lora_layers", hparams.lora_layers, list(kernels)):
             kernels[path].add_adapter(hparams.lora_rank)

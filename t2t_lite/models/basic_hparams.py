@@ -47,7 +47,7 @@ def basic_params1() -> HParams:
         moe_gating="bias",
         moe_z_loss_coef=0.001,
         moe_num_groups=0,
-        moe_group_k=1,
+        moe_group_k=2,
         moe_shared_size=0,
         moe_bias=False,
         # The loss and the update.

@@ -66,6 +66,11 @@ class _ExpertParts(TransformerParts):
         hparams, k = self.hparams, getattr(self.hparams, k_name)
         if k > choices:
             raise UserError(f"{k_name}={k} is more than the {choices} to choose from. Lower it.")
+        if hparams.moe_gating == "noisy" and k == 1 < choices:
+            raise UserError(
+                f"With {k_name}=1 every noisy gate is 1, so the router cannot learn from the task. "
+                "Raise it, or set moe_gating to switch or bias."
+            )
         if hparams.moe_gating != "switch":
             cls = (
                 experts.NoisyTopKGating

@@ -18,6 +18,7 @@ class ExpertLoad:
 
     def __init__(self) -> None:
         self._counts: dict[str, np.ndarray] = {}
+        self._unjudged: dict[str, np.ndarray] = {}
         self._warned: set[str] = set()
 
     def add(self, loads: Mapping[str, np.ndarray]) -> None:
@@ -33,17 +34,19 @@ class ExpertLoad:
             entropy = -used @ np.log(used) / np.log(len(counts)) if len(counts) > 1 else 1
             metrics[f"routing_entropy/{layer}"] = abs(float(entropy))
             metrics |= {f"expert_load/{layer}/{i}": x for i, x in enumerate(loads.tolist())}
-            if counts.mean() >= _FEWEST_ROWS_JUDGED:
-                self._check(layer, loads)
+            self._unjudged[layer] = self._unjudged.get(layer, 0) + counts
+            if self._unjudged[layer].mean() >= _FEWEST_ROWS_JUDGED:
+                self._check(layer, self._unjudged.pop(layer))
         self._counts = {}
         return metrics
 
-    def _check(self, layer: str, loads: np.ndarray) -> None:
-        starved = int((loads < _STARVED).sum())
-        if 2 * starved >= len(loads) and layer not in self._warned:
+    def _check(self, layer: str, counts: np.ndarray) -> None:
+        starved = int((counts < _STARVED * counts.mean()).sum())
+        if 2 * starved >= len(counts) and layer not in self._warned:
             self._warned.add(layer)
             _log.warning(
                 "The router of %s has collapsed: %d of its %d experts get under a fifth of their "
-                "share. If that lasts, raise moe_loss_coef, or lower the learning rate.",
-                *(layer, starved, len(loads)),
+                "share. If that lasts, choose another moe_gating; with noisy or switch, a higher "
+                "moe_loss_coef may do.",
+                *(layer, starved, len(counts)),
             )

@@ -51,6 +51,8 @@ class Differentiator:
         self.replicas, self._turns = Replicas(self._replica_count()), 1
         if execution.recompute_activations and not _has_a_stack(model):
             raise UserError("--recompute_activations acts on Transformer layers only. Drop it.")
+        if execution.xla_compile and model.has_experts:
+            raise UserError("XLA cannot compile experts, whose rows vary. Drop --xla_compile.")
         self._graphs = [self._compile(p) for p in range(len(where.devices))[: self.replicas.count]]
         self._add = traced_by_structure(self.total)
 

@@ -4,6 +4,8 @@ import contextlib
 import logging
 import time
 
+import tensorflow as tf
+
 from t2t_lite.training.budget import Budget
 from t2t_lite.training.distribution.stepping import AsynchronousSteps, SynchronousSteps
 from t2t_lite.training.distribution.team import Team
@@ -36,15 +38,14 @@ class Loop:
         self._run, self._budget, self._progress = run, budget, run.progress
         self._validation, self._reporter, self._keep_last = validation, reporter, keep_last
         self._team, self._batches = team, run.steps()
-        self._steps = (AsynchronousSteps if team.cluster.servers else SynchronousSteps)(
-            run.step, team
-        )
+        way = AsynchronousSteps if team.cluster.servers else SynchronousSteps
+        self._steps = way(run.step, team)
         self._saved_at = budget.elapsed
         self._scores: Scores = {}
 
     def __call__(self) -> Scores:
         """Trains to the end, and returns the last evaluation's scores."""
-        with self._reporter, deferred_interrupts() as interrupted:
+        with contextlib.closing(self._steps), self._reporter, deferred_interrupts() as interrupted:
             while True:
                 self._update()
                 if self._budget.is_spent(self._progress):
@@ -97,7 +98,11 @@ class Loop:
 
     def _evaluate_and_write(self, evaluate: bool, is_last: bool) -> None:
         if evaluate:
-            self._scores = self._validation()
+            try:
+                self._scores = self._validation()
+            except tf.errors.ResourceExhaustedError:
+                self._evaluate_and_write(evaluate=False, is_last=False)
+                raise
             self._reporter.evaluation(self._scores)
         started = self._progress.seconds = self._budget.elapsed
         if is_last and not self._budget.steps:  # The few seconds left are no reason to start again.

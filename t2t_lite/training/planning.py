@@ -112,8 +112,9 @@ def warm(data: StoredData, request: Request, path: StrPath) -> Plan:
         may_change += "|moe_.*"
         if _has_experts(request.model) or (not request.model and (named | given).get("moe_layers")):
             model, experts = request.model or _WITH_EXPERTS, upcycling.hparams_for(origin, named)
-    elif request.model:
+    else:
         settings.check_names(origin.origin, model=request.model)
+        named.pop("moe_bias", None)  # The dense model that it once started from has settled that.
     hparams = settings.overridden(origin.origin, named | experts | given, may_change)
     plan = _plan(data, model, request.hparams_set or settings.hparams_set, hparams, request, given)
     plan.adds_experts = bool(experts)

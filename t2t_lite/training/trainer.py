@@ -81,6 +81,8 @@ def train(
     execution = Execution(precision, xla_compile, recompute_activations, worker_gpu, tuple(devices))
     routine = _Routine(local_eval_frequency, log_step_count_steps, keep_checkpoint_max, selection)
     cluster = Cluster.from_environment()
+    if cluster.tasks and any("CPU" in name.upper() for name in devices):
+        raise UserError("A cluster's task has one CPU device. Give --worker_gpu=0, not --devices.")
     terms = {f"--{name}": str(value or "") for name, value in vars(request).items()}
     terms |= {
         "the budget": str(budget),

@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from t2t_lite.data_generators import datagen
@@ -224,3 +225,10 @@ def test_help_and_missing_flags(binary):
 def test_registry_help_lists_names():
     names = succeed(call("trainer", "--registry_help")).out.split()
     assert {"g2p_cmudict", "transformer", "transformer_base", "muon"} <= set(names)
+
+
+def test_memory_that_runs_out_in_an_evaluation_costs_no_step(data_dir, tmp_path, monkeypatch):
+    monkeypatch.setattr(Evaluator, "score", lambda *_, **__: tf.random.uniform([2**50]))
+    flags = {"data_dir": data_dir, "output_dir": tmp_path, "hparams_set": "transformer_test"}
+    assert_refused(call("trainer", train_steps=9, local_eval_frequency=2, **flags), "Out of memory")
+    assert ModelDir(tmp_path).steps() == [2]

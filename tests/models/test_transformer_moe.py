@@ -25,14 +25,15 @@ from tests.support import (
 
 VARIANTS = {
     "bias": "moe_gating=bias,moe_shared_size=4",
+    "one of one group": "moe_gating=bias,moe_num_groups=2,moe_group_k=1,moe_k=1",
     "switch": "moe_gating=switch,moe_k=1",
-    "noisy groups": "moe_gating=noisy,moe_num_groups=2,moe_group_k=2,moe_k=1",
+    "noisy groups": "moe_gating=noisy,moe_num_groups=3,moe_num_experts=9",
 }
 BATCH = {"inputs": ids(7, 2, 4), "targets": ids(3, 6, 1, seed=1)}
 
 
 def moe(changes="", name="transformer_moe", **options):
-    model = tiny_model(f"{FEW_EXPERTS},{changes}".rstrip(","), name, **options)
+    model = tiny_model([FEW_EXPERTS, changes], name, **options)
     for path, weight in named_weights(model).items():
         if "/router/" in path:
             weight.assign(np.random.default_rng(len(path)).normal(size=weight.shape))
@@ -75,6 +76,7 @@ def test_padding_reaches_neither_load_nor_loss_and_no_token_is_dropped(precision
     ("variant", "execution"),
     [
         ("bias", Execution(replicas=2)),
+        ("one of one group", Execution(replicas=2)),
         ("noisy groups", Execution(replicas=1, recompute_activations=True)),
     ],
 )
@@ -108,6 +110,7 @@ def test_experts_are_in_the_chosen_layers(layers, wanted):
         ("moe_k=5", "transformer_moe", "moe_k=5"),
         ("moe_num_groups=3", "transformer_moe", "divide"),
         ("moe_gating=switch", "transformer_moe", "moe_k=1"),
+        ("moe_gating=noisy,moe_k=1", "transformer_moe", "cannot learn"),
         ("", "attention_lm_moe", "no encoder"),
     ],
 )
@@ -117,14 +120,14 @@ def test_what_cannot_work_is_refused(changes, name, advice):
 
 
 def test_xla_is_refused():
-    with pytest.raises(UserError, match="--xla_compile"):
+    with pytest.raises(UserError, match=r"^XLA.*--xla_compile\.$"):
         TrainStep(moe(), 0, Execution(xla_compile=True))
 
 
 def test_a_collapsed_router_gets_one_warning_and_a_sound_one_none(caplog):
     load = ExpertLoad()
-    for _ in range(2):
-        load.add({"sound": np.full(4, 2000), "stuck": np.array([4000, 4000, 0, 0])})
+    for _ in range(20):
+        load.add({"sound": np.full(4, 200), "stuck": np.array([400, 400, 0, 0])})
         metrics = load.take()
     assert [metrics[f"routing_entropy/{n}"] for n in ("sound", "stuck")] == pytest.approx([1, 0.5])
     assert [metrics[f"expert_load/stuck/{i}"] for i in range(4)] == [2, 2, 0, 0]
@@ -165,5 +168,6 @@ def test_a_warm_start_from_a_dense_model_begins_as_that_model(data_dir, model_di
     succeed(
         call("trainer", output_dir=tuned, warm_start_from=narrow, hparams="lora_rank=2", **flags)
     )
-    assert any("expert_1/widen/lora_up" in name for name in last_checkpoint(tuned))
+    for trained in ("expert_1/widen/lora_up", "gating/bias"):
+        assert any(name.endswith(trained) for name in last_checkpoint(tuned))
     assert np.isfinite(t2t_lite.load(tuned).score(*pair))

@@ -1,5 +1,6 @@
 """Real processes on loopback. Every wait is bounded."""
 
+import concurrent.futures
 import contextlib
 import json
 import os
@@ -13,7 +14,10 @@ import numpy as np
 import pytest
 
 from t2t_lite.data_generators import datagen
+from t2t_lite.errors import UserError
 from t2t_lite.store.model_dir import ModelDir
+from t2t_lite.training.distribution.cluster import Cluster, Task
+from t2t_lite.training.distribution.team import Team
 from tests import corpus
 from tests.support import (
     FEW_EXPERTS,
@@ -164,14 +168,19 @@ def test_parameter_servers_train_asynchronously_stop_on_a_signal_and_name_the_de
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs signals")
-def test_a_frozen_worker_is_named(data_dir, tmp_path):
+@pytest.mark.parametrize("servers", [{}, {"ps": 1}])
+def test_a_frozen_worker_is_named(servers, data_dir, tmp_path):
     flags = {"data_dir": data_dir, "output_dir": tmp_path, "schedule": "train", **SMALL}
-    with Tasks(worker=2) as tasks:
+    with Tasks(worker=2, **servers) as tasks:
         more = {"peer_timeout_secs": 15, "log_step_count_steps": 1}
+        others = [tasks.start("ps", 0) for _ in servers]
         leader, follower = (tasks.start("worker", i, **flags, **more) for i in range(2))
-        wait_until((tmp_path / "metrics.jsonl").exists, leader)
+        # With servers, before the first step: TensorFlow then waits with Python's lock held.
+        wait_until((tmp_path / ("model.json" if servers else "metrics.jsonl")).exists, leader)
         follower.send_signal(signal.SIGSTOP)
         assert_refused(ended(leader), tasks.name("worker", 1), "silent")
+        for process in others:
+            assert_refused(ended(process), "silent")
 
 
 def test_a_worker_with_other_data_is_named(data_dir, tmp_path):
@@ -217,6 +226,19 @@ def test_a_task_that_never_comes_is_named(absent, data_dir, tmp_path):
 def test_a_bad_tf_config_is_refused(config, words, data_dir, tmp_path, monkeypatch):
     monkeypatch.setenv("TF_CONFIG", config)
     assert_refused(call("trainer", data_dir=data_dir, output_dir=tmp_path), words)
+
+
+def test_tasks_that_find_different_devices_are_told():
+    with Tasks(worker=2) as tasks, concurrent.futures.ThreadPoolExecutor(2) as threads:
+        members = tuple(Task("worker", *numbered) for numbered in enumerate(tasks.jobs["worker"]))
+
+        def take_part(own):
+            with Team(Cluster(members, own), {}, 30) as team:
+                team.agree("the GPUs", own.number + 1)
+
+        for future in [threads.submit(take_part, own) for own in members]:
+            with pytest.raises(UserError, match=r"worker 1 .* on the GPUs: it has 2, .* has 1"):
+                future.result(PATIENCE)
 
 
 def test_a_port_that_is_taken_is_named(data_dir, tmp_path):

@@ -3,8 +3,7 @@
 import keras
 import tensorflow as tf
 
-from t2t_lite.errors import UserError
-from t2t_lite.layers import side_outputs, switches
+from t2t_lite.layers import side_outputs
 from t2t_lite.layers.base import Layer
 from t2t_lite.layers.rows import PackedRows, Rows
 
@@ -19,8 +18,6 @@ class ExpertFeedForward(Layer):
         self.mixture = mixture
 
     def call(self, x: tf.Tensor, rows: Rows, training: bool = False) -> tf.Tensor:
-        if switches.fixed_shapes:
-            raise UserError("XLA cannot compile experts, whose rows vary. Drop --xla_compile.")
         real = None if rows.is_real is None else PackedRows(rows.is_real[None])
         mixed = self.mixture(real.pack(x[None]) if real else x)
         if training:

@@ -137,8 +137,8 @@ class BiasBalancedGating(Gating):
     """Balances by a bias on the choice, and puts no loss on the model (Wang et al., 2024).
 
     A row goes to the `k` experts with the highest `sigmoid(logit) + bias`. Its gates are those
-    sigmoids, without the bias, scaled to sum to 1. The gradient of each bias is its expert's
-    excess of rows, so Adam lowers a busy expert's bias by about the learning rate at each step.
+    sigmoids, without the bias, scaled to sum to 1 if there are several. The gradient of each bias
+    is its expert's excess of rows, so Adam lowers a busy one's by about the learning rate a step.
     """
 
     def __init__(
@@ -150,7 +150,10 @@ class BiasBalancedGating(Gating):
     def call(self, x: tf.Tensor) -> Routing:
         logits, bias = self.router(x), tf.convert_to_tensor(self.bias)
         chosen = self._chosen(tf.sigmoid(logits) + bias)
-        gates = _softmax_among(chosen, tf.math.log_sigmoid(logits))
+        if self.k == 1:  # Scaled to 1, the gate would teach the router nothing.
+            gates = tf.sigmoid(logits) * tf.cast(chosen, tf.float32)
+        else:
+            gates = _softmax_among(chosen, tf.math.log_sigmoid(logits))
         load = tf.reduce_sum(tf.cast(chosen, tf.float32), 0)
         nought = bias - tf.stop_gradient(bias)  # It has the gradient, and adds nothing to the loss.
         penalty = self.loss_coef * tf.reduce_sum(nought * (load - tf.reduce_mean(load)))

@@ -32,6 +32,8 @@ def connect(team: Team, devices: Sequence[str]) -> placement.Placement | None:
         return None
     if cluster.servers:
         team.wait_for_all()
+    else:
+        team.agree("the devices that compute", list(devices))
     with team.exchanging(is_first=True):
         if cluster.servers:
             return placement.over_servers(cluster)

@@ -27,6 +27,9 @@ class SynchronousSteps:
     def finish(self) -> list[Outcome]:
         return []
 
+    def close(self) -> None:
+        pass
+
 
 class AsynchronousSteps:
     """Hands each step to whichever GPU, or worker without one, is free.
@@ -58,6 +61,11 @@ class AsynchronousSteps:
     def finish(self) -> list[Outcome]:
         """Waits for all steps, so that the weights stand still."""
         return self._collect(futures.ALL_COMPLETED)
+
+    def close(self) -> None:
+        """Python would wait at its exit for a step on a lost worker. Here the team keeps watch."""
+        with self._team.exchanging():
+            self._threads.shutdown()
 
     def _collect(self, when: str) -> list[Outcome]:
         self._team.check()

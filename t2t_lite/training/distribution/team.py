@@ -19,6 +19,7 @@ from t2t_lite.errors import UserError
 from t2t_lite.store.manifest import Json
 from t2t_lite.training.distribution import meeting
 from t2t_lite.training.distribution.cluster import Cluster, Task
+from t2t_lite.training.distribution.guard import Guard
 
 __all__: list[str] = []
 
@@ -53,6 +54,7 @@ class Team:
         self._inbox: queue.SimpleQueue[Json] = queue.SimpleQueue()
         self._failure, self._has_failed, self._is_over = "", threading.Event(), threading.Event()
         self._give_up_at: float | None = None
+        self._guard: Guard | None = None
 
     def __enter__(self) -> Self:
         if self.cluster.own is not None:
@@ -62,6 +64,10 @@ class Team:
             except BaseException as error:
                 self.__exit__(None, error, None)
                 raise
+            if self.cluster.servers and self.cluster.is_leader:
+                suspect = " or ".join(map(str, self._links))
+                message = f"t2t-trainer: error: {_silence(suspect, self._timeout)}"
+                self._guard = Guard(self._timeout + _SECONDS_OF_GRACE, message)
             threading.Thread(target=self._beat, daemon=True).start()
             for task in self._links:
                 threading.Thread(target=self._listen, args=[task], daemon=True).start()
@@ -69,6 +75,8 @@ class Team:
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         self._is_over.set()
+        if self._guard:
+            self._guard.close()
         for link in self._links.values():
             if error is None or (isinstance(error, KeyboardInterrupt) and self.cluster.is_leader):
                 link.send(end=True, is_interrupted=error is not None)
@@ -101,6 +109,14 @@ class Team:
             self.hear()
         if self.cluster.is_leader:
             self.tell(ready=True)
+
+    def agree(self, name: str, value: Any) -> None:
+        """Returns once every task has called it with the leader's value."""
+        if self.cluster.is_leader:
+            self.tell(value=value)
+        elif (told := self.hear()) and told["value"] != value:
+            self._fail(self._disagreement(self.cluster.own, name, value, told["value"]))
+        self.wait_for_all()
 
     def check(self) -> None:
         if self._failure:
@@ -169,11 +185,14 @@ class Team:
         theirs = said["terms"] if isinstance(said["terms"], dict) else {}
         for name, value in json.loads(json.dumps(self._terms)).items():
             if theirs.get(name, value) != value:
-                return (
-                    f"{said['task']} disagrees on {name}: it has {theirs[name]!r}, and "
-                    f"{self.cluster.own} has {value!r}. Give all tasks the same."
-                )
+                return self._disagreement(said["task"], name, theirs[name], value)
         return "" if is_expected else f"Two tasks say that they are {said['task']}. Mend TF_CONFIG."
+
+    def _disagreement(self, task: object, name: str, its: Any, leaders: Any) -> str:
+        return (
+            f"{task} disagrees on {name}: it has {its!r}, and {self.cluster.tasks[0]} has "
+            f"{leaders!r}. Give all tasks the same."
+        )
 
     def _absence(self, *names: str) -> str:
         return (
@@ -208,6 +227,8 @@ class Team:
     def _beat(self) -> None:
         failed_at = float("inf")
         while not self._is_over.wait(_SECONDS_PER_BEAT):
+            if self._guard:
+                self._guard.beat()
             now, give_up_at = time.monotonic(), self._give_up_at
             if give_up_at is not None and now > give_up_at:
                 others = " and ".join(str(t) for t in self.cluster.tasks if t != self.cluster.own)
@@ -220,5 +241,5 @@ class Team:
                 os._exit(1)
 
 
-def _silence(task: Task, seconds: float) -> str:
+def _silence(task: object, seconds: float) -> str:
     return f"{task} has been silent for {seconds:.0f} seconds. {_AGAIN}"
