@@ -43,6 +43,8 @@ def spread(values: list[float]) -> str:
     """The median and the range."""
     middle = statistics.median(values)
     form = ",.0f" if middle >= 100 else ".1f" if middle >= 10 else ".2f"
+    if len(values) == 1:
+        return f"{middle:{form}}"
     return f"{middle:{form}} ({min(values):{form}} to {max(values):{form}})"
 
 

@@ -5,6 +5,7 @@ import pytest
 
 from t2t_lite import registry
 from t2t_lite.errors import UserError
+from tests.support import ROOT
 
 
 @pytest.mark.parametrize(
@@ -57,9 +58,27 @@ def test_importing_prints_nothing_defines_no_flag_and_starts_no_tensorflow():
     program = (
         "import os, sys; before = dict(os.environ)\n"
         "from t2t_lite.bin import t2t_bleu, t2t_datagen, t2t_decoder, t2t_eval, t2t_trainer\n"
+        "from t2t_lite.bin import t2t_check_device, t2t_import, t2t_make_tf_configs\n"
         "from absl import flags\n"
         "assert 'tensorflow' not in sys.modules and 'data_dir' not in flags.FLAGS\n"
         "assert before == dict(os.environ)"
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, check=False)
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "trainer --help",
+        "trainer --registry_help",
+        "trainer --train_step=1",
+        "decoder --output_dir=m --decode_hparams=beam=1",
+        "bleu --translation=README.md --reference=README.md",
+    ],
+)
+def test_quick_answers_import_no_tensorflow(words):
+    binary, *flags = words.split()
+    program = [sys.executable, "-X", "importtime", "-m", f"t2t_lite.bin.t2t_{binary}", *flags]
+    imported = subprocess.run(program, capture_output=True, check=False, cwd=ROOT).stderr.split()
+    assert b"t2t_lite.bin.command" in imported and b"tensorflow" not in imported
