@@ -160,6 +160,27 @@ FLAGS: dict[str, Rule] = {
 HPARAMS: dict[str, Rule] = {
     **_no_meaning("Embeddings are not sharded.", "symbol_modality_num_shards"),
     **_no_meaning("No token is dropped.", "moe_overhead_eval moe_overhead_train"),
+    **_no_meaning(
+        "It tunes a kind of attention that t2t-lite does not have.",
+        "attention_block_length attention_exp_inputdim attention_kq_size attention_load_balance "
+        "attention_loc_block_length attention_loc_block_width attention_moe_k "
+        "attention_nonlinearity attention_num_experts attention_num_head attention_red_factor "
+        "attention_red_nonlinearity attention_red_type attention_reduction_type "
+        "attention_split_batch attention_v_size lsh_num_hyperplanes lsh_use_map_fn",
+    ),
+    **_refused(
+        "Attention is dense; moe_layers says which feed-forward networks have experts.",
+        attention_exp_factor=0,
+        attention_layers="",
+        attention_local=False,
+        attention_type="multihead",
+        default_att="a",
+        default_ff="fc",
+        layer_types="",
+        use_sepconv=False,
+    ),
+    **_refused("Use --recompute_activations.", diet_experts=False, memory_efficient_ffn=False),
+    **_refused("Set prepend_mode.", use_inputs=False),
     **_no_meaning("The whole corpus is shuffled.", "batch_shuffle_size"),
     **_no_meaning(
         "It tuned TensorFlow 1 or TPUs.",

@@ -45,7 +45,7 @@ def test_a_value_that_asks_for_what_we_lack_is_refused():
         registry.hparams("transformer_base").parse("activation_dtype=bfloat16")
     with pytest.raises(UserError, match="Use alpha"):
         DecodeSettings.parse("eos_penalty=1")
-    assert_refused(call("trainer", worker_replicas=2), "--worker_replicas=2", "one machine")
+    assert_refused(call("trainer", worker_replicas=2), "--worker_replicas=2", "TF_CONFIG")
     assert_refused(call("trainer", "--use_tpu"), "--use_tpu=true")
 
 

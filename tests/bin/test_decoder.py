@@ -35,7 +35,7 @@ def test_a_pipe_is_answered_line_by_line_without_noise(model_dir):
             assert process.stdout.readline().decode() == f"{corpus.translate(line)}\n"
         out, err = process.communicate()
     assert (process.returncode, out) == (0, b"")
-    assert [line.split()[0] for line in err.splitlines()] == [b"Loaded"]
+    assert [line.split()[0] for line in err.splitlines()] == [b"Loaded", b"Computing"]
 
 
 def test_the_prompt_stays_off_standard_output(model_dir):
@@ -83,7 +83,7 @@ def test_a_score_file_gives_the_mean_loss_per_token(model_dir, model, tmp_path):
         ({"problem": "text_files_rev"}, ["--problem=text_files,"]),
         ({"hparams": "hidden_size=64"}, ["hidden_size=32"]),
         ({"checkpoint_path": "nowhere"}, ["nowhere"]),
-        ({"precision": "float16"}, ["bfloat16"]),
+        ({"precision": "bfloat61"}, ["bfloat16"]),
         ({"score_file": "a", "decode_from_file": "b"}, ["--decode_from_file"]),
         ({"output_dir": "nowhere"}, ["nowhere does not exist"]),
     ],

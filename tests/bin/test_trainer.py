@@ -50,7 +50,7 @@ def on_step(monkeypatch, number, action):
 
     def step(self, batches, learning_rate, done):
         if done + 1 == number:
-            action(self._model)
+            action(self._differentiate._model)
         return usual(self, batches, learning_rate, done)
 
     monkeypatch.setattr(TrainStep, "__call__", step)
@@ -107,10 +107,10 @@ def test_a_signal_saves_the_step_it_interrupts(data_dir, tmp_path):
     with subprocess.Popen(
         command("trainer", **flags), stderr=subprocess.PIPE, text=True
     ) as process:
-        early = [process.stderr.readline() for _ in range(2)]
+        early = [process.stderr.readline() for _ in range(3)]
         process.send_signal(signal.SIGTERM)
         rest = process.stderr.read()
-    assert [line.split()[0] for line in early] == ["Training", "step"]
+    assert [line.split()[0] for line in early] == ["Training", "Computing", "step"]
     assert process.returncode == 130
     assert f"Step {ModelDir(tmp_path).steps()[-1]} is saved" in rest
 

@@ -10,6 +10,8 @@ import pytest
 
 from t2t_lite.training import validation
 from t2t_lite.training.budget import Budget
+from t2t_lite.training.distribution.cluster import Cluster
+from t2t_lite.training.distribution.team import Team
 from t2t_lite.training.loop import Loop
 from t2t_lite.training.progress import Progress
 from t2t_lite.training.selection import Selection
@@ -30,7 +32,7 @@ def simulate(clock, monkeypatch, minutes, eval_seconds, frequency=None, progress
 
     def step(*_):
         clock.seconds += 0.25
-        return Outcome(1.0, 100, 1.0)
+        return Outcome(1.0, 100, 1.0, {})
 
     def evaluate(_):
         clock.seconds += eval_seconds
@@ -40,9 +42,9 @@ def simulate(clock, monkeypatch, minutes, eval_seconds, frequency=None, progress
     def learning_rate(now):
         done.fractions.append(now.step / now.last_step)
 
-    run = mock.Mock(progress=progress or Progress(), batches_per_step=1, step=step)
+    run = mock.Mock(progress=progress or Progress(), step=step)
     run.learning_rate = learning_rate
-    run.batches.starting_at.return_value = itertools.repeat((None, (0, 1)))
+    run.steps.return_value = itertools.repeat((None, (0, 1)))
     evaluator = mock.Mock(metrics=["loss"], usable=[0], score_quickly=evaluate)
     evaluator.sample.return_value = [0]
     monkeypatch.setattr(validation, "Evaluator", lambda *_: evaluator)
@@ -51,7 +53,7 @@ def simulate(clock, monkeypatch, minutes, eval_seconds, frequency=None, progress
     budget.closing_seconds = eval_seconds
     clock.seconds = 10.0
     checks = validation.Validation(run, budget, frequency, Selection())
-    Loop(run, budget, checks, mock.MagicMock(), keep_last=1)()
+    Loop(run, budget, checks, mock.MagicMock(), 1, Team(Cluster(), {}, 1))()
     return done
 
 

@@ -180,7 +180,7 @@ def test_a_frozen_worker_is_named(servers, data_dir, tmp_path):
         follower.send_signal(signal.SIGSTOP)
         assert_refused(ended(leader), tasks.name("worker", 1), "silent")
         for process in others:
-            assert_refused(ended(process), "silent")
+            assert_refused(ended(process), "worker", "Start all tasks again")
 
 
 def test_a_worker_with_other_data_is_named(data_dir, tmp_path):
