@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import tensorflow as tf
 
+from t2t_lite.layers import switches
 from t2t_lite.layers.base import Layer
 
 __all__ = ["Dropout"]
@@ -66,6 +67,8 @@ class Dropout(Layer):
 
 
 def _random_bytes(least: tf.Tensor) -> tf.Tensor:
+    if switches.fixed_shapes:  # XLA cannot compile the operation below.
+        return tf.random.stateless_uniform([least], next_key(), 0, 256, tf.int32)
     words = tf.raw_ops.StatelessRandomUniformFullInt(
         shape=[least // 4 + 1], seed=next_key(), dtype=tf.int32
     )

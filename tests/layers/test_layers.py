@@ -101,6 +101,22 @@ def test_dropout_treats_any_two_elements_independently(other):
     assert (kept[:, 0, 0] & kept[:, *other]).mean() == pytest.approx(0.25, abs=0.025)
 
 
+def test_xla_compiles_dropout_and_its_gradient_has_the_same_mask():
+    layer = dropout.Dropout(0.3)
+
+    @tf.function(jit_compile=True, input_signature=[tf.TensorSpec([None, 301])], autograph=False)
+    def run(x):
+        key = tf.constant([1, 0], tf.int64)
+        with dropout.keyed(key), switches.fixed_shapes.on(), tf.GradientTape() as tape:
+            tape.watch(x)
+            y = layer(x, training=True)
+        return y, tape.gradient(y, x)
+
+    y, gradient = run(tf.ones([301, 301]))
+    assert (y.numpy() == 0).mean() == pytest.approx(0.3, abs=0.015)
+    np.testing.assert_array_equal(gradient, y)
+
+
 def test_large_products_of_few_rows_equal_numpys():
     dense, table = Dense(256, 512), Embedding(512, 256, "random_normal")
     x = normal(3, 256)
