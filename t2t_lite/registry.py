@@ -1,4 +1,4 @@
-"""Names for problems, models, hparams sets, modalities and optimizers.
+"""Names for problems, models, hparams sets, modalities, augmentations and optimizers.
 
 Each `register_*` decorator works bare or with a name:
 
@@ -28,7 +28,9 @@ __all__ = [
     "list_problems",
     "model",
     "problem",
+    "register_augmentation",
     "register_hparams",
+    "register_modality",
     "register_model",
     "register_problem",
 ]
@@ -103,12 +105,49 @@ class _ProblemRegistry(Registry):
         return entry
 
 
+class _ModalityRegistry(Registry):
+    def _add(self, name: str, entry: Any) -> Any:
+        if not re.fullmatch(r"\w+:\w+", name):
+            raise UserError(f"Cannot register the modality {name!r}. Name it as in image:mine.")
+        return super()._add(name, entry)
+
+
 PROBLEMS = _ProblemRegistry(
     "problem",
     {
+        "data_generators.algorithmic": [
+            *(
+                f"algorithmic_{task}_{base}40"
+                for task in ("addition", "identity", "multiplication", "reverse")
+                for base in ("binary", "decimal")
+            ),
+            "algorithmic_reverse_binary40_test",
+            "algorithmic_reverse_nlplike32k",
+            "algorithmic_reverse_nlplike8k",
+            "algorithmic_shift_decimal40",
+            "algorithmic_sort_problem",
+        ],
+        "data_generators.cipher": [
+            f"algorithmic_cipher_{kind}{n}" for kind in ("shift", "vigenere") for n in (5, 200)
+        ],
+        "data_generators.class_folders": ["class_folders"],
         "data_generators.cmudict": ["g2p_cmudict"],
         "data_generators.cnn_dailymail": ["summarize_cnn_dailymail32k"],
+        "data_generators.corpora": ["corpora"],
+        "data_generators.language_models": ["languagemodel_ptb10k", "languagemodel_shakespeare"],
+        "data_generators.large_images": ["image_flowers", "image_imagenet"],
+        "data_generators.list_programs": ["algorithmic_list_programs"],
+        "data_generators.multi30k": [
+            "translate_ende_multi30k",
+            "translate_ende_multi30k_tok",
+            "translate_enfr_multi30k",
+        ],
+        "data_generators.small_images": ["image_cifar10", "image_mnist"],
+        "data_generators.span_corruption": ["span_corruption"],
+        "data_generators.spoken_digits": ["audio_spoken_digits"],
+        "data_generators.sst": ["sentiment_sst_binary"],
         "data_generators.text_files": ["text_files"],
+        "data_generators.tfds_source": ["tfds"],
         "data_generators.translate_ende": ["translate_ende_wmt32k", "translate_ende_wmt8k"],
         "data_generators.translate_enfr": [
             "translate_enfr_wmt32k",
@@ -121,6 +160,11 @@ PROBLEMS = _ProblemRegistry(
 MODELS = Registry(
     "model",
     {
+        "models.attention_lm": ["attention_lm"],
+        "models.lstm": ["lstm_seq2seq", "lstm_seq2seq_attention"],
+        "models.neural_gpu": ["neural_gpu"],
+        "models.resnet": ["resnet"],
+        "models.xception": ["xception"],
         "models.transformer": ["transformer", "transformer_encoder"],
         "models.transformer_moe": ["attention_lm_moe", "transformer_moe"],
     },
@@ -128,7 +172,12 @@ MODELS = Registry(
 HPARAMS_SETS = Registry(
     "hparams set",
     {
-        "models.basic_hparams": ["basic_1"],
+        "models.basic_hparams": ["basic_1", "basic_lite"],
+        "models.attention_lm": ["attention_lm_base"],
+        "models.lstm": ["lstm_attention", "lstm_lite", "lstm_luong_attention", "lstm_seq2seq"],
+        "models.neural_gpu": ["neural_gpu", "neural_gpu_lite"],
+        "models.resnet": ["resnet_lite"],
+        "models.xception": ["xception_base", "xception_lite"],
         "models.transformer_hparams": [
             "transformer_base",
             "transformer_base_single_gpu",
@@ -151,15 +200,47 @@ HPARAMS_SETS = Registry(
         ],
     },
 )
-MODALITIES = Registry(
+MODALITIES = _ModalityRegistry(
     "modality",
-    {"modalities.symbol": ["symbol:default"], "modalities.class_label": ["class_label:default"]},
+    {
+        "modalities.audio": [
+            "audio:default",
+            "audio:audio_spectral_modality",
+            "audio:audio_waveform_modality",
+        ],
+        "modalities.class_label": [
+            "class_label:default",
+            "class_label:class_label_1d",
+            "class_label:class_label_2d",
+        ],
+        "modalities.identity": [
+            "generic:default",
+            *(
+                f"{kind}:identity"
+                for kind in ("audio", "class_label", "generic", "image", "real", "symbol")
+            ),
+        ],
+        "modalities.image": ["image:default", "image:pixels", "image:small_image_modality"],
+        "modalities.real": ["real:default"],
+        "modalities.symbol": ["symbol:default"],
+    },
+)
+AUGMENTATIONS = Registry(
+    "augmentation",
+    {
+        "pipeline.augmentation": ["none"],
+        "pipeline.audio_ops": ["frequency_mask", "time_mask"],
+        "pipeline.image_ops": ["colour", "crop", "erase", "flip", "resized_crop", "warp"],
+        "pipeline.text_ops": ["fresh_spans", "subword_sampling", "token_dropout"],
+    },
 )
 OPTIMIZERS = Registry("optimizer", {"optimizers.adam": ["adam"], "optimizers.muon": ["muon"]})
 
 register_problem: Callable[..., Any] = PROBLEMS.register
 register_model: Callable[..., Any] = MODELS.register
 register_hparams: Callable[..., Any] = HPARAMS_SETS.register
+register_modality: Callable[..., Any] = MODALITIES.register
+register_augmentation: Callable[..., Any] = AUGMENTATIONS.register
 list_problems = PROBLEMS.names
 list_models = MODELS.names
 list_hparams = HPARAMS_SETS.names
@@ -197,7 +278,7 @@ def hparams(name: str) -> Any:
 
 def help_text() -> str:
     """Every registered name, by kind."""
-    registries = [PROBLEMS, MODELS, HPARAMS_SETS, MODALITIES, OPTIMIZERS]
+    registries = [PROBLEMS, MODELS, HPARAMS_SETS, MODALITIES, AUGMENTATIONS, OPTIMIZERS]
     return "\n\n".join(
         "\n  ".join([f"{registry.kind.capitalize()} names:", *registry.names()])
         for registry in registries

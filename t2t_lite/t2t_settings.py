@@ -190,8 +190,8 @@ HPARAMS: dict[str, Rule] = {
     ),
     **_no_meaning(
         "It belongs to a model, optimizer or schedule that t2t-lite does not have.",
-        "add_relative_to_values area_key_mode area_value_mode compress_steps conv_first_kernel "
-        "force_full_predict heads_share_relative_embedding kernel_height kernel_width "
+        "add_relative_to_values area_key_mode area_value_mode conv_first_kernel "
+        "force_full_predict heads_share_relative_embedding "
         "learning_rate_cosine_cycle_steps max_area_height max_area_width memory_height "
         "multiproblem_fixed_train_length multiproblem_label_weight multiproblem_max_input_length "
         "multiproblem_max_target_length multiproblem_mixing_schedule "
@@ -224,14 +224,12 @@ HPARAMS: dict[str, Rule] = {
         attention_dropout_broadcast_dims="",
         layer_prepostprocess_dropout_broadcast_dims="",
         relu_dropout_broadcast_dims="",
-        symbol_dropout=0,
         grad_noise_scale=0,
         weight_noise=0,
         scheduled_sampling_prob=0,
     ),
     **_refused(
         "Cut the examples in the problem, or with max_target_seq_length.",
-        pack_dataset=False,
         split_to_length=0,
         split_targets_chunk_length=0,
     ),
@@ -247,6 +245,7 @@ HPARAMS: dict[str, Rule] = {
         bottom={},
         causal_decoder_self_attention=True,
         ffn_layer=("dense_relu_dense", "conv_hidden_relu"),
+        encoder_full_attention=False,
         gumbel_noise_weight=0,
         hard_attention_k=0,
         name={},

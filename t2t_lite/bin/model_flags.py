@@ -14,6 +14,7 @@ def define(command: Command) -> None:
     command.text("decode_hparams", "How to search, as in beam_size=4,alpha=0.6.", "")
     command.text("hparams", "Other length limits, sampling or decoding defaults.", "")
     command.text("inputs_prefix", "Replaces the text that the model puts before each input.")
+    command.text("task", "For a model of a mixture, the task whose prefix to put there.")
     command.text("source_language", "For a multilingual model, the code of the inputs' language.")
     command.text("target_language", "And that of the outputs'.")
     command.text("t2t_usr_dir", "A package or .py file that registers your model or problem.")

@@ -161,6 +161,7 @@ def _transformer() -> _Names:
 
 
 _CONTENTS: dict[str, Callable[[], _Names]] = {
+    "data_generators.algorithmic": lambda: _ours("algorithmic"),
     "data_generators.cnn_dailymail": lambda: _ours("cnn_dailymail"),
     "data_generators.generator_utils": lambda: _ours("generator_utils"),
     "data_generators.problem": _problem,

@@ -3,6 +3,7 @@
 import array
 import collections
 import dataclasses
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -22,10 +23,12 @@ class Dropped:
     Attributes:
         reason: A short name such as `empty`.
         line: Its line in the source. The default is its place among the samples, from 1.
+        file: The file that is at fault, or that the line is in, where there are several.
     """
 
     reason: str
     line: int | None = None
+    file: str = ""
 
 
 class Account:
@@ -34,15 +37,22 @@ class Account:
     def __init__(self, kept: int = 0) -> None:
         self.kept = kept
         self.dropped: dict[str, Any] = collections.defaultdict(lambda: array.array("q"))
+        self.files: dict[str, list[str]] = collections.defaultdict(list)
 
     def keep(self, items: Iterable[_Kept | Dropped]) -> Iterator[_Kept]:
         """Passes on all but the dropped items, and counts both."""
         for number, item in enumerate(items, start=1):
             if isinstance(item, Dropped):
                 self.dropped[item.reason].append(item.line or number)
+                self.files[item.reason].append(item.file)
             else:
                 self.kept += 1
                 yield item
+
+    def rows(self) -> Iterator[tuple[int, str, str]]:
+        """The line, reason and file of each item dropped."""
+        for reason, lines in self.dropped.items():
+            yield from ((n, reason, f) for n, f in zip(lines, self.files[reason], strict=True))
 
     def to_json(self) -> Json:
         dropped = {reason: len(lines) for reason, lines in sorted(self.dropped.items())}
@@ -57,9 +67,11 @@ def summary(counts: Json) -> str:
 
 
 def write_dropped(path: Path, accounts: Mapping[str, Account]) -> None:
-    """Writes a table of the split, line and reason of everything dropped."""
+    """Writes a table of the split, line and reason of everything dropped, and of any file's name."""
+    are_named = any(any(names) for a in accounts.values() for names in a.files.values())
     with atomic.writing(path) as file:
-        file.write(b"split\tline\treason\n")
+        file.write(b"split\tline\treason" + b"\tfile" * are_named + b"\n")
         for split, account in accounts.items():
-            rows = sorted((n, reason) for reason, lines in account.dropped.items() for n in lines)
-            file.writelines(f"{split}\t{line}\t{reason}\n".encode() for line, reason in rows)
+            for line, reason, name in sorted(account.rows()):
+                cells = [split, str(line), reason, re.sub(r"[\t\r\n]", " ", name)]
+                file.write("\t".join(cells[: 3 + are_named]).encode(errors="replace") + b"\n")

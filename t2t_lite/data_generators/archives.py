@@ -18,7 +18,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import IO
 
-from t2t_lite.data_generators.downloads import maybe_download
+from t2t_lite.data_generators.downloads import check_sum, maybe_download
 from t2t_lite.errors import UserError
 from t2t_lite.store import atomic
 from t2t_lite.store.atomic import StrPath
@@ -37,14 +37,16 @@ _DAMAGE = (
 _log = logging.getLogger(__name__)
 
 
-def fetch(folder: StrPath, url: str, patterns: Sequence[str]) -> list[Path]:
+def fetch(
+    folder: StrPath, url: str, patterns: Sequence[str], sha256: str | None = None
+) -> list[Path]:
     """The plain files that these names or wildcards stand for in the archive at `url`.
 
     What `folder` has already, archive or member, is used as it is. A member in `.gz` is unpacked
     in its turn, and the archive's own name stands for a download that is no archive.
     """
     if not all(matches(folder, pattern) for pattern in patterns):
-        archive = maybe_download(folder, archive_name(url), url)
+        archive = maybe_download(folder, archive_name(url), url, sha256)
         if missing := [pattern for pattern in patterns if not matches(folder, pattern)]:
             unpack(archive, folder, missing)
     found = [path for pattern in patterns for path in matches(folder, pattern)]
@@ -52,6 +54,14 @@ def fetch(folder: StrPath, url: str, patterns: Sequence[str]) -> list[Path]:
         if path.suffix == ".gz":
             gunzip_file(path, path.with_suffix(""))
     return [path.with_suffix("") if path.suffix == ".gz" else path for path in found]
+
+
+def fetch_file(folder: StrPath, url: str, sha256: str) -> Path:
+    """A download that is no archive, unpacked if it is gzip. The sum is that of the plain file."""
+    name = archive_name(url)
+    (path,) = fetch(folder, url, [name])
+    check_sum(path, sha256, str(path), "Delete it and any .gz beside it, and run again.")
+    return path
 
 
 def archive_name(url: str) -> str:

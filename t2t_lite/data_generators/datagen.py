@@ -14,8 +14,8 @@ from t2t_lite import registry
 from t2t_lite.data_generators import record_index, vocabularies
 from t2t_lite.data_generators.account import Account, summary, write_dropped
 from t2t_lite.data_generators.overrides import Overrides
+from t2t_lite.data_generators.own_data import OwnData
 from t2t_lite.data_generators.problem import Problem, seed_generators
-from t2t_lite.data_generators.text_files import TextFiles
 from t2t_lite.errors import UserError
 from t2t_lite.store import manifest
 from t2t_lite.store.atomic import StrPath
@@ -25,6 +25,9 @@ from t2t_lite.store.manifest import Json
 __all__ = ["generate"]
 
 DEFAULT_SEED = 429459  # T2T's.
+
+_FAULTS_OF_FILES = ("_file", "too_large")
+_MOST_FILES_NAMED = 10
 
 _log = logging.getLogger(__name__)
 
@@ -70,6 +73,8 @@ def generate(
         entry["fingerprint"] = fingerprint or _hash(entry["splits"])
         if chosen is not original:
             entry["inputs_prefix"] = chosen.inputs_prefix
+        if remembered := chosen._remembered():
+            entry["remembered"] = remembered
         directory.record(entry)
 
     counts = {s: {k: v for k, v in c.items() if k != "shards"} for s, c in entry["splits"].items()}
@@ -86,7 +91,7 @@ def _made_by_t2t(problem: Problem, directory: DataDir, has_options: bool) -> dic
     is_ours = any(entry["stem"] == stem for entry in directory.entries().values())
     if is_ours or not directory.generated_files(stem):
         return {}
-    if has_options or isinstance(problem, TextFiles) or not directory.shards(stem, "train"):
+    if has_options or isinstance(problem, OwnData) or not directory.shards(stem, "train"):
         raise UserError(
             f"{directory.path} has shards of {stem} that t2t-lite did not write. Train on them as "
             "they are, or generate into another --data_dir."
@@ -163,7 +168,15 @@ def _rebuild(problem: Problem, directory: DataDir, scratch: Path, old: Json | No
         raise
     if any(account.dropped for account in accounts.values()):
         write_dropped(directory.dropped_path(stem), accounts)
+        _name_files(accounts)
     return {**entry, "complete": True, "learnt": _new_vocabularies(directory, before)}
+
+
+def _name_files(accounts: Mapping[str, Account]) -> None:
+    rows = (row for account in accounts.values() for row in account.rows())
+    named = {file: reason for _, reason, file in rows if reason.endswith(_FAULTS_OF_FILES) and file}
+    for file in list(named)[:_MOST_FILES_NAMED]:
+        _log.warning("Dropped %s: %s", file, named[file].replace("_", " "))
 
 
 def _new_vocabularies(directory: DataDir, before: set[Path]) -> dict[str, str]:

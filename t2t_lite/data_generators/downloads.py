@@ -33,7 +33,7 @@ def maybe_download(directory: StrPath, filename: str, uri: str, sha256: str | No
     """
     path = Path(directory, filename)
     if path.exists():
-        _check_sum(path, sha256, f"{path}", "Delete it, and run again.")
+        check_sum(path, sha256, f"{path}", "Delete it, and run again.")
         return str(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     _log.info("Downloading %s to %s", uri, path)
@@ -45,7 +45,7 @@ def maybe_download(directory: StrPath, filename: str, uri: str, sha256: str | No
             cause = error.reason if type(error) is urllib.error.URLError else error
             raise UserError(f"Cannot download {uri}: {cause}. {cure}") from None
         file.flush()
-        _check_sum(Path(file.name), sha256, f"The download of {uri}", cure)
+        check_sum(Path(file.name), sha256, f"The download of {uri}", cure)
     return str(path)
 
 
@@ -70,7 +70,7 @@ def _copy(uri: str, file: BinaryIO, is_archive: bool) -> None:
             raise OSError(f"it ended after {file.tell():,} of {int(promised):,} bytes")
 
 
-def _check_sum(path: Path, sha256: str | None, subject: str, cure: str) -> None:
+def check_sum(path: Path, sha256: str | None, subject: str, cure: str) -> None:
     if sha256 is None:
         return
     with path.open("rb") as file:

@@ -7,6 +7,7 @@ from typing import Any
 
 from t2t_lite.data_generators import extension, vocabularies
 from t2t_lite.data_generators.account import Dropped
+from t2t_lite.data_generators.media_problems import MediaProblem
 from t2t_lite.data_generators.problem import DatasetSplit, Problem
 from t2t_lite.data_generators.text_problems import VOCAB_TYPES, Sample, Text2TextProblem, VocabType
 from t2t_lite.errors import UnknownNameError, UserError
@@ -45,7 +46,11 @@ class Overrides:
             return problem
         if not isinstance(problem, Text2TextProblem):
             raise UserError(f"{problem.name} is no text problem. Drop the flags about its text.")
-        self._check(problem)
+        changed = copy.copy(problem)
+        if self.vocab_from is not None:
+            encoders, prefix = self._of_model(ModelDir(self.vocab_from), problem)
+            changed._borrow(encoders)
+        self._check(changed)
         given = {
             "vocab_type": self.vocab_type,
             "approx_vocab_size": self.approx_vocab_size,
@@ -56,13 +61,18 @@ class Overrides:
         if self.vocab_type == VocabType.TOKEN:
             settings["oov_token"] = problem.oov_token or "<UNK>"
         if self.vocab_from is not None:
-            encoders, prefix = self._of_model(ModelDir(self.vocab_from), problem)
-            samples = _training_samples(problem, data_dir, tmp_dir)
-            text = {feature: encoders[feature] for feature in problem._text_features}
-            encoders |= extension.fitted(text, samples, self.add_pieces or 0)
+            samples = _training_samples(changed, data_dir, tmp_dir)
+            if text := {feature: encoders[feature] for feature in changed._text_features}:
+                encoders |= extension.fitted(text, samples, self.add_pieces or 0)
+            elif self.add_pieces:
+                raise UserError(f"{problem.name} has no text. Drop --add_pieces.")
+            encoders = {f: e for f, e in encoders.items() if f != "inputs" or problem.has_inputs}
+            if isinstance(changed, MediaProblem):
+                encoders |= changed.fixed_encoders()
             settings["feature_encoders"] = lambda self, data_dir: encoders
+            if not problem.has_inputs or any(task.prefix for task in getattr(problem, "tasks", ())):
+                prefix = ""  # The model's own would have no place, or would stand before a task's.
             settings.setdefault("inputs_prefix", problem.inputs_prefix or prefix)
-        changed = copy.copy(problem)
         cls = type(problem)
         changed.__class__ = type(cls.__name__, (cls,), {**settings, "name": problem.name})
         return changed
@@ -86,8 +96,8 @@ class Overrides:
         for name in ("add_pieces", "source_language", "target_language"):
             if getattr(self, name) and self.vocab_from is None:
                 raise UserError(f"--{name} has no meaning without --vocab_from. Drop it.")
-        if self.inputs_prefix and not problem.has_inputs:
-            raise UserError(f"{problem.name} has no inputs. Drop --inputs_prefix.")
+        if self.inputs_prefix and "inputs" not in problem._text_features:
+            raise UserError(f"{problem.name} has no inputs of text. Drop --inputs_prefix.")
 
     def _of_model(self, model: ModelDir, problem: Problem) -> tuple[vocabularies.Encoders, str]:
         """Its encoders, and the prefix of its inputs."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from t2t_lite import registry
 from t2t_lite.data_generators.account import Account
+from t2t_lite.data_generators.array_encoder import ArrayEncoder
 from t2t_lite.data_generators.problem_hparams import ModalityType, ProblemHParams
 from t2t_lite.data_generators.records import Example
 from t2t_lite.data_generators.text_encoder import TextEncoder
@@ -16,6 +17,7 @@ from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.data_dir import shard_name
+from t2t_lite.store.manifest import Json
 
 __all__ = ["DatasetSplit", "ModalityType", "Problem", "SpaceID"]
 
@@ -58,6 +60,14 @@ class Problem:
 
     #: The registered name, without `_rev` or `_copy`.
     name: str
+    #: What the hparam `augmentation=default` stands for, such as `crop+flip`.
+    augmentation = "none"
+    #: If set, training packs several examples into each row of this length.
+    packed_length: int | None = None
+    #: Whether dev scores pick the best checkpoint. If not, it is the latest.
+    selects_checkpoint = True
+    #: Whether its records can be read only with its encoders.
+    reads_arrays = False
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
@@ -104,6 +114,10 @@ class Problem:
         """A text that changes when the data would. With None, datagen rebuilds every time."""
         return None
 
+    def advice_when_missing(self) -> str:
+        """What to tell a user whose data directory lacks the shards."""
+        return "Run t2t-datagen."
+
     # What a user may call.
 
     def training_filepaths(self, data_dir: StrPath, num_shards: int, shuffled: bool) -> list[str]:
@@ -135,6 +149,7 @@ class Problem:
     ) -> ProblemHParams:
         """The problem's features, after `_rev` and `_copy`. Vocabularies come from `data_dir`."""
         result = ProblemHParams(vocabulary=dict(self.get_feature_encoders(data_dir)))
+        result.augmentation, result.packed_length = self.augmentation, self.packed_length or 0
         self.hparams(result, model_hparams)
         if "targets" not in result.modality:
             raise UserError(f"{self.name} gives its targets no modality. Set one in its hparams.")
@@ -144,6 +159,15 @@ class Problem:
         result.vocabulary = self.redirect(encoders)
         result.modality = self.redirect(result.modality)
         result.vocab_size = self.redirect(result.vocab_size)
+        if isinstance(encoder := result.vocabulary["targets"], ArrayEncoder):
+            if not result.has_inputs:
+                raise UserError(
+                    f"{self.name} has no inputs, so its targets must be text. Add some."
+                )
+            if (written := encoder.as_target()) is not encoder:
+                result.vocabulary["targets"] = written
+                result.modality["targets"] = written.modality
+                result.vocab_size["targets"] = written.vocab_size
         result.prefix = self.redirect({f: result.prefix.get(f, "") for f in result.modality})
         ids = self.redirect({"inputs": result.input_space_id, "targets": result.target_space_id})
         result.input_space_id, result.target_space_id = ids["inputs"], ids["targets"]
@@ -165,6 +189,10 @@ class Problem:
         if self._was_copy:
             result["targets"] = result["inputs"]
         return result
+
+    def _remembered(self) -> Json:
+        """Fields of `ProblemHParams` that the data directory must keep, as the class lacks them."""
+        return {}
 
     def overrides(self, *hooks: str) -> bool:
         """Whether this problem's class has its own version of any of the methods."""

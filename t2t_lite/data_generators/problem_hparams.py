@@ -3,12 +3,12 @@
 import dataclasses
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from t2t_lite.data_generators import vocabularies
 from t2t_lite.store.manifest import Json
 
-__all__ = ["ModalityType", "ProblemHParams"]
+__all__ = ["Feature", "ModalityType", "ProblemHParams"]
 
 
 class ModalityType:
@@ -16,6 +16,44 @@ class ModalityType:
 
     SYMBOL = "symbol:default"
     CLASS_LABEL = "class_label:default"
+    IMAGE = "image:default"
+    AUDIO = "audio:default"
+    REAL = "real:default"
+    IDENTITY = "generic:identity"
+
+
+class Feature(NamedTuple):
+    """The inputs or the targets. A batch of them is `[batch, length, *step_shape]`.
+
+    Attributes:
+        kind: `symbol`, `class_label`, `image`, `audio` or `real`; or a type of the user's own.
+        vocab_size: How many ids there are; for `real`, how many numbers a step has.
+        encoder: The problem's.
+        is_target: Whether the model is to write it.
+    """
+
+    kind: str
+    vocab_size: int
+    encoder: Any
+    is_target: bool
+
+    @property
+    def step_shape(self) -> tuple[int, ...]:
+        return getattr(self.encoder, "step_shape", ())
+
+    @property
+    def dtype(self) -> str:
+        return getattr(self.encoder, "dtype", "int32")
+
+    @property
+    def length(self) -> int | None:
+        """That of every example, if they all have the same."""
+        return 1 if self.kind == "class_label" else getattr(self.encoder, "length", None)
+
+    @property
+    def has_end(self) -> bool:
+        """Whether it is ids that end in EOS."""
+        return not self.step_shape and not self.length
 
 
 @dataclasses.dataclass
@@ -30,6 +68,10 @@ class ProblemHParams:
         target_space_id: The number of the target language, which the Transformer embeds.
         prefix: The text that datagen put before each feature, and so the decoder must too.
         loss_multiplier: A factor on the training loss.
+        augmentation: What the hparam `augmentation=default` stands for.
+        packed_length: If above 0, training packs examples into rows of this length.
+        tasks: For each task of a mixture, by name, its `prefix`, `rate` and `metrics`.
+        temperature: Evens out the tasks' shares: each is its rate or size to the power of 1 / this.
     """
 
     modality: dict[str, str] = dataclasses.field(default_factory=dict)
@@ -39,6 +81,15 @@ class ProblemHParams:
     target_space_id: int = 0
     prefix: dict[str, str] = dataclasses.field(default_factory=dict)
     loss_multiplier: float = 1.0
+    augmentation: str = "none"
+    packed_length: int = 0
+    tasks: dict[str, Json] = dataclasses.field(default_factory=dict)
+    temperature: float = 1.0
+
+    def feature(self, name: str) -> Feature:
+        kind = self.modality[name].partition(":")[0]
+        size, encoder = self.vocab_size.get(name) or 0, self.vocabulary.get(name)
+        return Feature(kind, size, encoder, name == "targets")
 
     @property
     def has_inputs(self) -> bool:
@@ -46,7 +97,12 @@ class ProblemHParams:
 
     @property
     def is_classification(self) -> bool:
-        return self.modality["targets"].partition(":")[0] == "class_label"
+        return self.feature("targets").kind == "class_label"
+
+    @property
+    def is_searched(self) -> bool:
+        """Whether the targets are written one id after another, and not predicted in one pass."""
+        return not self.is_classification and not self.feature("targets").step_shape
 
     @property
     def forced_ids(self) -> list[int]:

@@ -1,11 +1,12 @@
 """Turns a stored record into the example that a problem means by it."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from t2t_lite.data_generators import records
+from t2t_lite.data_generators.array_encoder import ArrayEncoder
 from t2t_lite.data_generators.records import Example
 from t2t_lite.hparams import HParams
 
@@ -15,8 +16,11 @@ if TYPE_CHECKING:
 __all__: list[str] = []
 
 
-def example_reader(problem: "Problem", mode: str, hparams: HParams) -> Callable[[bytes], Example]:
-    """A function that parses a record, applies `_rev` and `_copy`, and preprocesses it."""
+def example_reader(
+    problem: "Problem", mode: str, hparams: HParams, encoders: Mapping[str, Any]
+) -> Callable[[bytes], Example]:
+    """A function that parses a record, applies `_rev` and `_copy`, decodes and preprocesses it."""
+    arrays = array_encoders(encoders)
     parse: Callable[[bytes], Example] = records.parse
     if problem.overrides("example_reading_spec"):
         from t2t_lite.data_generators import tf_dataset
@@ -24,10 +28,20 @@ def example_reader(problem: "Problem", mode: str, hparams: HParams) -> Callable[
         parse = tf_dataset.parser(*problem.example_reading_spec())
 
     def read(content: bytes) -> Example:
-        example = problem.preprocess_example(problem.redirect(parse(content)), mode, hparams)
+        example = problem.redirect(records.with_our_names(parse(content)))
+        example |= {f: e.from_record(example[f]) for f, e in arrays.items() if f in example}
+        example = problem.preprocess_example(example, mode, hparams)
         return {name: np.asarray(values) for name, values in example.items()}
 
     return read
+
+
+def array_encoders(encoders: Mapping[str, Any]) -> dict[str, ArrayEncoder]:
+    return {feature: e for feature, e in encoders.items() if isinstance(e, ArrayEncoder)}
+
+
+def fitted(example: Example, encoders: Mapping[str, ArrayEncoder]) -> Example:
+    return example | {f: e.fitted(example[f]) for f, e in encoders.items() if f in example}
 
 
 def length_limits(hparams: HParams) -> dict[str, int | None]:

@@ -17,7 +17,7 @@ from t2t_lite.store import atomic
 
 __all__: list[str] = []
 
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
 _SIGNED_BYTES = 4096
 
 
@@ -29,11 +29,13 @@ class RecordIndex:
         ends: `[S]`, how many records lie in each shard and those before it.
         offsets: `[N]`, each record's place in its shard.
         lengths: `[N, 2]`, the lengths of its inputs (0 if it has none) and targets.
+        tasks: `[N]`, its task in a mixture, which takes two bytes more. Otherwise `[0]`.
     """
 
     ends: np.ndarray
     offsets: np.ndarray
     lengths: np.ndarray
+    tasks: np.ndarray
 
 
 def signature(shards: Sequence[Path]) -> str:
@@ -69,13 +71,17 @@ def load_or_build(shards: Sequence[Path], path: Path | None) -> RecordIndex:
 
 def _build(shards: Sequence[Path]) -> RecordIndex:
     ends, offsets, lengths = array.array("q"), array.array("q"), array.array("i")
+    tasks = array.array("h")
     for shard in shards:
         for offset, content in records.scan(shard):
-            example = records.parse(content)
+            example = records.with_our_names(records.parse(content))
             offsets.append(offset)
             lengths.extend(len(example.get(name, ())) for name in ("inputs", "targets"))
+            if "mixture/task" in example:
+                tasks.append(example["mixture/task"][0])
         ends.append(len(offsets))
-    return RecordIndex(np.array(ends), np.array(offsets), np.array(lengths).reshape(-1, 2))
+    sides = np.array(lengths).reshape(-1, 2)
+    return RecordIndex(np.array(ends), np.array(offsets), sides, np.array(tasks))
 
 
 def _cache_path(shards: Sequence[Path]) -> Path:

@@ -38,6 +38,7 @@ message_type { name: "Example" field { name: "features" number: 1 type_name: "Fe
 _POOL = descriptor_pool.DescriptorPool()
 _POOL.Add(text_format.Parse(_SCHEMA, descriptor_pb2.FileDescriptorProto()))
 _ExampleProto = message_factory.GetMessageClass(_POOL.FindMessageTypeByName("Example"))
+_NAMES = {"image/encoded": "inputs", "image/class/label": "targets"}
 _DTYPES = {"int64_list": np.int64, "float_list": np.float32, "bytes_list": object}
 
 
@@ -64,6 +65,13 @@ def parse(content: bytes) -> Example:
         kind = entry.value.WhichOneof("kind") or "int64_list"
         example[entry.key] = np.array(getattr(entry.value, kind).value[:], _DTYPES[kind])
     return example
+
+
+def with_our_names(example: Example) -> Example:
+    """T2T's and Inception's records of images have other names for inputs and targets."""
+    if "image/encoded" not in example or "inputs" in example:
+        return example
+    return example | {ours: example[theirs] for theirs, ours in _NAMES.items() if theirs in example}
 
 
 def frame(content: bytes) -> bytes:

@@ -2,7 +2,7 @@
 
 import itertools
 import random
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from t2t_lite.store import atomic
 
 __all__: list[str] = []
 
-_RECORDS_BUFFERED = 20_000
+_BYTES_BUFFERED = 1 << 24
 
 
 def write_shards(
@@ -28,11 +28,10 @@ def write_shards(
     drafts = [path.with_name(f".{path.name}.unshuffled") for path in paths]
     framed = (records.frame(records.serialize(example)) for example in examples)
     one_round = len(paths) * in_a_row
-    whole_rounds = one_round * (_RECORDS_BUFFERED // one_round + 1)
     try:
         for draft in drafts:
             draft.write_bytes(b"")
-        while buffered := list(itertools.islice(framed, whole_rounds)):
+        while buffered := _whole_rounds(framed, one_round):
             for shard, draft in enumerate(drafts):
                 with draft.open("ab") as file:
                     for start in range(shard * in_a_row, len(buffered), one_round):
@@ -46,3 +45,12 @@ def write_shards(
     finally:
         for draft in drafts:
             draft.unlink(missing_ok=True)
+
+
+def _whole_rounds(framed: Iterator[bytes], one_round: int) -> list[bytes]:
+    buffered: list[bytes] = []
+    size = 0
+    while size < _BYTES_BUFFERED and (more := list(itertools.islice(framed, one_round))):
+        buffered += more
+        size += sum(map(len, more))
+    return buffered

@@ -1,5 +1,6 @@
 """A data directory opened for training or evaluation."""
 
+import dataclasses
 from pathlib import Path
 
 from t2t_lite import registry
@@ -10,7 +11,7 @@ from t2t_lite.data_generators.record_index import RecordIndex
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.store.atomic import StrPath
-from t2t_lite.store.data_dir import DataDir
+from t2t_lite.store.data_dir import INCEPTION, DataDir
 from t2t_lite.store.manifest import Json
 
 __all__: list[str] = []
@@ -37,10 +38,14 @@ class StoredData:
         self._stem = self.problem.dataset_filename()
         same_files = (entry for entry in reversed(entries.values()) if entry["stem"] == self._stem)
         self.entry: Json | None = next(same_files, None)
+        if self._stem == INCEPTION and self.entry and self.entry["problem"] != self.problem.name:
+            raise UserError(f"{self.path} holds {self.entry['problem']}. Drop --problem.")
         if self.entry and not self.entry["complete"]:
             raise UserError(f"t2t-datagen did not finish writing {self.path}. Run it again.")
         if not self.shards("train"):
-            holds = f"It holds {', '.join(entries)}." if entries else "Run t2t-datagen."
+            holds = (
+                f"It holds {', '.join(entries)}." if entries else self.problem.advice_when_missing()
+            )
             raise UserError(f"{self.path} has no training data of {self.problem.name}. {holds}")
 
     def _default_problem(self, names: list[str], like: str) -> str:
@@ -76,7 +81,9 @@ class StoredData:
             found.prefix = self.problem.redirect(
                 {"inputs": self.entry["inputs_prefix"], "targets": own}
             )
-        return found
+        return (
+            dataclasses.replace(found, **self.entry.get("remembered", {})) if self.entry else found
+        )
 
     def check_ids(self, of_model: ProblemHParams, hparams: HParams, model_dir: StrPath) -> None:
         """Refuses data whose ids would mean other text to that model."""

@@ -7,13 +7,14 @@ import itertools
 import json
 import logging
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from t2t_lite.data_generators.account import Dropped
 from t2t_lite.data_generators.lines import read_lines
 from t2t_lite.data_generators.pairs import Pair, pair
+from t2t_lite.data_generators.survey import Side
 from t2t_lite.errors import UserError
 from t2t_lite.store.atomic import StrPath
 
@@ -21,9 +22,16 @@ __all__ = ["TableFile"]
 
 _Row = tuple[int, list[str]]  # The line on which it starts, and its cells.
 
+_LABEL_NAMES = ("label", "class", "category")
 _USUAL_NAMES = (
-    ("inputs", "input", "source", "src", "prompt", "question"),
-    ("targets", "target", "tgt", "trg", "output", "completion", "response", "answer"),
+    (
+        *("inputs", "input", "source", "src", "prompt", "question"),
+        *("image", "audio", "path", "file", "filename", "file_name", "sentence", "text"),
+    ),
+    (
+        *("targets", "target", "tgt", "trg", "output", "completion", "response", "answer"),
+        *(*_LABEL_NAMES, "score", "caption", "transcript", "transcription", "sentence", "text"),
+    ),
 )
 _QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 _ROWS_INSPECTED = 100
@@ -39,7 +47,8 @@ class TableFile:
 
     A column is given by its name in the header, or by its number from 1. With neither given, the
     usual names are looked for (`inputs`, `source`; `targets`, `target` and so on), and failing
-    that a table of two columns is read in order.
+    that a table of two columns is read in order. With `targets_column` alone, the table is text
+    for a language model.
     """
 
     path: StrPath
@@ -47,10 +56,19 @@ class TableFile:
     targets_column: str | None = None
     encoding: str = "utf-8"
     _explained: set[str] = dataclasses.field(default_factory=set, init=False, repr=False)
+    _targets_name: str = dataclasses.field(default="", init=False, repr=False)
+    has_inputs: bool = dataclasses.field(default=True, init=False)
 
     def __post_init__(self) -> None:
-        if (self.inputs_column is None) != (self.targets_column is None):
+        if self.inputs_column is not None and self.targets_column is None:
             raise UserError("Give both --inputs_column and --targets_column, or neither.")
+        if self.inputs_column is None and self.targets_column is not None:
+            self.has_inputs, self.inputs_column = False, self.targets_column
+
+    def type_of(self, feature: str, side: Side) -> str:
+        if feature == "inputs":
+            return side.type_of_files() or "text"
+        return side.type_of_column(_plain(self._targets_name) in _LABEL_NAMES)
 
     @property
     def paths(self) -> list[StrPath]:
@@ -122,12 +140,13 @@ class TableFile:
         filled = [(line, cells) for line, cells in head if _width(cells)]
         for line, cells in filled[:_LAST_HEADER_ROW]:
             if columns := _find(cells, self._names()):
+                self._targets_name = cells[columns[1]]
                 return line, columns, _width(cells)
         if not filled:
             return 0, [0, 1], 2
         widths = collections.Counter(_width(cells) for _, cells in filled if _width(cells) > 1)
         width = widths.most_common(1)[0][0] if widths else max(len(cells) for _, cells in filled)
-        if width < 2:
+        if width < 2 and self.has_inputs:
             raise UserError(
                 f"{self.path} has only one column. Separate inputs from targets by a tab or a "
                 "comma, or give two files as --train_inputs and --train_targets."
@@ -165,7 +184,7 @@ class TableFile:
                 yield Dropped("invalid_json" if text.strip() else "empty", line)
                 continue
             keys = keys or self._json_keys(list(row))
-            values = [row.get(key) for key in keys]
+            self._targets_name, values = keys[1], [row.get(key) for key in keys]
             if any(value is None for value in values):
                 yield Dropped("missing_column", line)
             elif any(_is_not_text(value) for value in values):
@@ -197,14 +216,12 @@ class TableFile:
         self._explained.add(guess)
 
 
-def _find(cells: Sequence[str], names: Iterable[Sequence[str]]) -> list[int]:
+def _find(cells: Sequence[str], names: Sequence[Sequence[str]]) -> list[int]:
     """The column of one name from each group, ignoring case and spacing; else nothing."""
     plain = [_plain(cell) for cell in cells]
-    found = [
-        next((plain.index(_plain(name)) for name in group if _plain(name) in plain), None)
-        for group in names
-    ]
-    return [] if None in found else [column for column in found if column is not None]
+    found = [[plain.index(n) for n in map(_plain, group) if n in plain] for group in names]
+    pairs = (list(pair) for pair in itertools.product(*found))
+    return next((pair for pair in pairs if pair[0] != pair[1] or names[0] == names[1]), [])
 
 
 def _plain(name: str) -> str:

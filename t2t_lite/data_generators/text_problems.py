@@ -82,7 +82,6 @@ class Text2TextProblem(Problem):
     targets_prefix = ""
     #: Samples with more ids than this on either side are dropped. 0 keeps all.
     max_sample_length = 0
-    packed_length: int | None = None
 
     def generate_samples(
         self, data_dir: str, tmp_dir: str, dataset_split: str
@@ -236,16 +235,20 @@ class Text2TextProblem(Problem):
         """A hash of the settings and of every sample."""
         if not isinstance(getattr(self, "is_generate_per_split", None), bool):
             raise UserError(f"{type(self).__name__} must set is_generate_per_split: True or False.")
-        if self.packed_length:
-            raise UserError(f"Packing is not supported. Remove packed_length from {self.name}.")
         if self._has_users("generate_data", "generate_encoded_samples", "generate_text_for_vocab"):
             return None  # The samples do not tell what such code will make of them.
         digest = hashlib.sha256(self._settings().encode())
         splits = [split["split"] for split in self.dataset_splits]
         for split in splits if self.is_generate_per_split else [DatasetSplit.TRAIN]:
             for sample in self.generate_samples(data_dir, tmp_dir, split):
-                digest.update(ascii((split, sample)).encode())
+                digest.update(ascii((split, self._digested(sample))).encode())
         return digest.hexdigest()
+
+    def _digested(self, sample: Sample | Dropped) -> Any:
+        return sample
+
+    def _borrow(self, encoders: Mapping[str, Any]) -> None:
+        """Learns of the encoders of `--vocab_from`, before any sample is read."""
 
     def _settings(self) -> str:
         names = (

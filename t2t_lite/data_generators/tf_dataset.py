@@ -20,13 +20,15 @@ __all__: list[str] = []
 def dataset(problem: Problem, mode: str, data_dir: StrPath, hparams: HParams) -> tf.data.Dataset:
     split = split_name(mode)
     shards = DataDir(data_dir).shards(problem.dataset_filename(), split)
-    read = reading.example_reader(problem, mode, hparams)
+    encoders = problem.get_hparams(hparams, data_dir).vocabulary if problem.reads_arrays else {}
+    read = reading.example_reader(problem, mode, hparams, encoders)
+    arrays = reading.array_encoders(encoders)
     limits = reading.length_limits(hparams)
 
     def examples() -> Iterator[Example]:
         for shard in shards:
             for _, content in records.scan(shard):
-                yield reading.truncate(read(content), limits)
+                yield reading.truncate(reading.fitted(read(content), arrays), limits)
 
     first = next(examples(), None)
     if first is None:

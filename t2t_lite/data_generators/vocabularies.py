@@ -5,7 +5,10 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from t2t_lite.data_generators.audio_encoder import AudioEncoder
+from t2t_lite.data_generators.image_encoder import ImageEncoder, PixelEncoder
 from t2t_lite.data_generators.piece_encoder import PieceEncoder
+from t2t_lite.data_generators.real_encoder import RealEncoder
 from t2t_lite.data_generators.sentencepiece_encoder import SentencePieceEncoder
 from t2t_lite.data_generators.text_encoder import (
     ByteTextEncoder,
@@ -22,6 +25,7 @@ __all__: list[str] = []
 
 Encoders = dict[str, TextEncoder]
 
+_SHAPE = ("height", "width", "channels", "central_fraction")
 # For each stored type: its class, the argument that takes its file, and its other arguments.
 _TYPES: dict[str, tuple[type, str | None, tuple[str, ...]]] = {
     "integers": (TextEncoder, None, ("num_reserved_ids",)),
@@ -31,6 +35,10 @@ _TYPES: dict[str, tuple[type, str | None, tuple[str, ...]]] = {
     "subwords": (SubwordTextEncoder, "filename", ()),
     "sentencepiece": (SentencePieceEncoder, "model", ()),
     "pieces": (PieceEncoder, "content", ("start",)),
+    "image": (ImageEncoder, None, (*_SHAPE, "is_sequence")),
+    "pixels": (PixelEncoder, None, _SHAPE),
+    "audio": (AudioEncoder, None, ("sample_rate",)),
+    "real": (RealEncoder, None, ("size", "is_sequence", "mean", "deviation")),
 }
 _CUSTOM = "custom"  # A user's own encoder class, which only the user's problem can build.
 

@@ -2,7 +2,7 @@
 
 from t2t_lite.data_generators import vocabularies
 from t2t_lite.data_generators.stored_data import StoredData
-from t2t_lite.errors import UserError
+from t2t_lite.errors import UnknownNameError, UserError
 from t2t_lite.importers import own
 from t2t_lite.importers.pretrained import Options, Pretrained
 from t2t_lite.store.atomic import StrPath
@@ -37,6 +37,14 @@ def with_options(found: Pretrained, options: Options, overrides: str) -> Pretrai
     problem.vocabulary = vocabularies.in_languages(
         problem.vocabulary, options.source_language, options.target_language
     )
+    if options.task is not None:
+        if options.inputs_prefix is not None:
+            raise UserError("--task sets the prefix. Drop it, or --inputs_prefix.")
+        if not problem.tasks:
+            raise UserError(f"{found.origin} was trained on no mixture. Drop --task.")
+        if options.task not in problem.tasks:
+            raise UnknownNameError("task", options.task, problem.tasks)
+        problem.prefix["inputs"] = problem.tasks[options.task]["prefix"]
     if options.inputs_prefix is not None:
         if not problem.has_inputs:
             raise UserError("A language model has no inputs. Drop --inputs_prefix.")

@@ -34,6 +34,7 @@ class Options:
         target_space_id: That of a T2T model's problem.
         source_language, target_language: Codes of a multilingual model.
         inputs_prefix: Replaces the text that is put before each input.
+        task: Replaces it by the prefix of that task of a mixture.
     """
 
     checkpoint_path: StrPath | None = None
@@ -47,6 +48,7 @@ class Options:
     source_language: str | None = None
     target_language: str | None = None
     inputs_prefix: str | None = None
+    task: str | None = None
 
     def _refuse(self, names: Iterable[str], kind: str) -> None:
         for name in names:

@@ -3,7 +3,11 @@
 import logging
 import sys
 from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
+
+from t2t_lite.data_generators.array_encoder import UnreadableError
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.data_generators.text_encoder import EOS_ID
 from t2t_lite.errors import UserError
@@ -37,12 +41,18 @@ class Codec:
         self._positions = hparams.max_positions if hparams.get("pos") == "emb" else sys.maxsize
         self.input_limit = min(self.input_limit, self._positions)
         self.target_limit = min(self.target_limit, self._positions)
+        self.target_limit = problem.feature("targets").length or self.target_limit
 
-    def sources(self, texts: dict[int, str], limit: int = 0) -> dict[int, list[int]]:
-        """The ids that a search starts from. A `limit` above 0 replaces the model's own."""
+    def sources(
+        self, texts: dict[int, str], limit: int = 0, may_skip: bool = False
+    ) -> dict[int, Any]:
+        """The ids or arrays that a search starts from. A `limit` above 0 replaces the model's own.
+
+        If it `may_skip`, a line whose file or numbers cannot be read is left out, with a warning.
+        """
         limit = min(limit, self._positions) if limit > 0 else self.input_limit
         if self._problem.has_inputs:
-            rows = self._encoded("inputs", texts)
+            rows = self._encoded("inputs", texts, may_skip)
         else:  # A prompt has not ended.
             rows = {number: ids[:-1] for number, ids in self._encoded("targets", texts).items()}
         warn_of_lines(
@@ -51,13 +61,14 @@ class Codec:
         )
         return {number: self.shortened(ids, limit) for number, ids in rows.items()}
 
-    def shortened(self, ids: list[int], limit: int) -> list[int]:
+    def shortened(self, ids: Any, limit: int) -> Any:
         """A source of at most `limit` ids. A model that trained on cut inputs saw no EOS there."""
-        if len(ids) > limit and self._problem.has_inputs and limit != self._trained_limit:
+        has_end = self._problem.has_inputs and self._problem.feature("inputs").has_end
+        if len(ids) > limit and has_end and limit != self._trained_limit:
             return [*ids[: limit - 1], EOS_ID]
         return ids[:limit]
 
-    def targets(self, texts: dict[int, str]) -> dict[int, list[int]]:
+    def targets(self, texts: dict[int, str]) -> dict[int, Any]:
         """The ids to score."""
         rows = self._encoded("targets", texts)
         warn_of_lines(
@@ -69,16 +80,25 @@ class Codec:
     def text(self, ids: Sequence[int], keep_markers: bool = False) -> str:
         """The text of an output, given without EOS."""
         encoder = self._problem.vocabulary["targets"]
+        if self._problem.feature("targets").step_shape:
+            return encoder.decode(ids)
         markers = () if keep_markers else getattr(encoder, "marker_ids", ())
         text = encoder.decode([i for i in ids if i not in markers])
         return text.removeprefix(self._problem.prefix.get("targets", ""))
 
-    def _encoded(self, feature: str, texts: dict[int, str]) -> dict[int, list[int]]:
+    def _encoded(
+        self, feature: str, texts: dict[int, str], may_skip: bool = False
+    ) -> dict[int, Any]:
         encoder, prefix = self._problem.vocabulary[feature], self._problem.prefix.get(feature, "")
-        rows = {}
+        rows, has_end = {}, self._problem.feature(feature).has_end
         for number, text in texts.items():
             try:
                 ids = encoder.encode(prefix + text)
+            except UnreadableError as error:
+                if not may_skip:
+                    raise UserError(f"Line {number}: {error}") from None
+                warn_of_lines([number], f"its output is left empty. {error}")
+                continue
             except UserError:
                 raise
             except (KeyError, ValueError) as error:
@@ -86,7 +106,7 @@ class Codec:
                     f"Line {number}: the vocabulary of the {feature} cannot spell it ({error}). "
                     "Mend the line."
                 ) from None
-            rows[number] = [ids] if isinstance(ids, int) else [*ids, EOS_ID]
+            rows[number] = [*ids, EOS_ID] if has_end else np.atleast_1d(ids)
         return rows
 
 

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from t2t_lite.data_generators.array_encoder import located
 from t2t_lite.data_generators.lines import line_groups, read_lines
 from t2t_lite.errors import UserError
 from t2t_lite.inference.model import Model, Output
@@ -19,6 +20,7 @@ from t2t_lite.store.atomic import StrPath
 __all__ = ["decode_file", "differing_lines", "score_file"]
 
 _LINES_PER_GROUP = 2048
+_FILES_PER_GROUP = 256  # They are all in memory at once.
 _SECONDS_PER_REPORT = 30
 
 _log = logging.getLogger(__name__)
@@ -46,9 +48,10 @@ def decode_file(
     chosen = settings or DecodeSettings()
 
     def decode(lines: list[str], first_line: int) -> list[str]:
+        lines = [_located(model, line, source) for line in lines]
         return [_as_line(outputs, chosen) for outputs in model.search(lines, chosen, first_line)]
 
-    _answer(decode, source, destination, encoding, prompt)
+    _answer(decode, source, destination, encoding, prompt, model)
 
 
 def score_file(
@@ -72,7 +75,7 @@ def score_file(
                 "target."
             )
         given, _, wanted = line.partition("\t")
-        return given.strip(), wanted.strip()
+        return _located(model, given.strip(), source), wanted.strip()
 
     def score(lines: list[str], first_line: int) -> list[str]:
         pairs = {n: split(line, n) for n, line in enumerate(lines, first_line) if line.strip()}
@@ -80,7 +83,7 @@ def score_file(
         losses = {n: f"{0 - j.log_probs.mean():.6f}" for n, j in zip(pairs, judged, strict=True)}
         return [losses.get(first_line + place, "") for place in range(len(lines))]
 
-    _answer(score, source, destination, encoding, "")
+    _answer(score, source, destination, encoding, "", model)
 
 
 def differing_lines(
@@ -90,6 +93,11 @@ def differing_lines(
     found = (_as_line(beams, settings).strip() for beams in model.search(inputs, settings))
     pairs = enumerate(zip(found, outputs, strict=True), start=1)
     return [number for number, (ours, theirs) in pairs if ours != theirs.strip()]
+
+
+def _located(model: Model, line: str, source: StrPath | None) -> str:
+    """As in datagen, a file is looked for beside the list that names it, and then from here."""
+    return located(line.strip(), source) if source and model._reads_files and line.strip() else line
 
 
 def _as_line(outputs: list[Output], settings: DecodeSettings) -> str:
@@ -108,14 +116,17 @@ def _answer(
     destination: StrPath | None,
     encoding: str,
     prompt: str,
+    model: Model,
 ) -> None:
     """Writes what `respond` makes of each group of lines, given the number of its first."""
     path = Path(destination).expanduser() if destination else None
     if source and path and path.is_file() and path.resolve() == Path(source).expanduser().resolve():
         raise UserError(f"The output would overwrite the input {source}. Name another file.")
     done, reported = 0, time.monotonic()
+    groups = _file_groups(source, encoding) if source else _input_groups(encoding, prompt)
+    size = _FILES_PER_GROUP if model._reads_files else _LINES_PER_GROUP
     with atomic.writing(path) if path else contextlib.nullcontext(sys.stdout.buffer) as file:
-        for lines in _file_groups(source, encoding) if source else _input_groups(encoding, prompt):
+        for lines in (group[i : i + size] for group in groups for i in range(0, len(group), size)):
             answers = respond(lines, done + 1)
             file.write("".join(f"{answer}\n" for answer in answers).encode(errors="replace"))
             file.flush()

@@ -1,6 +1,7 @@
 """The loaded model that users hold: text in, text out."""
 
 import functools
+import os
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -32,7 +33,8 @@ class Model:
     """A model with its vocabularies. `t2t_lite.load` makes one.
 
     Lines are stripped of the white space around them. Whatever is truncated, on the way in or out,
-    is logged as a warning with its line number.
+    is logged as a warning with its line number. Where the inputs are images or recordings, a line
+    is a file's path; one that cannot be read gets a warning too, and no output.
     """
 
     def __init__(self, model: T2TModel) -> None:
@@ -81,7 +83,7 @@ class Model:
             raise UserError("sampling_method=random draws one output. Decode with beam_size=1.")
         texts = _numbered(lines, first_line)
         filled = {number: text for number, text in texts.items() if text}
-        rows = self._codec.sources(filled, settings.max_input_size)
+        rows = self._codec.sources(filled, settings.max_input_size, may_skip=True)
         extra = self._codec.extra_length if settings.extra_length is None else settings.extra_length
         found = self._runner.search(list(rows.values()), settings, extra, [(0, n) for n in rows])
         text = functools.partial(self._codec.text, keep_markers=settings.keep_markers)
@@ -107,6 +109,11 @@ class Model:
             raise UserError("A language model scores targets alone. Give no inputs.")
         return [float(judged.log_probs.sum()) for judged in self._judge(given, wanted)]
 
+    @property
+    def _reads_files(self) -> bool:
+        problem = self._t2t_model.problem_hparams
+        return self.has_inputs and problem.feature("inputs").kind in ("image", "audio")
+
     def _describe(self) -> str:
         return self._runner.replicas.describe(self._t2t_model.compute_dtype)
 
@@ -118,7 +125,7 @@ class Model:
         return self._runner.judge([{f: rows[f][number] for f in rows} for number in wanted])
 
 
-def _numbered(lines: Iterable[str], first: int) -> dict[int, str]:
+def _numbered(lines: Iterable[Any], first: int) -> dict[int, str]:
     if isinstance(lines, str | bytes):
         raise TypeError("Give a list of lines, not one string.")
-    return {number: line.strip() for number, line in enumerate(lines, start=first)}
+    return {number: os.fspath(line).strip() for number, line in enumerate(lines, start=first)}

@@ -1,4 +1,4 @@
-"""Runs a model on lists of ids: compiled once, in batches of like length, on every core."""
+"""Runs a model on ids or arrays: compiled once, in batches of like length, on every core."""
 
 import dataclasses
 import functools
@@ -14,6 +14,7 @@ from t2t_lite.inference.settings import DecodeSettings
 from t2t_lite.metrics.tokens import Judged
 from t2t_lite.models.building import compiled
 from t2t_lite.models.replicas import Replicas
+from t2t_lite.models.signatures import signature
 from t2t_lite.models.t2t_model import T2TModel
 from t2t_lite.pipeline import batching
 
@@ -26,7 +27,6 @@ _MOST_TOKENS_PER_SEARCH = 8192
 _MOST_ROWS_PER_SEARCH = 256
 _TOKENS_PER_JUDGEMENT = 1024  # Each has a row of logits.
 _NOT_IN_THE_GRAPH: dict[str, Any] = {"alpha": 0, "extra_length": 0, "batch_size": 1}
-_IDS = tf.TensorSpec([None, None], tf.int32)
 
 _Result = TypeVar("_Result")
 
@@ -34,7 +34,7 @@ _Result = TypeVar("_Result")
 class Hypothesis(NamedTuple):
     """One output of a search. It `is_cut` if it met the length limit before it had ended."""
 
-    ids: list[int]
+    ids: list[Any]
     score: float
     is_cut: bool
 
@@ -46,11 +46,12 @@ class Runner:
         self._model = model
         self.replicas = Replicas()
         self._source = "inputs" if model.problem_hparams.has_inputs else "targets"
+        self._problem = model.problem_hparams
         self._searches: dict[DecodeSettings, Callable] = {}
 
     def search(
         self,
-        rows: Sequence[Sequence[int]],
+        rows: Sequence[Any],
         settings: DecodeSettings,
         extra_length: int,
         keys: Sequence[tuple[int, int]] | None = None,
@@ -66,9 +67,12 @@ class Runner:
         def run(places: list[int]) -> list[list[Hypothesis]]:
             batch = batching.pad([{self._source: rows[place]} for place in places])
             ids, scores = self._searches[shape](batch | {"keys": all_keys[places]}, *scalars)
-            return list(map(self._hypotheses, ids.numpy().tolist(), scores.numpy().tolist()))
+            steps = [len(rows[place]) for place in places]
+            return list(map(self._hypotheses, ids.numpy().tolist(), scores.numpy().tolist(), steps))
 
-        lengths = [len(row) for row in rows]
+        lengths = [self._tokens({self._source: row}) for row in rows]
+        if fixed := self._problem.feature("targets").length:
+            lengths = [max(length, fixed) for length in lengths]
         depth, size = self._model.hparams.hidden_size, self._model.target_modality.vocab_size
         most_tokens = min(_INPUT_NUMBERS_PER_SEARCH // depth, _MOST_TOKENS_PER_SEARCH)
         most_rows = min(_LOGITS_PER_SEARCH // (settings.beam_size * size), _MOST_ROWS_PER_SEARCH)
@@ -90,18 +94,19 @@ class Runner:
                 return found["outputs"][:, None], found["scores"][:, None]
             return found["outputs"], found["scores"]
 
-        features = {self._source: _IDS, "keys": tf.TensorSpec([None, 2], tf.int32)}
+        features = signature(self._problem, [self._source])
+        features["keys"] = tf.TensorSpec([None, 2], tf.int32)
         scalars = tf.TensorSpec([], tf.int32), tf.TensorSpec([])
         return compiled(self._model, search, features, *scalars)
 
-    def _hypotheses(self, beams: list[list[int]], scores: list[float]) -> list[Hypothesis]:
-        is_class = self._model.problem_hparams.is_classification
+    def _hypotheses(self, beams: list[list], scores: list[float], steps: int) -> list[Hypothesis]:
+        targets = self._problem.feature("targets")
         found: list[Hypothesis] = []
         for ids, score in zip(beams, scores, strict=True):
             if found and score == -math.inf:
                 break
-            if is_class:
-                found.append(Hypothesis(ids, score, False))
+            if not targets.has_end:
+                found.append(Hypothesis(ids[: targets.length or steps], score, False))
             else:
                 written = ids[: ids.index(EOS_ID)] if EOS_ID in ids else ids
                 found.append(Hypothesis([i for i in written if i], score, EOS_ID not in ids))
@@ -116,23 +121,24 @@ class Runner:
             log_probs, ranks, masks = (result.numpy() for result in judge(batch))
             return [Judged(p[m], r[m]) for p, r, m in zip(log_probs, ranks, masks, strict=True)]
 
-        lengths = [max(map(len, example.values())) for example in examples]
+        lengths = list(map(self._tokens, examples))
         return self._in_batches(run, lengths, _TOKENS_PER_JUDGEMENT, _TOKENS_PER_JUDGEMENT)
 
     @functools.cached_property
     def _judge(self) -> Callable:
         def judge(batch: dict) -> tuple:
             logits, _ = self._model(batch)
-            targets = batch["targets"]
-            wanted = tf.gather(logits, targets, batch_dims=2)
-            log_probs = tf.gather(tf.nn.log_softmax(logits), targets, batch_dims=2)
-            # Written so that a NaN, or a tie, is never counted as a right answer.
-            worse = tf.math.count_nonzero(logits < wanted[:, :, None], 2, dtype=tf.int32)
-            ranks = logits.shape[2] - 1 - worse
-            return log_probs, ranks, self._model.target_modality.mask(targets)
+            judged = self._model.target_modality.judge(logits, batch["targets"])
+            return *judged, self._model._mask("targets", batch)
 
-        features = dict.fromkeys(self._model.problem_hparams.modality, _IDS)
-        return compiled(self._model, judge, features)
+        return compiled(self._model, judge, signature(self._problem, self._problem.modality))
+
+    def _tokens(self, example: Mapping[str, Any]) -> int:
+        """The length of the longer side, where an image counts for its size."""
+        encoders = self._problem.vocabulary
+        return max(
+            len(x) * getattr(encoders.get(f), "tokens_per_step", 1) for f, x in example.items()
+        )
 
     def _in_batches(
         self,

@@ -24,6 +24,11 @@ def padding_bias(mask: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     return (tf.cast(~mask, dtype) * never(dtype))[:, None, None, :]
 
 
+def segment_bias(queries: tf.Tensor, keys: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+    """Hides the keys of a packed row's other examples: `[batch, 1, queries, keys]`."""
+    return tf.cast(queries[:, None, :, None] != keys[:, None, None, :], dtype) * never(dtype)
+
+
 def causal_bias(length: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     """Hides the keys after each query: `[length, length]`."""
     position = tf.range(length)

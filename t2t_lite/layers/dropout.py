@@ -66,6 +66,19 @@ class Dropout(Layer):
         )(x)
 
 
+class IdDropout(Layer):
+    """T2T's `symbol_dropout`: each id becomes 0 with probability `rate`."""
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self._rate = rate
+
+    def call(self, ids: tf.Tensor, training: bool = False) -> tf.Tensor:
+        if not training:
+            return ids
+        return tf.where(tf.random.stateless_uniform(tf.shape(ids), next_key()) < self._rate, 0, ids)
+
+
 def _random_bytes(least: tf.Tensor) -> tf.Tensor:
     if switches.fixed_shapes:  # XLA cannot compile the operation below.
         return tf.random.stateless_uniform([least], next_key(), 0, 256, tf.int32)

@@ -30,18 +30,26 @@ def timing_signal(
 
 
 class Positions(Layer):
-    """What is added to `[batch, length, depth]`, which begins at `start`. By itself, nothing."""
+    """What is added to `[batch, length, depth]`, which begins at `start`. By itself, nothing.
+
+    In packed rows, `places` `[batch, length]` count from 0 again in each example.
+    """
 
     def __init__(self) -> None:
         super().__init__("places")
 
-    def added(self, x: tf.Tensor, start: tf.Tensor | int = 0) -> tf.Tensor:
+    def added(
+        self, x: tf.Tensor, start: tf.Tensor | int = 0, places: tf.Tensor | None = None
+    ) -> tf.Tensor:
         return x
 
 
 class TimingPositions(Positions):
-    def added(self, x: tf.Tensor, start: tf.Tensor | int = 0) -> tf.Tensor:
-        return x + tf.cast(timing_signal(tf.shape(x)[1], x.shape[2], start_index=start), x.dtype)
+    def added(
+        self, x: tf.Tensor, start: tf.Tensor | int = 0, places: tf.Tensor | None = None
+    ) -> tf.Tensor:
+        signal = tf.cast(timing_signal(tf.shape(x)[1], x.shape[2], start_index=start), x.dtype)
+        return x + (signal if places is None else tf.gather(signal, places))
 
 
 class LearntPositions(Positions):
@@ -52,8 +60,11 @@ class LearntPositions(Positions):
         self._last = count - 1
         self.embedding = Embedding(count, depth, "random_normal", "embedding")
 
-    def added(self, x: tf.Tensor, start: tf.Tensor | int = 0) -> tf.Tensor:
-        return x + self.embedding(tf.minimum(tf.range(tf.shape(x)[1]) + start, self._last))
+    def added(
+        self, x: tf.Tensor, start: tf.Tensor | int = 0, places: tf.Tensor | None = None
+    ) -> tf.Tensor:
+        places = tf.range(tf.shape(x)[1]) + start if places is None else places
+        return x + self.embedding(tf.minimum(places, self._last))
 
 
 def rotated(heads: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:

@@ -1,41 +1,70 @@
-"""One class for each example."""
+"""One class for each example. Class 0 is a class like any other, not padding."""
+
+from typing import Any
 
 import tensorflow as tf
 
 from t2t_lite import registry
+from t2t_lite.data_generators.problem_hparams import Feature
 from t2t_lite.hparams import HParams
+from t2t_lite.layers.convolution import Pair, spatial_mean, strided
 from t2t_lite.layers.dense import Dense
-from t2t_lite.modalities.cross_entropy import cross_entropy
-from t2t_lite.modalities.modality import Features, Modality
+from t2t_lite.layers.xception import Block, Unit
+from t2t_lite.modalities.modality import Features, Modality, as_grid, pooled
 
-__all__ = ["ClassLabelModality"]
+__all__ = ["ClassLabel1DModality", "ClassLabel2DModality", "ClassLabelModality"]
 
 
 @registry.MODALITIES.register("class_label:default")
 class ClassLabelModality(Modality):
-    """Targets `[batch, 1]`. Class 0 is a class like any other, not padding."""
+    """The mean of the body's output, and a dense layer."""
 
-    def __init__(self, hparams: HParams, vocab_size: int, is_target: bool, name: str) -> None:
-        super().__init__(hparams, vocab_size, is_target, name)
-        self.classes = Dense(self.depth, vocab_size, name="classes")
+    def __init__(self, hparams: HParams, feature: Feature, name: str) -> None:
+        super().__init__(hparams, feature, name)
+        self.classes = Dense(self.depth, self.vocab_size, name="classes")
 
     def bottom(self, data: tf.Tensor) -> tf.Tensor:
         """A class as an input, for `_rev`: its column of the kernel."""
         columns = tf.gather(tf.transpose(self.classes.kernel), data)
         return tf.cast(columns * self.depth**0.5, self.compute_dtype)
 
-    def targets_bottom(self, data: tf.Tensor) -> tf.Tensor:
-        return tf.zeros([tf.shape(data)[0], 1, self.depth], self.compute_dtype)
+    def top(self, body_output: tf.Tensor, features: Features) -> tf.Tensor:
+        return tf.cast(self.classes(pooled(body_output, features)), tf.float32)[:, None, :]
+
+
+@registry.MODALITIES.register("class_label:class_label_2d")
+class ClassLabel2DModality(Modality):
+    """Xception's exit flow, over a grid of any shape."""
+
+    _size: Pair = (3, 3)
+    _strides: Pair = (2, 2)
+    _pads_left = False
+
+    def __init__(self, hparams: HParams, feature: Feature, name: str) -> None:
+        super().__init__(hparams, feature, name)
+        depth, size, left = self.depth, self._size, self._pads_left
+        depths = depth, depth, depth * 5 // 4
+        self.block = Block(depths, "exit", size, self._strides, size, pads_left=left)
+        options: Any = {"size": size, "is_separable": True, "pads_left": left}
+        self.wider = Unit(depths[2], 2 * depth, "wider", has_relu=False, **options)
+        self.widest = Unit(2 * depth, depth * 5 // 2, "widest", **options)
+        self.classes = Dense(depth * 5 // 2, self.vocab_size, name="classes")
 
     def top(self, body_output: tf.Tensor, features: Features) -> tf.Tensor:
-        """Averages an output that is as long as the inputs, or of length 1, without padding."""
-        mask = features["inputs_mask"][:, : tf.shape(body_output)[1], None]
-        total = tf.reduce_sum(tf.where(mask, tf.cast(body_output, tf.float32), 0.0), 1)
-        mean = total / tf.reduce_sum(tf.cast(mask, tf.float32), 1)
-        return tf.cast(self.classes(mean), tf.float32)[:, None, :]
+        x, real = self._laid_out(*as_grid(body_output, features))
+        x, real = self.block(x, real), strided(real, self._strides)
+        x = tf.nn.relu(self.widest(self.wider(x, real), real))
+        return tf.cast(self.classes(spatial_mean(x, real)), tf.float32)[:, None, :]
 
-    def loss(
-        self, logits: tf.Tensor, targets: tf.Tensor, smoothing: float
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        losses = cross_entropy(logits, targets, smoothing)
-        return tf.reduce_sum(losses), tf.cast(tf.size(losses), tf.float32)
+    def _laid_out(self, x: tf.Tensor, real: tf.Tensor | None) -> tuple[tf.Tensor, Any]:
+        return x, real
+
+
+@registry.MODALITIES.register("class_label:class_label_1d")
+class ClassLabel1DModality(ClassLabel2DModality):
+    """The exit flow along a sequence. An image is read row by row."""
+
+    _size, _strides, _pads_left = (5, 1), (4, 1), True
+
+    def _laid_out(self, x: tf.Tensor, real: tf.Tensor | None) -> tuple[tf.Tensor, Any]:
+        return tf.reshape(x, [tf.shape(x)[0], -1, 1, x.shape[3]]), real

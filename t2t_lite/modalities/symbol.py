@@ -4,9 +4,11 @@ import keras
 import tensorflow as tf
 
 from t2t_lite import registry
+from t2t_lite.data_generators.problem_hparams import Feature
 from t2t_lite.hparams import HParams
 from t2t_lite.layers import switches
 from t2t_lite.layers.dense import Embedding
+from t2t_lite.layers.dropout import IdDropout
 from t2t_lite.layers.rows import PackedRows
 from t2t_lite.modalities import cross_entropy
 from t2t_lite.modalities.modality import Features, Modality
@@ -18,8 +20,10 @@ __all__ = ["SymbolModality"]
 class SymbolModality(Modality):
     """Embeds ids `[batch, length]`. Id 0 is padding, and embeds as zeros."""
 
-    def __init__(self, hparams: HParams, vocab_size: int, is_target: bool, name: str) -> None:
-        super().__init__(hparams, vocab_size, is_target, name)
+    def __init__(self, hparams: HParams, feature: Feature, name: str) -> None:
+        super().__init__(hparams, feature, name)
+        is_target = feature.is_target
+        self.dropout = IdDropout(hparams.symbol_dropout) if hparams.symbol_dropout else None
         self._scale = self.depth**0.5 if hparams.multiply_embedding_mode == "sqrt_depth" else 1.0
         self.embedding = self._table("embedding")
         is_tied = not is_target or hparams.shared_embedding_and_softmax_weights
@@ -30,40 +34,36 @@ class SymbolModality(Modality):
             self._output_scale = self.depth**-0.5 if hparams.softmax_scaled else 1.0
             self.bias = None
             if hparams.softmax_bias:
-                self.bias = self.add_weight((vocab_size,), "zeros", name="bias", autocast=False)
+                self.bias = self.add_weight(
+                    (self.vocab_size,), "zeros", name="bias", autocast=False
+                )
+
+    @property
+    def _is_plain(self) -> bool:
+        """Whether no subclass has changed what the shortcut to the loss stands for."""
+        return (type(self).top, type(self).loss) == (SymbolModality.top, SymbolModality.loss)
 
     def _table(self, name: str) -> Embedding:
         initializer = keras.initializers.RandomNormal(stddev=self.depth**-0.5)
         return Embedding(self.vocab_size, self.depth, initializer, name)
 
-    def mask(self, data: tf.Tensor) -> tf.Tensor:
-        return tf.not_equal(data, 0)
-
     def bottom(self, data: tf.Tensor) -> tf.Tensor:
-        factors = tf.cast(self.mask(data), self.compute_dtype) * self._scale
+        data = data if self.dropout is None else self.dropout(data)
+        factors = tf.cast(tf.not_equal(data, 0), self.compute_dtype) * self._scale
         return self.embedding(data) * factors[..., None]
 
-    def targets_bottom(self, data: tf.Tensor) -> tf.Tensor:
-        """Shifts the targets right, behind a vector of zeros or that of `decoder_start_id`."""
-        shifted = tf.pad(data, [[0, 0], [1, 0]], constant_values=self.start_id)[:, :-1]
-        return self.previous_bottom(shifted)
-
     def previous_bottom(self, data: tf.Tensor) -> tf.Tensor:
+        """The first target follows a vector of zeros, or that of `decoder_start_id`."""
         return self.bottom(data) if self._starts_from_zeros else self.embedding(data) * self._scale
 
     def top(self, body_output: tf.Tensor, features: Features) -> tf.Tensor:
         logits = self.softmax.logits(body_output * self._output_scale)
         return logits if self.bias is None else logits + self.bias
 
-    def loss(
-        self, logits: tf.Tensor, targets: tf.Tensor, smoothing: float
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        return cross_entropy.padded_cross_entropy(logits, targets, smoothing)
-
     def top_and_loss(
         self, body_output: tf.Tensor, features: Features, targets: tf.Tensor, smoothing: float
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        if self.bias is not None or switches.fixed_shapes:
+        if self.bias is not None or switches.fixed_shapes or not self._is_plain:
             return super().top_and_loss(body_output, features, targets, smoothing)
         body_output, targets = cross_entropy.match_lengths(body_output, targets)
         mask = self.mask(targets)

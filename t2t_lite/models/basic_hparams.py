@@ -1,9 +1,9 @@
-"""The hparams set that all others extend."""
+"""The hparams sets that all others extend."""
 
 from t2t_lite import registry
 from t2t_lite.hparams import HParams
 
-__all__ = ["basic_params1"]
+__all__ = ["basic_lite", "basic_params1"]
 
 
 @registry.register_hparams("basic_1")
@@ -20,10 +20,15 @@ def basic_params1() -> HParams:
         eval_drop_long_sequences=False,
         min_length_bucket=8,
         length_bucket_step=1.1,
+        pack_dataset=False,
         # The model.
         num_hidden_layers=4,
         hidden_size=64,
         dropout=0.2,
+        symbol_dropout=0.0,
+        kernel_height=3,
+        kernel_width=1,
+        compress_steps=0,
         initializer="orthogonal",
         initializer_gain=1.5,
         layer_preprocess_sequence="none",
@@ -72,6 +77,12 @@ def basic_params1() -> HParams:
         decoder_start_id=-1,
         softmax_scaled=False,
         softmax_bias=False,
+        # Modalities, by their names of 2017; and augmentation.
+        input_modalities="default",
+        target_modality="default",
+        audio_compression=0,
+        audio_mel_bins=40,
+        augmentation="default",
         # Fine-tuning.
         freeze="",
         lora_rank=0,
@@ -88,4 +99,28 @@ def basic_params1() -> HParams:
         optimizer_muon_weight_decay=0.0,
         learning_rate_warmup_fraction=0.1,
         learning_rate_hold_fraction=0.0,
+    )
+
+
+@registry.register_hparams
+def basic_lite() -> HParams:
+    """For minutes on a CPU: Muon, and a learning rate that ends with the budget."""
+    return basic_params1().override_from_dict(
+        {
+            "min_length_bucket": 16,
+            "length_bucket_step": 1.3,
+            "dropout": 0.0,
+            "initializer": "uniform_unit_scaling",
+            "initializer_gain": 1.0,
+            "weight_decay": 0.0,
+            "clip_grad_norm": 1.0,
+            "optimizer": "muon",
+            "optimizer_muon_weight_decay": 0.1,
+            "optimizer_adam_beta1": 0.9,
+            "optimizer_adam_beta2": 0.98,
+            "learning_rate_schedule": "constant*budget",
+            "learning_rate_constant": 0.007,
+            "learning_rate_hold_fraction": 0.2,
+            "decode_alpha": 1.0,
+        }
     )

@@ -16,6 +16,7 @@ from t2t_lite.hparams import HParams
 from t2t_lite.layers.base import precision_scope, sublayers
 from t2t_lite.layers.experts.parallelism import experts_on
 from t2t_lite.models.adaptation import adapt
+from t2t_lite.models.signatures import trial_batch
 from t2t_lite.models.t2t_model import T2TModel
 
 __all__ = ["build_model"]
@@ -41,7 +42,7 @@ def build_model(
         raise UserError(f"The model {name} must extend T2TModel and define body.")
     with precision_scope(precision), experts_on(expert_devices):
         model = cls(hparams, problem_hparams)
-        if not registry.MODELS.is_built_in(name):  # Ours make their weights in `__init__`.
+        if not is_all_ours(model):  # Ours make their weights in `__init__`.
             _try_out(model, name)
         adapt(model)
     return model
@@ -80,9 +81,6 @@ def is_all_ours(model: T2TModel) -> bool:
 
 def _try_out(model: T2TModel, name: str) -> None:
     """Runs the body once, which makes Keras layers build their weights."""
-    # Two rows that differ in their second target, which the first two logits may not see.
-    targets = [[0], [1]] if model.problem_hparams.is_classification else [[1, 1, 1], [1, 2, 1]]
-    batch = {"inputs": tf.ones([2, 3], tf.int32), "targets": tf.constant(targets)}
     made: list[tf.Variable] = []
 
     def note(make: Any, **arguments: Any) -> tf.Variable:
@@ -90,7 +88,7 @@ def _try_out(model: T2TModel, name: str) -> None:
         return made[-1]
 
     with tf.variable_creator_scope(note):
-        logits, _ = model(batch)
+        logits, _ = model(trial_batch(model.problem_hparams))
     owned = {id(variable.value) for variable in model.variables}
     if any(variable.trainable and id(variable) not in owned for variable in made):
         raise UserError(

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from t2t_lite import registry
@@ -16,8 +17,11 @@ from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.layers import side_outputs
 from t2t_lite.layers.base import Layer
-from t2t_lite.modalities.modality import Features, Modality
+from t2t_lite.modalities.choice import modalities
+from t2t_lite.modalities.modality import Features
 from t2t_lite.models import prepend
+from t2t_lite.models.abilities import Abilities
+from t2t_lite.pipeline import packing
 
 __all__ = ["T2TModel"]
 
@@ -38,15 +42,42 @@ class T2TModel(Layer):
 
     #: Whether several devices should share out its `DistributedMixtureOfExperts`, not copy them.
     has_experts = False
+    #: What the body takes and gives.
+    abilities = Abilities()
+    #: The set that the trainer starts from when none is named.
+    usual_hparams_set = "transformer_lite"
 
     def __init__(self, hparams: HParams, problem_hparams: ProblemHParams) -> None:
         super().__init__("model")
         self.hparams = hparams
         self.problem_hparams = problem_hparams
-        self.input_modality, self.target_modality = _modalities(hparams, problem_hparams)
+        made = modalities(hparams, problem_hparams, self.abilities.modalities)
+        self.input_modality, self.target_modality = made
         self._prepends = hparams.prepend_mode != "none" and problem_hparams.has_inputs
-        if self._prepends and len(set(problem_hparams.vocab_size.values())) > 1:
+        sides = {
+            (f.has_end, f.vocab_size)
+            for f in map(problem_hparams.feature, problem_hparams.modality)
+        }
+        if self._prepends and sides != {(True, problem_hparams.vocab_size["targets"])}:
             raise UserError("prepend_mode needs one vocabulary for both sides. Set it to none.")
+        found = {f: m for f, m in zip(("inputs", "targets"), made, strict=True) if m is not None}
+        name = registry.default_name(type(self).__name__)
+        self.abilities._check(name, hparams, problem_hparams, found)
+
+    @property
+    def reads_one_image(self) -> bool:
+        """Whether the inputs are a grid with no padding."""
+        modality = self.input_modality
+        return bool(modality and modality.feature.kind == "image" and not modality.keeps_length)
+
+    def check_lengths(self, inputs: np.ndarray, targets: np.ndarray) -> None:
+        """Refuses data by the lengths of its examples."""
+        feature = self.target_modality.feature
+        if feature.step_shape and feature.length is None and (inputs != targets).any():
+            raise UserError(
+                f"{np.count_nonzero(inputs != targets):,} examples have another number of steps "
+                "in their targets than in their inputs. Give one step of numbers for each."
+            )
 
     def body(self, features: Features) -> tf.Tensor | tuple[tf.Tensor, Any]:
         """The model proper. Layers that it calls know by themselves whether it is training.
@@ -54,25 +85,46 @@ class T2TModel(Layer):
         Args:
             features: `inputs` (unless the problem has none) and `targets`, as vectors
                 `[batch, length, hidden_size]`; and `inputs_mask` and `targets_mask`, boolean
-                `[batch, length]`. The targets are shifted right already.
+                `[batch, length]`. The targets are shifted right already. Of an image,
+                `inputs_grid` has the height and the width.
 
         Returns:
             `[batch, target length, hidden_size]`, where position t may depend on `targets` up to t;
-            for class labels, the inputs' length will do. Or a pair of that and an extra loss, or
+            for classes and numbers, the inputs' shape will do. Or a pair of that and an extra loss, or
             a dict of them. A loss named `training` takes the place of the usual one.
         """
         raise NotImplementedError
 
-    def bottom(self, features: Features) -> dict[str, tf.Tensor]:
-        """From ids to what `body` takes. A mask among the features replaces the usual one."""
-        result = {}
+    def bottom(self, features: Features) -> dict[str, Any]:
+        """From a batch to what `body` takes. A mask among the features replaces the usual one."""
+        result = {name: x for name, x in features.items() if name.endswith(packing.SUFFIXES)}
         if self.input_modality is not None:
-            result["inputs"] = self.input_modality.bottom(features["inputs"])
-            result["inputs_mask"] = self.input_modality.mask(features["inputs"])
+            mask = self._mask("inputs", features)
+            result |= self._laid_out(*self.input_modality.masked_bottom(features["inputs"], mask))
         if "targets" in features:
-            result["targets"] = self.target_modality.targets_bottom(features["targets"])
-            result["targets_mask"] = self.target_modality.mask(features["targets"])
-        return result | {name: x for name, x in features.items() if name.endswith("_mask")}
+            x = self.target_modality.targets_bottom(features["targets"])
+            if "targets_position" in features:  # Each packed example starts as the first does.
+                x = tf.where((features["targets_position"] > 0)[:, :, None], x, x[:, :1])
+            result |= {"targets": x, "targets_mask": self._mask("targets", features)}
+        return result
+
+    def _mask(self, name: str, features: Features) -> tf.Tensor:
+        if f"{name}_mask" in features:
+            return features[f"{name}_mask"]
+        modality: Any = self.input_modality if name == "inputs" else self.target_modality
+        return modality.mask(features[name])
+
+    def _laid_out(self, x: tf.Tensor, mask: tf.Tensor | None) -> dict[str, Any]:
+        """The inputs as a grid or as a sequence, whichever the body takes."""
+        if mask is not None:
+            if self.abilities.takes_grids:
+                x, mask = x[:, :, None], mask[:, :, None]
+            return {"inputs": x, "inputs_mask": mask}
+        _, height, width, depth = x.shape
+        if not self.abilities.takes_grids:
+            x = tf.reshape(x, [-1, height * width, depth])
+        mask = tf.ones(tf.shape(x)[:-1], tf.bool)
+        return {"inputs": x, "inputs_mask": mask, "inputs_grid": (height, width)}
 
     def top(self, body_output: tf.Tensor, features: Features) -> tf.Tensor:
         """From the body's output to logits `[batch, length, vocabulary]`."""
@@ -85,7 +137,7 @@ class T2TModel(Layer):
     def call(
         self, features: Features, training: bool = False, logits_for: str = "all"
     ) -> tuple[tf.Tensor | None, Losses]:
-        """Runs the model on `inputs` and `targets`, ids `[batch, length]`.
+        """Runs the model on `inputs` and `targets`, each `[batch, length, ...]`.
 
         Args:
             features: The batch.
@@ -123,13 +175,15 @@ class T2TModel(Layer):
                 )
             else:
                 total, count = self.loss(logits, targets, smoothing)
+            if self.target_modality.feature.step_shape:  # Numbers do not show their padding.
+                count = self._count_targets(features)[0]
             losses["training"] = total / tf.maximum(count, 1) * self.problem_hparams.loss_multiplier
         return logits, losses
 
     def start_decoding(self, features: Features) -> State:
-        """The state before the first step. `features` has the ids of `inputs`, or of `targets`."""
+        """The state before the first step. `features` has the `inputs`, or the prompts as `targets`."""
         batch = tf.shape(next(iter(features.values())))[0]
-        shared = {"inputs": features["inputs"]} if self.input_modality is not None else {}
+        shared = {name: x for name, x in features.items() if name.startswith("inputs")}
         return State(shared, tf.zeros([batch, 0], tf.int32))
 
     def decode_step(
@@ -161,7 +215,7 @@ class T2TModel(Layer):
         """Searches for the best outputs. Each row's result is the same in any batch.
 
         Args:
-            features: Ids of `inputs`; or for a language model of `targets`, the prompts, without
+            features: The `inputs`; or for a language model `targets`, the prompts, without
                 EOS. With `sampling_method=random`, `keys` `[batch, 2]` may seed each row.
             decode_length: By how many ids a row's output may be longer than its input.
             beam_size: The width of the search. 1 is greedy, or samples as `sample` does.
@@ -171,19 +225,23 @@ class T2TModel(Layer):
 
         Returns:
             `outputs`, ids `[batch, length]` with 0 after EOS, and `scores` `[batch]`. With
-            `top_beams` above 1, both have a second axis for the beams, best first.
+            `top_beams` above 1, both have a second axis for the beams, best first. Numbers are
+            `[batch, length, size]`, as their encoder has scaled them.
         """
         if not 1 <= top_beams <= beam_size:
             raise ValueError(f"top_beams must be from 1 to beam_size, not {top_beams}.")
         source = "inputs" if self.input_modality is not None else "targets"
-        given = tf.cast(features[source], tf.int32)
-        if self.problem_hparams.is_classification:
-            ids, scores = self._classify(given, top_beams)
+        given = tf.cast(features[source], self.problem_hparams.feature(source).dtype)
+        sources = {source: given, **{n: x for n, x in features.items() if n == "inputs_mask"}}
+        if not self.problem_hparams.is_searched:
+            ids, scores = self._predict(sources, top_beams)
         else:
             batch = tf.shape(given)[0]
             limits = tf.fill([batch], decode_length)
-            if self.input_modality is not None:
-                limits += tf.reduce_sum(tf.cast(self.input_modality.mask(given), tf.int32), 1)
+            if fixed := self.target_modality.feature.length:
+                limits, max_length = tf.fill([batch], fixed), 0
+            elif self.input_modality is not None:
+                limits += tf.math.count_nonzero(self._mask("inputs", sources), 1, dtype=tf.int32)
             strategy: Strategy = BeamSearch(beam_size, alpha, stop_early=top_beams == 1)
             if beam_size == 1:
                 strategy = self._single_path(features.get("keys"), batch)
@@ -195,7 +253,7 @@ class T2TModel(Layer):
             ids, scores = search(
                 strategy,
                 self.decode_step,
-                self.start_decoding({source: given}),
+                self.start_decoding(sources),
                 tf.clip_by_value(limits, 1, max_length or tf.int32.max),
                 self._prefixes(given),
                 tf.fill([batch], self.target_modality.start_id),
@@ -225,7 +283,7 @@ class T2TModel(Layer):
 
     def _count_targets(self, features: Features) -> tuple[tf.Tensor, tf.Tensor]:
         """How many targets a batch has, and over how many terms its training loss is a mean."""
-        targets = tf.reduce_sum(tf.cast(self.target_modality.mask(features["targets"]), tf.float32))
+        targets = tf.reduce_sum(tf.cast(self._mask("targets", features), tf.float32))
         inputs = (
             tf.math.count_nonzero(features["inputs"], dtype=tf.float32) if self._prepends else 0
         )
@@ -247,29 +305,13 @@ class T2TModel(Layer):
             keys = tf.random.uniform([batch, 2], maxval=2**31 - 1, dtype=tf.int32)
         return Sampling(self.hparams.sampling_temp, keys)
 
-    def _classify(self, inputs: tf.Tensor, count: int) -> tuple[tf.Tensor, tf.Tensor]:
-        logits, _ = self({"inputs": inputs, "targets": tf.zeros_like(inputs[:, :1])})
-        scores, ids = tf.math.top_k(tf.nn.log_softmax(logits[:, 0]), min(count, logits.shape[-1]))
-        return ids[:, :, None], scores
-
-
-def _modalities(hparams: HParams, problem: ProblemHParams) -> tuple[Modality | None, Modality]:
-    """The modalities of inputs and targets: one and the same where they share an embedding."""
-
-    def make(feature: str, name: str, settings: HParams = hparams) -> Modality:
-        cls = registry.MODALITIES[problem.modality[feature]]
-        return cls(settings, problem.vocab_size[feature], feature == "targets", name)
-
-    if not problem.has_inputs:
-        return None, make("targets", "targets")
-    kinds = {(problem.modality[f], problem.vocab_size[f]) for f in ("inputs", "targets")}
-    if len(kinds) > 1:  # As in T2T, unlike vocabularies switch all sharing off.
-        unshared = HParams(**hparams.values() | {"shared_embedding_and_softmax_weights": False})
-        return make("inputs", "inputs"), make("targets", "targets", unshared)
-    if hparams.shared_embedding_and_softmax_weights or hparams.shared_embedding:
-        shared = make("targets", "shared")
-        return shared, shared
-    return make("inputs", "inputs"), make("targets", "targets")
+    def _predict(self, sources: Features, count: int) -> tuple[tf.Tensor, tf.Tensor]:
+        """Classes and numbers take one pass, in which the body sees no target."""
+        feature = self.target_modality.feature
+        mask = self._mask("inputs", sources)[:, : feature.length]
+        blank = tf.zeros([*tf.unstack(tf.shape(mask)), *feature.step_shape], feature.dtype)
+        logits, _ = self({**sources, "targets": blank, "targets_mask": mask})
+        return self.target_modality.predict(logits, count)
 
 
 def _output_and_losses(result: Any) -> tuple[tf.Tensor, Losses]:

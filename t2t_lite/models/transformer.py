@@ -5,13 +5,13 @@ import tensorflow as tf
 from t2t_lite import registry
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.decoding.search import State
-from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.layers import switches
-from t2t_lite.layers.attention import View, causal_bias, padding_bias
+from t2t_lite.layers.attention import View, causal_bias, padding_bias, segment_bias
 from t2t_lite.layers.cache import Slots, empty_buffers
 from t2t_lite.layers.rows import DenseRows, PackedRows, Rows, row_multiple
 from t2t_lite.modalities.modality import Features
+from t2t_lite.models.abilities import Abilities
 from t2t_lite.models.t2t_model import T2TModel
 from t2t_lite.models.transformer_parts import TransformerParts
 
@@ -33,27 +33,38 @@ class _WithEncoder(T2TModel):
             self.encoder = self._parts.encoder()
 
     def _encode(self, features: Features) -> tuple[tf.Tensor, PackedRows, tf.Tensor]:
-        """The encoder's output `[rows, depth]`, its layout, and the bias that hides its padding."""
+        """The encoder's output `[rows, depth]`, its layout, and the decoder's bias towards it."""
         x, mask = features["inputs"], features["inputs_mask"]
         if self.target_space is not None:
             x += self.target_space(tf.constant(self.problem_hparams.target_space_id))
         rows, bias = PackedRows(mask, row_multiple(x.dtype)), padding_bias(mask, x.dtype)
-        views = [View(rows, bias) for _ in self.encoder.layers]
-        return self.encoder(rows.pack(self.encoder.positions.added(x)), own=views), rows, bias
+        own = bias
+        if (segments := features.get("inputs_segmentation")) is not None:
+            own = segment_bias(segments, segments, x.dtype)
+            bias = segment_bias(features["targets_segmentation"], segments, x.dtype)
+        x = self.encoder.positions.added(x, places=features.get("inputs_position"))
+        views = [View(rows, own) for _ in self.encoder.layers]
+        return self.encoder(rows.pack(x), own=views), rows, bias
 
 
 @registry.register_model
 class Transformer(_WithEncoder):
     """An encoder and a decoder; for a problem without inputs, the decoder alone."""
 
+    abilities = Abilities(takes_packed=True, any_width=())
+
     def __init__(self, hparams: HParams, problem_hparams: ProblemHParams) -> None:
         super().__init__(hparams, problem_hparams)
         self.decoder = self._parts.decoder(self._has_encoder)
 
     def body(self, features: Features) -> tf.Tensor:
-        x = self.decoder.positions.added(features["targets"])  # [batch, length, depth]
+        x = self.decoder.positions.added(
+            features["targets"], places=features.get("targets_position")
+        )
         rows = PackedRows(features["targets_mask"], row_multiple(x.dtype))
         bias = causal_bias(tf.shape(x)[1], x.dtype)
+        if (segments := features.get("targets_segmentation")) is not None:
+            bias = tf.minimum(bias, segment_bias(segments, segments, x.dtype))
         own = [View(rows, bias) for _ in self.decoder.layers]
         encoder = _views(rows, self._memory(features))
         return rows.unpack(self.decoder(rows.pack(x), own=own, encoder=encoder))
@@ -89,12 +100,9 @@ class Transformer(_WithEncoder):
 
 @registry.register_model
 class TransformerEncoder(_WithEncoder):
-    """The encoder alone, for classification."""
+    """The encoder alone, for classes and numbers."""
 
-    def __init__(self, hparams: HParams, problem_hparams: ProblemHParams) -> None:
-        if not problem_hparams.is_classification:
-            raise UserError("transformer_encoder only predicts classes. Use --model=transformer.")
-        super().__init__(hparams, problem_hparams)
+    abilities = Abilities(writes=("one", "steps"), needs_inputs=True, any_width=())
 
     def body(self, features: Features) -> tf.Tensor:
         encoded, rows, _ = self._encode(features)

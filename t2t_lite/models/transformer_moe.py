@@ -11,6 +11,7 @@ from t2t_lite.layers.base import Layer
 from t2t_lite.layers.experts.feed_forward import ExpertFeedForward
 from t2t_lite.layers.experts.parallelism import expert_devices
 from t2t_lite.layers.transformer import ACTIVATIONS
+from t2t_lite.models.attention_lm import AttentionLm
 from t2t_lite.models.transformer import Transformer
 from t2t_lite.models.transformer_parts import TransformerParts
 
@@ -112,17 +113,5 @@ class TransformerMoe(Transformer):
 
 
 @registry.register_model
-class AttentionLmMoe(TransformerMoe):
-    """Its decoder alone: a language model, which reads any inputs as the start of its text."""
-
-    _may_encode = False
-
-    def __init__(self, hparams: HParams, problem_hparams: ProblemHParams) -> None:
-        if problem_hparams.is_classification:
-            raise UserError("attention_lm_moe predicts no classes. Use --model=transformer_moe.")
-        if problem_hparams.has_inputs and hparams.prepend_mode == "none":
-            raise UserError(
-                "attention_lm_moe has no encoder, and would ignore the inputs. Use "
-                "--model=transformer_moe, or set prepend_mode=prepend_inputs_masked_attention."
-            )
-        super().__init__(hparams, problem_hparams)
+class AttentionLmMoe(AttentionLm, TransformerMoe):
+    """Its decoder alone."""

@@ -1,1 +1,1 @@
-"""Records to batches: length limits, order and bucketing."""
+"""Records to batches: length limits, order, mixing, augmentation, bucketing and packing."""

@@ -10,9 +10,11 @@ from t2t_lite.hparams import HParams
 
 __all__: list[str] = []
 
-#: `inputs` and `targets` as int32 `[batch, length]`, padded with 0.
+#: `inputs` and `targets`, each `[batch, length, ...]` and padded with 0. Ids are int32. Where a
+#: step is an array, as of pixels, a boolean `inputs_mask` or `targets_mask` tells the padding.
 Batch = dict[str, np.ndarray]
 
+_WIDTH_BEYOND_THE_BUCKET = 16
 _USUAL_LONGEST = 4096
 
 
@@ -25,9 +27,16 @@ def pad(examples: Sequence[Mapping[str, Any]], least: Mapping[str, int] | None =
     for feature in examples[0]:
         rows = [example[feature] for example in examples]
         lengths = np.fromiter(map(len, rows), np.int64)
-        width = max(lengths.max(), least[feature] if least else 0)
-        batch[feature] = np.zeros((len(rows), width), np.int32)
-        batch[feature][np.arange(width) < lengths[:, None]] = np.concatenate(rows)
+        width = lengths.max()
+        if least:  # An augmented example may have outgrown its bucket.
+            excess = max(width - least[feature], 0)
+            width = least[feature] + excess + -excess % _WIDTH_BEYOND_THE_BUCKET
+        steps, mask = np.concatenate(rows), np.arange(width) < lengths[:, None]
+        dtype = steps.dtype if steps.ndim > 1 else np.int32
+        batch[feature] = np.zeros((len(rows), width, *steps.shape[1:]), dtype)
+        batch[feature][mask] = steps
+        if steps.ndim > 1:
+            batch[f"{feature}_mask"] = mask
     return batch
 
 

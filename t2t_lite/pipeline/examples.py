@@ -1,6 +1,6 @@
 """Random access to the examples of one split."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -19,6 +19,8 @@ class Examples:
 
     Attributes:
         lengths: `[N, 2]`, the lengths of each example's inputs and targets, before any truncation.
+        tasks: `[N]`, each example's task in a mixture; all 0 otherwise.
+        problem: Their features.
     """
 
     def __init__(
@@ -26,8 +28,10 @@ class Examples:
     ) -> None:
         self._shards = data.shards(split)
         self._index = data.index(split)
-        self._read = reading.example_reader(data.problem, split, hparams)
-        self._vocab_size = {f: problem_hparams.vocab_size.get(f) for f in problem_hparams.modality}
+        self.problem, encoders = problem_hparams, problem_hparams.vocabulary
+        self._read = reading.example_reader(data.problem, split, hparams, encoders)
+        self._arrays = reading.array_encoders(encoders)
+        self._features = {name: problem_hparams.feature(name) for name in problem_hparams.modality}
         if data.problem.overrides("preprocess_example", "example_reading_spec"):
             examples = (self._read(c) for shard in self._shards for _, c in records.scan(shard))
             lengths = ((len(e.get("inputs", ())), len(e["targets"])) for e in examples)
@@ -35,13 +39,21 @@ class Examples:
         else:
             stored = dict(zip(("inputs", "targets"), self._index.lengths.T, strict=True))
             sides = data.problem.redirect(stored)
+            sides |= {name: encoder.lengths(sides[name]) for name, encoder in self._arrays.items()}
             self.lengths = np.stack([sides["inputs"], sides["targets"]], axis=1)
+        is_mixed = len(self._index.tasks) > 0
+        self.tasks = self._index.tasks if is_mixed else np.broadcast_to(np.int16(0), len(self))
 
     def __len__(self) -> int:
         return len(self.lengths)
 
-    def read(self, places: Iterable[int]) -> list[Example]:
-        """The examples at these places, in that order, with the features that the model takes."""
+    def read(
+        self, places: Iterable[int], change: Callable[[int, Example], Example] | None = None
+    ) -> list[Example]:
+        """The examples at these places, in that order, with the features that the model takes.
+
+        `change` augments each, given its number among them.
+        """
         wanted = np.fromiter(places, np.int64)
         shard_of = np.searchsorted(self._index.ends, wanted, side="right")
         found = {}
@@ -50,19 +62,30 @@ class Examples:
                 for place in wanted[shard_of == shard].tolist():
                     file.seek(self._index.offsets[place])
                     found[place] = self._read(records.read_record(file) or b"")
-        return self._checked([found[place] for place in wanted.tolist()])
+        examples = self._checked([found[place] for place in wanted.tolist()])
+        if change:
+            examples = [change(number, example) for number, example in enumerate(examples)]
+        return [reading.fitted(e, self._arrays) for e in examples] if self._arrays else examples
 
     def _checked(self, examples: list[Example]) -> list[Example]:
         """Refuses what a GPU would look up in silence: ids outside the vocabulary."""
-        for feature, size in self._vocab_size.items():
-            if not all(len(example.get(feature, ())) for example in examples):
+        if any("targets_segmentation" in example for example in examples):
+            raise UserError(
+                f"The records beside {self._shards[0]} were packed by Tensor2Tensor. Here the "
+                "trainer packs: run t2t-datagen into a new --data_dir."
+            )
+        for name, feature in self._features.items():
+            if not all(len(example.get(name, ())) for example in examples):
                 raise UserError(
-                    f"A record beside {self._shards[0]} has no {feature}. Check the --problem."
+                    f"A record beside {self._shards[0]} has no {name}. Check the --problem."
                 )
-            ids = np.concatenate([example[feature] for example in examples] or [np.zeros(1)])
-            if size and not 0 <= ids.min() <= ids.max() < size:
+            if name in self._arrays or not feature.vocab_size or not examples:
+                continue
+            ids = np.concatenate([example[name] for example in examples])
+            if not 0 <= ids.min() <= ids.max() < feature.vocab_size:
                 raise UserError(
-                    f"The records beside {self._shards[0]} have {feature} from {ids.min()} to "
-                    f"{ids.max()}, but the vocabulary has {size} ids. Run t2t-datagen again."
+                    f"The records beside {self._shards[0]} have {name} from {ids.min()} to "
+                    f"{ids.max()}, but the vocabulary has {feature.vocab_size} ids. Run "
+                    "t2t-datagen again."
                 )
-        return [{feature: example[feature] for feature in self._vocab_size} for example in examples]
+        return [{name: example[name] for name in self._features} for example in examples]

@@ -7,11 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from t2t_lite.data_generators import reading
+from t2t_lite.data_generators.records import Example
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
-from t2t_lite.pipeline import batching
+from t2t_lite.pipeline import batching, packing
+from t2t_lite.pipeline.augmentation import Augmenter
 from t2t_lite.pipeline.batching import Batch
 from t2t_lite.pipeline.examples import Examples
+from t2t_lite.pipeline.mixing import Draws
 
 __all__: list[str] = []
 
@@ -37,6 +40,8 @@ class TrainingBatches:
         lengths 2 2 2 2 2 3 4 4   ->   batches [2 2 2 2] [2 3] [4 4]
 
     With `few_shapes`, a batch is padded to the longest example that its bucket could have given it.
+    A mixture's epoch holds each task in its share. Packed batches need no buckets: each has the
+    same number of examples, and `batch_size` tokens on average.
     """
 
     def __init__(
@@ -51,26 +56,35 @@ class TrainingBatches:
         usable = (hparams.min_length <= longest) & (longest <= limit)
         _report(usable, usable & (lengths < examples.lengths).any(axis=1), longest, hparams)
 
-        self._places = np.flatnonzero(usable).astype(np.uint32)
-        boundaries = batching.bucket_boundaries(
-            limit, hparams.min_length_bucket, hparams.length_bucket_step
-        )
-        self._buckets = np.searchsorted(boundaries, longest[usable], "right").astype(np.uint16)
-        self._edges = self._batch_edges(longest[usable], hparams)
-        self._widths = _bucket_widths(self._buckets, lengths[usable]) if few_shapes else None
-        self.mean_target_tokens = float(lengths[usable, 1].sum()) / len(self)
+        self._augmenter = Augmenter(examples.problem, hparams)
+        self._row_length = packing.row_length(examples.problem, hparams, longest[usable])
 
-    def _batch_edges(self, longest: np.ndarray, hparams: HParams) -> np.ndarray:
-        """Where batches begin and end among the examples once they are sorted by bucket."""
-        counts = np.bincount(self._buckets)
+        self._places = np.flatnonzero(usable).astype(np.uint32)
+        lengths, longest = lengths[usable], longest[usable]
+        boundaries = []
+        if not self._row_length:
+            step = hparams.length_bucket_step
+            boundaries = batching.bucket_boundaries(limit, hparams.min_length_bucket, step)
+        self._buckets = np.searchsorted(boundaries, longest, "right").astype(np.uint16)
+        self._draws = Draws(examples.problem, examples.tasks[usable], self._buckets, seed)
+        drawn = self._draws.of_epoch(0)
+        self._edges = self._batch_edges(longest, drawn, hparams)
+        self._widths = _bucket_widths(self._buckets, lengths) if few_shapes else None
+        self.mean_target_tokens = float(lengths[drawn, 1].sum()) / len(self)
+
+    def _batch_edges(self, longest: np.ndarray, drawn: np.ndarray, hparams: HParams) -> np.ndarray:
+        """Where batches begin and end among an epoch's examples once they are sorted by bucket."""
+        counts = np.bincount(self._buckets[drawn])
         widths = np.ones(len(counts), np.int64)
-        if not hparams.use_fixed_batch_size:
+        if self._row_length and not hparams.use_fixed_batch_size:
+            widths[:] = np.ceil(longest[drawn].mean())
+        elif not hparams.use_fixed_batch_size:
             np.maximum.at(widths, self._buckets, longest)
         edges = [0]
         for end, width in zip(counts.cumsum()[counts > 0], widths[counts > 0], strict=True):
             size = max(1, hparams.batch_size // width)
             edges.extend(range(edges[-1] + size, end + 1, size))
-        return np.unique([*edges, len(longest)])
+        return np.unique([*edges, len(drawn)])
 
     def __len__(self) -> int:
         """The batches in an epoch."""
@@ -79,7 +93,7 @@ class TrainingBatches:
     def epoch(self, number: int) -> list[np.ndarray]:
         """The places of the examples in each batch of an epoch."""
         generator = np.random.default_rng([self._seed, number])
-        order = generator.permutation(len(self._places))
+        order = generator.permutation(self._draws.of_epoch(number))
         order = order[np.argsort(self._buckets[order], kind="stable")]
         batches = np.split(self._places[order], self._edges[1:-1])
         return [batches[i] for i in generator.permutation(len(batches))]
@@ -94,11 +108,24 @@ class TrainingBatches:
         epoch, start = cursor
         while True:
             for position, places in enumerate(self.epoch(epoch)[start:], start=start + 1):
-                own = self._examples.read(places[share[0] :: share[1]])
-                examples = [reading.truncate(example, self._limits) for example in own]
-                batch = batching.pad(examples, self._least(places[-1])) if examples else _NO_ROWS
-                yield batch, Cursor(epoch, position)
+                yield self._batch(places, (epoch, position), share), Cursor(epoch, position)
             epoch, start = epoch + 1, 0
+
+    def _batch(self, places: np.ndarray, when: tuple[int, int], share: tuple[int, int]) -> Batch:
+        rows = range(len(places))[share[0] :: share[1]]
+
+        def augmented(number: int, example: Example) -> Example:
+            row = rows[number]  # In the whole batch, so that its draws are the same in any share.
+            task = self._examples.tasks[places[row]]
+            return self._augmenter(example, task, [self._seed, *when, row])
+
+        own = self._examples.read(places[rows], augmented if self._augmenter.ops else None)
+        examples = [reading.truncate(example, self._limits) for example in own]
+        if not examples:
+            return _NO_ROWS
+        if self._row_length:
+            return packing.pack(examples, self._row_length)
+        return batching.pad(examples, self._least(places[-1]))
 
     def _least(self, last_place: int) -> dict[str, int] | None:
         if self._widths is None:

@@ -17,10 +17,16 @@ __all__: list[str] = []
 
 FORMAT_VERSION = 1
 SPLITS = ("train", "dev", "test")
+#: The stem of a problem whose shards have Inception's names, as in `validation-00000-of-00128`.
+INCEPTION = "inception"
 
 
 def shard_name(stem: str, split: str, shard: int, num_shards: int) -> str:
-    return f"{stem}-{split}-{shard:05d}-of-{num_shards:05d}"
+    return f"{_start(stem, split)}-{shard:05d}-of-{num_shards:05d}"
+
+
+def _start(stem: str, split: str) -> str:
+    return split.replace("dev", "validation") if stem == INCEPTION else f"{stem}-{split}"
 
 
 class DataDir:
@@ -54,7 +60,7 @@ class DataDir:
 
     def shards(self, stem: str, split: str) -> list[Path]:
         """The shards of a split in order; none if it has none. A gap among them is refused."""
-        found = self._matching(rf"{re.escape(stem)}-{split}-\d{{5}}-of-\d{{5}}")
+        found = self._matching(rf"{re.escape(_start(stem, split))}-\d{{5}}-of-\d{{5}}")
         if not found:
             return []
         count = int(found[0].name[-5:])
@@ -73,7 +79,9 @@ class DataDir:
     def generated_files(self, stem: str) -> list[Path]:
         """All shards, indexes and reports of `stem`, half-written ones included."""
         name = re.escape(stem)
-        shard = rf"{name}-({'|'.join(SPLITS)})-\d{{5}}-of-\d{{5}}"
+        shard = (
+            rf"({'|'.join(re.escape(_start(stem, split)) for split in SPLITS)})-\d{{5}}-of-\d{{5}}"
+        )
         beside = rf"index\.{name}\.\w+\.safetensors|dropped\.{name}\.tsv"
         return self._matching(rf"\.?({shard}|{beside})(\.incomplete|\.unshuffled)?")
 

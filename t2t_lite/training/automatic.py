@@ -54,31 +54,33 @@ _USUAL_LENGTH_LIMIT = 256
 _HIGHEST_LENGTH_LIMIT = 1024
 
 
+def operations_within(budget: Budget, precision: str) -> float:
+    """How many this machine will get through in a budget of time; 0 for one of steps."""
+    return 0.0 if budget.steps else budget.seconds_for_updates * _speed(precision)
+
+
 def choose(
     lengths: np.ndarray,
     problem: ProblemHParams,
-    budget: Budget,
-    precision: str,
+    operations: float,
+    train_steps: int | None,
     given: Choice,
-    workers: int = 1,
 ) -> Choice:
-    """The hparams to change, those that the user has `given` among them.
+    """The Transformer's hparams to change, those that the user has `given` among them.
 
     Args:
         lengths: `[N, 2]`, the lengths of the training examples' inputs and targets.
         problem: Their features.
-        budget: What may be spent.
-        precision: What the model will compute in.
+        operations, train_steps: What may be spent: the latter, if there are any.
         given: These stay as they are, and the other choices fit around them.
-        workers: How many machines or GPUs like this one share the work.
     """
     limits, lengths, batch_tokens = _batching(lengths, problem, given, _HIGHEST_LENGTH_LIMIT)
-    corpus_tokens = int(lengths.sum())
-    operations = 0.0 if budget.steps else budget.seconds_for_updates * _speed(precision) * workers
+    lengths, bulk = _in_tokens(lengths, problem)
+    corpus_tokens, usual_batch = int(lengths.sum()), max(_USUAL_BATCH // bulk, 1)
 
     def epochs_of(size: _Size) -> float:
-        if budget.steps:
-            return budget.steps * given.get("batch_size", _USUAL_BATCH) / batch_tokens
+        if train_steps:
+            return train_steps * given.get("batch_size", usual_batch) / batch_tokens
         return operations / _operations_per_epoch(size, lengths, problem)
 
     def is_affordable(size: _Size) -> bool:
@@ -91,7 +93,8 @@ def choose(
     sizes = [_adapted(size, problem, given) for size in _SIZES]
     size = [sizes[0], *filter(is_affordable, sizes)][-1]
     epochs = max(epochs_of(size), 1e-6)
-    batch_size = _USUAL_BATCH if budget.steps else _batch_size(epochs * batch_tokens)
+    by_time = max(_batch_size(epochs * batch_tokens * bulk) // bulk, 1)
+    batch_size = usual_batch if train_steps else by_time
     steps = epochs * batch_tokens / given.get("batch_size", batch_size)
     return {
         **size._asdict(),
@@ -103,6 +106,13 @@ def choose(
         **limits,
         **given,
     }
+
+
+def choose_limits(lengths: np.ndarray, problem: ProblemHParams, given: Choice) -> Choice:
+    """As `choose`, for a set that is taken as it stands but for its length limits."""
+    if "max_length" in given:
+        return given
+    return _length_limits(lengths, problem, given, _HIGHEST_LENGTH_LIMIT) | given
 
 
 def with_experts(chosen: Choice, k: int) -> Choice:
@@ -118,8 +128,9 @@ def choose_for_fine_tuning(
     hparams = origin.hparams
     longest = hparams.max_positions if hparams.get("pos") == "emb" else _HIGHEST_LENGTH_LIMIT
     optimizer = given.get("optimizer", "muon" if hparams.optimizer == "muon" else "adam")
+    batch_size = max(_FINE_TUNING_BATCH // _in_tokens(lengths, problem)[1], 1)
     return {
-        "batch_size": _FINE_TUNING_BATCH,
+        "batch_size": hparams.batch_size if hparams.use_fixed_batch_size else batch_size,
         "length_bucket_step": 1.5,
         "optimizer": optimizer,
         "optimizer_multistep_accumulate_steps": 0,
@@ -145,6 +156,12 @@ def _batching(
     return {"min_length_bucket": first_bucket, **limits}, lengths, tokens
 
 
+def _in_tokens(lengths: np.ndarray, problem: ProblemHParams) -> tuple[np.ndarray, int]:
+    """The lengths if an image counted as so many tokens, and by what that multiplies a batch."""
+    tokens = lengths * [getattr(problem.vocabulary.get("inputs"), "tokens_per_step", 1), 1]
+    return tokens, round(tokens.max(axis=1).sum() / lengths.max(axis=1).sum())
+
+
 def _length_limits(
     lengths: np.ndarray, problem: ProblemHParams, given: Choice, highest: int
 ) -> Choice:
@@ -156,9 +173,17 @@ def _length_limits(
     # The decoder lets an output grow by this much, so it should be no more than the data needs.
     longest_target = max(int(lengths[:, 1].max()), 100)
     limits["max_target_seq_length"] = min(limits["max_target_seq_length"], longest_target)
+    if not problem.feature("targets").has_end:  # Such targets cannot be cut.
+        limits["max_target_seq_length"] = 0
+        if problem.feature("targets").length is None:  # They go step for step with the inputs.
+            limits["max_target_seq_length"] = limits["max_input_seq_length"]
     if not problem.has_inputs:
         del limits["max_input_seq_length"]
-    longest = max(given.get(name, limit) or int(lengths.max()) for name, limit in limits.items())
+    whole = {
+        "max_input_seq_length": lengths[:, 0].max(),
+        "max_target_seq_length": lengths[:, 1].max(),
+    }
+    longest = max(given.get(name, limit) or int(whole[name]) for name, limit in limits.items())
     return {**limits, "max_length": longest}
 
 
@@ -181,7 +206,7 @@ def _weights(size: _Size, problem: ProblemHParams) -> tuple[int, int]:
     attention, network = 4 * size.hidden_size**2, 2 * size.hidden_size * size.filter_size
     encoder = size.num_encoder_layers * (attention + network)
     decoder = size.num_decoder_layers * (attention + network)
-    if problem.is_classification:
+    if not problem.is_searched:
         return encoder, 0
     if not problem.has_inputs:
         return 0, decoder

@@ -1,12 +1,15 @@
 """Scores a model on a split: during training, and for `t2t-eval`."""
 
-from collections.abc import Sequence
-from typing import Any
+import hashlib
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from t2t_lite import machine
 from t2t_lite.data_generators.problem import DatasetSplit, split_name
+from t2t_lite.data_generators.records import Example
 from t2t_lite.data_generators.stored_data import StoredData
 from t2t_lite.data_generators.text_encoder import EOS_ID
 from t2t_lite.errors import UnknownNameError, UserError
@@ -16,7 +19,7 @@ from t2t_lite.inference.codec import Codec
 from t2t_lite.inference.runner import Runner
 from t2t_lite.inference.settings import DecodeSettings
 from t2t_lite.metrics.text import TEXT_METRICS, Decoded
-from t2t_lite.metrics.tokens import TOKEN_METRICS
+from t2t_lite.metrics.tokens import TOKEN_METRICS, Judged
 from t2t_lite.models.t2t_model import T2TModel
 from t2t_lite.pipeline import batching
 from t2t_lite.pipeline.examples import Examples
@@ -32,6 +35,13 @@ _MOST_SAMPLED = 1000
 _MOST_TOKENS_SAMPLED = 20_000
 _QUICK_SEARCH = DecodeSettings(beam_size=1)
 _SPARE_LENGTH = 10
+_TOKENS_READ_AT_ONCE = 200_000
+
+
+class _Result(NamedTuple):
+    judged: Judged
+    is_truncated: bool
+    texts: Any  # The input, the output and the reference, if the example was decoded.
 
 
 def evaluate(
@@ -82,7 +92,7 @@ class Evaluator:
     """Scores a model, as it stands, on examples of one split.
 
     Attributes:
-        metrics: The names of the scores.
+        metrics: The names of the scores. Those of a mixture's task end in `/TASK`.
         usable: The places of the examples that `eval_drop_long_sequences` leaves.
     """
 
@@ -90,7 +100,10 @@ class Evaluator:
         hparams, self._problem = model.hparams, model.problem_hparams
         self.metrics = list(dict.fromkeys(["loss", *data.problem.eval_metrics()]))
         known = TOKEN_METRICS | (TEXT_METRICS if self._problem.has_inputs else {})
-        for name in self.metrics:
+        self._tasks = {name: ["loss", *t["metrics"]] for name, t in self._problem.tasks.items()}
+        self._own_metrics = list(self.metrics)
+        self.metrics += [f"{m}/{task}" for task, names in self._tasks.items() for m in names]
+        for name in (metric.partition("/")[0] for metric in self.metrics):
             if name not in known:
                 raise UnknownNameError(f"metric of {data.problem.name}", name, known)
         self._runner, self._codec = Runner(model), Codec(self._problem, hparams)
@@ -99,16 +112,29 @@ class Evaluator:
         longest = batching.truncated_lengths(self._examples.lengths, hparams).max(1, initial=0)
         bound = batching.max_length(hparams) if hparams.eval_drop_long_sequences else np.inf
         self.usable = np.flatnonzero(longest <= bound)
+        self._is_aligned = (
+            not self._problem.is_searched and not self._problem.feature("targets").length
+        )
+        if self._is_aligned:
+            model.check_lengths(*self._examples.lengths.T)
 
-    def sample(self, tokens: float) -> np.ndarray:
-        """Places of examples with about that many tokens. A larger sample begins with a smaller."""
+    def sample(self, targets: float) -> np.ndarray:
+        """Places of examples with about that many targets. A larger sample begins with a smaller."""
         places = self.sample_of(_MOST_SAMPLED)
-        costs = np.minimum(self._examples.lengths[places], self._limits).max(1).cumsum()
-        fitting = np.searchsorted(costs, min(tokens, _MOST_TOKENS_SAMPLED), "right")
-        return places[: max(fitting, _FEWEST_SAMPLED)]
+        lengths = np.minimum(self._examples.lengths[places], self._limits)
+        fitting = min(
+            np.searchsorted(lengths[:, 1].cumsum(), targets, "right"),
+            np.searchsorted(lengths.max(1).cumsum(), _MOST_TOKENS_SAMPLED, "right"),
+        )
+        return places[: max(fitting, _FEWEST_SAMPLED * max(len(self._tasks), 1))]
 
     def sample_of(self, count: int) -> np.ndarray:
-        return np.random.default_rng(0).permutation(self.usable)[:count]
+        """The tasks of a mixture take turns."""
+        places = np.random.default_rng(0).permutation(self.usable)
+        tasks, turns = self._examples.tasks[places], np.zeros(len(places), int)
+        for task in range(len(self._tasks)):
+            turns[tasks == task] = np.arange(np.count_nonzero(tasks == task))
+        return places[np.argsort(turns, kind="stable")][:count]
 
     def compile(self) -> None:
         """Does the work that only the first `score_quickly` would have."""
@@ -123,37 +149,72 @@ class Evaluator:
     def score(
         self, places: np.ndarray, settings: DecodeSettings, extra_length: int | None = None
     ) -> Scores:
-        limit = settings.max_input_size if settings.max_input_size > 0 else self._limits[0]
-        whole = [{f: ids.tolist() for f, ids in e.items()} for e in self._examples.read(places)]
-        examples = [self._shortened(example, limit) for example in whole]
-        judged = self._runner.judge(examples)
-        scores = {m: TOKEN_METRICS[m](judged) for m in self.metrics if m in TOKEN_METRICS}
-        if wanted := [name for name in self.metrics if name in TEXT_METRICS]:
-            sources = [example["inputs"] for example in examples]
-            lengths = (settings.extra_length, extra_length, self._codec.extra_length)
-            found = self._runner.search(
-                sources, settings, next(n for n in lengths if n is not None)
-            )
-            decoded = Decoded(
-                inputs=[tuple(example["inputs"]) for example in whole],
-                outputs=[self._codec.text(beams[0].ids, settings.keep_markers) for beams in found],
-                references=[self._reference(example["targets"], settings) for example in whole],
-            )
-            scores |= {name: TEXT_METRICS[name](decoded) for name in wanted}
+        lengths = (settings.extra_length, extra_length, self._codec.extra_length)
+        extra = next(n for n in lengths if n is not None)
+        results = [r for part in self._parts(places) for r in self._results(part, settings, extra)]
+        scores = _scores(self._own_metrics, results)
+        for number, (task, names) in enumerate(self._tasks.items()):
+            own = list(itertools.compress(results, self._examples.tasks[places] == number))
+            scores |= {f"{name}/{task}": value for name, value in _scores(names, own).items()}
         counts = {
             "examples": len(places),
-            "truncated": sum(a != b for a, b in zip(whole, examples, strict=True)),
+            "truncated": sum(result.is_truncated for result in results),
             "excluded": len(self._examples) - len(self.usable),
         }
         scores |= {name: count for name, count in counts.items() if count}
         return {f"eval_{name}": value for name, value in scores.items()}
 
-    def _shortened(self, example: dict[str, list[int]], input_limit: int) -> dict[str, list[int]]:
+    def _parts(self, places: np.ndarray) -> list[np.ndarray]:
+        """Images and recordings would not all fit in memory."""
+        weight = getattr(self._problem.vocabulary.get("inputs"), "tokens_per_step", 1)
+        part = (self._examples.lengths[places] @ [weight, 1]).cumsum() // _TOKENS_READ_AT_ONCE
+        return np.split(places, np.flatnonzero(np.diff(part)) + 1)
+
+    def _results(
+        self, places: np.ndarray, settings: DecodeSettings, extra_length: int
+    ) -> Iterator[_Result]:
+        limit = settings.max_input_size if settings.max_input_size > 0 else self._limits[0]
+        whole = self._examples.read(places)
+        examples = [self._shortened(example, limit) for example in whole]
+        found: Sequence[Any] = [None] * len(whole)
+        if any(name.partition("/")[0] in TEXT_METRICS for name in self.metrics):
+            found = self._runner.search([e["inputs"] for e in examples], settings, extra_length)
+        rows = zip(whole, examples, self._runner.judge(examples), found, strict=True)
+        for example, cut, judged, beams in rows:
+            is_truncated = any(len(cut[name]) < len(example[name]) for name in cut)
+            yield _Result(
+                judged, is_truncated, beams and self._texts(example, beams[0].ids, settings)
+            )
+
+    def _shortened(self, example: Example, input_limit: int) -> dict[str, Any]:
         shortened = {"targets": example["targets"][: self._codec.target_limit]}
         if "inputs" in example:
             shortened["inputs"] = self._codec.shortened(example["inputs"], input_limit)
+            if self._is_aligned:
+                length = min(map(len, shortened.values()))
+                shortened = {name: steps[:length] for name, steps in shortened.items()}
         return shortened
 
-    def _reference(self, ids: Sequence[int], settings: DecodeSettings) -> str:
-        has_end = ids[-1] == EOS_ID and not self._problem.is_classification
-        return self._codec.text(ids[:-1] if has_end else ids, settings.keep_markers)
+    def _texts(self, example: Example, output: list, settings: DecodeSettings) -> tuple[str, ...]:
+        """The input, the output and the reference. An input that is no text has a hash."""
+        inputs, targets = example["inputs"], example["targets"].tolist()
+        if self._problem.feature("inputs").has_end:
+            given = self._problem.vocabulary["inputs"].decode(inputs[:-1].tolist())
+        else:
+            given = hashlib.sha256(inputs.tobytes()).hexdigest()
+        if self._problem.feature("targets").step_shape:
+            targets = targets[: len(output)]
+        elif self._problem.feature("targets").has_end and targets[-1] == EOS_ID:
+            targets.pop()
+        return given, *(self._codec.text(ids, settings.keep_markers) for ids in (output, targets))
+
+
+def _scores(names: Sequence[str], results: Sequence[_Result]) -> Scores:
+    if not results:
+        return {}
+    judged = [result.judged for result in results]
+    scores = {name: TOKEN_METRICS[name](judged) for name in names if name in TOKEN_METRICS}
+    if wanted := [name for name in names if name in TEXT_METRICS]:
+        decoded = Decoded(*zip(*(result.texts for result in results), strict=True))
+        scores |= {name: TEXT_METRICS[name](decoded) for name in wanted}
+    return scores

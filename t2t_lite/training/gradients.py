@@ -10,10 +10,13 @@ import tensorflow as tf
 from t2t_lite.errors import UserError
 from t2t_lite.layers import dropout, side_outputs, switches
 from t2t_lite.layers.base import named_weights, sublayers
+from t2t_lite.layers.batch_norm import BatchNorm
 from t2t_lite.layers.transformer import TransformerStack
 from t2t_lite.models.building import compiled, is_all_ours, traced_by_structure
 from t2t_lite.models.replicas import Replicas
+from t2t_lite.models.signatures import signature
 from t2t_lite.models.t2t_model import T2TModel
+from t2t_lite.pipeline import packing
 from t2t_lite.pipeline.batching import Batch
 from t2t_lite.training.distribution.placement import Placement
 from t2t_lite.training.execution import Execution
@@ -24,12 +27,13 @@ _log = logging.getLogger(__name__)
 
 
 class Sums(NamedTuple):
-    """Sums over some batches. The loss and its gradients are to be divided by `terms`."""
+    """Sums over some batches. The loss, statistics and gradients are to be divided by `terms`."""
 
     loss: tf.Tensor
     terms: tf.Tensor  # The targets, and the inputs too where the model predicts those.
     targets: tf.Tensor
     loads: dict[str, tf.Tensor]  # For each layer of experts, the rows that each got.
+    statistics: dict[str, tf.Tensor]  # Those of batch norm.
     gradients: dict[str, tf.Tensor]
 
 
@@ -40,11 +44,14 @@ class Differentiator:
 
     Attributes:
         weights: The variables to train, by their stored names.
+        averages: Likewise those that follow a statistic of the batches.
     """
 
     def __init__(self, model: T2TModel, seed: int, execution: Execution, where: Placement) -> None:
         self._model, self._seed, self._execution, self._where = model, seed, execution, where
         self.weights = {n: w.value for n, w in named_weights(model).items() if w.trainable}
+        self._averages = _averages(model)
+        self.averages = {name: weight.value for name, weight in self._averages.items()}
         # The state of each Keras `SeedGenerator` is among the variables, but not the weights.
         saved = {id(weight) for weight in model.weights}
         self._seed_states = [v for v in model.variables if id(v) not in saved]
@@ -59,7 +66,8 @@ class Differentiator:
     def _replica_count(self) -> int | None:
         model, devices = self._model, self._where.devices
         # Replicas would race to write any state other than the weights.
-        if self._seed_states or (not is_all_ours(model) and model.non_trainable_weights):
+        has_others = len(model.non_trainable_weights) > len(self.averages)
+        if self._seed_states or (has_others and not is_all_ours(model)):
             if len(devices) > 1:
                 _log.warning("The model has state besides its weights, so one device computes.")
             return 1
@@ -135,9 +143,10 @@ class Differentiator:
             with self._where.strategy.scope(), tf.device(device):
                 return self._sums(weights, batch, key, scale)
 
-        batch = dict.fromkeys(model.problem_hparams.modality, tf.TensorSpec([None, None], tf.int32))
-        signature = batch, tf.TensorSpec([2], tf.int64), tf.TensorSpec([])
-        return compiled(model, sums, *signature, xla=self._execution.xla_compile)
+        problem = model.problem_hparams
+        batch = signature(problem, problem.modality, packing.is_wanted(problem, model.hparams))
+        others = tf.TensorSpec([2], tf.int64), tf.TensorSpec([])
+        return compiled(model, sums, batch, *others, xla=self._execution.xla_compile)
 
     def _sums(self, weights: dict, batch: Batch, key: tf.Tensor, scale: tf.Tensor) -> Sums:
         targets, terms = self._model._count_targets(batch)
@@ -162,7 +171,8 @@ class Differentiator:
         gradients = dict(zip(weights, map(tf.convert_to_tensor, found), strict=True))
         paths = {id(layer): path for path, layer in sublayers(self._model).items()}
         loads = {paths[id(x)].partition("/feed_forward")[0]: n for x, n in side.loads.items()}
-        return Sums(loss, terms, targets, loads, gradients)
+        statistics = {n: side.statistics.get(id(w), w) * terms for n, w in self._averages.items()}
+        return Sums(loss, terms, targets, loads, statistics, gradients)
 
 
 def _sum(terms: Sequence[tf.Tensor]) -> tf.Tensor:
@@ -174,6 +184,12 @@ def _dealt(batch: Batch, count: int) -> list[Batch]:
     """The rows of a batch in up to `count` parts, none of them empty."""
     count = min(count, len(batch["targets"]))
     return [{name: rows[part::count] for name, rows in batch.items()} for part in range(count)]
+
+
+def _averages(model: T2TModel) -> dict[str, Any]:
+    norms = (x for x in sublayers(model).values() if isinstance(x, BatchNorm) and x.scale.trainable)
+    moving = {id(weight) for norm in norms for weight in (norm.mean, norm.variance)}
+    return {name: weight for name, weight in named_weights(model).items() if id(weight) in moving}
 
 
 def _has_a_stack(model: T2TModel) -> bool:

@@ -11,24 +11,34 @@ from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.importers.opening import open_model
 from t2t_lite.importers.pretrained import Options
+from t2t_lite.models.t2t_model import T2TModel
 from t2t_lite.pipeline.examples import Examples
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.checkpoint import LazyArrays
 from t2t_lite.store.model_dir import ModelDir, ModelSettings
-from t2t_lite.training import automatic, upcycling, warm_start
+from t2t_lite.training import automatic, automatic_resnet, upcycling, warm_start
 from t2t_lite.training.budget import Budget
 from t2t_lite.training.request import Request
 
 __all__: list[str] = []
 
-_AUTOMATIC_SET = "transformer_lite"
+# The model that a set is for, by the start of its name. Any other is for a Transformer.
+_MODEL_OF_A_SET = {
+    "attention_lm_base": "attention_lm",
+    "lstm_seq2seq": "lstm_seq2seq",
+    "lstm_": "lstm_seq2seq_attention",
+    "neural_gpu": "neural_gpu",
+    "resnet_": "resnet",
+    "xception_": "xception",
+}
 _WITH_EXPERTS = "transformer_moe"
 
 # The hparams that leave the weights, the optimizer's slots and their meaning as they are.
 _MAY_CHANGE = (
     r"learning_rate.*|.*dropout|label_smoothing|weight_decay|clip_grad_norm|optimizer_.*|"
     r"batch_size|use_fixed_batch_size|(min|max)_.*length.*|length_bucket_step|"
-    r"eval_drop_long_sequences|sampling_.*|decode_.*|initializer.*|moe_.*_coef"
+    r"eval_drop_long_sequences|sampling_.*|decode_.*|initializer.*|moe_.*_coef|"
+    r"augmentation|pack_dataset"
 )
 _MAY_CHANGE_AT_A_WARM_START = rf"{_MAY_CHANGE}|optimizer|freeze|lora_.*"
 
@@ -73,23 +83,49 @@ class Plan:
 
 def new(data: StoredData, request: Request, budget: Budget, precision: str, workers: int) -> Plan:
     """`workers` machines or GPUs like this one will compute it, in `precision`."""
-    hparams_set = request.hparams_set or _AUTOMATIC_SET
+    model = request.model or _usual_model(data, request)
+    hparams_set = request.hparams_set or _class_of(model).usual_hparams_set
     hparams = registry.hparams(hparams_set)
     given = hparams.parsed(request.hparams)
-    plan = _plan(data, "", hparams_set, hparams.override_from_dict(given), request, given)
-    usual_model = "transformer_encoder" if plan.problem.is_classification else "transformer"
-    plan.model = request.model or (
-        _WITH_EXPERTS if hparams.values().get("moe_layers") else usual_model
-    )
+    plan = _plan(data, model, hparams_set, hparams.override_from_dict(given), request, given)
+    if not request.model and hparams.values().get("moe_layers"):
+        plan.model = _WITH_EXPERTS
     if hparams.lora_rank:
         raise UserError("lora_rank adapts a trained model. Name one with --warm_start_from.")
     if not request.hparams_set and len(plan.examples):
-        lengths = plan.examples.lengths
-        plan.chosen = automatic.choose(lengths, plan.problem, budget, precision, given, workers)
-        if plan.has_experts:
-            plan.chosen = automatic.with_experts(plan.chosen, hparams.moe_k)
+        operations = automatic.operations_within(budget, precision) * workers
+        plan.chosen = _fitted(plan, operations, budget.steps)
         hparams.override_from_dict(plan.chosen)
     return plan
+
+
+def _usual_model(data: StoredData, request: Request) -> str:
+    named = request.hparams_set or ""
+    if models := [model for start, model in _MODEL_OF_A_SET.items() if named.startswith(start)]:
+        return models[0]
+    problem = data.problem_hparams(registry.hparams(named or T2TModel.usual_hparams_set))
+    if problem.is_searched:
+        return "transformer"
+    is_open = not named and "moe_" not in request.hparams
+    is_image = problem.feature("inputs").kind == "image" and problem.feature("inputs").length == 1
+    return "resnet" if is_open and is_image else "transformer_encoder"
+
+
+def _fitted(plan: Plan, operations: float, steps: int | None) -> automatic.Choice:
+    """The Transformer and the residual network are sized. Any other set only gets its limits."""
+    lengths, problem, given = plan.examples.lengths, plan.problem, plan.given
+    if plan.hparams_set == T2TModel.usual_hparams_set:
+        chosen = automatic.choose(lengths, problem, operations, steps, given)
+        return automatic.with_experts(chosen, plan.hparams.moe_k) if plan.has_experts else chosen
+    inputs = problem.feature("inputs") if problem.has_inputs else None
+    if plan.model == "resnet" and inputs and inputs.kind == "image" and inputs.length == 1:
+        return automatic_resnet.choose(inputs, len(lengths), operations, steps, given)
+    return automatic.choose_limits(lengths, problem, given)
+
+
+def _class_of(model: str) -> type[T2TModel]:
+    cls = registry.model(model)
+    return cls if issubclass(cls, T2TModel) else T2TModel  # Building it will say what is wrong.
 
 
 def warm(data: StoredData, request: Request, path: StrPath) -> Plan:

@@ -57,7 +57,8 @@ class Run(Work):
             checkpoint.assign(checkpoint.read(path, "optimizer"), self.step.slots, path)
         # A user's layer may change a weight that is not trained, as batch normalisation does.
         is_fixed = is_all_ours(self.model)
-        self._frozen = {name: w for name, w in weights.items() if is_fixed and not w.trainable}
+        still = {name: w for name, w in weights.items() if name not in self.step.averages}
+        self._frozen = {name: w for name, w in still.items() if is_fixed and not w.trainable}
         self._changing = {name: w for name, w in weights.items() if name not in self._frozen}
         self.take_leaders_weights()
 

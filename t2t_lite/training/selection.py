@@ -41,13 +41,17 @@ class Selection:
         metric = (self.metric or usual).removeprefix("eval_")
         if metric not in metrics:
             raise UnknownNameError("--eval_early_stopping_metric", metric, metrics)
-        minimize = metric in MINIMIZED if self.minimize is None else self.minimize
+        minimize = metric.partition("/")[0] in MINIMIZED if self.minimize is None else self.minimize
         return dataclasses.replace(self, metric=metric, minimize=minimize)
 
     def _note(self, scores: Mapping[str, float], progress: Progress) -> None:
         """Brings the best step and the patience up to date with an evaluation."""
         if progress.best_metric != self.metric:
             progress.forget_best()
+        if f"eval_{self.metric}" not in scores:
+            raise UserError(
+                f"{self.metric} has no dev example. Give its task some, or name another metric."
+            )
         score, sign = scores[f"eval_{self.metric}"], -1 if self.minimize else 1
 
         def gain(earlier: float | None) -> float:

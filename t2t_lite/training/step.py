@@ -11,6 +11,7 @@ import tensorflow as tf
 from t2t_lite import registry
 from t2t_lite.models.building import traced_by_structure
 from t2t_lite.models.t2t_model import T2TModel
+from t2t_lite.optimizers.moving_averages import MovingAverages
 from t2t_lite.optimizers.optimizer import Gradients, Optimizer
 from t2t_lite.pipeline.batching import Batch
 from t2t_lite.training.distribution.placement import Placement
@@ -39,6 +40,7 @@ class TrainStep:
 
     Attributes:
         slots: The optimizer's state, by its stored names.
+        averages: The weights that it changes although they are not trained, likewise.
     """
 
     def __init__(
@@ -59,6 +61,9 @@ class TrainStep:
         with where.strategy.scope():
             shares = _shares(self._weights, self.replicas.count if is_shared else 1)
             optimizers = [cls(hparams, share) for share in shares]
+        self.averages = self._differentiate.averages
+        if self.averages:
+            optimizers.append(MovingAverages(hparams, self.averages))
         self.slots = {name: slot for o in optimizers for name, slot in o.slots.items()}
         self._average = traced_by_structure(self._means_on_each_copy)
         self._updates = [self._compiled_update(optimizer) for optimizer in optimizers]
@@ -109,7 +114,8 @@ class TrainStep:
             for name, weight in self._weights.items():
                 with tf.device(weight.device):
                     gradients[name] *= factor
-        return loss, sums.targets, norm, sums.loads, gradients
+        statistics = {name: total / sums.terms for name, total in sums.statistics.items()}
+        return loss, sums.targets, norm, sums.loads, gradients | statistics
 
     def _compiled_update(
         self, optimizer: Optimizer

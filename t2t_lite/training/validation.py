@@ -49,6 +49,7 @@ class Validation:
         self.selection = selection._among(
             self._evaluator.metrics, has_inputs, run.progress.best_metric
         )
+        self._selects = run.data.problem.selects_checkpoint or selection != Selection()
         self.is_on = frequency != 0 and len(self._evaluator.usable) > 0
         if not self.is_on:
             cause = "--local_eval_frequency is 0" if frequency == 0 else "there is no dev example"
@@ -94,7 +95,10 @@ class Validation:
         scores = self._evaluator.score_quickly(self._sample)
         self.latest_seconds = time.monotonic() - compiled
         self._progress.evaluated_step = self._progress.step
-        self.selection._note(scores, self._progress)
+        if self._selects:
+            self.selection._note(scores, self._progress)
+        else:
+            self._progress.forget_best()
         self._seconds_spent += time.monotonic() - started
         self._done_at_latest = self._budget.done(self._progress)
         return scores

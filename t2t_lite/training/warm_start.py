@@ -40,7 +40,9 @@ def weights_for(problem: ProblemHParams, origin: Pretrained) -> LazyArrays | Non
     """
     if problem.has_ids_of(origin.problem):
         return origin.weights
-    if problem.modality != origin.problem.modality or problem.is_classification:
+    if problem.modality != origin.problem.modality or not all(
+        problem.feature(name).has_end for name in problem.modality
+    ):
         return None
     old_ids = {f: _old_ids(problem, origin.problem, f) for f in problem.modality}
     if any(ids is None for ids in old_ids.values()):

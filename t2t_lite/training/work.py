@@ -8,6 +8,7 @@ import keras
 
 from t2t_lite import registry
 from t2t_lite.models.building import build_model
+from t2t_lite.pipeline import batching
 from t2t_lite.pipeline.batching import Batch
 from t2t_lite.pipeline.training_batches import Cursor, TrainingBatches
 from t2t_lite.training.distribution.placement import Placement
@@ -40,6 +41,7 @@ class Work:
             self.model = build_model(
                 plan.model, hparams, plan.problem, execution.precision, where.expert_devices
             )
+        self.model.check_lengths(*batching.truncated_lengths(plan.examples.lengths, hparams).T)
         self.step = TrainStep(self.model, plan.seed, execution, where)
         self.step.loss_scale = LossScale(execution.precision, progress.loss_scale)
 

@@ -1,0 +1,163 @@
+"""The flags with which `t2t-datagen` is told of a user's own data, and the problem they make."""
+
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any
+
+from t2t_lite import registry
+from t2t_lite.bin.command import Command
+from t2t_lite.data_generators import survey
+from t2t_lite.data_generators.class_folders import ClassFolders, Folder
+from t2t_lite.data_generators.corpora import Corpora
+from t2t_lite.data_generators.mixture import Task
+from t2t_lite.data_generators.own_data import Reading
+from t2t_lite.data_generators.pairs import PairSource, ParallelFiles, TargetsFile
+from t2t_lite.data_generators.problem import Problem
+from t2t_lite.data_generators.span_corruption import SpanCorruption
+from t2t_lite.data_generators.tables import TableFile
+from t2t_lite.data_generators.text_files import TextFiles
+from t2t_lite.data_generators.tfds_source import Tfds
+from t2t_lite.errors import UnknownNameError, UserError
+
+__all__: list[str] = []
+
+_SPLITS = {"train": "training", "eval": "dev", "test": "test"}
+_FILES = [f"{split}_{part}" for split in _SPLITS for part in ("inputs", "targets", "file")]
+_FOLDERS = [f"{split}_folder" for split in _SPLITS]
+_COLUMNS = ["inputs_column", "targets_column"]
+_READING = ["inputs_type", "targets_type", "image_size", "sample_rate"]
+_MIXING = [f"corpus_{name}" for name in ("weights", "tags", "directions", "temperature")]
+_ALL = [*_FILES, *_FOLDERS, "tfds", *_COLUMNS, *_READING, *_MIXING, "encoding"]
+
+
+def define(command: Command) -> None:
+    for split, use in _SPLITS.items():
+        command.text(f"{split}_inputs", f"The {use} inputs, one to a line. Several corpora: A,B.")
+        command.text(f"{split}_targets", f"The {use} targets, line for line; or alone, plain text.")
+        command.text(f"{split}_file", f"Or the {use} pairs as TSV, CSV or JSON Lines.")
+        command.text(f"{split}_folder", f"Or the {use} images or recordings, a folder to a class.")
+    command.text("tfds", "Or a data set of tensorflow-datasets: its name, or its prepared folder.")
+    command.text(
+        "inputs_column", "A table's column of inputs, by name or number; or a TFDS feature."
+    )
+    command.text("targets_column", "That of the targets.")
+    command.choice("inputs_type", "The default is what they look like.", survey.TYPES, None)
+    command.choice("targets_type", "Likewise.", survey.TYPES, None)
+    command.integer("image_size", "The longer side. The default is the images' own, up to 64.")
+    command.integer("sample_rate", "The default is the recordings' own, up to 16000.")
+    command.text("encoding", "Of files that are not UTF-8.", "utf-8")
+    command.text("corpus_weights", "Each corpus's share, as in 3,1. The default is by size.")
+    command.text("corpus_tags", "A word to put before each corpus's inputs, as in ,<bt>.")
+    command.text("corpus_directions", "For each corpus, forward or reverse.")
+    command.number("corpus_temperature", "Above 1, it evens out the shares.", 1.0)
+
+
+def problem(command: Command) -> Problem:
+    """A named problem; or else the one that suits the data flags, which a name must agree with."""
+    flags, own = command.flags, [TextFiles, Corpora, ClassFolders, SpanCorruption, Tfds]
+    if flags.problem not in (None, *(cls.name for cls in own)):  # type: ignore[attr-defined]
+        command.refuse(_ALL, "with --problem")
+        return registry.problem(flags.problem)
+    found = _own(command, Reading(*(flags[name].value for name in _READING)))
+    if flags.problem not in (None, found.name):
+        raise UserError(
+            f"These flags make the problem {found.name}, not {flags.problem}. Drop --problem."
+        )
+    return found
+
+
+def _own(command: Command, reading: Reading) -> Problem:
+    flags = command.flags
+
+    def refuse_all_but(names: list[str], flag: str) -> None:
+        command.refuse([name for name in _ALL if name not in names], f"with --{flag}")
+
+    if flags.tfds:
+        refuse_all_but(["tfds", *_COLUMNS, *_READING], "tfds")
+        return Tfds(flags.tfds, flags.inputs_column, flags.targets_column, flags.tmp_dir, reading)
+    if flags.train_folder:
+        refuse_all_but([*_FOLDERS, "image_size", "sample_rate"], "train_folder")
+        train, dev, test = (flags[name].value and Folder(flags[name].value) for name in _FOLDERS)
+        return ClassFolders(train, dev, test, reading)
+    if not command.given("train_inputs", "train_targets", "train_file"):
+        raise UserError(
+            "Give --train_inputs and --train_targets, or --train_file, --train_folder, --tfds or "
+            "--problem. t2t-trainer --registry_help lists the problems."
+        )
+    command.refuse(_FOLDERS, "without --train_folder")
+    if not command.given(*(f"{split}_file" for split in _SPLITS)):
+        command.refuse(_COLUMNS, "without --train_file")
+    count = len(_paths(flags.train_file or flags.train_targets or flags.train_inputs))
+    splits = [_sources(command, split, count) for split in _SPLITS]
+    if count > 1 or command.given(*_MIXING):
+        command.refuse(_READING, "for a mixture of corpora, which are text")
+        return _mixture(command, list(zip(*splits, strict=True)))
+    train, dev, test = (sources[0] for sources in splits)
+    if flags.problem != SpanCorruption.name:
+        return TextFiles(train, dev, test, reading)
+    if train and train.has_inputs:
+        raise UserError("span_corruption makes its own inputs. Give --train_targets alone.")
+    return SpanCorruption(train, dev, test, reading)
+
+
+def _paths(value: str | None) -> list[str]:
+    """A comma parts the corpora, unless it is in a file's own name."""
+    return [value] if value and os.path.lexists(value) else (value or "").split(",")
+
+
+def _sources(command: Command, split: str, count: int) -> list[Any]:
+    """One for each corpus. The dev and test files of the last corpora may be left out."""
+    flags, names = command.flags, [f"{split}_{part}" for part in ("inputs", "targets", "file")]
+    if command.given(names[2]):
+        command.refuse(names[:2], f"beside --{names[2]}")
+    columns = []
+    for name in names:
+        paths = _paths(flags[name].value)
+        if len(paths) > count:
+            raise UserError(f"--{name} has {len(paths)} files for {count} corpora. Drop some.")
+        columns.append(paths + [""] * (count - len(paths)))
+
+    def source(inputs: str, targets: str, table: str) -> PairSource | None:
+        if table:
+            return TableFile(table, flags.inputs_column, flags.targets_column, flags.encoding)
+        if (not targets and (inputs or split == "train")) or (
+            targets and not inputs and any(columns[0])
+        ):
+            raise UserError(f"Give --{names[0]} and --{names[1]} a file each for every corpus.")
+        if inputs:
+            return ParallelFiles(inputs, targets, flags.encoding)
+        return TargetsFile(targets, flags.encoding) if targets else None
+
+    return list(map(source, *columns))
+
+
+def _mixture(command: Command, corpora: list[tuple[Any, ...]]) -> Corpora:
+    def listed(name: str, default: str) -> list[str]:
+        text = command.flags[name].value
+        items = [item.strip() or default for item in (text or "," * (len(corpora) - 1)).split(",")]
+        if len(items) != len(corpora):
+            raise UserError(
+                f"--{name} has {len(items)} items for {len(corpora)} corpora. Give one each."
+            )
+        return items
+
+    try:
+        rates = [float(weight) if weight else None for weight in listed("corpus_weights", "")]
+    except ValueError:
+        raise UserError("--corpus_weights takes numbers, as in 3,1.") from None
+    tags, directions = listed("corpus_tags", ""), listed("corpus_directions", "forward")
+    reading = Reading(holds_out=not any(dev for _, dev, _ in corpora))
+    tasks: list[Task] = []
+    for sources, rate, tag, direction in zip(corpora, rates, tags, directions, strict=True):
+        if direction not in ("forward", "reverse"):
+            raise UnknownNameError("direction", direction, ["forward", "reverse"])
+        if sources[0].has_inputs:
+            reading = dataclasses.replace(reading, inputs_type="text", targets_type="text")
+        elif direction == "reverse":
+            raise UserError("Targets alone cannot be reversed. Drop --corpus_directions.")
+        files = TextFiles(*sources, reading=reading, was_reversed=direction == "reverse")  # type: ignore[misc]
+        name = tag or Path(sources[0].paths[0]).name
+        name += f".{len(tasks) + 1}" * any(name == task.name for task in tasks)
+        tasks.append(Task(files, rate, f"{tag} " if tag else "", name))
+    return Corpora(tasks, command.flags.corpus_temperature)

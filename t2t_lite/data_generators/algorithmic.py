@@ -1,0 +1,228 @@
+"""T2T's synthetic problems, which test whether a model learns a rule and keeps it at any length."""
+
+import hashlib
+import random
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from t2t_lite import registry
+from t2t_lite.data_generators.problem import DatasetSplit, Problem, SpaceID
+from t2t_lite.data_generators.problem_hparams import ProblemHParams
+from t2t_lite.data_generators.text_encoder import EOS_ID, NUM_RESERVED_TOKENS, TokenTextEncoder
+from t2t_lite.data_generators.text_problems import Sample, Text2TextProblem
+from t2t_lite.errors import UserError
+from t2t_lite.hparams import HParams
+
+__all__ = ["AlgorithmicProblem"]
+
+Case = dict[str, list[int]]
+
+
+class AlgorithmicProblem(Text2TextProblem):
+    """A subclass sets `num_symbols` and writes `generator`. As text, symbols are as in `3 0 7`.
+
+    The dev set has `dev_length`, to show how a model generalises, and so picks no checkpoint. The
+    test set is fresh draws at the `train_length`.
+    """
+
+    num_symbols: int
+    train_length, dev_length = 40, 400
+    train_size, dev_size, test_size = 100_000, 10_000, 1000
+    num_shards = 10
+
+    is_generate_per_split = True
+    selects_checkpoint = False
+    _extra_symbols = 0
+
+    def generator(self, nbr_symbols: int, max_length: int, nbr_cases: int) -> Iterable[Case]:
+        """Yields `inputs` and `targets` as lists of symbols from 0, drawn with `numpy.random`."""
+        raise UserError(f"{type(self).__name__} must define generator.")
+
+    @property
+    def dataset_splits(self) -> list[dict[str, Any]]:  # type: ignore[override]
+        shards = {DatasetSplit.TRAIN: self.num_shards, DatasetSplit.EVAL: 1, DatasetSplit.TEST: 1}
+        return [{"split": split, "shards": count} for split, count in shards.items()]
+
+    def _cases(self, split: str) -> Iterable[Case]:
+        length = self.dev_length if split == DatasetSplit.EVAL else self.train_length
+        sizes = {DatasetSplit.TRAIN: self.train_size, DatasetSplit.EVAL: self.dev_size}
+        return self.generator(self.num_symbols, length, sizes.get(split, self.test_size))
+
+    def generate_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Iterator[Sample]:
+        for case in self._cases(dataset_split):
+            yield {feature: " ".join(map(str, symbols)) for feature, symbols in case.items()}
+
+    def generate_encoded_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Any:
+        if self.max_sample_length or self.inputs_prefix or not self._has_own_encoders:
+            yield from super().generate_encoded_samples(data_dir, tmp_dir, dataset_split)
+            return
+        for case in self._cases(dataset_split):  # The way through text is several times slower.
+            yield {f: [*np.add(x, NUM_RESERVED_TOKENS).tolist(), EOS_ID] for f, x in case.items()}
+
+    @property
+    def _has_own_encoders(self) -> bool:
+        return type(self).feature_encoders is AlgorithmicProblem.feature_encoders
+
+    def feature_encoders(self, data_dir: str) -> dict[str, Any]:
+        symbols = map(str, range(self.num_symbols + self._extra_symbols))
+        return dict.fromkeys(["inputs", "targets"], TokenTextEncoder(None, vocab_list=symbols))
+
+    def fingerprint(self, data_dir: str, tmp_dir: str) -> str | None:
+        if self._has_users("generator", "generate_data"):
+            return None
+        names = "num_symbols train_length dev_length train_size dev_size test_size"
+        settings = [getattr(self, name) for name in names.split()]
+        return hashlib.sha256(f"{self.name} {settings} {self._settings()}".encode()).hexdigest()
+
+    def hparams(self, defaults: ProblemHParams, model_hparams: HParams | None) -> None:
+        super().hparams(defaults, model_hparams)
+        defaults.input_space_id, defaults.target_space_id = SpaceID.DIGIT_0, SpaceID.DIGIT_1
+
+    def eval_metrics(self) -> list[str]:
+        return Problem.eval_metrics(self)
+
+
+class _OfRandomSymbols(AlgorithmicProblem):
+    def generator(self, nbr_symbols: int, max_length: int, nbr_cases: int) -> Iterator[Case]:
+        for _ in range(nbr_cases):
+            inputs = self._drawn(nbr_symbols, max_length).tolist()
+            yield {"inputs": inputs, "targets": self._answer(inputs)}
+
+    def _drawn(self, symbols: int, longest: int) -> np.ndarray:
+        return np.random.randint(symbols, size=np.random.randint(longest) + 1)
+
+    def _answer(self, inputs: list[int]) -> list[int]:
+        return inputs
+
+
+@registry.register_problem
+class AlgorithmicIdentityBinary40(_OfRandomSymbols):
+    num_symbols = 2
+
+
+@registry.register_problem
+class AlgorithmicIdentityDecimal40(_OfRandomSymbols):
+    num_symbols = 10
+
+
+@registry.register_problem
+class AlgorithmicShiftDecimal40(_OfRandomSymbols):
+    """Each digit plus ten."""
+
+    num_symbols, dev_length = 20, 80
+
+    def _drawn(self, symbols: int, longest: int) -> np.ndarray:
+        return super()._drawn(symbols - 10, longest)
+
+    def _answer(self, inputs: list[int]) -> list[int]:
+        return [symbol + 10 for symbol in inputs]
+
+
+@registry.register_problem
+class AlgorithmicReverseBinary40(_OfRandomSymbols):
+    num_symbols = 2
+
+    def _answer(self, inputs: list[int]) -> list[int]:
+        return inputs[::-1]
+
+
+@registry.register_problem
+class AlgorithmicReverseDecimal40(AlgorithmicReverseBinary40):
+    num_symbols = 10
+
+
+@registry.register_problem
+class AlgorithmicReverseBinary40Test(AlgorithmicReverseBinary40):
+    """A small one, to try things on."""
+
+    train_length, dev_length = 10, 10
+    train_size, dev_size, test_size = 1000, 100, 100
+    num_shards = 1
+
+
+@registry.register_problem
+class AlgorithmicReverseNlplike8k(AlgorithmicProblem):
+    """Symbols as frequent as words are, by Zipf's law, in rows of about 35."""
+
+    num_symbols, train_length, dev_length = 8000, 70, 70
+    _exponent = 1.3
+
+    def generator(self, nbr_symbols: int, max_length: int, nbr_cases: int) -> Iterator[Case]:
+        weights = np.cumsum(np.arange(1, nbr_symbols + 1) ** -self._exponent)
+        for _ in range(nbr_cases):
+            length = int(abs(np.random.normal(max_length / 2, max_length / 10)) + 1)
+            inputs = np.searchsorted(weights, np.random.random(length) * weights[-1]).tolist()
+            yield {"inputs": inputs, "targets": inputs[::-1]}
+
+
+@registry.register_problem
+class AlgorithmicReverseNlplike32k(AlgorithmicReverseNlplike8k):
+    num_symbols, _exponent = 32000, 1.05
+
+
+@registry.register_problem
+class AlgorithmicSortProblem(_OfRandomSymbols):
+    num_symbols, train_length, dev_length = 20, 10, 20
+
+    def _answer(self, inputs: list[int]) -> list[int]:
+        return sorted(inputs)
+
+
+@registry.register_problem
+class AlgorithmicAdditionBinary40(AlgorithmicProblem):
+    """Two numbers, lowest digit first, with the base as a symbol between: `0 1 2 1` gives `1 1`."""
+
+    num_symbols, _extra_symbols = 2, 1
+
+    def generator(self, nbr_symbols: int, max_length: int, nbr_cases: int) -> Iterator[Case]:
+        if max_length < 3:
+            raise UserError(f"Two numbers need a length of 3 or more, not {max_length}. Raise it.")
+        for _ in range(nbr_cases):
+            first = _digits(random.randint(1, max_length // 2), nbr_symbols)
+            second = _digits(random.randint(1, max_length - len(first) - 1), nbr_symbols)
+            result = self._result(_value(first, nbr_symbols), _value(second, nbr_symbols))
+            yield {
+                "inputs": [*first, nbr_symbols, *second],
+                "targets": _written(result, nbr_symbols),
+            }
+
+    def _result(self, first: int, second: int) -> int:
+        return first + second
+
+
+@registry.register_problem
+class AlgorithmicAdditionDecimal40(AlgorithmicAdditionBinary40):
+    num_symbols = 10
+
+
+@registry.register_problem
+class AlgorithmicMultiplicationBinary40(AlgorithmicAdditionBinary40):
+    def _result(self, first: int, second: int) -> int:
+        return first * second
+
+
+@registry.register_problem
+class AlgorithmicMultiplicationDecimal40(AlgorithmicMultiplicationBinary40):
+    num_symbols = 10
+
+
+def _digits(count: int, base: int) -> list[int]:
+    """The last is 0 only if it is the only one."""
+    return [*random.choices(range(base), k=count - 1), random.randrange(count > 1, base)]
+
+
+def _value(digits: Sequence[int], base: int) -> int:
+    value = 0
+    for digit in reversed(digits):
+        value = value * base + digit
+    return value
+
+
+def _written(value: int, base: int) -> list[int]:
+    digits: list[int] = []
+    while value or not digits:
+        value, digit = divmod(value, base)
+        digits.append(digit)
+    return digits

@@ -1,0 +1,158 @@
+"""Problems whose inputs or targets are images, recordings, numbers or classes."""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from t2t_lite.data_generators.account import Dropped
+from t2t_lite.data_generators.array_encoder import ArrayEncoder, UnreadableError
+from t2t_lite.data_generators.audio_encoder import AudioEncoder
+from t2t_lite.data_generators.image_encoder import ImageEncoder
+from t2t_lite.data_generators.problem_hparams import ModalityType, ProblemHParams
+from t2t_lite.data_generators.real_encoder import RealEncoder
+from t2t_lite.data_generators.text_encoder import ClassLabelEncoder
+from t2t_lite.data_generators.text_problems import Sample, Text2TextProblem
+from t2t_lite.errors import UserError
+from t2t_lite.hparams import HParams
+
+__all__ = ["AudioEncoder", "ClassLabelEncoder", "ImageEncoder", "MediaProblem", "RealEncoder"]
+
+
+class MediaProblem(Text2TextProblem):
+    """A subclass writes `fixed_encoders` and `generate_samples`. Any other feature is text.
+
+    A sample's value is whatever that feature's encoder takes; a class is given by name or number.
+    One that cannot be read is dropped and named.
+    """
+
+    is_generate_per_split = True
+    dataset_splits = ({"split": "train", "shards": 10}, {"split": "eval", "shards": 1})
+    reads_arrays = True
+
+    def fixed_encoders(self) -> dict[str, Any]:
+        """An `ImageEncoder`, `AudioEncoder`, `RealEncoder` or `ClassLabelEncoder` by feature."""
+        raise UserError(f"{type(self).__name__} must define fixed_encoders.")
+
+    @property
+    def _text_features(self) -> list[str]:
+        fixed = self.fixed_encoders()
+        return [feature for feature in super()._text_features if feature not in fixed]
+
+    @property
+    def learns_vocab(self) -> bool:
+        return bool(self._text_features) and type(self).feature_encoders.__module__ == __name__
+
+    def feature_encoders(self, data_dir: str) -> dict[str, Any]:
+        text = super().feature_encoders(data_dir) if self._text_features else {}
+        return text | self.fixed_encoders()
+
+    def _encode(self, sample: Sample, encoders: Mapping[str, Any]) -> Sample | Dropped:
+        example = super()._encode(sample, encoders)
+        if isinstance(example, Dropped):
+            return example
+        for feature, encoder in encoders.items():
+            if feature not in sample and feature in self.fixed_encoders():
+                raise UserError(f"{self.name} yielded a sample without {feature}. Give it both.")
+            try:
+                if isinstance(encoder, ArrayEncoder):
+                    example[feature] = encoder.to_record(sample[feature])
+                elif isinstance(encoder, ClassLabelEncoder):
+                    example[feature] = [_class_number(sample[feature], encoder)]
+            except UnreadableError as error:
+                return Dropped(error.reason, file=_file_named(sample[feature], encoder))
+            is_limited = self.max_sample_length and isinstance(encoder, ArrayEncoder)
+            if is_limited and encoder.lengths(len(example[feature])) > self.max_sample_length:
+                return Dropped("too_long", file=_file_named(sample[feature], encoder))
+        return example
+
+    def _digested(self, sample: Sample | Dropped) -> Any:
+        if isinstance(sample, Dropped):
+            return sample
+        fixed = self.fixed_encoders()
+        return {name: digest(value, fixed.get(name)) for name, value in sample.items()}
+
+    def _settings(self) -> str:
+        fixed = {
+            feature: e.to_bytes() if isinstance(e, ClassLabelEncoder) else _public(vars(e))
+            for feature, e in self.fixed_encoders().items()
+        }
+        return super()._settings() + ascii(fixed)
+
+    def hparams(self, defaults: ProblemHParams, model_hparams: HParams | None) -> None:
+        prefixes = {"inputs": self.inputs_prefix, "targets": self.targets_prefix}
+        for feature, encoder in self._encoders.items():
+            defaults.modality[feature] = _modality(encoder)
+            defaults.vocab_size[feature] = encoder.vocab_size
+            if defaults.modality[feature] == ModalityType.SYMBOL:
+                defaults.prefix[feature] = prefixes[feature]
+
+    @property
+    def augmentation(self) -> str:  # type: ignore[override]
+        """Grey images are often of writing, which must not be mirrored."""
+        inputs = self._encoders.get("inputs")
+        if self._was_copy or self._was_reversed:
+            return "none"
+        if isinstance(inputs, ImageEncoder):
+            is_described = _modality(self._encoders["targets"]) != ModalityType.CLASS_LABEL
+            if is_described:  # A caption or a number may speak of place or colour.
+                return "none"
+            return "crop+flip+colour|erase" if inputs.channels == 3 else "warp"
+        if isinstance(inputs, AudioEncoder):
+            return "time_mask+frequency_mask"
+        return "none"
+
+    def eval_metrics(self) -> list[str]:
+        targets = self.redirect(self._encoders)["targets"]
+        if isinstance(targets, ClassLabelEncoder):
+            return ["accuracy"]
+        if isinstance(targets, RealEncoder):
+            return ["rmse", "mae", "pearson"]
+        tokens = ["accuracy", "accuracy_top5", "accuracy_per_sequence", "neg_log_perplexity"]
+        if isinstance(targets, ArrayEncoder) or "inputs" not in self._encoders:
+            return [*tokens, "perplexity"]
+        return [*tokens, "bleu", "chrf"]
+
+
+def digest(value: Any, encoder: Any) -> Any:
+    """What changes when a sample's value does. A file counts by its content."""
+    if isinstance(value, np.ndarray):
+        return value.shape, hashlib.sha256(value.tobytes()).hexdigest()
+    if isinstance(value, list | tuple):
+        return [digest(item, encoder) for item in value]
+    if isinstance(value, bytes):
+        return hashlib.sha256(value).hexdigest()
+    if _file_named(value, encoder) and os.path.isfile(value):  # noqa: PTH113  It never raises.
+        try:
+            with Path(value).open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+        except OSError:
+            pass
+    return value
+
+
+def _file_named(value: Any, encoder: Any) -> str:
+    is_path = isinstance(value, str | os.PathLike)
+    return os.fspath(value) if is_path and isinstance(encoder, ImageEncoder | AudioEncoder) else ""
+
+
+def _class_number(label: Any, encoder: ClassLabelEncoder) -> int:
+    if isinstance(label, int | np.integer) and 0 <= label < encoder.vocab_size:
+        return int(label)
+    try:
+        return encoder.encode(label)
+    except ValueError as error:
+        raise UnreadableError("unknown_label", str(error)) from None
+
+
+def _modality(encoder: Any) -> str:
+    if isinstance(encoder, ClassLabelEncoder):
+        return ModalityType.CLASS_LABEL
+    return encoder.modality if isinstance(encoder, ArrayEncoder) else ModalityType.SYMBOL
+
+
+def _public(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in attributes.items() if not name.startswith("_")}

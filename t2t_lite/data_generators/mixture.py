@@ -1,0 +1,203 @@
+"""Several problems of text, trained as one model with one vocabulary."""
+
+import dataclasses
+import functools
+import hashlib
+import math
+import random
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from t2t_lite import registry
+from t2t_lite.data_generators.account import Dropped
+from t2t_lite.data_generators.media_problems import MediaProblem
+from t2t_lite.data_generators.problem import DatasetSplit, Problem
+from t2t_lite.data_generators.problem_hparams import ProblemHParams
+from t2t_lite.data_generators.span_corruption import SpanCorruptionProblem
+from t2t_lite.data_generators.text_encoder import ClassLabelEncoder
+from t2t_lite.data_generators.text_problems import Sample, Text2ClassProblem, Text2TextProblem
+from t2t_lite.errors import UserError
+from t2t_lite.hparams import HParams
+from t2t_lite.store.manifest import Json
+
+__all__ = ["MixtureProblem", "Task"]
+
+_TASK = "mixture/task"
+
+
+class Task(NamedTuple):
+    """One part of a mixture.
+
+    Attributes:
+        problem: A problem of text, or its registered name. Classes become their names.
+        rate: Its share of the examples, against the others' rates. The default is its size.
+        prefix: Text before each of its inputs, which tells the model what to do.
+        name: For its metrics, and for the decoder's `--task`. The default is the problem's.
+    """
+
+    problem: Problem | str
+    rate: float | None = None
+    prefix: str = ""
+    name: str = ""
+
+
+class MixtureProblem(Text2TextProblem):
+    """A subclass lists its `tasks`. The decoder does the first, unless it is told another."""
+
+    is_generate_per_split = True
+    tasks: Sequence[Task]
+    #: Above 1 it evens out the shares: each is its rate to the power of 1 / `temperature`.
+    temperature = 1.0
+
+    @functools.cached_property
+    def _tasks(self) -> list[Any]:
+        """The same, each with an instance and a name."""
+        found = []
+        for task in getattr(self, "tasks", ()):
+            is_named = isinstance(task.problem, str)
+            problem: Any = registry.problem(str(task.problem)) if is_named else task.problem
+            name = task.name or (str(task.problem) if is_named else problem.name)
+            if not isinstance(problem, Text2TextProblem) or isinstance(problem, MixtureProblem):
+                raise UserError(f"The task {name} is no plain problem of text. Take it out.")
+            if task.prefix and not problem.has_inputs:
+                raise UserError(f"The task {name} has no inputs for a prefix. Drop the prefix.")
+            found.append(Task(problem, task.rate, task.prefix or problem.inputs_prefix, name))
+        _check(self.name, found, self.temperature)
+        return found
+
+    @property
+    def has_inputs(self) -> bool:  # type: ignore[override]
+        return _gives_inputs(self._tasks[0].problem)
+
+    @property
+    def _has_spans(self) -> bool:
+        return any(isinstance(task.problem, SpanCorruptionProblem) for task in self._tasks)
+
+    @property
+    def augmentation(self) -> str:  # type: ignore[override]
+        return "fresh_spans" if self._has_spans else "none"
+
+    @property
+    def additional_reserved_tokens(self) -> list[str]:  # type: ignore[override]
+        tokens = (x for task in self._tasks for x in task.problem.additional_reserved_tokens)
+        return list(dict.fromkeys(tokens))
+
+    @property
+    def dataset_splits(self) -> list[dict[str, Any]]:  # type: ignore[override]
+        shards: dict[str, int] = {}
+        for split in (split for task in self._tasks for split in task.problem.dataset_splits):
+            shards[split["split"]] = shards.get(split["split"], 0) + split["shards"]
+        return [{"split": split, "shards": count} for split, count in shards.items()]
+
+    def fingerprint(self, data_dir: str, tmp_dir: str) -> str | None:
+        state, parts = random.getstate(), []
+        for task in self._tasks:
+            random.setstate(state)  # One corpus in both directions holds out the same pairs.
+            parts.append(task.problem.fingerprint(data_dir, tmp_dir))
+            is_media = isinstance(task.problem, MediaProblem)
+            fixed = task.problem.fixed_encoders().values() if is_media else ()
+            if not all(isinstance(encoder, ClassLabelEncoder) for encoder in fixed):
+                raise UserError(f"The task {task.name} is not text. Train it by itself.")
+        turns = [(task.problem._was_reversed, task.problem._was_copy) for task in self._tasks]
+        whole = ascii([parts, turns, self._remembered(), self._settings()])
+        return None if None in parts else hashlib.sha256(whole.encode()).hexdigest()
+
+    def generate_samples(
+        self, data_dir: str, tmp_dir: str, dataset_split: str
+    ) -> Iterator[Sample | Dropped]:
+        for number, (problem, _, prefix, name) in enumerate(self._tasks):
+            for place, sample in _of_split(problem, data_dir, tmp_dir, dataset_split):
+                if isinstance(sample, Dropped):
+                    yield dataclasses.replace(sample, line=sample.line or place, file=name)
+                    continue
+                texts = problem.redirect(_as_texts(problem, sample, data_dir))
+                given = prefix + texts["inputs"] if "inputs" in texts else ""
+                line = sample.get("line", place)
+                yield {"inputs": given, "targets": texts["targets"], "line": line, _TASK: [number]}
+
+    def _encode(self, sample: Sample, encoders: Mapping[str, Any]) -> Sample | Dropped:
+        task, line = self._tasks[sample[_TASK][0]], sample.pop("line")
+        if not task.problem.has_inputs:
+            del sample["inputs"]
+        if isinstance(task.problem, SpanCorruptionProblem):
+            example = task.problem._encode({**sample, "line": line}, encoders)
+        else:
+            example = super()._encode(sample, encoders)
+        if isinstance(example, Dropped):
+            return Dropped(example.reason, line, task.name)
+        return {name: values for name, values in example.items() if name != "line"}
+
+    def _remembered(self) -> Json:
+        tasks = {
+            name: {
+                "prefix": self.inputs_prefix + prefix,
+                "rate": rate,
+                "metrics": _metrics(problem),
+            }
+            for problem, rate, prefix, name in self._tasks
+        }
+        first = {"inputs": next(iter(tasks.values()))["prefix"]} if self.has_inputs else {}
+        return {
+            "tasks": tasks,
+            "temperature": self.temperature,
+            "prefix": {**first, "targets": self.targets_prefix},
+        }
+
+    def hparams(self, defaults: ProblemHParams, model_hparams: HParams | None) -> None:
+        if self._was_reversed or self._was_copy:
+            raise UserError("A mixture takes no _rev or _copy. Turn its tasks round instead.")
+        for feature, encoder in self._encoders.items():
+            defaults.modality[feature] = "symbol:default"
+            defaults.vocab_size[feature] = encoder.vocab_size
+
+    def eval_metrics(self) -> list[str]:
+        return ["accuracy"]
+
+
+def _check(name: str, tasks: list[Any], temperature: float) -> None:
+    rates = [task.rate for task in tasks if task.rate is not None]
+    faults = {
+        "has no tasks. List some": not tasks,
+        "has two tasks of one name. Name them apart": len({t.name for t in tasks}) < len(tasks),
+        "has rates for some tasks only. Give all or none": 0 < len(rates) < len(tasks),
+        "has a rate or temperature that is not above 0. Raise it": not all(
+            0 < number < math.inf for number in [*rates, temperature]
+        ),
+        "mixes a language model with tasks that have inputs. Use span corruption for plain text": (
+            len({_gives_inputs(task.problem) for task in tasks}) > 1
+        ),
+    }
+    for fault, is_found in faults.items():
+        if is_found:
+            raise UserError(f"The mixture {name} {fault}.")
+
+
+def _gives_inputs(problem: Any) -> bool:
+    return problem.has_inputs or isinstance(problem, SpanCorruptionProblem)
+
+
+def _of_split(problem: Any, data_dir: str, tmp_dir: str, split: str) -> Iterator[tuple[int, Any]]:
+    """The samples and their places. One stream for all splits is dealt as over their shards."""
+    turns = [each["split"] for each in problem.dataset_splits for _ in range(each["shards"])]
+    if split not in turns:
+        return
+    is_own = problem.is_generate_per_split
+    samples = problem.generate_samples(data_dir, tmp_dir, split if is_own else DatasetSplit.TRAIN)
+    for place, sample in enumerate(samples):
+        if is_own or turns[place % len(turns)] == split:
+            yield place + 1, sample
+
+
+def _as_texts(problem: Any, sample: Sample, data_dir: str) -> dict[str, str]:
+    if isinstance(problem, Text2ClassProblem):
+        sample = {**sample, "targets": problem.class_labels(data_dir)[sample["label"]]}
+    features = ["inputs", "targets"] if problem.has_inputs else ["targets"]
+    return {feature: problem._text(sample, feature) for feature in features}
+
+
+def _metrics(problem: Any) -> list[str]:
+    if isinstance(problem, Text2ClassProblem):
+        return ["exact_match"]
+    if isinstance(problem, MediaProblem) and problem.has_inputs:
+        return ["exact_match"] if problem.fixed_encoders() else ["accuracy", "bleu", "chrf"]
+    return problem.eval_metrics()

@@ -1,0 +1,245 @@
+"""What the problems made of a user's own data have in common."""
+
+import dataclasses
+import functools
+import hashlib
+import logging
+import math
+import random
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from t2t_lite.data_generators import survey
+from t2t_lite.data_generators.account import Dropped
+from t2t_lite.data_generators.array_encoder import located
+from t2t_lite.data_generators.media_problems import MediaProblem, digest
+from t2t_lite.data_generators.pairs import Pair, PairSource
+from t2t_lite.data_generators.problem import DatasetSplit
+from t2t_lite.data_generators.text_encoder import ClassLabelEncoder
+from t2t_lite.data_generators.text_problems import Sample, VocabType
+from t2t_lite.errors import UnknownNameError, UserError
+
+__all__ = ["Reading"]
+
+_PAIRS_PER_SHARD = 100_000
+_FILES_PER_SHARD = 2000
+_MOST_HELD_OUT = 1000
+_PAIRS_PER_HELD_OUT = 20
+_FILE_TYPES = ("image", "audio")
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    """How to read the data. None leaves a choice to what it looks like.
+
+    Attributes:
+        inputs_type, targets_type: `text`, `label`, `number`, `image` or `audio`.
+        image_size: The longer side that images are brought to, in pixels.
+        sample_rate: What recordings are brought to, in hertz.
+        holds_out: Whether a dev set is taken from the training data when none is given.
+    """
+
+    inputs_type: str | None = None
+    targets_type: str | None = None
+    image_size: int | None = None
+    sample_rate: int | None = None
+    holds_out: bool = True
+
+    def __post_init__(self) -> None:
+        for name in (self.inputs_type, self.targets_type):
+            if name is not None and name not in survey.TYPES:
+                raise UnknownNameError("type of data", name, survey.TYPES)
+
+
+class OwnData(MediaProblem):
+    """A source of pairs for each split. Without `dev`, one in twenty is held out, up to 1,000."""
+
+    vocab_type = VocabType.SENTENCEPIECE
+    oov_token = "<UNK>"
+    #: What a user must give t2t-datagen for this problem.
+    _flags: str
+
+    def __init__(
+        self,
+        train: PairSource | None = None,
+        dev: PairSource | None = None,
+        test: PairSource | None = None,
+        reading: Reading | None = None,
+        **suffixes: bool,
+    ) -> None:
+        super().__init__(**suffixes)
+        sources = {DatasetSplit.TRAIN: train, DatasetSplit.EVAL: dev, DatasetSplit.TEST: test}
+        self._sources = {split: source for split, source in sources.items() if source}
+        self._reading = reading or Reading()
+        self._borrowed: Mapping[str, Any] = {}
+        self.has_inputs = getattr(train, "has_inputs", True)
+        if any(s.has_inputs != self.has_inputs for s in self._sources.values()):
+            raise UserError("Some splits have inputs, and some have none. Give them to all.")
+
+    @functools.cached_property
+    def _surveys(self) -> dict[str, survey.Survey]:
+        if DatasetSplit.TRAIN not in self._sources:
+            raise UserError(f"{self.name} needs data. Give t2t-datagen {self._flags}.")
+        return {split: survey.survey(source) for split, source in self._sources.items()}
+
+    @functools.cached_property
+    def _held_out(self) -> set[int]:
+        """The places, among the usable training pairs, of those that serve as the dev set."""
+        pairs = self._surveys[DatasetSplit.TRAIN].pairs
+        if DatasetSplit.EVAL in self._sources or not self._reading.holds_out:
+            return set()
+        count = min(_MOST_HELD_OUT, pairs // _PAIRS_PER_HELD_OUT)
+        if not count:
+            _log.warning("%d pairs are too few to hold out a dev set. Give dev files.", pairs)
+        return set(random.sample(range(pairs), count))
+
+    # What kind of data it is.
+
+    @functools.cached_property
+    def _types(self) -> dict[str, str]:
+        sides, source = self._surveys[DatasetSplit.TRAIN].sides, self._sources[DatasetSplit.TRAIN]
+        given = {"inputs": self._reading.inputs_type, "targets": self._reading.targets_type}
+        if not self.has_inputs:
+            if given["inputs"] or given["targets"] not in (None, "text"):
+                raise UserError("Targets alone are text for a language model. Drop the type.")
+            return {"targets": "text"}
+        types = {}
+        for feature, side in sides.items():
+            known = given[feature] or _type_of(self._borrowed.get(feature))
+            types[feature] = known or source.type_of(feature, side)
+        for flag, name in {"image_size": "image", "sample_rate": "audio"}.items():
+            if getattr(self._reading, flag) and (name not in types.values() or self._borrowed):
+                cause = "with --vocab_from" if self._borrowed else f"for data without {name}"
+                raise UserError(f"--{flag} has no meaning {cause}. Drop it.")
+        return types
+
+    @functools.cached_property
+    def _fixed(self) -> dict[str, Any]:
+        found, source = {}, self._sources.get(DatasetSplit.TRAIN)
+        for feature, name in self._types.items():
+            side = self._surveys[DatasetSplit.TRAIN].sides[feature]
+            if name == "text":
+                continue
+            if _type_of(self._borrowed.get(feature)) == name:
+                found[feature] = self._borrowed[feature]
+            elif name in _FILE_TYPES:
+                files = [self._located(value, DatasetSplit.TRAIN) for value in side.sample]
+                found[feature] = (
+                    side.images(files, self._reading.image_size)
+                    if name == "image"
+                    else side.recordings(files, self._reading.sample_rate)
+                )
+            elif name == "label" and (names := getattr(source, "labels", {}).get(feature)):
+                found[feature] = ClassLabelEncoder(list(map(survey.label, names)))
+            else:
+                found[feature] = side.labels() if name == "label" else side.numbers()
+        return found
+
+    def fixed_encoders(self) -> dict[str, Any]:
+        return self._fixed
+
+    def _borrow(self, encoders: Mapping[str, Any]) -> None:
+        self._borrowed = encoders
+        for cached in ("_types", "_fixed"):
+            self.__dict__.pop(cached, None)
+
+    def _announce(self) -> None:
+        for feature, encoder in self._fixed.items():
+            _log.info("The %s are %s. --%s_type changes that.", feature, _words(encoder), feature)
+
+    @property
+    def approx_vocab_size(self) -> int:  # type: ignore[override]
+        """Grows with the root of the corpus: about 4,000 pieces for 4 MB, and 32,768 at most."""
+        return 2**15 if self.vocab_type == VocabType.TOKEN else pieces_for(self._text_bytes)
+
+    @property
+    def _text_bytes(self) -> int:
+        sides = self._surveys[DatasetSplit.TRAIN].sides
+        return sum(sides[feature].text_bytes for feature in self._text_features)
+
+    # The samples.
+
+    @property
+    def dataset_splits(self) -> list[dict[str, Any]]:  # type: ignore[override]
+        pairs = {split: found.pairs for split, found in self._surveys.items()}
+        if self._held_out:
+            pairs[DatasetSplit.EVAL] = len(self._held_out)
+        size = _FILES_PER_SHARD if self._file_features else _PAIRS_PER_SHARD
+        return [{"split": split, "shards": math.ceil(n / size)} for split, n in pairs.items()]
+
+    @property
+    def _file_features(self) -> list[str]:
+        return [feature for feature, name in self._types.items() if name in _FILE_TYPES]
+
+    def fingerprint(self, data_dir: str, tmp_dir: str) -> str:
+        for cached in ("_surveys", "_held_out", "_types", "_fixed"):  # The files may have changed.
+            self.__dict__.pop(cached, None)
+        digests = [found.digest for found in self._surveys.values()]
+        whole = hashlib.sha256(f"{digests} {self._held_out} {self._settings()}".encode())
+        for feature in self._file_features:
+            for split, source in self._sources.items():
+                for pair in (item for item in source if isinstance(item, Pair)):
+                    file = self._located(getattr(pair, feature), split)
+                    whole.update(ascii(digest(file, self._fixed[feature])).encode())
+        self._announce()
+        return whole.hexdigest()
+
+    def _pairs(self, split: str) -> Iterator[Pair | Dropped]:
+        if not self._held_out or split == DatasetSplit.TEST:
+            yield from self._sources[split]
+            return
+        place = -1
+        for item in self._sources[DatasetSplit.TRAIN]:
+            place += isinstance(item, Pair)
+            is_dev = isinstance(item, Pair) and place in self._held_out
+            if is_dev == (split == DatasetSplit.EVAL):
+                yield item
+
+    def generate_samples(
+        self, data_dir: str, tmp_dir: str, dataset_split: str
+    ) -> Iterator[Sample | Dropped]:
+        for item in self._pairs(dataset_split):
+            if isinstance(item, Dropped):
+                yield item
+                continue
+            sample: Sample = {"line": item.line}
+            for feature, name in self._types.items():
+                value = getattr(item, feature)
+                if name in _FILE_TYPES:
+                    value = self._located(value, dataset_split)
+                sample[feature] = survey.label(value) if name == "label" else value
+            yield sample
+
+    def _located(self, value: Any, split: str) -> Any:
+        source = self._sources.get(split) or self._sources[DatasetSplit.TRAIN]
+        return located(value, source.paths[0]) if isinstance(value, str) else value
+
+    def _encode(self, sample: Sample, encoders: Any) -> Sample | Dropped:
+        line = sample.pop("line")
+        example = super()._encode(sample, encoders)
+        return dataclasses.replace(example, line=line) if isinstance(example, Dropped) else example
+
+
+def pieces_for(text_bytes: int) -> int:
+    return min(max(512, 512 * round(2 * math.sqrt(text_bytes) / 512)), 2**15)
+
+
+def _type_of(encoder: Any) -> str | None:
+    if encoder is None:
+        return None
+    kind = getattr(encoder, "modality", "text").partition(":")[0]
+    return "label" if isinstance(encoder, ClassLabelEncoder) else {"real": "number"}.get(kind, kind)
+
+
+def _words(encoder: Any) -> str:
+    match _type_of(encoder):
+        case "image":
+            colour = "grey" if encoder.channels == 1 else "colour"
+            return f"{colour} images, brought to {encoder.width} by {encoder.height} pixels"
+        case "audio":
+            return f"recordings, brought to {encoder.sample_rate:,} Hz"
+        case "label":
+            return f"labels of {encoder.vocab_size:,} classes"
+    return f"numbers, {encoder.size} to an example"

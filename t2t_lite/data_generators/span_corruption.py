@@ -1,0 +1,60 @@
+"""Pretraining on plain text: the model fills in spans that have been cut out."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from t2t_lite import registry
+from t2t_lite.data_generators import spans
+from t2t_lite.data_generators.account import Dropped
+from t2t_lite.data_generators.own_data import OwnData
+from t2t_lite.data_generators.problem_hparams import ProblemHParams
+from t2t_lite.data_generators.text_problems import Sample, Text2SelfProblem, VocabType
+from t2t_lite.hparams import HParams
+
+__all__ = ["SpanCorruption", "SpanCorruptionProblem"]
+
+
+class SpanCorruptionProblem(Text2SelfProblem):
+    """`generate_samples` yields `{"targets": text}`, as for a language model.
+
+    Datagen hides some spans of each text, and training hides others each time it meets the text.
+    """
+
+    vocab_type = VocabType.SENTENCEPIECE
+    additional_reserved_tokens = tuple(spans.SENTINELS)
+    augmentation = "fresh_spans"
+    #: The share of the ids that is hidden, and how many of them make a span on average.
+    noise_density, mean_span_length = 0.15, 3.0
+
+    _sentinels_of: tuple[Any, list[int]] = (None, [])
+
+    def _encode(self, sample: Sample, encoders: Mapping[str, Any]) -> Sample | Dropped:
+        line, example = sample.get("line"), super()._encode(sample, encoders)
+        if isinstance(example, Dropped):
+            return example
+        if self._sentinels_of[0] is not encoders["targets"]:
+            self._sentinels_of = encoders["targets"], spans.sentinels(encoders["targets"])
+        ids, marks = example["targets"][:-1], self._sentinels_of[1]
+        if len(ids) < 2 or not set(marks).isdisjoint(ids):
+            return Dropped("too_short" if len(ids) < 2 else "reserved_token", line)
+        counts = spans.counts(len(ids), self.noise_density, self.mean_span_length, len(marks))
+        random = np.random.default_rng(np.random.randint(2**31))
+        inputs, targets = spans.corrupted(ids, *counts, marks, random)
+        return {**example, "inputs": inputs, "targets": targets}
+
+    def _settings(self) -> str:
+        return f"{super()._settings()} {self.noise_density} {self.mean_span_length}"
+
+    def hparams(self, defaults: ProblemHParams, model_hparams: HParams | None) -> None:
+        super().hparams(defaults, model_hparams)
+        for by_feature in (defaults.modality, defaults.vocab_size, defaults.vocabulary):
+            by_feature["inputs"] = by_feature["targets"]
+
+
+@registry.register_problem
+class SpanCorruption(SpanCorruptionProblem, OwnData):  # type: ignore[misc]
+    """The same on a user's own text, each split a `TargetsFile`."""
+
+    _flags = "--train_targets"

@@ -1,0 +1,74 @@
+"""T5's span corruption (Raffel et al., 2020), on ids. With the sentinels X and Y:
+
+a b c d e f   ->   inputs [a X d e Y EOS], targets [X b c Y f EOS]
+"""
+
+import itertools
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from t2t_lite.data_generators.text_encoder import EOS_ID
+from t2t_lite.errors import UserError
+
+__all__: list[str] = []
+
+SENTINELS = [f"<extra_id_{number}>" for number in range(100)]
+
+
+def sentinels(encoder: Any) -> list[int]:
+    """The ids of `<extra_id_0>` and those after it."""
+    pieces = encoder.decode_list(range(encoder.vocab_size))
+    # T2T's subwords write an underscore as `\u`, and end in one.
+    ids = {re.sub("_$", "", str(p)).replace("\\u", "_"): i for i, p in enumerate(pieces)}
+    found = [ids[name] for name in itertools.takewhile(ids.__contains__, SENTINELS)]
+    if not found:
+        raise UserError(
+            f"Span corruption needs the piece {SENTINELS[0]}, which this vocabulary lacks. Learn "
+            "one of subwords, or take T5's."
+        )
+    return found
+
+
+def counts(length: int, density: float, mean_span: float, most_spans: int) -> tuple[int, int]:
+    """How many of a text's ids to hide, and in how many spans. It must have two or more."""
+    hidden = min(max(round(length * density), 1), length - 1)
+    return hidden, min(max(round(hidden / mean_span), 1), hidden, length - hidden, most_spans)
+
+
+def corrupted(
+    ids: list[int], hidden: int, spans: int, marks: Sequence[int], random: np.random.Generator
+) -> tuple[list[int], list[int]]:
+    """The inputs and the targets. The text may begin or end with a span; no two spans touch."""
+    cuts = np.sort(random.choice(hidden - 1, spans - 1, replace=False)) + 1
+    sizes = np.diff([0, *cuts, hidden])
+    kept_before = np.sort(random.choice(len(ids) - hidden + 1, spans, replace=False))
+    starts = kept_before + np.cumsum(sizes) - sizes
+    inputs, targets, end = [], [], 0
+    for mark, start, size in zip(marks, starts, sizes, strict=False):
+        inputs += [*ids[end:start], mark]
+        targets += [mark, *ids[start : start + size]]
+        end = start + size
+    return [*inputs, *ids[end:], EOS_ID], [*targets, EOS_ID]
+
+
+def restored(
+    inputs: list[int], targets: list[int], marks: Sequence[int]
+) -> tuple[list[int], int, int] | None:
+    """The first three arguments of `corrupted` that gave these, if it did."""
+    if targets[0] != marks[0]:
+        return None
+    spans: dict[int, list[int]] = {}
+    known = set(marks)
+    for number in targets[:-1]:
+        if number in known:
+            span = spans[number] = []
+        else:
+            span.append(number)
+    if [number for number in inputs if number in known] != list(spans) or not all(spans.values()):
+        return None
+    ids = [each for number in inputs[:-1] for each in spans.get(number, [number])]
+    hidden = sum(map(len, spans.values()))
+    return (ids, hidden, len(spans)) if len(spans) <= len(ids) - hidden else None

@@ -1,0 +1,18 @@
+"""Libraries that only some features need, imported when those are used."""
+
+import importlib
+from typing import Any
+
+from t2t_lite.errors import UserError
+
+__all__: list[str] = []
+
+
+def imported(module: str, extra: str, purpose: str) -> Any:
+    """The module, or an error that says how to install the extra which brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise UserError(
+            f'{purpose} needs {module.partition(".")[0]}. Install it: pip install "t2t-lite[{extra}]"'
+        ) from None

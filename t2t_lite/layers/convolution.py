@@ -1,0 +1,101 @@
+"""Convolutions and pooling over `[batch, height, width, depth]`.
+
+A sequence is a grid of width 1. `real`, boolean `[batch, height, width]`, then tells its padding,
+and no result depends on how much of that there is. For images it is None.
+"""
+
+import keras
+import tensorflow as tf
+
+from t2t_lite.layers.base import Initializer, Layer
+
+__all__ = ["Convolution"]
+
+Pair = tuple[int, int]
+
+
+def _he_normal(shape: tuple[int, ...], dtype: str | None = None) -> tf.Tensor:
+    return keras.initializers.HeNormal()(shape, dtype)
+
+
+class Convolution(Layer):
+    """A convolution that divides each side by its stride, rounding up.
+
+    Args:
+        inputs, outputs: The depths.
+        size, strides: Down and across.
+        is_separable: Whether each channel is filtered alone, and the channels are mixed after.
+        pads_left: Whether a position sees none after it.
+    """
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        size: Pair = (3, 3),
+        strides: Pair = (1, 1),
+        *,
+        use_bias: bool = False,
+        is_separable: bool = False,
+        pads_left: bool = False,
+        initializer: Initializer = _he_normal,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name)
+        self.size, self.strides, self._pads_left = size, strides, pads_left
+        self.depthwise = None
+        if is_separable:
+            spread = keras.initializers.RandomNormal(stddev=(size[0] * size[1]) ** -0.5)
+            self.depthwise = self.add_weight((*size, inputs, 1), spread, name="depthwise")
+        window = (1, 1) if is_separable else size
+        self.kernel = self.add_weight((*window, inputs, outputs), initializer, name="kernel")
+        self.bias = self.add_weight((outputs,), "zeros", name="bias") if use_bias else None
+
+    def call(self, x: tf.Tensor, real: tf.Tensor | None = None) -> tf.Tensor:
+        x, padding = _padded(x, real, self.size, self._pads_left, 0.0)
+        strides = self.strides
+        if self.depthwise is not None:
+            filters = tf.convert_to_tensor(self.depthwise)
+            x = tf.nn.depthwise_conv2d(x, filters, [1, *strides, 1], padding)
+            strides = (1, 1)
+        y = tf.nn.conv2d(x, tf.convert_to_tensor(self.kernel), strides, padding)
+        return y if self.bias is None else tf.nn.bias_add(y, self.bias)
+
+
+def max_pool(
+    x: tf.Tensor, real: tf.Tensor | None, size: Pair, strides: Pair, pads_left: bool = False
+) -> tf.Tensor:
+    x, padding = _padded(x, real, size, pads_left, float(x.dtype.min))
+    return zeroed(tf.nn.max_pool2d(x, size, strides, padding), strided(real, strides))
+
+
+def strided(real: tf.Tensor | None, strides: Pair) -> tf.Tensor | None:
+    """The mask of a result."""
+    return None if real is None else real[:, :: strides[0], :: strides[1]]
+
+
+def zeroed(x: tf.Tensor, real: tf.Tensor | None) -> tf.Tensor:
+    return x if real is None else tf.where(real[..., None], x, tf.zeros([], x.dtype))
+
+
+def spatial_mean(x: tf.Tensor, real: tf.Tensor | None) -> tf.Tensor:
+    """Float32 `[batch, depth]`."""
+    exact = tf.cast(x, tf.float32)
+    if real is None:
+        return tf.reduce_mean(exact, [1, 2])
+    count = tf.reduce_sum(tf.cast(real, tf.float32), [1, 2])
+    return tf.reduce_sum(zeroed(exact, real), [1, 2]) / count[:, None]
+
+
+def _padded(
+    x: tf.Tensor, real: tf.Tensor | None, size: Pair, pads_left: bool, value: float
+) -> tuple[tf.Tensor, str]:
+    """With a stride, where TensorFlow's `SAME` begins depends on the length with its padding."""
+    if real is None and not pads_left:
+        return x, "SAME"
+    filling = tf.constant(value, x.dtype)
+    if real is not None:
+        x = tf.where(real[..., None], x, filling)
+    before = [side - 1 if pads_left else (side - 1) // 2 for side in size]
+    margins = [[n, side - 1 - n] for n, side in zip(before, size, strict=True)]
+    return tf.pad(x, [[0, 0], *margins, [0, 0]], constant_values=filling), "VALID"

@@ -1,0 +1,114 @@
+"""Recurrent cells, whose products go through `Dense` and `Convolution`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from t2t_lite.layers import dropout
+from t2t_lite.layers.base import Initializer, Layer
+from t2t_lite.layers.convolution import Convolution, Pair
+from t2t_lite.layers.dense import Dense
+
+__all__: list[str] = []
+
+Memory = tuple[tf.Tensor, tf.Tensor]  # An LSTM's output and its cell, each `[rows, depth]`.
+
+
+class LstmCell(Layer):
+    """With i, f, g and o from one product of the input and the last output:
+
+    cell = sigmoid(f + 1) * cell + sigmoid(i) * tanh(g)
+    output = sigmoid(o) * tanh(cell)
+    """
+
+    def __init__(self, inputs: int, depth: int, initializer: Initializer, name: str) -> None:
+        super().__init__(name)
+        self.depth = depth
+        self.gates = Dense(inputs + depth, 4 * depth, True, initializer, "gates")
+
+    def zeros(self, rows: tf.Tensor) -> Memory:
+        return (tf.zeros([rows, self.depth], self.compute_dtype),) * 2
+
+    def call(self, x: tf.Tensor, memory: Memory) -> Memory:
+        i, f, g, o = tf.split(self.gates(tf.concat([x, memory[0]], 1)), 4, axis=1)
+        cell = tf.sigmoid(f + 1) * memory[1] + tf.sigmoid(i) * tf.tanh(g)
+        return tf.sigmoid(o) * tf.tanh(cell), cell
+
+
+class ConvolutionalGru(Layer):
+    """`u * s + (1 - u) * tanh(conv(r * s))`, where the gates r and u are convolutions of s.
+
+    With `is_diagonal` (Freivalds and Liepins, 2017), a third of the kept state moves one place up
+    and a third one place down, so that carrying something along need not be learnt.
+    """
+
+    def __init__(
+        self, depth: int, size: Pair, initializer: Initializer, is_diagonal: bool, name: str
+    ) -> None:
+        super().__init__(name)
+        self._is_diagonal = is_diagonal
+        self.reset, self.update, self.candidate = (
+            Convolution(depth, depth, size, use_bias=True, initializer=initializer, name=part)
+            for part in ("reset", "update", "candidate")
+        )
+        for gate in (self.reset, self.update):
+            gate.bias.assign(tf.ones([depth]))
+
+    def call(self, state: tf.Tensor) -> tf.Tensor:
+        reset, update = _saturating(self.reset(state)), _saturating(self.update(state))
+        candidate = tf.tanh(self.candidate(reset * state))
+        kept = _sheared(state) if self._is_diagonal else state
+        return candidate + update * (kept - candidate)
+
+
+def scanned(
+    step: Callable[[Any, Any], tuple[tf.Tensor | None, Any]], inputs: Any, state: Any
+) -> tuple[tf.Tensor | None, Any]:
+    """Runs `step(input, state) -> (output, state)` along the second axis of a nest of `inputs`.
+
+    Returns any outputs, stacked along that axis, and the last state.
+    """
+    flat = [_swapped(x) for x in tf.nest.flatten(inputs)]
+    length, key = tf.shape(flat[0])[0], dropout.next_key()
+    arrays = [tf.TensorArray(x.dtype, length, element_shape=x.shape[1:]).unstack(x) for x in flat]
+    shapes = tf.nest.map_structure(lambda x: tf.TensorShape([None, *x.shape[1:]]), state)
+    outputs: list[tf.Tensor | None] = []
+
+    def advance(t: tf.Tensor, state: Any, written: tf.TensorArray) -> tuple:
+        with dropout.keyed(key + tf.stack([tf.cast(t, tf.int64) + 1, 0])):
+            given = tf.nest.pack_sequence_as(inputs, [array.read(t) for array in arrays])
+            output, state = step(given, state)
+        outputs.append(output)
+        state = tf.nest.map_structure(tf.ensure_shape, state, shapes)
+        return t + 1, state, written if output is None else written.write(t, output)
+
+    start = tf.constant(0), state, tf.TensorArray(tf.nest.flatten(state)[0].dtype, length)
+    _, state, written = tf.while_loop(
+        lambda t, *_: t < length,
+        advance,
+        start,
+        shape_invariants=(tf.TensorShape([]), shapes, tf.TensorShape(None)),
+        parallel_iterations=1,
+        maximum_iterations=length,
+    )
+    if outputs[0] is None:
+        return None, state
+    return _swapped(tf.ensure_shape(written.stack(), [None, None, *outputs[0].shape[1:]])), state
+
+
+def _swapped(x: tf.Tensor) -> tf.Tensor:
+    return tf.transpose(x, [1, 0, *range(2, x.shape.rank)])
+
+
+def _saturating(x: tf.Tensor) -> tf.Tensor:
+    """`clip(1.2 * sigmoid(x) - 0.1, 0, 1)`: a gate that can close or open all the way."""
+    return tf.nn.relu6(7.2 * tf.sigmoid(x) - 0.6) * (1 / 6)  # Half the operations of a clip.
+
+
+def _sheared(state: tf.Tensor) -> tf.Tensor:
+    third = state.shape[3] // 3
+    up, down, still = tf.split(state, [third, third, -1], axis=3)
+    up = tf.pad(up[:, 1:], [[0, 0], [0, 1], [0, 0], [0, 0]])
+    down = tf.pad(down[:, :-1], [[0, 0], [1, 0], [0, 0], [0, 0]])
+    return tf.concat([up, down, still], 3)

@@ -1,0 +1,131 @@
+"""Recordings, which come as `[batch, steps, samples]` with 40 ms to a step."""
+
+import numpy as np
+import tensorflow as tf
+
+from t2t_lite import registry
+from t2t_lite.data_generators.audio_encoder import STEPS_PER_SECOND
+from t2t_lite.data_generators.problem_hparams import Feature
+from t2t_lite.hparams import HParams
+from t2t_lite.layers.convolution import Convolution, spatial_mean, strided, zeroed
+from t2t_lite.layers.xception import Block, through
+from t2t_lite.modalities.modality import Modality
+
+__all__ = ["LogMelModality", "SpectralModality", "WaveformModality"]
+
+_FRAMES_PER_STEP = 4  # One every 10 ms, each 25 ms long.
+_QUIETEST = 1e-6  # 60 dB below the loudest.
+_USUAL_SPREAD = 3.0  # Of the logarithms.
+
+
+@registry.MODALITIES.register("audio:default")
+class LogMelModality(Modality):
+    """The log-mel spectrum, and two convolutions that leave one vector for each step."""
+
+    def __init__(self, hparams: HParams, feature: Feature, name: str) -> None:
+        super().__init__(hparams, feature, name)
+        self._spectrum = Spectrum(feature.step_shape[0], hparams.audio_mel_bins)
+        self.first, self.second = (
+            Convolution(inputs, self.depth, (size, 1), (2, 1), use_bias=True, name=part)
+            for part, inputs, size in [("first", self._spectrum.bins, 5), ("second", self.depth, 3)]
+        )
+
+    def masked_bottom(self, data: tf.Tensor, mask: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        x, real = self._spectrum(data, mask)
+        x = self.second(tf.nn.relu(self.first(x, real)), strided(real, (2, 1)))
+        return x[:, :, 0], mask
+
+
+@registry.MODALITIES.register("audio:audio_waveform_modality")
+class WaveformModality(Modality):
+    """Xception's blocks over the samples, each of which halves their number.
+
+    There are `audio_compression` blocks of 2, 4, 8 and more channels, and one of `hidden_size`.
+    """
+
+    keeps_length = False
+    _usual_compression = 7
+
+    def __init__(self, hparams: HParams, feature: Feature, name: str) -> None:
+        super().__init__(hparams, feature, name)
+        count, (width, size) = hparams.audio_compression or self._usual_compression, self._grid()
+        self.blocks = [
+            Block((2**i, 2 ** (i + 1), 2 ** (i + 1)), f"stage_{i}", size, (2, 1))
+            for i in range(count)
+        ]
+        depths = 2**count * width, self.depth, self.depth
+        self.last = Block(depths, "last", (3, 1), (2, 1), shortcut_relu=False)
+
+    def _grid(self) -> tuple[int, tuple[int, int]]:
+        """The width of the signal, and the blocks' window."""
+        return 1, (3, 1)
+
+    def _signal(self, data: tf.Tensor, mask: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        real = tf.repeat(mask, data.shape[2], axis=1)[:, :, None]
+        samples = tf.reshape(data, [tf.shape(data)[0], -1, 1, 1])
+        power = spatial_mean(tf.square(samples), real)[:, None, None]
+        return samples * tf.math.rsqrt(power + 1e-10), real
+
+    def masked_bottom(self, data: tf.Tensor, mask: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        x, real = through(self.blocks, *self._signal(data, mask))
+        x = tf.reshape(x, [tf.shape(x)[0], -1, 1, self._grid()[0] * x.shape[3]])
+        x, real = through([self.last], x, real)
+        return x[:, :, 0], real[:, :, 0]
+
+
+@registry.MODALITIES.register("audio:audio_spectral_modality")
+class SpectralModality(WaveformModality):
+    """The same blocks over the log spectrum. They halve its time, and keep its frequencies."""
+
+    _usual_compression = 1
+
+    def _grid(self) -> tuple[int, tuple[int, int]]:
+        return Spectrum(self.feature.step_shape[0]).bins, (3, 3)
+
+    def _signal(self, data: tf.Tensor, mask: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        x, real = Spectrum(self.feature.step_shape[0])(data, mask)
+        return tf.transpose(x, [0, 1, 3, 2]), real
+
+
+class Spectrum:
+    """The logarithm of the power in each frame and band, less its mean over the recording.
+
+    So loudness makes no difference. The Fourier transform is a matrix product, which is faster
+    than TensorFlow's own for frames this short.
+
+    Args:
+        step: The samples in a step.
+        mel_bins: How many triangular bands, even on the mel scale. 0 keeps each frequency.
+    """
+
+    def __init__(self, step: int, mel_bins: int = 0) -> None:
+        self._hop = step // _FRAMES_PER_STEP
+        self._window = self._hop * 5 // 2
+        time, cycles = np.arange(self._window), np.arange(self._window // 2 + 1)
+        hann = np.sin(np.pi * time / self._window)[:, None] ** 2
+        angles = 2 * np.pi * np.outer(time, cycles) / self._window
+        self._waves = (hann * np.hstack([np.cos(angles), np.sin(angles)])).astype(np.float32)
+        hertz = cycles * step * STEPS_PER_SECOND / self._window
+        bands = _mel_bands(hertz, mel_bins) if mel_bins else np.eye(len(cycles))
+        self._bands = np.vstack([bands, bands]).astype(np.float32)
+        self.bins = bands.shape[1]
+
+    def __call__(self, data: tf.Tensor, mask: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Float32 `[batch, frames, 1, bins]`, and its mask."""
+        batch = tf.shape(data)[0]
+        hops = tf.pad(tf.reshape(data, [batch, -1, self._hop]), [[0, 0], [0, 2], [0, 0]])
+        frames = tf.concat([hops[:, :-2], hops[:, 1:-1], hops[:, 2:]], 2)[:, :, : self._window]
+        parts = tf.matmul(tf.reshape(frames, [-1, self._window]), self._waves)
+        power = tf.reshape(tf.matmul(tf.square(parts), self._bands), [batch, -1, 1, self.bins])
+        real = tf.repeat(mask, _FRAMES_PER_STEP, axis=1)[:, :, None]
+        loudest = tf.reduce_max(power, [1, 2, 3], keepdims=True)
+        logs = tf.math.log(power + loudest * _QUIETEST + 1e-20)
+        mean = tf.reduce_mean(spatial_mean(logs, real), 1)[:, None, None, None]
+        return zeroed((logs - mean) / _USUAL_SPREAD, real), real
+
+
+def _mel_bands(hertz: np.ndarray, count: int) -> np.ndarray:
+    """`[frequencies, count]`."""
+    mels = np.log1p(hertz / 700)
+    place = mels / mels[-1] * (count + 1)
+    return np.maximum(1 - np.abs(place[:, None] - np.arange(1, count + 1)), 0)

@@ -1,0 +1,86 @@
+"""Which modalities a model gets: the problem's, unless the body or the hparams name others."""
+
+import logging
+from collections.abc import Mapping
+
+from t2t_lite import registry
+from t2t_lite.data_generators.problem_hparams import ProblemHParams
+from t2t_lite.errors import UnknownNameError, UserError
+from t2t_lite.hparams import HParams
+from t2t_lite.modalities.modality import Modality
+
+__all__: list[str] = []
+
+_PIXELS = "image:pixels"
+
+_log = logging.getLogger(__name__)
+
+
+def modalities(
+    hparams: HParams, problem: ProblemHParams, preferred: Mapping[str, str]
+) -> tuple[Modality | None, Modality]:
+    """Those of inputs and targets: one and the same where they share an embedding.
+
+    `preferred` has a body's replacements for a problem's modalities, by name.
+    """
+    names = {feature: _full(name) for feature, name in problem.modality.items()}
+    names = {f: preferred.get(n, n) for f, n in names.items()} | _overrides(hparams, problem)
+
+    def make(feature: str, name: str, settings: HParams = hparams) -> Modality:
+        cls = _checked(names[feature], feature, problem)
+        return cls(settings, problem.feature(feature), name)
+
+    if not problem.has_inputs:
+        return None, make("targets", "targets")
+    kinds = {(names[f], problem.vocab_size.get(f), problem.feature(f).has_end) for f in names}
+    if len(kinds) > 1 or not problem.feature("targets").has_end:
+        # As in T2T, unlike vocabularies switch all sharing off.
+        unshared = HParams(**hparams.values() | {"shared_embedding_and_softmax_weights": False})
+        found = make("inputs", "inputs"), make("targets", "targets", unshared)
+        for name in unshared.names_read() - {"shared_embedding_and_softmax_weights"}:
+            hparams.get(name)
+        return found
+    if hparams.shared_embedding_and_softmax_weights or hparams.shared_embedding:
+        shared = make("targets", "shared")
+        return shared, shared
+    return make("inputs", "inputs"), make("targets", "targets")
+
+
+def _full(name: str) -> str:
+    return name if ":" in name else f"{name}:default"
+
+
+def _overrides(hparams: HParams, problem: ProblemHParams) -> dict[str, str]:
+    found = {}
+    items = [] if hparams.input_modalities == "default" else hparams.input_modalities.split(";")
+    for item in filter(None, map(str.strip, items)):
+        feature, _, name = item.partition(":")
+        if feature != "inputs" or not problem.has_inputs:
+            cure = "Write input_modalities=inputs:TYPE:NAME."
+            raise UnknownNameError("input feature", feature, ["inputs"] * problem.has_inputs, cure)
+        found[feature] = _full(name)
+    if hparams.target_modality not in ("default", ""):
+        found["targets"] = _full(hparams.target_modality)
+    return found
+
+
+def _checked(name: str, feature: str, problem: ProblemHParams) -> type[Modality]:
+    cls, kind, new_kind = (
+        registry.MODALITIES[name],
+        problem.feature(feature).kind,
+        name.split(":")[0],
+    )
+    if feature == "inputs":
+        has_bottom = (cls.bottom, cls.masked_bottom) != (Modality.bottom, Modality.masked_bottom)
+        suits = has_bottom and name != _PIXELS and kind in (new_kind, *cls.also_takes)
+    else:
+        suits = cls.top is not Modality.top and new_kind in (kind, "generic")
+        suits &= (name == _PIXELS) == (kind == "image") or not registry.MODALITIES.is_built_in(name)
+    if not suits:
+        hparam = "input_modalities" if feature == "inputs" else "target_modality"
+        raise UserError(
+            f"The modality {name} does not take {feature} that are {kind}. Set {hparam}=default."
+        )
+    if new_kind not in (kind, "generic"):
+        _log.warning("The %s are %s, and go through the modality %s.", feature, kind, name)
+    return cls

@@ -1,0 +1,81 @@
+"""Images, as inputs and as targets."""
+
+import math
+
+import tensorflow as tf
+
+from t2t_lite import registry
+from t2t_lite.data_generators.problem_hparams import Feature
+from t2t_lite.data_generators.text_encoder import NUM_RESERVED_TOKENS
+from t2t_lite.hparams import HParams
+from t2t_lite.layers.attention import never
+from t2t_lite.layers.base import Layer
+from t2t_lite.layers.squashed import SquashedOuterWrapper
+from t2t_lite.layers.xception import Block, Unit, through
+from t2t_lite.modalities.modality import Features, Modality
+from t2t_lite.modalities.symbol import SymbolModality
+
+__all__ = ["ImageModality", "PixelModality", "SmallImageModality"]
+
+
+class _EntryFlow(Layer):
+    def __init__(self, channels: int, depth: int) -> None:
+        super().__init__("entry")
+        self.first = Unit(channels, 32, "first", has_relu=False, strides=(2, 2))
+        self.second = Unit(32, 64, "second")
+        depths = [64, min(128, depth), min(256, depth), depth]
+        self.blocks = [
+            Block((depths[i], depths[i + 1], depths[i + 1]), f"stage_{i}", shortcut_relu=i == 0)
+            for i in range(3)
+        ]
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        return through(self.blocks, self.second(self.first(x)), None)[0]
+
+
+@registry.MODALITIES.register("image:default")
+class ImageModality(Modality):
+    """Xception's entry flow, which shrinks each side 16-fold.
+
+    One image gives a grid. Each frame of a sequence gives one vector: the mean of its grid.
+    """
+
+    def __init__(self, hparams: HParams, feature: Feature, name: str) -> None:
+        super().__init__(hparams, feature, name)
+        self.keeps_length = feature.length != 1
+        self.frames = SquashedOuterWrapper(self._flow(hparams), 3, name="frames")
+        self.frames.build([None, None, *feature.step_shape])
+
+    def _flow(self, hparams: HParams) -> Layer:
+        return _EntryFlow(self.feature.step_shape[2], self.depth)
+
+    def masked_bottom(self, data: tf.Tensor, mask: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor | None]:
+        pixels, axes = tf.cast(data, tf.float32), [2, 3, 4]
+        mean, variance = tf.nn.moments(pixels, axes, keepdims=True)
+        least = 1 / math.prod(self.feature.step_shape)
+        grids = self.frames((pixels - mean) * tf.math.rsqrt(tf.maximum(variance, least)))
+        return (tf.reduce_mean(grids, [2, 3]), mask) if self.keeps_length else (grids[:, 0], None)
+
+
+@registry.MODALITIES.register("image:small_image_modality")
+class SmallImageModality(ImageModality):
+    """One convolution, which halves each side if `compress_steps` is above 0."""
+
+    def _flow(self, hparams: HParams) -> Layer:
+        strides = (2, 2) if hparams.compress_steps else (1, 1)
+        return Unit(self.feature.step_shape[2], self.depth, "entry", False, strides=strides)
+
+
+@registry.MODALITIES.register("image:pixels")
+class PixelModality(SymbolModality):
+    """An image as targets: 256 ids for each channel of each pixel. Black counts like any value."""
+
+    def top(self, body_output: tf.Tensor, features: Features) -> tf.Tensor:
+        is_pixel = tf.range(self.vocab_size) >= NUM_RESERVED_TOKENS
+        return tf.where(is_pixel, super().top(body_output, features), never(tf.float32))
+
+    def loss(
+        self, logits: tf.Tensor, targets: tf.Tensor, smoothing: float
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        first = NUM_RESERVED_TOKENS  # Smoothing must give the impossible ids no share.
+        return super().loss(logits[:, :, first:], targets - first, smoothing)

@@ -1,0 +1,54 @@
+"""Floats `[batch, length, size]`, with the squared error as their loss."""
+
+import math
+
+import tensorflow as tf
+
+from t2t_lite import registry
+from t2t_lite.data_generators.problem_hparams import Feature
+from t2t_lite.hparams import HParams
+from t2t_lite.layers.convolution import zeroed
+from t2t_lite.layers.dense import Dense
+from t2t_lite.modalities.modality import Features, Modality, as_grid, pooled
+
+__all__ = ["RealModality"]
+
+
+@registry.MODALITIES.register("real:default")
+class RealModality(Modality):
+    """A dense layer in, or out. Targets are one step, or one for each step of the inputs."""
+
+    also_takes = ("image", "audio")
+
+    def __init__(self, hparams: HParams, feature: Feature, name: str) -> None:
+        super().__init__(hparams, feature, name)
+        sizes = [math.prod(feature.step_shape), self.depth]
+        if feature.is_target:
+            sizes.reverse()
+        self.projection = Dense(sizes[0], sizes[1], name="projection")
+
+    def bottom(self, data: tf.Tensor) -> tf.Tensor:
+        return self._projected(as_floats(data, self.compute_dtype))
+
+    def top(self, body_output: tf.Tensor, features: Features) -> tf.Tensor:
+        x, real = steps_of(body_output, features, self.feature)
+        return zeroed(tf.cast(self._projected(x), tf.float32), real)
+
+    def _projected(self, x: tf.Tensor) -> tf.Tensor:
+        inputs, outputs = self.projection.kernel.shape
+        rows = self.projection(tf.reshape(x, [-1, inputs]))
+        return tf.reshape(rows, [tf.shape(x)[0], -1, outputs])
+
+
+def as_floats(data: tf.Tensor, dtype: str) -> tf.Tensor:
+    """Pixels come to lie between -1 and 1."""
+    return tf.cast(tf.cast(data, tf.float32) / 127.5 - 1 if data.dtype == tf.uint8 else data, dtype)
+
+
+def steps_of(
+    body_output: tf.Tensor, features: Features, targets: Feature
+) -> tuple[tf.Tensor, tf.Tensor | None]:
+    """A vector for each target, `[batch, length, depth]`, and their mask."""
+    if targets.length == 1:
+        return pooled(body_output, features)[:, None], None
+    return as_grid(body_output, features)[0][:, :, 0], features["targets_mask"]

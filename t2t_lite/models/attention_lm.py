@@ -1,0 +1,46 @@
+"""The Transformer's decoder alone."""
+
+from t2t_lite import registry
+from t2t_lite.data_generators.problem_hparams import ProblemHParams
+from t2t_lite.errors import UserError
+from t2t_lite.hparams import HParams
+from t2t_lite.models.transformer import Transformer
+from t2t_lite.models.transformer_hparams import transformer_base_v1
+
+__all__ = ["AttentionLm", "attention_lm_base"]
+
+
+@registry.register_model
+class AttentionLm(Transformer):
+    """A language model, which with `prepend_mode` reads any inputs as the start of its text."""
+
+    abilities = Transformer.abilities._replace(writes=("text",))
+    _may_encode = False
+
+    def __init__(self, hparams: HParams, problem_hparams: ProblemHParams) -> None:
+        super().__init__(hparams, problem_hparams)
+        if problem_hparams.has_inputs and not self._prepends:
+            name = registry.default_name(type(self).__name__)
+            raise UserError(
+                f"{name} has no encoder, and would ignore the inputs. Use "
+                f"--model={name.replace('attention_lm', 'transformer')}, or set "
+                "prepend_mode=prepend_inputs_masked_attention."
+            )
+
+
+@registry.register_hparams
+def attention_lm_base() -> HParams:
+    """T2T's: six layers of width 1,024."""
+    return transformer_base_v1().override_from_dict(
+        {
+            "hidden_size": 1024,
+            "filter_size": 4096,
+            "batch_size": 8192,
+            "dropout": 0.0,
+            "label_smoothing": 0.0,
+            "learning_rate_warmup_steps": 2000,
+            "shared_embedding_and_softmax_weights": False,
+            "moe_num_experts": 64,
+            "moe_loss_coef": 0.01,
+        }
+    )

@@ -1,0 +1,41 @@
+"""The shapes of a problem's batches, for compiling; and a small batch of that form."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import tensorflow as tf
+
+from t2t_lite.data_generators.problem_hparams import ProblemHParams
+from t2t_lite.pipeline import batching, packing
+
+__all__: list[str] = []
+
+
+def signature(
+    problem: ProblemHParams, features: Iterable[str], is_packed: bool = False
+) -> dict[str, tf.TensorSpec]:
+    found = {}
+    for name in features:
+        feature = problem.feature(name)
+        found[name] = tf.TensorSpec([None, None, *feature.step_shape], feature.dtype)
+        if feature.step_shape:
+            found[f"{name}_mask"] = tf.TensorSpec([None, None], tf.bool)
+        if is_packed:
+            found |= {name + suffix: found[name] for suffix in packing.SUFFIXES}
+    return found
+
+
+def trial_batch(problem: ProblemHParams) -> dict[str, tf.Tensor]:
+    """Two rows that are the same, but for the second of their targets if those are ids."""
+    examples = []
+    for row in range(2):
+        features = {name: problem.feature(name) for name in problem.modality}
+        example = {
+            name: np.ones([min(feature.length or 3, 3), *feature.step_shape], feature.dtype)
+            for name, feature in features.items()
+        }
+        if problem.is_searched:
+            example["targets"] += not features["targets"].has_end  # No pixel has the id of EOS.
+            example["targets"][1:2] += row
+        examples.append(example)
+    return {name: tf.constant(rows) for name, rows in batching.pad(examples).items()}

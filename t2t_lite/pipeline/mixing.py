@@ -1,0 +1,63 @@
+"""Which examples make up an epoch, when a mixture's tasks are to have given shares of it."""
+
+import logging
+
+import numpy as np
+
+from t2t_lite.data_generators.problem_hparams import ProblemHParams
+from t2t_lite.errors import UserError
+
+__all__: list[str] = []
+
+_log = logging.getLogger(__name__)
+
+
+class Draws:
+    """An epoch has about as many examples as the data, and the same number from each bucket.
+
+    Each task goes round its examples in turn, from one epoch into the next. So none is seen
+    twice before all of its length have been seen once.
+
+    Args:
+        problem: With the tasks' rates, and the temperature.
+        tasks, buckets: Those of each example.
+        seed: For the order of the rounds.
+    """
+
+    def __init__(
+        self, problem: ProblemHParams, tasks: np.ndarray, buckets: np.ndarray, seed: int
+    ) -> None:
+        self._count = len(tasks)
+        self._groups: list[tuple[np.ndarray, int]] = []
+        if not problem.tasks:
+            return
+        order = np.random.default_rng(seed).permutation(len(tasks)).astype(np.uint32)
+        sizes = np.bincount(tasks, minlength=len(problem.tasks))
+        for task, (name, share) in enumerate(shares(problem, sizes).items()):
+            own, repeats = order[tasks[order] == task], share * len(tasks) / sizes[task]
+            _log.info(
+                "%s: %.1f %% of the examples, each %.3g times an epoch", name, 100 * share, repeats
+            )
+            for bucket in np.unique(buckets[own]):
+                members = own[buckets[own] == bucket]
+                self._groups.append((members, max(round(len(members) * repeats), 1)))
+
+    def of_epoch(self, number: int) -> np.ndarray:
+        """The examples' numbers, some of them perhaps several times."""
+        if not self._groups:
+            return np.arange(self._count)
+        return np.concatenate(
+            [group[(np.arange(n) + number * n) % len(group)] for group, n in self._groups]
+        )
+
+
+def shares(problem: ProblemHParams, sizes: np.ndarray) -> dict[str, float]:
+    """Each task's part of the training examples."""
+    for name, size in zip(problem.tasks, sizes, strict=True):
+        if not size:
+            raise UserError(
+                f"The task {name} has no usable example. Check its data and max_length."
+            )
+    rates = [task["rate"] or n for task, n in zip(problem.tasks.values(), sizes, strict=True)]
+    weights = (np.array(rates, float) / max(rates)) ** (1 / problem.temperature)
+    return dict(zip(problem.tasks, (weights / weights.sum()).tolist(), strict=True))

@@ -1,0 +1,53 @@
+"""Lays several examples in one row, and tells the model where each begins.
+
+targets                [5 6 1 7 1 0]
+targets_segmentation   [1 1 1 2 2 0]
+targets_position       [0 1 2 0 1 0]
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from t2t_lite.data_generators.problem_hparams import ProblemHParams
+from t2t_lite.data_generators.records import Example
+from t2t_lite.errors import UserError
+from t2t_lite.hparams import HParams
+from t2t_lite.pipeline.batching import Batch
+
+__all__: list[str] = []
+
+SUFFIXES = ("_segmentation", "_position")
+
+
+def is_wanted(problem: ProblemHParams, hparams: HParams) -> bool:
+    return bool(hparams.pack_dataset or problem.packed_length)
+
+
+def row_length(problem: ProblemHParams, hparams: HParams, longest: np.ndarray) -> int:
+    """How long rows are, given each example's longer side; or 0 if they are not packed."""
+    if not is_wanted(problem, hparams):
+        return 0
+    if not all(problem.feature(name).has_end for name in problem.modality):
+        raise UserError("Only text can be packed. Drop pack_dataset and packed_length.")
+    return problem.packed_length or int(longest.max())
+
+
+def pack(examples: Sequence[Example], length: int) -> Batch:
+    """Longest first, each goes into the first row with room. Rows widen for one that is longer."""
+    features = list(examples[0])
+    sizes = np.array([[len(example[f]) for f in features] for example in examples])
+    length = max(length, sizes.max())
+    used, counts = np.zeros_like(sizes), np.zeros(len(examples), int)
+    names = [feature + suffix for feature in features for suffix in ("", *SUFFIXES)]
+    batch = {name: np.zeros([len(examples), length], np.int32) for name in names}
+    for number in np.argsort(-sizes.max(axis=1), kind="stable"):
+        row = (used + sizes[number] <= length).all(axis=1).argmax()
+        counts[row] += 1
+        for feature, start, size in zip(features, used[row], sizes[number], strict=True):
+            place = row, slice(start, start + size)
+            batch[feature][place] = examples[number][feature]
+            batch[f"{feature}_segmentation"][place] = counts[row]
+            batch[f"{feature}_position"][place] = np.arange(size)
+        used[row] += sizes[number]
+    return {name: rows[counts > 0] for name, rows in batch.items()}

@@ -1,0 +1,104 @@
+"""Augmentations of ids."""
+
+import numpy as np
+
+from t2t_lite import registry
+from t2t_lite.data_generators import spans
+from t2t_lite.data_generators.problem_hparams import ProblemHParams
+from t2t_lite.data_generators.text_encoder import NUM_RESERVED_TOKENS, TokenTextEncoder
+from t2t_lite.errors import UserError
+from t2t_lite.pipeline.augmentation import Op, State
+
+__all__ = ["SubwordSampling", "TokenDropout"]
+
+
+class _TextOp(Op):
+    """It leaves alone the ids with which every input of a task begins, which say what to do."""
+
+    kinds = frozenset({"symbol"})
+
+    def build(self, problem: ProblemHParams) -> None:
+        super().build(problem)
+        encoder = problem.vocabulary[self.inputs]
+        prefixes = [problem.prefix.get(self.inputs, "")]
+        prefixes += [task["prefix"] for task in problem.tasks.values()]
+        starts = [encoder.encode(prefix.rstrip()) for prefix in prefixes if prefix]
+        self._starts = sorted([*starts, getattr(encoder, "start_ids", [])], key=len, reverse=True)
+
+    def _chosen(self, ids: np.ndarray, state: State) -> np.ndarray:
+        """Each id with the probability `amount`, but no part of a prefix, and never EOS."""
+        chosen = (state.random.random(len(ids)) < self.amount) & (ids >= NUM_RESERVED_TOKENS)
+        chosen[: next((len(s) for s in self._starts if ids[: len(s)].tolist() == s), 0)] = False
+        return chosen
+
+
+@registry.AUGMENTATIONS.register
+class TokenDropout(_TextOp):
+    """Leaves out a share `amount` of the ids, though never all of an example's."""
+
+    amount = 0.1
+
+    def forward(self, data: np.ndarray, state: State) -> np.ndarray:
+        kept = data[~self._chosen(data, state)]
+        return kept if (kept >= NUM_RESERVED_TOKENS).any() else data
+
+
+@registry.AUGMENTATIONS.register
+class SubwordSampling(_TextOp):
+    """Spells the same text another way: a share `amount` of the pieces become two shorter ones."""
+
+    amount = 0.1
+
+    def build(self, problem: ProblemHParams) -> None:
+        super().build(problem)
+        encoder = problem.vocabulary[self.inputs]
+        pieces = encoder.decode_list(range(problem.vocab_size[self.inputs]))
+        ids = {piece: number for number, piece in enumerate(pieces) if not _is_special(piece)}
+        self._halves = {
+            number: halves
+            for piece, number in ids.items()
+            if (halves := _halves(piece, ids)) and not isinstance(encoder, TokenTextEncoder)
+        }
+        if not self._halves:
+            raise UserError(
+                "subword_sampling needs a vocabulary of subwords. Take it out of the hparam "
+                "augmentation."
+            )
+
+    def forward(self, data: np.ndarray, state: State) -> np.ndarray:
+        ids = data.tolist()
+        for place in np.flatnonzero(self._chosen(data, state))[::-1]:
+            if ways := self._halves.get(ids[place]):
+                ids[place : place + 1] = ways[state.random.integers(len(ways))]
+        return np.array(ids)
+
+
+@registry.AUGMENTATIONS.register
+class FreshSpans(Op):
+    """Hides other spans of an example of span corruption, and leaves any other example alone."""
+
+    kinds = frozenset({"symbol"})
+
+    def __init__(self) -> None:
+        super().__init__(["inputs", "targets"])
+
+    def build(self, problem: ProblemHParams) -> None:
+        super().build(problem)
+        self._sentinels = spans.sentinels(problem.vocabulary["targets"])
+
+    def forward(self, data: list[np.ndarray], state: State) -> list[np.ndarray]:
+        inputs, targets = (ids.tolist() for ids in data)
+        restored = spans.restored(inputs, targets, self._sentinels)
+        if restored is None:
+            return data
+        return list(map(np.array, spans.corrupted(*restored, self._sentinels, state.random)))
+
+
+def _is_special(piece: object) -> bool:
+    """Such as `<EOS>` and `<0x0A>`, whose names are not their text."""
+    return not isinstance(piece, str) or (piece.startswith("<") and piece.rstrip("_").endswith(">"))
+
+
+def _halves(piece: str, ids: dict[str, int]) -> list[tuple[int, int]]:
+    parts = ((piece[:cut], piece[cut:]) for cut in range(1, len(piece)))
+    return [(ids[left], ids[right]) for left, right in parts if left in ids and right in ids]
