@@ -13,6 +13,6 @@ def imported(module: str, extra: str, purpose: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError:
-        raise UserError(
-            f'{purpose} needs {module.partition(".")[0]}. Install it: pip install "t2t-lite[{extra}]"'
-        ) from None
+        command = f'pip install "t2t-lite[{extra}]"'
+        library = module.partition(".")[0]
+        raise UserError(f"{purpose} needs {library}. Install it: {command}") from None

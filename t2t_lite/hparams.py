@@ -36,7 +36,8 @@ _RULES: dict[str, _Rule] = {
         "learning_rate_warmup_steps lora_rank max_input_seq_length max_length "
         "max_relative_position max_target_seq_length min_length no_repeat_ngram_size "
         "num_decoder_layers num_encoder_layers optimizer_multistep_accumulate_steps "
-        "audio_compression compress_steps moe_loss_coef moe_num_groups moe_shared_size moe_z_loss_coef "
+        "audio_compression compress_steps "
+        "moe_loss_coef moe_num_groups moe_shared_size moe_z_loss_coef "
         "optimizer_muon_weight_decay sampling_temp weight_decay": _NOT_NEGATIVE,
         "attention_dropout dropout label_smoothing layer_prepostprocess_dropout "
         "learning_rate_hold_fraction learning_rate_warmup_fraction optimizer_adam_beta1 "

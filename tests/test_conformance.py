@@ -1,18 +1,27 @@
-"""Walks the registry, so that nothing built in can be added without being run."""
+"""Walks the registry, so that nothing built in can be added without being run.
 
+`test_bodies_and_modalities.py` does so for those two.
+"""
+
+import contextlib
 import re
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from t2t_lite import registry
 from t2t_lite.data_generators import datagen
+from t2t_lite.data_generators.algorithmic import AlgorithmicProblem
 from t2t_lite.data_generators.stored_data import StoredData
-from t2t_lite.layers.base import named_weights
+from t2t_lite.hparams import split_assignments
+from t2t_lite.metrics.text import TEXT_METRICS
+from t2t_lite.metrics.tokens import TOKEN_METRICS
 from t2t_lite.models.building import build_model
 from t2t_lite.optimizers.schedules import Moment, schedule
+from t2t_lite.pipeline.augmentation import Augmenter
 from t2t_lite.pipeline.examples import Examples
-from t2t_lite.store import checkpoint
+from t2t_lite.training.planning import model_of_set
 from t2t_lite.training.step import TrainStep
 from tests.data_generators import sources
 from tests.support import FEW_EXPERTS, NO_DROPOUT, ROOT, TINY, features, ids, tiny_model
@@ -22,24 +31,14 @@ def built_in(names):
     return [name for name in names.names() if names.is_built_in(name)]
 
 
-def batch_for(kind):
-    targets = np.array([[0], [2]], np.int32) if kind == "classes" else ids(4, 2, seed=1)
-    return {"inputs": ids(3, 5), "targets": targets}
-
-
 @pytest.mark.parametrize("optimizer", built_in(registry.OPTIMIZERS))
-@pytest.mark.parametrize("name", built_in(registry.MODELS))
-def test_each_model_learns_a_batch_and_decodes_it_after_a_restore(name, optimizer, tmp_path):
-    kind = "classes" if name.endswith("_encoder") else "text"
-    changes = f"{NO_DROPOUT},{FEW_EXPERTS},optimizer={optimizer}"
-    changes += ",prepend_mode=prepend_inputs_masked_attention" * ("_lm" in name)
-    model, fresh = (tiny_model(changes, name, kind) for _ in range(2))
-    step, batch = TrainStep(model, 0), batch_for(kind)
+@pytest.mark.parametrize("name", ["transformer", "transformer_moe"])
+def test_each_optimizer_learns_a_batch(name, optimizer):
+    model = tiny_model(f"{NO_DROPOUT},{FEW_EXPERTS},optimizer={optimizer}", name)
+    step, batch = TrainStep(model, 0), {"inputs": ids(3, 5), "targets": ids(4, 2, seed=1)}
     for number in range(60):
         step([batch], 0.02, number)
-    checkpoint.write(tmp_path / "saved", {"model": named_weights(model)}, {})
-    checkpoint.assign(checkpoint.read(tmp_path / "saved", "model"), named_weights(fresh), "saved")
-    np.testing.assert_array_equal(fresh.infer(batch, 3, 2)["outputs"], batch["targets"])
+    np.testing.assert_array_equal(model.infer(batch, 3, 2)["outputs"], batch["targets"])
 
 
 @pytest.mark.parametrize("name", built_in(registry.HPARAMS_SETS))
@@ -49,20 +48,47 @@ def test_each_set_runs_and_each_of_its_names_is_documented(name):
     pages = [(ROOT / f"docs/{page}.md").read_text("utf-8") for page in ("hparams", "experts")]
     documented = set(re.findall(r"`(\w+)`", "".join(pages)))
     assert {name, *hparams.values()} - documented == set()
-    if "filter_size" in hparams:
-        hparams.parse(TINY).parse(FEW_EXPERTS).set_hparam("num_hidden_layers", 3)
-        model = build_model("transformer" + "_moe" * ("moe" in name), hparams, features())
-        assert 0 < model(batch_for("text"), training=True)[1]["training"] < 10
+    if not name.startswith("basic_"):
+        model = model_of_set(name) or "transformer" + "_moe" * ("moe" in name)
+        small = split_assignments(f"{TINY},{FEW_EXPERTS}") | {"num_hidden_layers": 3}
+        hparams.parse(",".join(f"{k}={v}" for k, v in small.items() if k in hparams))
+        kind = {"resnet": "classes", "xception": "classes", "attention_lm": "language"}.get(model)
+        targets = np.array([[0], [2]], np.int32) if kind == "classes" else ids(3, 2, seed=1)
+        built = build_model(model, hparams, features(kind or "text"))
+        batch = {"inputs": ids(3, 5), "targets": targets}
+        assert 0 < built(batch, training=True)[1]["training"] < 10
 
 
-@pytest.mark.parametrize("name", sorted(set(built_in(registry.PROBLEMS)) - {"text_files"}))
-def test_each_problem_generates_and_no_input_leaks_between_splits(name, tmp_path):
-    with sources.offline():
-        counts = datagen.generate(name, tmp_path, tmp_dir=sources.write_all(tmp_path / "raw"))
+OF_OWN_DATA = {"class_folders", "corpora", "span_corruption", "text_files", "tfds"}
+SMALL = {"train_size": 60, "dev_size": 5, "test_size": 5, "num_programs": 500, "image_size": 20}
+
+
+@pytest.fixture(scope="module")
+def raw(tmp_path_factory):
+    return sources.write_all(tmp_path_factory.mktemp("sources") / "raw")
+
+
+@pytest.mark.parametrize("name", sorted(set(built_in(registry.PROBLEMS)) - OF_OWN_DATA))
+def test_each_problem_generates_and_no_example_leaks_between_splits(name, raw, tmp_path, caplog):
+    with sources.offline(), sources.unchecked(), contextlib.ExitStack() as patches:
+        for setting in SMALL.keys() & dir(registry.PROBLEMS[name]):
+            patches.enter_context(
+                mock.patch.object(registry.PROBLEMS[name], setting, SMALL[setting])
+            )
+        counts = datagen.generate(name, tmp_path, tmp_dir=raw)
+        if not name.startswith(("translate", "summarize", "g2p")):  # Those have tests of their own.
+            with caplog.at_level("INFO"):
+                assert datagen.generate(name, tmp_path, tmp_dir=raw) == counts
+            assert "up to date" in caplog.text
     data, hparams = StoredData(tmp_path), registry.hparams("basic_1")
-    inputs = []
+    problem, found = data.problem_hparams(), []
+    Augmenter(problem, hparams)
+    assert set(data.problem.eval_metrics()) <= {*TOKEN_METRICS, *TEXT_METRICS}
     for split, count in counts.items():
-        examples = Examples(data, split.replace("dev", "eval"), data.problem_hparams(), hparams)
+        examples = Examples(data, split.replace("dev", "eval"), problem, hparams)
         assert len(examples) == count["kept"] > 0
-        inputs.append({e["inputs"].tobytes() for e in examples.read(range(len(examples)))})
-    assert len(set().union(*inputs)) == sum(map(len, inputs))
+        read = examples.read(range(len(examples)))
+        assert [len(e["targets"]) for e in read] == examples.lengths[:, 1].tolist()
+        found.append({e.get("inputs", e["targets"]).tobytes() for e in read})
+    if not isinstance(data.problem, AlgorithmicProblem):  # Short random rows are bound to recur.
+        assert len(set().union(*found)) == sum(map(len, found))

@@ -104,6 +104,32 @@ def test_the_example_model(data_dir, tmp_path):
     )
 
 
+def test_the_example_modality(tmp_path):
+    usr_dir, hparams = (
+        ROOT / "examples/new_modality.py",
+        f"{QUICK},input_modalities=inputs:image:patches",
+    )
+    flags = {"t2t_usr_dir": usr_dir, "model": "transformer_encoder"}
+    assert train(tmp_path, "count_dots", 60, hparams, spawn, **flags)["eval_rmse"] < 4
+
+
+def test_the_back_translation_recipe(tmp_path):
+    real = corpus.files(tmp_path, 400)
+    more = [corpus.translate(x) for x in corpus.sentences(400, 1)]
+    command = [sys.executable, ROOT / "examples/back_translation.py", real.inputs, real.targets]
+    command += [corpus.write(tmp_path / "more", more), f"--folder={tmp_path}"]
+    done = subprocess.run(
+        [*command, "--steps=300", f"--hparams={QUICK}"], capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 0, done.stderr
+    assert (
+        decode(tmp_path, ["three two"])
+        == decode(tmp_path, ["three two"], task="<bt>")
+        == ["drei zwei"]
+    )
+    assert "eval_bleu/<bt>" in read_jsonl(tmp_path / "model/metrics.jsonl")[-1]
+
+
 def test_the_quickstart(tmp_path):
     command = [
         sys.executable,

@@ -67,7 +67,7 @@ def summary(counts: Json) -> str:
 
 
 def write_dropped(path: Path, accounts: Mapping[str, Account]) -> None:
-    """Writes a table of the split, line and reason of everything dropped, and of any file's name."""
+    """Writes a table of the split, line and reason of everything dropped, with any file."""
     are_named = any(any(names) for a in accounts.values() for names in a.files.values())
     with atomic.writing(path) as file:
         file.write(b"split\tline\treason" + b"\tfile" * are_named + b"\n")

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +30,10 @@ class MediaProblem(Text2TextProblem):
     """
 
     is_generate_per_split = True
-    dataset_splits = ({"split": "train", "shards": 10}, {"split": "eval", "shards": 1})
+    dataset_splits: Sequence[Mapping[str, Any]] = (
+        {"split": "train", "shards": 10},
+        {"split": "eval", "shards": 1},
+    )
     reads_arrays = True
 
     def fixed_encoders(self) -> dict[str, Any]:

@@ -49,12 +49,13 @@ class SpanCorruptionProblem(Text2SelfProblem):
 
     def hparams(self, defaults: ProblemHParams, model_hparams: HParams | None) -> None:
         super().hparams(defaults, model_hparams)
-        for by_feature in (defaults.modality, defaults.vocab_size, defaults.vocabulary):
+        tables: list[dict] = [defaults.modality, defaults.vocab_size, defaults.vocabulary]
+        for by_feature in tables:
             by_feature["inputs"] = by_feature["targets"]
 
 
 @registry.register_problem
-class SpanCorruption(SpanCorruptionProblem, OwnData):  # type: ignore[misc]
+class SpanCorruption(SpanCorruptionProblem, OwnData):
     """The same on a user's own text, each split a `TargetsFile`."""
 
     _flags = "--train_targets"

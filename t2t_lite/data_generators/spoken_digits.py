@@ -19,7 +19,7 @@ _URL = f"https://github.com/Jakobovski/free-spoken-digit-dataset/archive/{_COMMI
 
 @registry.register_problem
 class AudioSpokenDigits(MediaProblem):
-    """Six speakers. Takes 0 to 4 of each digit are the official test set, and 5 and 6 our dev set."""
+    """Six speakers. Takes 0 to 4 of each digit are the official test set; 5 and 6 are dev."""
 
     dataset_splits = tuple({"split": split, "shards": 1} for split in ("train", "eval", "test"))
 

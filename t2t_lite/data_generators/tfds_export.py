@@ -105,7 +105,7 @@ def _form(feature: Feature, kinds: Any) -> tuple[Any, Callable[[np.ndarray], Any
         form = kinds.Audio(sample_rate=encoder.sample_rate)
         return form, lambda steps: np.rint(steps.ravel() * 32768).astype(np.int64)
     if feature.kind == "real":
-        shape = (None, encoder.size) if feature.length is None else (encoder.size,)
+        shape: tuple = (None, encoder.size) if feature.length is None else (encoder.size,)
         form = kinds.Tensor(shape=shape, dtype=np.float32)
         return form, lambda steps: encoder.values(steps).astype(np.float32).reshape(-1, *shape[1:])
     if feature.kind == "image":

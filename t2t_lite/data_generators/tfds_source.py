@@ -51,14 +51,13 @@ class Tfds(OwnData):
         reading: Reading | None = None,
         **suffixes: bool,
     ) -> None:
-        splits = []
+        train = dev = test = None
         if dataset is not None:
             builder = _prepared(str(dataset), tfds_dir)
-            keys = _keys(builder, inputs, targets)
-            rate = reading.sample_rate if reading else None
-            splits = [name and _Split(builder, name, keys, rate) for name in _split_names(builder)]
-            splits[1:] = [split if split and split.is_labelled() else None for split in splits[1:]]
-        super().__init__(*splits, reading=reading, **suffixes)  # type: ignore[misc]
+            keys, rate = _keys(builder, inputs, targets), reading.sample_rate if reading else None
+            train, *others = (n and _Split(builder, n, keys, rate) for n in _split_names(builder))
+            dev, test = (split if split and split.is_labelled() else None for split in others)
+        super().__init__(train, dev, test, reading, **suffixes)
 
 
 @dataclasses.dataclass
@@ -184,7 +183,7 @@ def _prepared(dataset: str, tfds_dir: StrPath | None) -> Any:
 def _keys(builder: Any, inputs: str | None, targets: str | None) -> dict[str, str]:
     features = _flattened(builder.info.features)
     if inputs is None and targets is None:
-        usual = builder.info.supervised_keys or ()
+        usual: Any = builder.info.supervised_keys or ()
         if len(usual) == 2 and all(isinstance(key, str) for key in usual):
             inputs, targets = usual
     if targets is None:

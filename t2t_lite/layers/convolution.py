@@ -24,6 +24,7 @@ class Convolution(Layer):
     Args:
         inputs, outputs: The depths.
         size, strides: Down and across.
+        bias: How a bias starts, such as `zeros`. The default is to have none.
         is_separable: Whether each channel is filtered alone, and the channels are mixed after.
         pads_left: Whether a position sees none after it.
     """
@@ -35,7 +36,7 @@ class Convolution(Layer):
         size: Pair = (3, 3),
         strides: Pair = (1, 1),
         *,
-        use_bias: bool = False,
+        bias: Initializer | None = None,
         is_separable: bool = False,
         pads_left: bool = False,
         initializer: Initializer = _he_normal,
@@ -49,7 +50,7 @@ class Convolution(Layer):
             self.depthwise = self.add_weight((*size, inputs, 1), spread, name="depthwise")
         window = (1, 1) if is_separable else size
         self.kernel = self.add_weight((*window, inputs, outputs), initializer, name="kernel")
-        self.bias = self.add_weight((outputs,), "zeros", name="bias") if use_bias else None
+        self.bias = self.add_weight((outputs,), bias, name="bias") if bias else None
 
     def call(self, x: tf.Tensor, real: tf.Tensor | None = None) -> tf.Tensor:
         x, padding = _padded(x, real, self.size, self._pads_left, 0.0)

@@ -49,11 +49,9 @@ class ConvolutionalGru(Layer):
         super().__init__(name)
         self._is_diagonal = is_diagonal
         self.reset, self.update, self.candidate = (
-            Convolution(depth, depth, size, use_bias=True, initializer=initializer, name=part)
-            for part in ("reset", "update", "candidate")
+            Convolution(depth, depth, size, bias=bias, initializer=initializer, name=part)
+            for part, bias in {"reset": "ones", "update": "ones", "candidate": "zeros"}.items()
         )
-        for gate in (self.reset, self.update):
-            gate.bias.assign(tf.ones([depth]))
 
     def call(self, state: tf.Tensor) -> tf.Tensor:
         reset, update = _saturating(self.reset(state)), _saturating(self.update(state))

@@ -26,7 +26,7 @@ class LogMelModality(Modality):
         super().__init__(hparams, feature, name)
         self._spectrum = Spectrum(feature.step_shape[0], hparams.audio_mel_bins)
         self.first, self.second = (
-            Convolution(inputs, self.depth, (size, 1), (2, 1), use_bias=True, name=part)
+            Convolution(inputs, self.depth, (size, 1), (2, 1), bias="zeros", name=part)
             for part, inputs, size in [("first", self._spectrum.bins, 5), ("second", self.depth, 3)]
         )
 

@@ -46,7 +46,7 @@ class _Stack(Layer):
         return renewed
 
     def read(self, x: tf.Tensor, mask: tf.Tensor, backwards: bool) -> tuple[Any, list[Memory]]:
-        """The top layer's outputs in the order of `x`, and the last memories. Padding is skipped."""
+        """The top layer's outputs in the order of `x`, and the last memories. It skips padding."""
 
         def step(given: tuple, memories: list[Memory]) -> tuple:
             def kept(new: tf.Tensor, old: tf.Tensor) -> tf.Tensor:

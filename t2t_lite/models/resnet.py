@@ -84,7 +84,9 @@ class Resnet(T2TModel):
             _Unit((widths[0] if i else self.input_modality.depth, widths[0]), size, f"stem_{i}", s)
             for i, s in enumerate(strides)
         ]
-        self.parts += [_Stage(*widths[i : i + 2], size, halving, f"part_{i}") for i in range(count)]
+        self.parts += [
+            _Stage(widths[i], widths[i + 1], size, halving, f"part_{i}") for i in range(count)
+        ]
         self.dropout = Dropout(hparams.dropout)
 
     def body(self, features: Features) -> tf.Tensor:

@@ -49,6 +49,7 @@ class T2TModel(Layer):
 
     def __init__(self, hparams: HParams, problem_hparams: ProblemHParams) -> None:
         super().__init__("model")
+        self.autocast = False  # Samples and numbers stay float32 until a modality has read them.
         self.hparams = hparams
         self.problem_hparams = problem_hparams
         made = modalities(hparams, problem_hparams, self.abilities.modalities)
@@ -90,8 +91,8 @@ class T2TModel(Layer):
 
         Returns:
             `[batch, target length, hidden_size]`, where position t may depend on `targets` up to t;
-            for classes and numbers, the inputs' shape will do. Or a pair of that and an extra loss, or
-            a dict of them. A loss named `training` takes the place of the usual one.
+            for classes and numbers, the inputs' shape will do. Or a pair of that and an extra loss,
+            or a dict of them. A loss named `training` takes the place of the usual one.
         """
         raise NotImplementedError
 
@@ -181,7 +182,7 @@ class T2TModel(Layer):
         return logits, losses
 
     def start_decoding(self, features: Features) -> State:
-        """The state before the first step. `features` has the `inputs`, or the prompts as `targets`."""
+        """The state before the first step. `features` has the `inputs`, or else `targets`."""
         batch = tf.shape(next(iter(features.values())))[0]
         shared = {name: x for name, x in features.items() if name.startswith("inputs")}
         return State(shared, tf.zeros([batch, 0], tf.int32))

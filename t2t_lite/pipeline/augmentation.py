@@ -126,7 +126,7 @@ class Augmenter:
     def __init__(self, problem: ProblemHParams, hparams: HParams) -> None:
         terms = hparams.augmentation.replace("default", problem.augmentation).split("+")
         self.ops = [_parsed(term) for term in map(str.strip, terms) if term not in ("", "none")]
-        self._task_names = list(problem.tasks) or [None]
+        self._task_names = list(problem.tasks) or [""]
         for op in self.ops:
             op.build(problem)
 

@@ -119,7 +119,7 @@ class Evaluator:
             model.check_lengths(*self._examples.lengths.T)
 
     def sample(self, targets: float) -> np.ndarray:
-        """Places of examples with about that many targets. A larger sample begins with a smaller."""
+        """Places of examples with about that many targets. A larger sample extends a smaller."""
         places = self.sample_of(_MOST_SAMPLED)
         lengths = np.minimum(self._examples.lengths[places], self._limits)
         fitting = min(

@@ -99,10 +99,14 @@ def new(data: StoredData, request: Request, budget: Budget, precision: str, work
     return plan
 
 
+def model_of_set(name: str) -> str | None:
+    return next((model for start, model in _MODEL_OF_A_SET.items() if name.startswith(start)), None)
+
+
 def _usual_model(data: StoredData, request: Request) -> str:
     named = request.hparams_set or ""
-    if models := [model for start, model in _MODEL_OF_A_SET.items() if named.startswith(start)]:
-        return models[0]
+    if model := model_of_set(named):
+        return model
     problem = data.problem_hparams(registry.hparams(named or T2TModel.usual_hparams_set))
     if problem.is_searched:
         return "transformer"

@@ -1,10 +1,16 @@
 """Small archives, laid out like those that the built-in problems download."""
 
+import contextlib
 import gzip
 import hashlib
 import io
 import tarfile
+import zipfile
 from unittest import mock
+
+import numpy as np
+
+from tests import media
 
 # The members that Tensor2Tensor 1.15.7 reads from each archive; {} is the language.
 ARCHIVES = {
@@ -39,10 +45,21 @@ def offline():
     return mock.patch("urllib.request.urlopen", side_effect=AssertionError("tried to download"))
 
 
+@contextlib.contextmanager
+def unchecked():
+    """Lets these small files stand in for downloads whose checksums are known."""
+    with (
+        mock.patch("t2t_lite.data_generators.downloads.check_sum"),
+        mock.patch("t2t_lite.data_generators.archives.check_sum"),
+    ):
+        yield
+
+
 def write_tar(path, members):
     with tarfile.open(path, "w" if path.suffix == ".tar" else "w:gz") as tar:
         for name, text in members.items():
-            content = gzip.compress(text.encode()) if name.endswith(".gz") else text.encode()
+            content = text if isinstance(text, bytes) else text.encode()
+            content = gzip.compress(content) if name.endswith(".gz") else content
             member = tarfile.TarInfo(name)
             member.size = len(content)
             tar.addfile(member, io.BytesIO(content))
@@ -80,4 +97,54 @@ def write_all(folder):
         write_tar(folder / archive, {name: corpus_text(name) for name in [*names, "README"]})
     addresses = [address for listed in STORY_LISTS.values() for address in listed]
     write_stories(folder, {a: f"From {a}\n\n@highlight\n\nNews" for a in addresses}, STORY_LISTS)
+    write_small_texts(folder)
+    write_media(folder)
     return folder
+
+
+def write_small_texts(folder):
+    for stem in ("train", "val", "test_2016_flickr"):
+        for ending in ("en.gz", "de.gz", "fr.gz", "lc.norm.tok.en", "lc.norm.tok.de"):
+            text = corpus_text(f"{stem}.{ending}").encode()
+            content = gzip.compress(text) if ending.endswith("gz") else text
+            media.write(folder / "multi30k" / f"{stem}.{ending}", content)
+    for split, word in {"train": "N", "valid": "a", "test": "b"}.items():
+        media.write(folder / f"ptb/ptb.{split}.txt", f" a {word} <unk> b \n".encode())
+    verses = "".join(f"Line {number}:\nof a play.\n\n" for number in range(200))
+    media.write(folder / "tinyshakespeare/input.txt", verses.encode())
+    with zipfile.ZipFile(folder / "SST-2.zip", "w") as archive:
+        for split in ("train", "dev"):
+            rows = f"sentence\tlabel\na fine {split} \t1\na dull {split} \t0\n"
+            archive.writestr(f"SST-2/{split}.tsv", rows)
+
+
+def write_media(folder):
+    random = np.random.default_rng(0)
+    for stem in ("train", "t10k"):
+        images, labels = bytes(16) + random.bytes(20 * 784), bytes(8) + bytes(range(10)) * 2
+        media.write(folder / f"mnist/{stem}-images-idx3-ubyte.gz", gzip.compress(images))
+        media.write(folder / f"mnist/{stem}-labels-idx1-ubyte.gz", gzip.compress(labels))
+    batches = {
+        f"cifar-10-batches-bin/{name}.bin": b"".join(
+            bytes([n]) + random.bytes(3072) for n in (0, 9)
+        )
+        for name in ["test_batch", *(f"data_batch_{n}" for n in range(1, 6))]
+    }
+    write_tar(folder / "cifar-10-binary.tar.gz", batches)
+    commit = "26eb9aaf76e81b692f806f9140c2d2777410d7a1"
+    takes = {
+        f"free-spoken-digit-dataset-{commit}/recordings/{n % 2}_a_{n}.wav": media.wav(300 + 50 * n)
+        for n in range(9)
+    }
+    write_tar(folder / f"{commit}.tar.gz", takes)
+
+    def photo():
+        return media.image(random.integers(0, 256, [30, 40, 3], np.uint8), "JPEG")
+
+    flowers = ("daisy", "dandelion", "roses", "sunflowers", "tulips")
+    photos = {f"flower_photos/{name}/{n}.jpg": photo() for name in flowers for n in range(3)}
+    write_tar(folder / "flower_photos.tgz", photos | {"flower_photos/LICENSE.txt": "CC"})
+    for name in ("train/n02/n02_1", "train/n01/n01_1", "validation/n02/val_1"):
+        media.write(folder / f"imagenet/{name}.JPEG", photo())
+    media.write(folder / "imagenet/imagenet_metadata.txt", b"n01\ttench, Tinca tinca\n")
+    media.write(folder / "imagenet/imagenet_2012_bounding_boxes.csv", b"n01_1.JPEG,0,.25,.5,1\n")

@@ -9,6 +9,7 @@ from t2t_lite import registry
 from t2t_lite.errors import UserError
 from t2t_lite.pipeline import batching
 from t2t_lite.pipeline.training_batches import Cursor, TrainingBatches
+from tests.support import features
 
 LENGTHS = st.lists(st.tuples(st.integers(1, 60), st.integers(1, 60)), min_size=1, max_size=80)
 
@@ -18,8 +19,9 @@ class Numbered:
 
     def __init__(self, lengths):
         self.lengths = np.array(lengths, np.int32)
+        self.problem, self.tasks = features(), np.zeros(len(lengths), int)
 
-    def read(self, places):
+    def read(self, places, change=None):
         sides = {"inputs": 0, "targets": 1}
         return [{f: np.full(self.lengths[p, i], p + 2) for f, i in sides.items()} for p in places]
 
@@ -106,3 +108,11 @@ def test_workers_read_only_their_share_of_the_same_batches(lengths, workers):
         for i, (own, own_cursor) in enumerate(map(next, shares)):
             assert own_cursor == cursor
             assert [row[0] for row in own["targets"]] == list(batch["targets"][i::workers, 0])
+
+
+@given(LENGTHS)
+def test_a_packed_epoch_has_each_example_once(lengths):
+    source = batches(lengths, "pack_dataset=true")
+    epoch = [batch for batch, _ in take(source, len(source))]
+    firsts = [b["targets"][(b["targets_position"] == 0) & (b["targets"] > 0)] for b in epoch]
+    assert sorted(np.concatenate(firsts) - 2) == list(range(len(lengths)))
