@@ -156,6 +156,13 @@ class Problem:
         if (self._was_reversed or self._was_copy) and not result.has_inputs:
             raise UserError(f"{self.name} has no inputs to reverse or copy. Drop the suffix.")
         encoders = {f: result.vocabulary.get(f) or TextEncoder() for f in result.modality}
+        for feature, encoder in encoders.items():
+            kind = result.feature(feature).kind
+            if kind in ("image", "audio", "real") and not isinstance(encoder, ArrayEncoder):
+                raise UserError(
+                    f"The {feature} of {self.name} are {kind}, and have no encoder for that. Extend "
+                    "t2t_lite's MediaProblem."
+                )
         result.vocabulary = self.redirect(encoders)
         result.modality = self.redirect(result.modality)
         result.vocab_size = self.redirect(result.vocab_size)

@@ -98,7 +98,7 @@ class _Split:
         return found
 
     def __iter__(self) -> Iterator[Pair | Dropped]:
-        tfds, wanted = _library(), _nested(dict.fromkeys(self.keys.values(), True))
+        tfds, wanted = _library(), {key.partition("/")[0]: True for key in self.keys.values()}
         images = [self.keys[side] for side, x in self._features.items() if _type(x) == "image"]
         as_stored = _nested(dict.fromkeys(images, tfds.decode.SkipDecoding()))
         decoders = tfds.decode.PartialDecoding(wanted, as_stored or None)

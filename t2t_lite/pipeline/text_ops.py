@@ -45,21 +45,16 @@ class TokenDropout(_TextOp):
 
 @registry.AUGMENTATIONS.register
 class SubwordSampling(_TextOp):
-    """Spells the same text another way: a share `amount` of the pieces become two shorter ones."""
+    """Spells the same text another way: a share `amount` of the pieces are cut at random."""
 
     amount = 0.1
 
     def build(self, problem: ProblemHParams) -> None:
         super().build(problem)
         encoder = problem.vocabulary[self.inputs]
-        pieces = encoder.decode_list(range(problem.vocab_size[self.inputs]))
-        ids = {piece: number for number, piece in enumerate(pieces) if not _is_special(piece)}
-        self._halves = {
-            number: halves
-            for piece, number in ids.items()
-            if (halves := _halves(piece, ids)) and not isinstance(encoder, TokenTextEncoder)
-        }
-        if not self._halves:
+        self._pieces = encoder.decode_list(range(problem.vocab_size[self.inputs]))
+        self._ids = {piece: i for i, piece in enumerate(self._pieces) if not _is_special(piece)}
+        if not self._ids or isinstance(encoder, TokenTextEncoder):
             raise UserError(
                 "subword_sampling needs a vocabulary of subwords. Take it out of the hparam "
                 "augmentation."
@@ -68,9 +63,24 @@ class SubwordSampling(_TextOp):
     def forward(self, data: np.ndarray, state: State) -> np.ndarray:
         ids = data.tolist()
         for place in np.flatnonzero(self._chosen(data, state))[::-1]:
-            if ways := self._halves.get(ids[place]):
-                ids[place : place + 1] = ways[state.random.integers(len(ways))]
+            piece = self._pieces[ids[place]]
+            if piece in self._ids and len(piece) > 1:
+                cut = state.random.integers(1, len(piece))
+                halves = self._spelt(piece[:cut]), self._spelt(piece[cut:])
+                if all(halves):
+                    ids[place : place + 1] = halves[0] + halves[1]
         return np.array(ids)
+
+    def _spelt(self, text: str) -> list[int]:
+        """In the longest pieces from the left; or nothing, if a character has no piece."""
+        ids = []
+        while text:
+            end = next((n for n in range(len(text), 0, -1) if text[:n] in self._ids), 0)
+            if not end:
+                return []
+            ids.append(self._ids[text[:end]])
+            text = text[end:]
+        return ids
 
 
 @registry.AUGMENTATIONS.register
@@ -97,8 +107,3 @@ class FreshSpans(Op):
 def _is_special(piece: object) -> bool:
     """Such as `<EOS>` and `<0x0A>`, whose names are not their text."""
     return not isinstance(piece, str) or (piece.startswith("<") and piece.rstrip("_").endswith(">"))
-
-
-def _halves(piece: str, ids: dict[str, int]) -> list[tuple[int, int]]:
-    parts = ((piece[:cut], piece[cut:]) for cut in range(1, len(piece)))
-    return [(ids[left], ids[right]) for left, right in parts if left in ids and right in ids]

@@ -50,7 +50,10 @@ def texts(split):
     data = StoredData("data")
     examples = Examples(data, split, data.problem_hparams(), HParams())
     encoders = examples.problem.vocabulary
-    return [[encoders[f].decode(e[f][:-1]) for f in e] for e in examples.read(range(len(examples)))]
+    return [
+        [encoders[f].decode(e[f][:-1]) for f in sorted(e)]
+        for e in examples.read(range(len(examples)))
+    ]
 
 
 def test_an_untidy_folder_of_images_trains_and_every_file_is_accounted_for():

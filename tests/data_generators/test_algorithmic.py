@@ -129,7 +129,9 @@ def test_a_program_is_scored_by_what_it_does():
     random.seed(0)
     problem = registry.problem("algorithmic_list_programs")
     problem.num_programs = 2000
-    samples = list(problem.generate_samples("", "", "train"))
+    samples = [
+        s for split in ("train", "eval", "test") for s in problem.generate_samples("", "", split)
+    ]
     assert all(list_programs.explains(s["targets"], s["inputs"]) for s in samples)
     doubled = list_programs.behaviour(Program.parse("out = map(times_two, a)"), list_programs.LISTS)
     assert list_programs.explains("out = c_zipwith ( add , a , a )", doubled)

@@ -135,7 +135,7 @@ def test_inceptions_records_alone_train_and_name_their_classes(tmp_path):
             **folders,
             problem="image_flowers",
             train_steps=12,
-            hparams="hidden_size=16,learning_rate_constant=0.1",
+            hparams="hidden_size=16,compress_steps=5,learning_rate_constant=0.1",
         )
     )
     path = media.write(tmp_path / "photo.jpg", photo)

@@ -86,7 +86,7 @@ def test_classes_keep_their_order_and_unlabelled_rows_are_counted(prepared, tmp_
     assert problem.vocabulary["targets"].decode_list([0, 1]) == ["zebra", "ant"]
     for example in examples:
         np.testing.assert_array_equal(
-            example["inputs"][0], row(10 + example["targets"][0])[1]["image"]
+            example["inputs"][0], row(10 + int(example["targets"][0]))[1]["image"]
         )
 
 

@@ -68,7 +68,7 @@ def test_every_target_counts_in_the_loss_and_no_padding_does(kind, count):
     else:
         each = tf.nn.sparse_softmax_cross_entropy_with_logits(batch["targets"], logits).numpy()
     assert each.size == count
-    assert losses["training"] == pytest.approx(each.mean(), rel=1e-5)
+    assert float(losses["training"]) == pytest.approx(each.mean(), rel=1e-5)
 
 
 def test_batch_norm_follows_the_mean_of_all_replicas_once_a_step():

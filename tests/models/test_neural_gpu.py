@@ -2,6 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from t2t_lite.errors import UserError
 from t2t_lite.layers.base import named_weights
@@ -39,7 +40,7 @@ def test_the_state_follows_the_formula_for_as_many_steps_as_a_row_is_long():
         return np.clip(1.2 / (1 + np.exp(-convolved(part, state))) - 0.1, 0, 1)
 
     first = np.random.default_rng(0).normal(0, 2, [2, 5, 1, 8]).astype(np.float32)
-    found = model.recur(first, np.arange(5) < np.array([[5], [3]]))
+    found = model.recur(tf.constant(first), tf.sequence_mask([5, 3]))
     for row, length in enumerate([5, 3]):
         state = first[row, :length, 0]
         for _ in range(length):

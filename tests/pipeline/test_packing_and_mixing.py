@@ -45,12 +45,13 @@ def test_each_example_is_in_one_row_whole_with_both_its_sides(sizes):
 def test_packed_and_unpacked_have_the_same_loss_and_gradient(name, kind, changes):
     model = tiny_model([NO_DROPOUT, changes, "pack_dataset=true"], name, kind)
     examples = [{f: e[f] for f in model.problem_hparams.modality} for e in examples_of(SIZES)]
+    weights = [weight.value for weight in model.trainable_weights]
     packed, found = packing.pack(examples, 10), []
     assert len(packed["targets"]) == 3
     for batch in (batching.pad(examples), packed):
         with tf.GradientTape() as tape:
             loss = model(batch, training=True, logits_for="none")[1]["training"]
-        gradients = tape.gradient(loss, model.trainable_weights, unconnected_gradients="zero")
+        gradients = tape.gradient(loss, weights, unconnected_gradients="zero")
         found.append(
             np.concatenate([np.ravel(tf.convert_to_tensor(x)) for x in [loss, *gradients]])
         )
