@@ -27,6 +27,9 @@ from tests.data_generators import sources
 from tests.support import FEW_EXPERTS, NO_DROPOUT, ROOT, TINY, features, ids, tiny_model
 
 
+PAGES = "hparams", "experts", "models"
+
+
 def built_in(names):
     return [name for name in names.names() if names.is_built_in(name)]
 
@@ -45,7 +48,7 @@ def test_each_optimizer_learns_a_batch(name, optimizer):
 def test_each_set_runs_and_each_of_its_names_is_documented(name):
     hparams = registry.hparams(name)
     assert 0 < schedule(hparams)(Moment(5000, 10_000)) < 1
-    pages = [(ROOT / f"docs/{page}.md").read_text("utf-8") for page in ("hparams", "experts")]
+    pages = [(ROOT / f"docs/{page}.md").read_text("utf-8") for page in PAGES]
     documented = set(re.findall(r"`(\w+)`", "".join(pages)))
     assert {name, *hparams.values()} - documented == set()
     if not name.startswith("basic_"):

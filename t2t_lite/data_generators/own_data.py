@@ -151,8 +151,12 @@ class OwnData(MediaProblem):
 
     @property
     def approx_vocab_size(self) -> int:  # type: ignore[override]
-        """Grows with the root of the corpus: about 4,000 pieces for 4 MB, and 32,768 at most."""
-        return 2**15 if self.vocab_type == VocabType.TOKEN else pieces_for(self._text_bytes)
+        """Grows with the root of the corpus: about 4,000 pieces for 4 MB, and 32,768 at most.
+
+        A model that writes no text pays nothing for more, and whole words serve it better.
+        """
+        size = pieces_for(self._text_bytes) * (1 if "targets" in self._text_features else 4)
+        return 2**15 if self.vocab_type == VocabType.TOKEN else min(size, 2**15)
 
     @property
     def _text_bytes(self) -> int:

@@ -17,7 +17,7 @@ from t2t_lite.store import atomic
 
 __all__: list[str] = []
 
-_FORMAT_VERSION = 2
+_FORMAT_VERSION = 2  # An index of any other is built again.
 _SIGNED_BYTES = 4096
 
 
