@@ -138,9 +138,9 @@ PROBLEMS = _ProblemRegistry(
         "data_generators.large_images": ["image_flowers", "image_imagenet"],
         "data_generators.list_programs": ["algorithmic_list_programs"],
         "data_generators.multi30k": [
-            "translate_ende_multi30k",
-            "translate_ende_multi30k_tok",
-            "translate_enfr_multi30k",
+            "multi30k_ende",
+            "multi30k_ende_tok",
+            "multi30k_enfr",
         ],
         "data_generators.small_images": ["image_cifar10", "image_mnist"],
         "data_generators.span_corruption": ["span_corruption"],

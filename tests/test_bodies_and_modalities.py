@@ -55,6 +55,7 @@ WRITES = {
     "attention_lm": {"text"},
     "attention_lm_moe": {"text"},
 }
+BOUNDED = {"lstm_seq2seq", "lstm_seq2seq_attention", "neural_gpu", "resnet"}
 LANGUAGE_MODELS = {
     "transformer",
     "transformer_moe",
@@ -70,9 +71,17 @@ def pairs():
         if name.startswith("attention_lm"):
             yield name, INPUTS[0], SEQUENCES[0]
             continue
-        singles = itertools.cycle(SINGLES)
+
+        def is_taken(targets, name=name, written=written):
+            return (
+                targets
+                and targets[0] in written
+                and not (name in BOUNDED and "identity" in targets[1])
+            )
+
+        singles = itertools.cycle(filter(is_taken, SINGLES))
         for inputs, targets in itertools.zip_longest(INPUTS, SEQUENCES):
-            yield name, inputs, targets if targets and targets[0] in written else next(singles)
+            yield name, inputs, targets if is_taken(targets) else next(singles)
     yield "resnet", ("image", "image:identity"), SINGLES[1]
     yield "xception", ("image", "image:small_image_modality"), SINGLES[0]
     yield "transformer_encoder", ("audio", "audio:identity"), SINGLES[1]
@@ -98,8 +107,6 @@ def test_it_learns_and_predicts_after_a_reload_in_any_batch(name, inputs, target
     step, goal = TrainStep(model, 0, Execution(replicas=1)), 0.1
     if targets[0] in ("steps", "numbers"):
         goal = batch["targets"].var() / 5
-    elif targets[1].endswith("identity") and name.startswith(("lstm", "neural_gpu")):
-        goal += np.log(1 + (kinds.WIDTH - 1) * np.exp(-2)) + 0.1  # Their logits lie within ±1.
     for number in range(400):
         if step([batch], 0.01, number).loss < goal:
             break
@@ -126,6 +133,9 @@ def test_what_a_body_cannot_do_is_refused_by_name(name):
     for kind in ALL_KINDS - WRITES[name]:
         with pytest.raises(UserError, match=f"{name} does not write"):
             kinds.model_and_batch(name, "text", kind)
+    if name in BOUNDED:
+        with pytest.raises(UserError, match=f"{name} is bounded"):
+            kinds.model_and_batch(name, "text", "class", "target_modality=class_label:identity")
     if name in LANGUAGE_MODELS:
         model, batch = kinds.model_and_batch(name, None, "text")
         assert model.infer({"targets": batch["targets"][:, :1]}, 3, 2)["outputs"].shape[0] == 4
@@ -188,3 +198,9 @@ def test_half_precision_gives_nearly_the_same_loss_and_gradient(name, inputs, ta
             loss = model(batch, training=True)[1]["training"]
         found.append([loss, tf.linalg.global_norm(tape.gradient(loss, model.trainable_weights))])
     np.testing.assert_allclose(*found, rtol=0.15)
+
+
+@pytest.mark.parametrize("name", ["lstm_seq2seq", "lstm_seq2seq_attention", "neural_gpu"])
+def test_xla_is_refused_for_bodies_with_loops(name):
+    with pytest.raises(UserError, match="--xla_compile"):
+        TrainStep(kinds.model_and_batch(name, "text", "text")[0], 0, Execution(xla_compile=True))

@@ -26,7 +26,6 @@ from t2t_lite.training.step import TrainStep
 from tests.data_generators import sources
 from tests.support import FEW_EXPERTS, NO_DROPOUT, ROOT, TINY, features, ids, tiny_model
 
-
 PAGES = "hparams", "experts", "models"
 
 

@@ -91,6 +91,8 @@ def _own(command: Command, reading: Reading) -> Problem:
     count = len(_paths(flags.train_file or flags.train_targets or flags.train_inputs))
     splits = [_sources(command, split, count) for split in _SPLITS]
     if count > 1 or command.given(*_MIXING):
+        if flags.problem == SpanCorruption.name:
+            raise UserError("span_corruption takes one file for each split. Join them first.")
         command.refuse(_READING, "for a mixture of corpora, which are text")
         return _mixture(command, list(zip(*splits, strict=True)))
     train, dev, test = (sources[0] for sources in splits)
@@ -153,7 +155,7 @@ def _mixture(command: Command, corpora: list[tuple[Any, ...]]) -> Corpora:
         if direction not in ("forward", "reverse"):
             raise UnknownNameError("direction", direction, ["forward", "reverse"])
         if sources[0].has_inputs:
-            reading = dataclasses.replace(reading, inputs_type="text", targets_type="text")
+            reading = dataclasses.replace(reading, targets_type="text")
         elif direction == "reverse":
             raise UserError("Targets alone cannot be reversed. Drop --corpus_directions.")
         files = TextFiles(*sources, reading=reading, was_reversed=direction == "reverse")  # type: ignore[misc]

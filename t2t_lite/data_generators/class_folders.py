@@ -76,7 +76,7 @@ class Folder:
 class ClassFolders(OwnData):
     """Classification of files, each split a `Folder`."""
 
-    _flags = "--train_folder"
+    _flags, _overruling = "--train_folder", ""
 
 
 def _entries(folder: Path) -> list[Path]:

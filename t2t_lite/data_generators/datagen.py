@@ -80,6 +80,10 @@ def generate(
     counts = {s: {k: v for k, v in c.items() if k != "shards"} for s, c in entry["splits"].items()}
     for split, count in counts.items():
         _log.info("%s: %s", split, summary(count))
+        if count["read"] and not count["kept"]:
+            _log.warning(
+                "Nothing is left of the %s set. Check that it is like the training data.", split
+            )
     if any(count["dropped"] for count in counts.values()):
         _log.warning("The dropped lines are listed in %s", directory.dropped_path(entry["stem"]))
     return counts

@@ -205,8 +205,11 @@ def _too_large(name: str) -> UnreadableError:
 
 
 def _plain(image: Any) -> Any:
-    if image.mode.startswith("I"):  # Pillow would clip 16 bits, not scale them.
-        return as_image((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+    if image.mode.startswith(("I", "F")):  # Pillow would clip these, not scale them.
+        values = np.nan_to_num(np.asarray(image, float)).clip(0)
+        ranges = [65535] if image.mode.startswith("I;16") else [1, 255, 65535, values.max()]
+        white = next(top for top in ranges if values.max() <= top)
+        return as_image(np.rint(values * (255 / white)).astype(np.uint8))
     if image.has_transparency_data:
         white = pillow().new("RGBA", image.size, "white")
         image = pillow().alpha_composite(white, image.convert("RGBA"))

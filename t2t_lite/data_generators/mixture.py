@@ -15,7 +15,12 @@ from t2t_lite.data_generators.problem import DatasetSplit, Problem
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.data_generators.span_corruption import SpanCorruptionProblem
 from t2t_lite.data_generators.text_encoder import ClassLabelEncoder
-from t2t_lite.data_generators.text_problems import Sample, Text2ClassProblem, Text2TextProblem
+from t2t_lite.data_generators.text_problems import (
+    Sample,
+    Text2ClassProblem,
+    Text2SelfProblem,
+    Text2TextProblem,
+)
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.store.manifest import Json
@@ -198,6 +203,8 @@ def _as_texts(problem: Any, sample: Sample, data_dir: str) -> dict[str, str]:
 def _metrics(problem: Any) -> list[str]:
     if isinstance(problem, Text2ClassProblem):
         return ["exact_match"]
-    if isinstance(problem, MediaProblem) and problem.has_inputs:
+    if not problem.has_inputs:
+        return Text2SelfProblem.eval_metrics(problem)
+    if isinstance(problem, MediaProblem):
         return ["exact_match"] if problem.fixed_encoders() else ["accuracy", "bleu", "chrf"]
     return problem.eval_metrics()

@@ -40,7 +40,7 @@ _SHA256 = {  # Of the plain text.
 
 
 @registry.register_problem
-class TranslateEndeMulti30k(Text2TextProblem):
+class Multi30kEnde(Text2TextProblem):
     """English to German, as people write them."""
 
     is_generate_per_split = True
@@ -65,12 +65,12 @@ class TranslateEndeMulti30k(Text2TextProblem):
 
 
 @registry.register_problem
-class TranslateEnfrMulti30k(TranslateEndeMulti30k):
+class Multi30kEnfr(Multi30kEnde):
     _target_language = "fr"
 
 
 @registry.register_problem
-class TranslateEndeMulti30kTok(TranslateEndeMulti30k):
+class Multi30kEndeTok(Multi30kEnde):
     """In lower case and cut into tokens, as papers score it."""
 
     _pattern = "tok/{}.lc.norm.tok.{}"

@@ -60,6 +60,7 @@ class OwnData(MediaProblem):
     oov_token = "<UNK>"
     #: What a user must give t2t-datagen for this problem.
     _flags: str
+    _overruling = " --{}_type changes that."
 
     def __init__(
         self,
@@ -107,8 +108,13 @@ class OwnData(MediaProblem):
             return {"targets": "text"}
         types = {}
         for feature, side in sides.items():
-            known = given[feature] or _type_of(self._borrowed.get(feature))
-            types[feature] = known or source.type_of(feature, side)
+            found, borrowed = source.type_of(feature, side), _type_of(self._borrowed.get(feature))
+            if found in _FILE_TYPES and borrowed not in (None, found) and not given[feature]:
+                raise UserError(
+                    f"The {feature} are of the type {found}, and the model's are {borrowed}. Drop "
+                    "--vocab_from."
+                )
+            types[feature] = given[feature] or borrowed or found
         for flag, name in {"image_size": "image", "sample_rate": "audio"}.items():
             if getattr(self._reading, flag) and (name not in types.values() or self._borrowed):
                 cause = "with --vocab_from" if self._borrowed else f"for data without {name}"
@@ -122,8 +128,9 @@ class OwnData(MediaProblem):
             side = self._surveys[DatasetSplit.TRAIN].sides[feature]
             if name == "text":
                 continue
-            if _type_of(self._borrowed.get(feature)) == name:
-                found[feature] = self._borrowed[feature]
+            borrowed: Any = self._borrowed.get(feature)
+            if _type_of(borrowed) == name and (name != "label" or side.has_only(borrowed)):
+                found[feature] = borrowed
             elif name in _FILE_TYPES:
                 files = [self._located(value, DatasetSplit.TRAIN) for value in side.sample]
                 found[feature] = (
@@ -147,7 +154,19 @@ class OwnData(MediaProblem):
 
     def _announce(self) -> None:
         for feature, encoder in self._fixed.items():
-            _log.info("The %s are %s. --%s_type changes that.", feature, _words(encoder), feature)
+            _log.info(
+                "The %s are %s.%s", feature, _words(encoder), self._overruling.format(feature)
+            )
+        targets = self._surveys[DatasetSplit.TRAIN].sides["targets"]
+        if (
+            self.has_inputs
+            and not self._reading.targets_type
+            and "targets" not in self._fixed
+            and targets.are_numbers()
+        ):
+            _log.info(
+                "The targets are numbers, read as text. For regression, add --targets_type=number."
+            )
 
     @property
     def approx_vocab_size(self) -> int:  # type: ignore[override]

@@ -160,8 +160,8 @@ class Problem:
             kind = result.feature(feature).kind
             if kind in ("image", "audio", "real") and not isinstance(encoder, ArrayEncoder):
                 raise UserError(
-                    f"The {feature} of {self.name} are {kind}, and have no encoder for that. Extend "
-                    "t2t_lite's MediaProblem."
+                    f"The {feature} of {self.name} are {kind}, and have no encoder for that. "
+                    "Extend t2t_lite's MediaProblem."
                 )
         result.vocabulary = self.redirect(encoders)
         result.modality = self.redirect(result.modality)

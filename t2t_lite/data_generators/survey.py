@@ -68,11 +68,15 @@ class Side:
                 return name
         return None
 
-    def type_of_column(self, is_called_label: bool) -> str:
+    def are_numbers(self) -> bool:
+        return len(self._numbers()) >= _CLEAR_MAJORITY * len(self.sample)
+
+    def has_only(self, labels: ClassLabelEncoder) -> bool:
+        return set(map(label, self.counts)) <= {*labels.decode_list(range(labels.vocab_size))}
+
+    def type_of_column(self, is_called_label: bool = False) -> str:
         """`number` for fractions, `label` for a few values that recur, and else `text`."""
-        numbers = np.concatenate([[], *self._numbers()])
-        are_numbers = len(self._numbers()) >= _CLEAR_MAJORITY * len(self.sample)
-        if are_numbers and (numbers % 1).any():
+        if self.are_numbers() and (np.concatenate(self._numbers()) % 1).any():
             return "number"
         recur = len(self.counts) <= min(_MOST_GUESSED_LABELS, self.seen / _ROWS_PER_GUESSED_LABEL)
         return "label" if len(self.counts) > 1 and (recur or is_called_label) else "text"

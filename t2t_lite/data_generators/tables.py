@@ -23,15 +23,26 @@ __all__ = ["TableFile"]
 _Row = tuple[int, list[str]]  # The line on which it starts, and its cells.
 
 _LABEL_NAMES = ("label", "class", "category")
+_ANSWER_NAMES = ("tgt", "trg", "output", "completion", "response", "answer")
+_WORDING_NAMES = ("caption", "transcript", "transcription", "sentence", "text")
 _USUAL_NAMES = (
+    ("inputs", "input", "source", "src", "prompt", "question"),
+    ("targets", "target", *_ANSWER_NAMES),
+)
+# These serve only where they leave no choice.
+_POSSIBLE_NAMES = (
     (
-        *("inputs", "input", "source", "src", "prompt", "question"),
-        *("image", "audio", "path", "file", "filename", "file_name", "sentence", "text"),
+        *_USUAL_NAMES[0],
+        "image",
+        "audio",
+        "path",
+        "file",
+        "filename",
+        "file_name",
+        "sentence",
+        "text",
     ),
-    (
-        *("targets", "target", "tgt", "trg", "output", "completion", "response", "answer"),
-        *(*_LABEL_NAMES, "score", "caption", "transcript", "transcription", "sentence", "text"),
-    ),
+    (*_USUAL_NAMES[1], *_LABEL_NAMES, "score", *_WORDING_NAMES),
 )
 _QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 _ROWS_INSPECTED = 100
@@ -68,7 +79,11 @@ class TableFile:
     def type_of(self, feature: str, side: Side) -> str:
         if feature == "inputs":
             return side.type_of_files() or "text"
-        return side.type_of_column(_plain(self._targets_name) in _LABEL_NAMES)
+        name = _plain(self._targets_name)
+        if name == "score" and side.are_numbers():
+            return "number"
+        is_text = name in _ANSWER_NAMES + _WORDING_NAMES
+        return "text" if is_text else side.type_of_column(name in _LABEL_NAMES)
 
     @property
     def paths(self) -> list[StrPath]:
@@ -139,7 +154,7 @@ class TableFile:
         """The header's line (0 for none), the two columns from 0, and the table's width."""
         filled = [(line, cells) for line, cells in head if _width(cells)]
         for line, cells in filled[:_LAST_HEADER_ROW]:
-            if columns := _find(cells, self._names()):
+            if columns := self._named(cells):
                 self._targets_name = cells[columns[1]]
                 return line, columns, _width(cells)
         if not filled:
@@ -153,15 +168,25 @@ class TableFile:
             )
         first_line, first = filled[0]
         columns = self._numbered(first, width)
-        if _find(first, _USUAL_NAMES):
+        if _find(first, _POSSIBLE_NAMES):
+            self._targets_name = first[columns[1]] if columns[1] < len(first) else ""
             return first_line, columns, width
         self._explain(f"no header is recognised, so line {first_line} is data: {first!r:.120}")
         return 0, columns, width
 
-    def _names(self) -> Sequence[Sequence[str]]:
-        if self.inputs_column is None or self.targets_column is None:
-            return _USUAL_NAMES
-        return [self.inputs_column], [self.targets_column]
+    def _named(self, cells: Sequence[str]) -> list[int]:
+        """The two columns, if these cells are a header that names them."""
+        if self.inputs_column is not None and self.targets_column is not None:
+            return next(iter(_find(cells, ([self.inputs_column], [self.targets_column]))), [])
+        if usual := _find(cells, _USUAL_NAMES):
+            return usual[0]
+        if len(possible := _find(cells, _POSSIBLE_NAMES)) > 1:
+            raise self._unclear_columns(cells)
+        for inputs, targets in possible:
+            self._explain(
+                f"reading inputs from {cells[inputs]!r} and targets from {cells[targets]!r}"
+            )
+        return possible[0] if possible else []
 
     def _numbered(self, first_row: Sequence[str], width: int) -> list[int]:
         """The columns of a table whose header, if it has one, does not name them."""
@@ -194,7 +219,7 @@ class TableFile:
 
     def _json_keys(self, keys: list[str]) -> list[str]:
         """The two keys to read, judged by the first object."""
-        if columns := _find(keys, self._names()):
+        if columns := self._named(keys):
             return [keys[column] for column in columns]
         if self.inputs_column in keys or self.targets_column in keys:  # This row lacks the other.
             return [str(self.inputs_column), str(self.targets_column)]
@@ -216,12 +241,12 @@ class TableFile:
         self._explained.add(guess)
 
 
-def _find(cells: Sequence[str], names: Sequence[Sequence[str]]) -> list[int]:
-    """The column of one name from each group, ignoring case and spacing; else nothing."""
+def _find(cells: Sequence[str], names: Sequence[Sequence[str]]) -> list[list[int]]:
+    """Each pair of columns that has a name from each group, ignoring case and spacing."""
     plain = [_plain(cell) for cell in cells]
     found = [[plain.index(n) for n in map(_plain, group) if n in plain] for group in names]
     pairs = (list(pair) for pair in itertools.product(*found))
-    return next((pair for pair in pairs if pair[0] != pair[1] or names[0] == names[1]), [])
+    return [pair for pair in pairs if pair[0] != pair[1] or names[0] == names[1]]
 
 
 def _plain(name: str) -> str:

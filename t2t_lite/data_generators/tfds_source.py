@@ -89,7 +89,7 @@ class _Split:
         are_whole = (
             _type(found) == "number" and not found.shape and np.dtype(found.np_dtype).kind in "iub"
         )
-        is_class = are_whole and feature == "targets" and side.type_of_column(False) == "label"
+        is_class = are_whole and feature == "targets" and side.type_of_column() == "label"
         return "label" if is_class else _type(found)
 
     def is_labelled(self) -> bool:

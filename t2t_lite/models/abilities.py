@@ -7,6 +7,7 @@ from typing import NamedTuple
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
+from t2t_lite.modalities.identity import IdentityModality
 from t2t_lite.modalities.modality import Modality
 from t2t_lite.pipeline import packing
 
@@ -30,6 +31,8 @@ class Abilities(NamedTuple):
         takes_grids: Whether its inputs come as `[batch, height, width, depth]`, where a sequence
             has width 1. Otherwise an image comes as a sequence, row by row.
         takes_packed: Whether it keeps the examples of a packed row apart.
+        takes_xla: Whether XLA can compile its gradient.
+        is_bounded: Whether its output has a limited range, and so cannot serve as it is.
         any_width: The features whose vectors need not be `hidden_size` wide.
         modalities: Replacements for a problem's modalities that suit it better, by name.
     """
@@ -38,6 +41,8 @@ class Abilities(NamedTuple):
     needs_inputs: bool = False
     takes_grids: bool = False
     takes_packed: bool = False
+    takes_xla: bool = True
+    is_bounded: bool = False
     any_width: tuple[str, ...] = ("inputs", "targets")
     modalities: Mapping[str, str] = MappingProxyType({})
 
@@ -53,6 +58,11 @@ class Abilities(NamedTuple):
             raise UserError(
                 "The targets have a step for each of the inputs', and the inputs' modality changes "
                 "their number. Choose another with input_modalities."
+            )
+        if self.is_bounded and isinstance(found["targets"], IdentityModality):
+            raise UserError(
+                f"The output of {name} is bounded, so an identity modality cannot make targets of "
+                "it. Set target_modality=default."
             )
         is_packable = self.takes_packed and hparams.prepend_mode == "none"
         if packing.is_wanted(problem, hparams) and not is_packable:

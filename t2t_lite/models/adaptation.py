@@ -15,7 +15,9 @@ def adapt(model: T2TModel) -> None:
     hparams = model.hparams
     if hparams.lora_rank:
         for name, weight in named_weights(model).items():
-            weight.trainable = name.endswith("/gating/bias")  # That keeps experts balanced.
+            is_head = name.startswith("targets/") and not model.problem_hparams.is_searched
+            # A small head may be new, and that bias keeps experts balanced.
+            weight.trainable = is_head or name.endswith("/gating/bias")
         kernels = {path: x for path, x in sublayers(model).items() if isinstance(x, Dense)}
         for path in _matching("lora_layers", hparams.lora_layers, list(kernels)):
             kernels[path].add_adapter(hparams.lora_rank)

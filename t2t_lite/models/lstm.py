@@ -124,7 +124,7 @@ class LstmSeq2seq(T2TModel):
     Without inputs it is a language model.
     """
 
-    abilities = Abilities(any_width=())
+    abilities = Abilities(takes_xla=False, is_bounded=True, any_width=())
     usual_hparams_set = "lstm_lite"
     _vectors_fed = 1
 
@@ -166,7 +166,7 @@ class LstmSeq2seq(T2TModel):
 class LstmSeq2seqAttention(LstmSeq2seq):
     """A second encoder reads forwards. The decoder attends to both, and is fed what it found."""
 
-    abilities = Abilities(needs_inputs=True, any_width=())
+    abilities = Abilities(needs_inputs=True, takes_xla=False, is_bounded=True, any_width=())
     _vectors_fed = 2
 
     def __init__(self, hparams: HParams, problem_hparams: ProblemHParams) -> None:

@@ -28,7 +28,13 @@ class NeuralGPU(T2TModel):
     The last state gives all outputs at once, so there can be no more of those than of inputs.
     """
 
-    abilities = Abilities(writes=("text", "steps", "one"), needs_inputs=True, any_width=())
+    abilities = Abilities(
+        writes=("text", "steps", "one"),
+        needs_inputs=True,
+        takes_xla=False,
+        is_bounded=True,
+        any_width=(),
+    )
     usual_hparams_set = "neural_gpu_lite"
 
     def __init__(self, hparams: HParams, problem_hparams: ProblemHParams) -> None:

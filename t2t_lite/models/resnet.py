@@ -68,6 +68,7 @@ class Resnet(T2TModel):
         writes=("one",),
         needs_inputs=True,
         takes_grids=True,
+        is_bounded=True,
         any_width=("inputs",),
         modalities={"image:default": "image:identity"},
     )

@@ -62,12 +62,13 @@ def evaluate(
         use_test_set: Scores the test set instead.
         settings: How to decode. The default is the decoder's.
         problem: Which problem of the directory, if not the one that the model was trained on.
-        precision, **options: As for `t2t_lite.load`.
+        precision, **options: As for `t2t_lite.load`. A `task` of a mixture is scored alone.
 
     Returns:
         `eval_loss` and the problem's metrics; the number of `eval_examples`; and, if there are any,
         how many were `eval_truncated` to the length limits or `eval_excluded` by them.
     """
+    task = options.pop("task", None)
     if ModelDir(output_dir).is_t2ts():  # Its vocabulary is with its data.
         options |= {"data_dir": data_dir, "problem": problem}
     found = open_model(output_dir, Options(**options))
@@ -80,6 +81,8 @@ def evaluate(
         )
     data.check_ids(found.problem, found.hparams, output_dir)
     evaluator = Evaluator(found.build(machine.resolve_precision(precision)), data, split)
+    if task is not None:
+        evaluator.keep_only(task)
     if not len(evaluator.usable):
         raise UserError(
             f"The {split_name(split)} set in {data.path} has no example to score. Give it some, "
@@ -100,7 +103,8 @@ class Evaluator:
         hparams, self._problem = model.hparams, model.problem_hparams
         self.metrics = list(dict.fromkeys(["loss", *data.problem.eval_metrics()]))
         known = TOKEN_METRICS | (TEXT_METRICS if self._problem.has_inputs else {})
-        self._tasks = {name: ["loss", *t["metrics"]] for name, t in self._problem.tasks.items()}
+        tasks = data.problem_hparams(hparams).tasks  # The model may have trained on others.
+        self._tasks = {name: ["loss", *task["metrics"]] for name, task in tasks.items()}
         self._own_metrics = list(self.metrics)
         self.metrics += [f"{m}/{task}" for task, names in self._tasks.items() for m in names]
         for name in (metric.partition("/")[0] for metric in self.metrics):
@@ -111,12 +115,18 @@ class Evaluator:
         self._limits = [self._codec.input_limit, self._codec.target_limit]
         longest = batching.truncated_lengths(self._examples.lengths, hparams).max(1, initial=0)
         bound = batching.max_length(hparams) if hparams.eval_drop_long_sequences else np.inf
-        self.usable = np.flatnonzero(longest <= bound)
+        self.usable, self._count = np.flatnonzero(longest <= bound), len(longest)
         self._is_aligned = (
             not self._problem.is_searched and not self._problem.feature("targets").length
         )
         if self._is_aligned:
             model.check_lengths(*self._examples.lengths.T)
+
+    def keep_only(self, task: str) -> None:
+        if task not in self._tasks:
+            raise UnknownNameError("task", task, self._tasks, "Only a mixture has tasks.")
+        is_own = self._examples.tasks == list(self._tasks).index(task)
+        self.usable, self._count = self.usable[is_own[self.usable]], int(is_own.sum())
 
     def sample(self, targets: float) -> np.ndarray:
         """Places of examples with about that many targets. A larger sample extends a smaller."""
@@ -159,7 +169,7 @@ class Evaluator:
         counts = {
             "examples": len(places),
             "truncated": sum(result.is_truncated for result in results),
-            "excluded": len(self._examples) - len(self.usable),
+            "excluded": self._count - len(self.usable),
         }
         scores |= {name: count for name, count in counts.items() if count}
         return {f"eval_{name}": value for name, value in scores.items()}

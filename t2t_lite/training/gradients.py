@@ -60,6 +60,8 @@ class Differentiator:
             raise UserError("--recompute_activations acts on Transformer layers only. Drop it.")
         if execution.xla_compile and model.has_experts:
             raise UserError("XLA cannot compile experts, whose rows vary. Drop --xla_compile.")
+        if execution.xla_compile and not model.abilities.takes_xla:
+            raise UserError("XLA cannot compile the loops of this model. Drop --xla_compile.")
         self._graphs = [self._compile(p) for p in range(len(where.devices))[: self.replicas.count]]
         self._add = traced_by_structure(self.total)
 

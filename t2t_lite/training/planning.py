@@ -53,6 +53,7 @@ class Plan:
         weights: What it starts from, if not from chance.
         is_warm: Whether those are another model's.
         adds_experts: Whether that model is dense, and this one is not.
+        has_new_head: Whether that model had other targets, whose weights are left behind.
         given: The hparams that the user has set.
         chosen: Those that were chosen automatically, and the given ones with them.
     """
@@ -67,6 +68,7 @@ class Plan:
     weights: LazyArrays | None = None
     is_warm: bool = False
     adds_experts: bool = False
+    has_new_head: bool = False
     chosen: automatic.Choice = dataclasses.field(default_factory=dict)
 
     @property
@@ -160,7 +162,10 @@ def warm(data: StoredData, request: Request, path: StrPath) -> Plan:
     plan.adds_experts = bool(experts)
     plan.weights, plan.is_warm = warm_start.weights_for(plan.problem, origin), True
     if plan.weights is None:
-        raise data.other_vocabulary(path)
+        plan.weights, plan.has_new_head = warm_start.without_head(plan.problem, origin), True
+        if plan.weights is None:
+            raise data.other_vocabulary(path)
+        _log.info("The targets are not the model's own, so its last layers start afresh.")
     plan.problem.target_space_id = origin.problem.target_space_id
     if not request.hparams_set and len(plan.examples):
         lengths = plan.examples.lengths

@@ -12,7 +12,7 @@ from t2t_lite.models.building import build_model, is_all_ours
 from t2t_lite.optimizers.schedules import schedule
 from t2t_lite.store import checkpoint
 from t2t_lite.store.model_dir import ModelDir
-from t2t_lite.training import upcycling
+from t2t_lite.training import upcycling, warm_start
 from t2t_lite.training.distribution.placement import Placement
 from t2t_lite.training.execution import Execution
 from t2t_lite.training.planning import Plan
@@ -48,6 +48,8 @@ class Run(Work):
         weights = named_weights(self.model)
         if plan.weights is not None:
             old = {n: w for n, w in weights.items() if progress.step or "/lora_" not in n}
+            if plan.has_new_head:
+                old = {n: w for n, w in old.items() if not n.startswith(warm_start.HEAD)}
             if plan.adds_experts:
                 plan.weights = upcycling.weights_for(old, plan.weights)
             checkpoint.assign(plan.weights, old, "The model to start from")

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from t2t_lite.data_generators import vocabularies
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.importers.hub import HPARAMS_SET as HUB_SET
 from t2t_lite.importers.pretrained import Pretrained
@@ -20,6 +21,7 @@ _BY_ID = {
     for modality in ("inputs", "targets", "shared")
     for weight in ("embedding/table", "softmax/table", "bias")
 }
+HEAD = "targets/"
 _HIGHEST_ADAPTER_RATE = 2e-3
 
 
@@ -52,6 +54,19 @@ def weights_for(problem: ProblemHParams, origin: Pretrained) -> LazyArrays | Non
         for name, read in origin.weights.items()
         if name in _BY_ID
     }
+
+
+def without_head(problem: ProblemHParams, origin: Pretrained) -> LazyArrays | None:
+    """All weights but the targets', if the same inputs now have other classes or numbers."""
+    old = origin.problem
+    if problem.is_searched or not old.has_inputs:
+        return None
+    if not vocabularies.have_same_ids(problem.vocabulary["inputs"], old.vocabulary["inputs"]):
+        return None
+    weights = {
+        n.replace("shared/embedding/", "inputs/embedding/"): w for n, w in origin.weights.items()
+    }
+    return {n: w for n, w in weights.items() if not n.startswith((HEAD, "shared/"))}
 
 
 def _old_ids(new: ProblemHParams, old: ProblemHParams, feature: str) -> np.ndarray | None:

@@ -95,10 +95,51 @@ def test_an_untidy_folder_of_images_trains_and_every_file_is_accounted_for():
         call("decoder", output_dir="model", score_file=table("s", [["no", "down"]])), "Line 1"
     )
 
-    succeed(call("datagen", data_dir="more", train_folder="new", vocab_from="model"))
+    media.write(HERE / "new/plain/0.png", media.image(np.zeros([9, 9], np.uint8)))
+    assert (
+        "labels of 3"
+        in succeed(call("datagen", data_dir="more", train_folder="new", vocab_from="model")).err
+    )
     succeed(
         call("trainer", data_dir="more", output_dir="tuned", warm_start_from="model", train_steps=1)
     )
+
+
+def test_a_model_of_text_lends_no_vocabulary_to_images(model_dir):
+    folder = media.stripes_folder(HERE / "files", 1)
+    assert_refused(generate(train_folder=folder, vocab_from=model_dir), "image", "--vocab_from")
+
+
+def test_a_model_of_text_becomes_a_classifier_with_a_new_head(model_dir):
+    table("t.tsv", [(x, "five" in x) for x in corpus.sentences(200)])
+    succeed(generate(train_file="t.tsv", vocab_from=model_dir, targets_type="label"))
+    train(60, "lora_rank=2", warm_start_from=model_dir)
+    assert decode("one five two", "four four") == ["True", "False"]
+
+
+@pytest.mark.parametrize(
+    ("header", "values", "words"),
+    [
+        ("question\tanswer", ["12.5", "3"], "read as text"),
+        ("text\tscore", ["7", "900"], "numbers, 1 to an example"),
+        ("source\ttarget", ["yes", "no"], "labels of 2"),
+    ],
+)
+def test_the_name_of_a_column_has_a_say_in_its_type(header, values, words):
+    table("t.tsv", [[header], *(("a b", value) for value in values * 30)])
+    assert words in succeed(generate(train_file="t.tsv")).err
+
+
+def test_plain_texts_mix_and_each_is_scored_under_its_own_name():
+    for name, line in {"a": "one two three", "b": "four"}.items():
+        corpus.write(HERE / name, [line] * 40)
+    succeed(generate(train_targets="a,b"))
+    scores = train(2)
+    succeed(call("datagen", data_dir="other", train_targets="b,a", vocab_from="model"))
+    found = succeed(call("eval", output_dir="model", data_dir="other", task="a")).out
+    printed = dict(line.split(" = ") for line in found.splitlines())
+    assert float(printed["eval_loss/a"]) == pytest.approx(scores["eval_loss/a"], abs=1e-3)
+    assert "/b" not in found and "excluded" not in found
 
 
 def test_a_run_with_batch_norm_and_augmentation_resumes_bit_for_bit():
@@ -270,6 +311,9 @@ def test_a_mixture_of_problems_has_prefixes_and_metrics_for_each_task():
         ({"train_file": "t.tsv,t.tsv", "corpus_directions": "forward,back"}, "reverse"),
         ({"train_inputs": "t.tsv,t.tsv", "train_targets": "t.tsv"}, "2 files for 1"),
         ({"train_inputs": "t.tsv", "train_targets": "t.tsv,t.tsv"}, "a file each"),
+        ({"train_file": "three.tsv"}, "--inputs_column"),
+        ({"train_file": "files.tsv,files.tsv"}, "is not text"),
+        ({"train_targets": "t.tsv,t.tsv", "problem": "span_corruption"}, "one file"),
         ({"train_targets": "t.tsv", "eval_file": "t.tsv"}, "Some splits have inputs"),
     ],
 )
@@ -277,5 +321,7 @@ def test_mistakes_are_named_and_nothing_is_written(flags, words):
     media.stripes_folder(HERE / "sets/train", 1)
     media.write(HERE / "one/down/a.png", media.image(media.stripes(True, 0)))
     table("t.tsv", [("a", "b"), ("c", "d")])
+    table("three.tsv", [("text", "label", "source"), ("a", "b", "web")])
+    table("files.tsv", [("one/down/a.png", "stripes")])
     assert_refused(generate(**flags), words)
     assert not (HERE / "data").exists()

@@ -167,7 +167,7 @@ def test_a_warm_start_takes_the_weights_but_not_the_step(train, model_dir, tmp_p
         ({"hparams_set": "transformer_tini"}, ["transformer_tiny"]),
         ({"hparams_set": "basic_1"}, ["has no"]),
         ({"model": "lstm"}, ["transformer", "--t2t_usr_dir"]),
-        ({"model": "transformer_encoder"}, ["only predicts classes"]),
+        ({"model": "transformer_encoder"}, ["does not write text"]),
         ({"problem": "g2p_cmudict"}, ["It holds text_files"]),
         ({"train_steps": 5, "train_minutes": 1}, ["not both"]),
         ({"train_minutes": 0}, ["above 0"]),

@@ -41,6 +41,8 @@ IMAGES = {
     "held upside down": lambda: turned(np.rot90(GREY, 2), 3, "PNG"),
     "bmp": lambda: media.image(GREY, "BMP"),
     "tiff": lambda: media.image(GREY, "TIFF"),
+    "float tiff": lambda: media.image(np.float32(GREY / 255), "TIFF"),
+    "int32 tiff": lambda: media.image(np.int32(GREY), "TIFF"),
     "webp": lambda: media.image(GREY, "WEBP", lossless=True),
 }
 

@@ -36,8 +36,8 @@ def test_the_real_texts_have_their_checksums_and_published_sizes(reference, tmp_
         unpacked(reference.glob(f"data/{name}/*.gz"), tmp_path / name)
     unpacked(reference.glob("data/sst2/*.gz"), tmp_path / "SST-2")
     splits = "train", "eval", "test"
-    for name in ("ende_multi30k", "enfr_multi30k", "ende_multi30k_tok"):
-        assert [len(samples(f"translate_{name}", s, tmp_path)) for s in splits] == [
+    for name in ("ende", "enfr", "ende_tok"):
+        assert [len(samples(f"multi30k_{name}", s, tmp_path)) for s in splits] == [
             29000,
             1014,
             1000,

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from t2t_lite import registry
+from t2t_lite.data_generators.media_problems import ImageEncoder
+from t2t_lite.data_generators.problem_hparams import Feature
 from t2t_lite.models.building import build_model
-from t2t_lite.training import automatic
+from t2t_lite.training import automatic, automatic_resnet
 from t2t_lite.training.budget import Budget
 from tests.support import features
 
@@ -16,7 +18,8 @@ def choose(monkeypatch):
         monkeypatch.setattr(automatic, "_speed", lambda _: speed)
         budget = Budget(None, minutes, time.monotonic())
         all_lengths = np.resize(np.array(lengths, np.int32), (pairs, 2))
-        return automatic.choose(all_lengths, features(kind, 4096), budget, "float32", given)
+        operations = automatic.operations_within(budget, "float32")
+        return automatic.choose(all_lengths, features(kind, 4096), operations, None, given)
 
     return choose
 
@@ -58,3 +61,18 @@ def test_what_the_user_gives_stays_and_the_rest_fits_around_it(choose, given):
     model = build_model("transformer", hparams, features())
     if "num_hidden_layers" in given:
         assert len(model.encoder.layers) == len(model.decoder.layers) == 1
+
+
+def test_a_classifier_of_text_is_smaller_and_drops_tokens(choose):
+    classifier, translator = choose(10_000, 20, kind="classes"), choose(10_000, 20)
+    assert classifier["hidden_size"] < translator["hidden_size"]
+    assert "token_dropout" in classifier["augmentation"] and "augmentation" not in translator
+
+
+def test_a_residual_network_grows_with_the_budget_and_its_stem_with_the_images():
+    def chosen(side, operations):
+        images = Feature("image", 256, ImageEncoder(side, side), False)
+        return automatic_resnet.choose(images, 10_000, operations, None, {})
+
+    assert chosen(32, 1e12)["hidden_size"] < chosen(32, 1e14)["hidden_size"]
+    assert [chosen(side, 1e14)["compress_steps"] for side in (16, 32, 64, 299)] == [0, 0, 1, 3]
