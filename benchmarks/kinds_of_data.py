@@ -19,7 +19,7 @@ from t2t_lite.data_generators import archives
 
 
 def spoken_digits(folder: Path) -> dict:
-    archives.unpack(reference("data/fsdd/fsdd_subset.tar.gz"), folder, ["*/recordings"])
+    archives.unpack(reference("data/fsdd/fsdd_subset.tar.gz"), folder, ["*/recordings/*.wav"])
     for path in folder.glob("*/recordings/*.wav"):
         digit, _, take = path.stem.split("_")
         place = folder / ("test" if int(take) < 5 else "train") / digit
