@@ -32,6 +32,7 @@ __all__ = [
     "register_hparams",
     "register_modality",
     "register_model",
+    "register_optimizer",
     "register_problem",
 ]
 
@@ -234,13 +235,20 @@ AUGMENTATIONS = Registry(
         "pipeline.text_ops": ["fresh_spans", "subword_sampling", "token_dropout"],
     },
 )
-OPTIMIZERS = Registry("optimizer", {"optimizers.adam": ["adam"], "optimizers.muon": ["muon"]})
+OPTIMIZERS = Registry(
+    "optimizer",
+    {
+        f"optimizers.{name}": [name]
+        for name in ("adafactor", "adam", "adam_w", "momentum", "muon", "yellowfin")
+    },
+)
 
 register_problem: Callable[..., Any] = PROBLEMS.register
 register_model: Callable[..., Any] = MODELS.register
 register_hparams: Callable[..., Any] = HPARAMS_SETS.register
 register_modality: Callable[..., Any] = MODALITIES.register
 register_augmentation: Callable[..., Any] = AUGMENTATIONS.register
+register_optimizer: Callable[..., Any] = OPTIMIZERS.register
 list_problems = PROBLEMS.names
 list_models = MODELS.names
 list_hparams = HPARAMS_SETS.names

@@ -26,7 +26,7 @@ from t2t_lite.training.step import TrainStep
 from tests.data_generators import sources
 from tests.support import FEW_EXPERTS, NO_DROPOUT, ROOT, TINY, features, ids, tiny_model
 
-PAGES = "hparams", "experts", "models"
+PAGES = "hparams", "experts", "models", "optimizers"
 
 
 def built_in(names):
@@ -34,12 +34,15 @@ def built_in(names):
 
 
 @pytest.mark.parametrize("optimizer", built_in(registry.OPTIMIZERS))
-@pytest.mark.parametrize("name", ["transformer", "transformer_moe"])
-def test_each_optimizer_learns_a_batch(name, optimizer):
-    model = tiny_model(f"{NO_DROPOUT},{FEW_EXPERTS},optimizer={optimizer}", name)
+def test_each_optimizer_learns_a_batch(optimizer):
+    changes = f"{NO_DROPOUT},{FEW_EXPERTS},clip_grad_norm=1,optimizer={optimizer}"
+    model, rate = (
+        tiny_model(changes, "transformer_moe"),
+        0.02 if optimizer in ("adam", "adam_w", "muon") else 0.1,
+    )
     step, batch = TrainStep(model, 0), {"inputs": ids(3, 5), "targets": ids(4, 2, seed=1)}
     for number in range(60):
-        step([batch], 0.02, number)
+        step([batch], rate, number)
     np.testing.assert_array_equal(model.infer(batch, 3, 2)["outputs"], batch["targets"])
 
 

@@ -1,6 +1,6 @@
 """What every optimizer offers."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import tensorflow as tf
 
@@ -26,12 +26,14 @@ class Optimizer:
         self.weights = dict(weights)
         self.slots: dict[str, tf.Variable] = {}
 
-    def add_slots(self, kind: str, weights: Mapping[str, tf.Variable]) -> dict[str, tf.Variable]:
-        """Zeros in the shape of each weight, on its device, stored as `NAME/kind`."""
+    def add_slots(
+        self, kind: str, weights: Mapping[str, tf.Variable], reshaped: Callable = tuple
+    ) -> dict[str, tf.Variable]:
+        """Zeros in the shape of each weight or that `reshaped`, on its device, as `NAME/kind`."""
         slots = {}
         for name, weight in weights.items():
             with tf.device(weight.device):
-                slots[name] = tf.Variable(tf.zeros(weight.shape), trainable=False)
+                slots[name] = tf.Variable(tf.zeros(reshaped(tuple(weight.shape))), trainable=False)
             self.slots[f"{name}/{kind}"] = slots[name]
         return slots
 

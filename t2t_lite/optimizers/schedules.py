@@ -35,7 +35,8 @@ def _legacy(hparams: HParams, now: Moment) -> float:
     else:
         factor = 500 / math.sqrt(max(step - warmup, 1)) if scheme == "sqrt" else 1.0
     # Muon's steps have Adam's size, so it takes Adam's correction.
-    return hparams.learning_rate * factor * (0.002 if hparams.optimizer in ("adam", "muon") else 1)
+    is_adams = hparams.optimizer in ("adam", "adam_w", "muon")
+    return hparams.learning_rate * factor * (0.002 if is_adams else 1)
 
 
 def _exp_decay(hparams: HParams, now: Moment) -> float:

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from t2t_lite import registry
 from t2t_lite.data_generators.text_encoder import EOS_ID
 from t2t_lite.errors import UnknownNameError, UserError
 from t2t_lite.layers import dropout
 from t2t_lite.layers.base import named_weights
 from t2t_lite.modalities.cross_entropy import padded_cross_entropy
 from t2t_lite.models.neural_gpu import NeuralGPU
+from t2t_lite.optimizers.from_keras import optimizer_class
 from t2t_lite.optimizers.schedules import Moment, schedule
 
 __all__ = ["NeuralGpuStep", "StepResult"]
@@ -50,7 +50,7 @@ class NeuralGpuStep:
     def __init__(self, model: NeuralGPU, train_steps: int = 250_000, seed: int = 0) -> None:
         self._model, self._last_step, self._seed = model, train_steps, seed
         self._weights = {n: w.value for n, w in named_weights(model).items() if w.trainable}
-        self._optimizer = registry.OPTIMIZERS[model.hparams.optimizer](model.hparams, self._weights)
+        self._optimizer = optimizer_class(model.hparams.optimizer)(model.hparams, self._weights)
         self._rate, self._updates = schedule(model.hparams), 0
         self._train, self._evaluate, self._decode = (
             tf.function(method, autograph=False, reduce_retracing=True)

@@ -40,7 +40,7 @@ _MAY_CHANGE = (
     r"eval_drop_long_sequences|sampling_.*|decode_.*|initializer.*|moe_.*_coef|"
     r"augmentation|pack_dataset"
 )
-_MAY_CHANGE_AT_A_WARM_START = rf"{_MAY_CHANGE}|optimizer|freeze|lora_.*"
+_MAY_CHANGE_AT_A_WARM_START = rf"{_MAY_CHANGE}|optimizer|average_decay|freeze|lora_.*"
 
 _log = logging.getLogger(__name__)
 

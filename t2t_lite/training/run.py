@@ -57,6 +57,7 @@ class Run(Work):
         if progress.step:
             path = directory.checkpoint_path(progress.step)
             checkpoint.assign(checkpoint.read(path, "optimizer"), self.step.slots, path)
+            self.step.swap_averages()
         # A user's layer may change a weight that is not trained, as batch normalisation does.
         is_fixed = is_all_ours(self.model)
         still = {name: w for name, w in weights.items() if name not in self.step.averages}

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from t2t_lite import registry
 from t2t_lite.models.building import traced_by_structure
 from t2t_lite.models.t2t_model import T2TModel
+from t2t_lite.optimizers.from_keras import optimizer_class
 from t2t_lite.optimizers.moving_averages import MovingAverages
 from t2t_lite.optimizers.optimizer import Gradients, Optimizer
+from t2t_lite.optimizers.weight_average import WeightAverage
 from t2t_lite.pipeline.batching import Batch
 from t2t_lite.training.distribution.placement import Placement
 from t2t_lite.training.execution import Execution
@@ -56,28 +57,36 @@ class TrainStep:
         self.loss_scale = LossScale(model.compute_dtype)
         hparams = model.hparams
         self._clip_norm, self._weight_decay = hparams.clip_grad_norm, hparams.weight_decay
-        cls = registry.OPTIMIZERS[hparams.optimizer]
+        cls = optimizer_class(hparams.optimizer)
         is_shared = cls.is_separable and len(where.devices) == 1
+        self.averages = self._differentiate.averages
         with where.strategy.scope():
             shares = _shares(self._weights, self.replicas.count if is_shared else 1)
             optimizers = [cls(hparams, share) for share in shares]
-        self.averages = self._differentiate.averages
-        if self.averages:
-            optimizers.append(MovingAverages(hparams, self.averages))
-        self.slots = {name: slot for o in optimizers for name, slot in o.slots.items()}
+            if self.averages:
+                optimizers.append(MovingAverages(hparams, self.averages))
+            changing = self._weights | self.averages
+            self._followers = [WeightAverage(hparams, changing)] if hparams.average_decay else []
+        self.slots = {
+            n: slot for o in [*optimizers, *self._followers] for n, slot in o.slots.items()
+        }
         self._average = traced_by_structure(self._means_on_each_copy)
-        self._updates = [self._compiled_update(optimizer) for optimizer in optimizers]
+        self._stages = [list(map(self._compiled_update, x)) for x in (optimizers, self._followers)]
         self._updating = threading.Lock()  # Asynchronous workers take turns at the optimizer.
 
     def __call__(self, batches: Sequence[Batch], learning_rate: float, step: int) -> Outcome:
         outcome, gradients = self.gradients(batches, step)
         if outcome.is_finite:
             with self._updating:
-                self.replicas.map(
-                    lambda apply: apply(gradients, learning_rate, step), self._updates
-                )
+                for updates in self._stages:
+                    self.replicas.map(lambda apply: apply(gradients, learning_rate, step), updates)
                 self.loss_scale.note_success(step)
         return outcome
+
+    def swap_averages(self) -> None:
+        """Exchanges the trained weights with their averages, if it keeps any."""
+        for follower in self._followers:
+            follower.swap()
 
     def gradients(self, batches: Sequence[Batch], step: int) -> tuple[Outcome, list[Gradients]]:
         """What each local copy of the weights gets. A batch that overflows is tried again."""

@@ -1,9 +1,11 @@
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from t2t_lite import registry
 from t2t_lite.errors import UserError
+from t2t_lite.optimizers.from_keras import optimizer_class
 from t2t_lite.optimizers.muon import orthogonalize
 from t2t_lite.optimizers.schedules import Moment, schedule
 from tests.support import recorded
@@ -13,8 +15,8 @@ RATES = recorded("learning_rate")
 
 def trajectory(optimizer, name, start, gradients, changes=""):
     weight = tf.Variable(start, dtype=tf.float32)
-    hparams = registry.hparams("basic_1").parse(changes)
-    instance = registry.OPTIMIZERS[optimizer](hparams, {name: weight})
+    hparams = registry.hparams("basic_1").parse(changes).parse(f"optimizer={optimizer}")
+    instance = optimizer_class(optimizer)(hparams, {name: weight})
     for step, gradient in enumerate(gradients):
         instance.apply(
             {name: tf.constant(gradient, tf.float32)}, tf.constant(0.1), tf.constant(step)
@@ -72,3 +74,95 @@ def test_muon_steps_along_the_gradients_polar_factor():
 def test_muon_only_decays_a_kernel_without_gradient():
     ones, changes = np.ones((2, 2)), "optimizer_muon_weight_decay=0.5"
     np.testing.assert_allclose(trajectory("muon", "kernel", ones, [0 * ones], changes), 0.95)
+
+
+GRADIENTS = np.random.default_rng(0).normal(size=(6, 3, 4))
+START = np.random.default_rng(1).normal(size=(3, 4))
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "changes", "peer", "options"),
+    [
+        ("momentum", "", "SGD", {"momentum": 0.9}),
+        (
+            "momentum",
+            "optimizer_momentum_nesterov=true",
+            "SGD",
+            {"momentum": 0.9, "nesterov": True},
+        ),
+        (
+            "adam_w",
+            "",
+            "AdamW",
+            {"weight_decay": 0.01, "beta_1": 0.85, "beta_2": 0.997, "epsilon": 1e-6},
+        ),
+        ("adafactor", "", "Adafactor", {"relative_step": False}),
+    ],
+)
+def test_an_optimizer_agrees_with_that_of_keras(optimizer, changes, peer, options):
+    weight, theirs = (
+        keras.Variable(START, dtype="float32"),
+        getattr(keras.optimizers, peer)(0.1, **options),
+    )
+    for gradient in GRADIENTS:
+        theirs.apply([tf.constant(gradient, tf.float32)], [weight])
+    np.testing.assert_allclose(
+        trajectory(optimizer, "kernel", START, GRADIENTS, changes), weight, atol=1e-5
+    )
+
+
+def test_adafactor_with_all_its_savings_off_is_adam_without_momentum():
+    settings = (
+        "factored=false multiply_by_parameter_scale=false clipping_threshold=0 decay_type=adam"
+    )
+    changes = ",".join(f"optimizer_adafactor_{setting}" for setting in settings.split())
+    adam = "optimizer_adam_beta1=0,optimizer_adam_beta2=0.999,optimizer_adam_epsilon=1e-12"
+    found = (
+        trajectory(o, "kernel", START, GRADIENTS, c)
+        for o, c in [("adafactor", changes), ("adam", adam)]
+    )
+    np.testing.assert_allclose(*found, atol=1e-4)
+
+
+def test_adafactor_keeps_a_row_and_a_column():
+    weights = {"table": tf.Variable(tf.zeros([50, 8]))}
+    slots = optimizer_class("adafactor")(registry.hparams("basic_1"), weights).slots
+    assert {name: slot.shape for name, slot in slots.items()} == {
+        "table/rows": [50],
+        "table/columns": [8],
+    }
+
+
+@pytest.mark.parametrize("case", range(3))
+def test_yellowfin_follows_the_recorded_trajectory(case):
+    problem = recorded("yellowfin")
+    run, hparams = problem["cases"][case], registry.hparams("basic_1")
+    arguments = dict(run["arguments"])
+    clip = arguments.pop("clip_thresh", np.inf)
+    for name, value in arguments.items():
+        hparams.set_hparam(
+            f"optimizer_yellowfin_{name}".replace("curvature_window_width", "window"), value
+        )
+    x = tf.Variable(problem["x0"])
+    optimizer = optimizer_class("yellowfin")(hparams, {"x": x})
+    apply = tf.function(optimizer.apply, autograph=False)
+    for step in range(50):
+        gradient = problem["a"] * (x - problem["target"])
+        apply(
+            {"x": gradient * min(1, clip / np.linalg.norm(gradient))},
+            tf.constant(1.0),
+            tf.constant(step),
+        )
+        np.testing.assert_allclose(x, run["x"][step], atol=1e-4)
+        for ours, theirs in {"rate": "lr", "momentum": "momentum"}.items():
+            assert optimizer.slots[f"yellowfin/{ours}"].numpy() == pytest.approx(
+                run[theirs][step], rel=2e-3, abs=1e-6
+            )
+
+
+@pytest.mark.parametrize("optimizer", ["adafactor", "yellowfin"])
+def test_gradients_of_zero_and_with_few_rows_do_no_harm(optimizer):
+    sparse = GRADIENTS * np.array([1, 0, 0])[:, None] * 1e5
+    found = trajectory(optimizer, "table", START, [0 * START, *sparse, 0 * START, 1e-30 * START])
+    assert np.isfinite(found).all() and (found[0] != START[0]).all()
+    np.testing.assert_allclose(found[1:], START[1:], atol=1e-6)
