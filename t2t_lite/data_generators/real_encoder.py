@@ -1,6 +1,7 @@
 """Numbers in text to floats, and back."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,11 @@ __all__ = ["RealEncoder"]
 
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+")
 _MAY_MARK_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+# Each has the mark between thousands as its first group.
+_GROUPED = [
+    re.compile(r"[-+]?\d{1,3}(,)\d{3}(?:,\d{3})*(?:\.\d+)?"),
+    re.compile(r"[-+]?\d{1,3}(\.)\d{3}(?:\.\d{3})*,\d+"),
+]
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
@@ -76,12 +82,16 @@ class RealEncoder(ArrayEncoder):
 
 
 def numbers_in(text: str) -> list[float]:
-    """`1.5`, `1,5`, `1 2 3` and `[1, 2, 3]` are all read. `1,500` could be either, and is not."""
-    text = text.strip().replace("\u2212", "-")
+    """`1.5`, `1,5`, `1,250.5`, `1 2` and `[1, 2]` are read. `1,500` could be either, and is not."""
+    ungrouped = re.sub(r"(?<=\d)[\xa0\u202f'](?=\d{3}\b)", "", text)
+    text = unicodedata.normalize("NFKC", ungrouped).strip().replace("\u2212", "-")
     if _MAY_MARK_THOUSANDS.fullmatch(text):
         raise UnreadableError(
             "ambiguous_number", f"The comma in {text} may mark thousands. Write a point, or none."
         )
+    if not _DECIMAL_COMMA.fullmatch(text):
+        marks = [match[1] for pattern in _GROUPED if (match := pattern.fullmatch(text))]
+        text = text.replace(marks[0], "") if marks else text
     if _DECIMAL_COMMA.fullmatch(text):
         text = text.replace(",", ".")
     words = re.sub(r",\s|[;\[\]]", " ", text).split()

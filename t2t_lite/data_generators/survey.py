@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import hashlib
+import logging
 import math
 import random
 import unicodedata
@@ -32,6 +33,8 @@ _CLEAR_MAJORITY = 0.9
 _USUAL_LONGEST_SIDE = 64
 _HIGHEST_USUAL_RATE = 16000
 _GREY_TOLERANCE = 2  # JPEG's rounding.
+
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass
@@ -68,8 +71,8 @@ class Side:
                 return name
         return None
 
-    def are_numbers(self) -> bool:
-        return len(self._numbers()) >= _CLEAR_MAJORITY * len(self.sample)
+    def are_numbers(self, share: float = _CLEAR_MAJORITY) -> bool:
+        return len(self._numbers()) >= share * len(self.sample)
 
     def has_only(self, labels: ClassLabelEncoder) -> bool:
         return set(map(label, self.counts)) <= {*labels.decode_list(range(labels.vocab_size))}
@@ -88,6 +91,13 @@ class Side:
                 f"There {'is one class' if len(names) == 1 else 'are too many classes'}, such as "
                 f"{min(names)!r:.60}. Give from 2 to {_MOST_LABELS:,}."
             )
+        plainest: dict[str, str] = {}
+        for name in sorted(names):
+            plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+            if (twin := plainest.setdefault(plain, name)) != name:
+                _log.warning(
+                    "%r and %r are two classes. If they are one, spell them alike.", twin, name
+                )
         return ClassLabelEncoder(sorted(names))
 
     def numbers(self) -> RealEncoder:

@@ -80,7 +80,7 @@ class TableFile:
         if feature == "inputs":
             return side.type_of_files() or "text"
         name = _plain(self._targets_name)
-        if name == "score" and side.are_numbers():
+        if name == "score" and side.are_numbers(share=0.5):
             return "number"
         is_text = name in _ANSWER_NAMES + _WORDING_NAMES
         return "text" if is_text else side.type_of_column(name in _LABEL_NAMES)

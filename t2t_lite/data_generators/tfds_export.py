@@ -65,7 +65,8 @@ def export(data_dir: StrPath, tfds_dir: StrPath, problem: str | None = None) -> 
 
     with (
         tempfile.TemporaryDirectory(prefix=".incomplete", dir=root) as draft,
-        contextlib.redirect_stdout(io.StringIO()),  # It would name the draft.
+        contextlib.redirect_stdout(io.StringIO()),  # Its messages and bars would name the draft.
+        contextlib.redirect_stderr(io.StringIO()),
     ):
         builder = Builder(
             name=name, version=final.name, features=None, split_datasets=splits, data_dir=draft

@@ -37,7 +37,8 @@ class _EntryFlow(Layer):
 class ImageModality(Modality):
     """Xception's entry flow, which shrinks each side 16-fold.
 
-    One image gives a grid. Each frame of a sequence gives one vector: the mean of its grid.
+    One image gives a grid. Each frame of a sequence gives one vector: the mean of its grid,
+    after a ReLU.
     """
 
     def __init__(self, hparams: HParams, feature: Feature, name: str) -> None:
@@ -54,7 +55,9 @@ class ImageModality(Modality):
         mean, variance = tf.nn.moments(pixels, axes, keepdims=True)
         least = 1 / math.prod(self.feature.step_shape)
         grids = self.frames((pixels - mean) * tf.math.rsqrt(tf.maximum(variance, least)))
-        return (tf.reduce_mean(grids, [2, 3]), mask) if self.keeps_length else (grids[:, 0], None)
+        if self.keeps_length:
+            return tf.reduce_mean(tf.nn.relu(grids), [2, 3]), mask
+        return grids[:, 0], None
 
 
 @registry.MODALITIES.register("image:small_image_modality")

@@ -6,9 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import t2t_lite
 from t2t_lite import registry
+from t2t_lite.data_generators.media_problems import ImageEncoder, MediaProblem, RealEncoder
 from t2t_lite.data_generators.mixture import MixtureProblem, Task
 from t2t_lite.data_generators.span_corruption import SpanCorruptionProblem
 from t2t_lite.data_generators.stored_data import StoredData
@@ -122,6 +124,8 @@ def test_a_model_of_text_becomes_a_classifier_with_a_new_head(model_dir):
     [
         ("question\tanswer", ["12.5", "3"], "read as text"),
         ("text\tscore", ["7", "900"], "numbers, 1 to an example"),
+        ("text\tscore", ["7", "900", "n/a"], "(not_a_number "),
+        ("text\tlabel", ["good", "Good.", "bad"], "'Good.' and 'good' are two classes"),
         ("source\ttarget", ["yes", "no"], "labels of 2"),
     ],
 )
@@ -189,6 +193,47 @@ def test_a_table_of_images_gives_captions():
     assert "no.png: missing file" in result.err
     assert train(40, QUICK.replace("256", "64"))["eval_chrf"] == 100
     assert decode("set/images/down/3.png") == ["stripes run down"]
+
+
+def test_a_table_of_recordings_gives_transcripts():
+    media.tones_folder(HERE / "files")
+    rows = [
+        (f"files/{pitch}/{n}.wav", f"a {pitch} tone")
+        for n in range(12)
+        for pitch in ("high", "low")
+    ]
+    succeed(generate(train_file=table("t.tsv", [("path", "sentence"), *rows])))
+    train(50)
+    assert decode("files/low/3.wav", "files/high/0.wav") == ["a low tone", "a high tone"]
+
+
+@registry.register_problem
+class ToyFilms(MediaProblem):
+    """For each frame: whether its stripes run down, and the opposite."""
+
+    def fixed_encoders(self):
+        return {
+            "inputs": ImageEncoder(12, 12, 1, is_sequence=True),
+            "targets": RealEncoder(2, True),
+        }
+
+    def generate_samples(self, data_dir, tmp_dir, dataset_split):
+        for seed in range(40):
+            ways = np.random.randint(2, size=seed % 3 + 1)
+            yield {
+                "inputs": [media.stripes(way, seed) for way in ways],
+                "targets": [[w, 1 - w] for w in ways],
+            }
+
+
+def test_a_sequence_of_images_gives_numbers_for_each_frame():
+    hparams = f"{QUICK},input_modalities=inputs:image:small_image_modality"
+    assert train(60, hparams, problem="toy_films", generate_data=True)["eval_rmse"] < 0.2
+    first, *rest = (Image.fromarray(media.stripes(way, 99)) for way in (0, 1))
+    film = media.write(
+        HERE / "film.tif", media.image(first, "TIFF", save_all=True, append_images=rest)
+    )
+    np.testing.assert_allclose(np.float32(decode(film)[0].split()), [0, 1, 1, 0], atol=0.3)
 
 
 def test_the_reverse_of_a_folder_draws_a_class():

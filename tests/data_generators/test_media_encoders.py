@@ -138,7 +138,7 @@ def test_a_broken_file_is_named(encoder, tmp_path):
             encoder.encode(path)
 
 
-@pytest.mark.parametrize("text", ["-1.5", " -1,5 ", "\u22121.5", "[-1.5]", "-15e-1"])
+@pytest.mark.parametrize("text", ["-1.5", " -1,5 ", "\u22121.5", "[-1.5]", "-15e-1", "-１.５"])
 def test_each_form_of_a_number_is_read(text):
     assert RealEncoder(mean=0.5, deviation=2).encode(text).tolist() == [[-1.0]]
 
@@ -147,6 +147,11 @@ def test_each_form_of_a_number_is_read(text):
 def test_what_is_not_clearly_one_number_is_refused(text):
     with pytest.raises(UnreadableError):
         RealEncoder().encode(text)
+
+
+@pytest.mark.parametrize("text", ["1,250.5", "1.250,5", "1\u202f250,5", "1'250.5"])
+def test_marks_between_thousands_are_read_where_they_are_clear(text):
+    assert RealEncoder().encode(text).tolist() == [[1250.5]]
 
 
 def test_numbers_far_from_zero_keep_their_digits():
