@@ -55,6 +55,9 @@ class Convolution(Layer):
     def call(self, x: tf.Tensor, real: tf.Tensor | None = None) -> tf.Tensor:
         x, padding = _padded(x, real, self.size, self._pads_left, 0.0)
         strides = self.strides
+        if self.size == (1, 1):
+            # With a stride, oneDNN's gradient of such a kernel can write beyond its buffer.
+            x, strides = x[:, :: strides[0], :: strides[1]], (1, 1)
         if self.depthwise is not None:
             filters = tf.convert_to_tensor(self.depthwise)
             x = tf.nn.depthwise_conv2d(x, filters, [1, *strides, 1], padding)

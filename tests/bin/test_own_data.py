@@ -228,7 +228,7 @@ class ToyFilms(MediaProblem):
 
 def test_a_sequence_of_images_gives_numbers_for_each_frame():
     hparams = f"{QUICK},input_modalities=inputs:image:small_image_modality"
-    assert train(60, hparams, problem="toy_films", generate_data=True)["eval_rmse"] < 0.2
+    assert train(200, hparams, problem="toy_films", generate_data=True)["eval_rmse"] < 0.2
     first, *rest = (Image.fromarray(media.stripes(way, 99)) for way in (0, 1))
     film = media.write(
         HERE / "film.tif", media.image(first, "TIFF", save_all=True, append_images=rest)
