@@ -43,7 +43,6 @@ _SIZES = [
 # A size is taken only if each of its weights gets this many tokens of training, and of corpus.
 _TRAINED_TOKENS_PER_WEIGHT = 7
 _CORPUS_TOKENS_PER_WEIGHT = 0.2
-_CORPUS_TOKENS_PER_WEIGHT_OF_A_CLASSIFIER = 5  # An example has but one target to teach.
 
 _SHARE_OF_PEAK = 0.45  # How much of the machine's matrix-product speed training attains.
 _BFLOAT16_GAIN = 1.4
@@ -79,10 +78,6 @@ def choose(
     lengths, bulk = _in_tokens(lengths, problem)
     corpus_tokens, usual_batch = int(lengths.sum()), max(_USUAL_BATCH // bulk, 1)
 
-    least_corpus = _CORPUS_TOKENS_PER_WEIGHT
-    if problem.is_classification:
-        least_corpus = _CORPUS_TOKENS_PER_WEIGHT_OF_A_CLASSIFIER
-
     def epochs_of(size: _Size) -> float:
         if train_steps:
             return train_steps * given.get("batch_size", usual_batch) / batch_tokens
@@ -91,7 +86,7 @@ def choose(
     def is_affordable(size: _Size) -> bool:
         tokens_per_weight = corpus_tokens / sum(_weights(size, problem))
         return (
-            tokens_per_weight >= least_corpus
+            tokens_per_weight >= _CORPUS_TOKENS_PER_WEIGHT
             and tokens_per_weight * epochs_of(size) >= _TRAINED_TOKENS_PER_WEIGHT
         )
 
@@ -104,7 +99,7 @@ def choose(
     classifies_text = problem.is_classification and problem.feature("inputs").has_end
     return {
         **size._asdict(),
-        **({"augmentation": "default+token_dropout"} if classifies_text and epochs > 1 else {}),
+        **({"augmentation": "default+token_dropout:0.2"} if classifies_text and epochs > 1 else {}),
         "batch_size": batch_size,
         "layer_prepostprocess_dropout": _dropout(epochs),
         "optimizer": "muon",

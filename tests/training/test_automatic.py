@@ -63,9 +63,8 @@ def test_what_the_user_gives_stays_and_the_rest_fits_around_it(choose, given):
         assert len(model.encoder.layers) == len(model.decoder.layers) == 1
 
 
-def test_a_classifier_of_text_is_smaller_and_drops_tokens(choose):
-    classifier, translator = choose(10_000, 20, kind="classes"), choose(10_000, 20)
-    assert classifier["hidden_size"] < translator["hidden_size"]
+def test_a_classifier_of_text_drops_tokens(choose):
+    classifier, translator = choose(kind="classes"), choose()
     assert "token_dropout" in classifier["augmentation"] and "augmentation" not in translator
 
 
