@@ -96,15 +96,21 @@ def choose(
     by_time = max(_batch_size(epochs * batch_tokens * bulk) // bulk, 1)
     batch_size = usual_batch if train_steps else by_time
     steps = epochs * batch_tokens / given.get("batch_size", batch_size)
-    classifies_text = problem.is_classification and problem.feature("inputs").has_end
+    rate, against_memorising = _learning_rate(size, steps, given.get("optimizer", "muon")), {}
+    if problem.is_classification and problem.feature("inputs").has_end and epochs > 1:
+        # With one target to an example, a model soon knows its data by heart.
+        rate, against_memorising = (
+            float(f"{rate / 4:.2g}"),
+            {"augmentation": "default+token_dropout:0.3"},
+        )
     return {
         **size._asdict(),
-        **({"augmentation": "default+token_dropout:0.2"} if classifies_text and epochs > 1 else {}),
+        **against_memorising,
         "batch_size": batch_size,
         "layer_prepostprocess_dropout": _dropout(epochs),
         "optimizer": "muon",
         "learning_rate_schedule": "constant*budget",
-        "learning_rate_constant": _learning_rate(size, steps, given.get("optimizer", "muon")),
+        "learning_rate_constant": rate,
         **limits,
         **given,
     }
