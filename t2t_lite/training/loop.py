@@ -93,10 +93,9 @@ class Loop:
     def _save(self, evaluate: bool = False, is_last: bool = False) -> None:
         self._settle()
         # Only weights on parameter servers have to be fetched.
-        with self._team.exchanging() if self._team.cluster.servers else contextlib.nullcontext():
-            self._run.step.swap_averages()
+        watch = self._team.exchanging() if self._team.cluster.servers else contextlib.nullcontext()
+        with watch, self._run.averaged():
             self._evaluate_and_write(evaluate, is_last)
-            self._run.step.swap_averages()
 
     def _evaluate_and_write(self, evaluate: bool, is_last: bool) -> None:
         if evaluate:

@@ -1,6 +1,8 @@
 """A run made ready to train, and its checkpoints."""
 
+import contextlib
 import shutil
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -64,6 +66,13 @@ class Run(Work):
         self._frozen = {name: w for name, w in still.items() if is_fixed and not w.trainable}
         self._changing = {name: w for name, w in weights.items() if name not in self._frozen}
         self.take_leaders_weights()
+
+    @contextlib.contextmanager
+    def averaged(self) -> Iterator[None]:
+        """Inside, the model has the averages of its weights, if it keeps any."""
+        self.step.swap_averages()
+        yield
+        self.step.swap_averages()
 
     def prepare_evaluation(self) -> None:
         if self.evaluated is not self.model:

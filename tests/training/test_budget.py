@@ -42,7 +42,7 @@ def simulate(clock, monkeypatch, minutes, eval_seconds, frequency=None, progress
     def learning_rate(now):
         done.fractions.append(now.step / now.last_step)
 
-    run = mock.Mock(progress=progress or Progress(), step=step)
+    run = mock.MagicMock(progress=progress or Progress(), step=step)
     run.learning_rate = learning_rate
     run.steps.return_value = itertools.repeat((None, (0, 1)))
     evaluator = mock.Mock(metrics=["loss"], usable=[0], score_quickly=evaluate)
