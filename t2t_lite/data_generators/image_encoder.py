@@ -81,12 +81,12 @@ class ImageEncoder(ArrayEncoder):
 
     def from_record(self, stored: np.ndarray) -> np.ndarray:
         frames = [self._in_mode(pillow().open(io.BytesIO(x), formats=_FORMATS)) for x in stored]
-        return np.stack([np.atleast_3d(np.asarray(frame)) for frame in frames])
+        return as_frames(frames)
 
     def fitted(self, array: np.ndarray) -> np.ndarray:
         if array.shape[1:] == self.step_shape:
             return array
-        return np.stack([np.atleast_3d(np.asarray(self._resized(as_image(x)))) for x in array])
+        return as_frames([self._resized(as_image(x)) for x in array])
 
     def as_target(self) -> ArrayEncoder:
         if self.is_sequence:
@@ -143,6 +143,11 @@ class PixelEncoder(ArrayEncoder):
 def as_image(pixels: np.ndarray) -> Any:
     """Pillow's image of `[height, width]` or `[height, width, channels]`."""
     return pillow().fromarray(pixels[:, :, 0] if pixels.shape[2:] == (1,) else pixels)
+
+
+def as_frames(images: list[Any]) -> np.ndarray:
+    """Pillow's images as `[frames, height, width, channels]`."""
+    return np.stack([np.atleast_3d(np.asarray(image)) for image in images])
 
 
 def read_frames(value: Any, least_side: int = 0, wants_all: bool = False) -> Iterator[Any]:

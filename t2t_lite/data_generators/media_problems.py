@@ -12,6 +12,7 @@ from t2t_lite.data_generators.account import Dropped
 from t2t_lite.data_generators.array_encoder import ArrayEncoder, UnreadableError
 from t2t_lite.data_generators.audio_encoder import AudioEncoder
 from t2t_lite.data_generators.image_encoder import ImageEncoder
+from t2t_lite.data_generators.problem import Problem
 from t2t_lite.data_generators.problem_hparams import ModalityType, ProblemHParams
 from t2t_lite.data_generators.real_encoder import RealEncoder
 from t2t_lite.data_generators.text_encoder import ClassLabelEncoder
@@ -114,7 +115,7 @@ class MediaProblem(Text2TextProblem):
             return ["accuracy"]
         if isinstance(targets, RealEncoder):
             return ["rmse", "mae", "pearson"]
-        tokens = ["accuracy", "accuracy_top5", "accuracy_per_sequence", "neg_log_perplexity"]
+        tokens = Problem.eval_metrics(self)
         if isinstance(targets, ArrayEncoder) or "inputs" not in self._encoders:
             return [*tokens, "perplexity"]
         return [*tokens, "bleu", "chrf"]

@@ -13,6 +13,7 @@ from t2t_lite.data_generators.account import Dropped
 from t2t_lite.data_generators.media_problems import MediaProblem
 from t2t_lite.data_generators.problem import DatasetSplit, Problem
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
+from t2t_lite.data_generators.records import TASK
 from t2t_lite.data_generators.span_corruption import SpanCorruptionProblem
 from t2t_lite.data_generators.text_encoder import ClassLabelEncoder
 from t2t_lite.data_generators.text_problems import (
@@ -26,8 +27,6 @@ from t2t_lite.hparams import HParams
 from t2t_lite.store.manifest import Json
 
 __all__ = ["MixtureProblem", "Task"]
-
-_TASK = "mixture/task"
 
 
 class Task(NamedTuple):
@@ -118,10 +117,10 @@ class MixtureProblem(Text2TextProblem):
                 texts = problem.redirect(_as_texts(problem, sample, data_dir))
                 given = prefix + texts["inputs"] if "inputs" in texts else ""
                 line = sample.get("line", place)
-                yield {"inputs": given, "targets": texts["targets"], "line": line, _TASK: [number]}
+                yield {"inputs": given, "targets": texts["targets"], "line": line, TASK: [number]}
 
     def _encode(self, sample: Sample, encoders: Mapping[str, Any]) -> Sample | Dropped:
-        task, line = self._tasks[sample[_TASK][0]], sample.pop("line")
+        task, line = self._tasks[sample[TASK][0]], sample.pop("line")
         if not task.problem.has_inputs:
             del sample["inputs"]
         if isinstance(task.problem, SpanCorruptionProblem):

@@ -77,8 +77,8 @@ def _build(shards: Sequence[Path]) -> RecordIndex:
             example = records.with_our_names(records.parse(content))
             offsets.append(offset)
             lengths.extend(len(example.get(name, ())) for name in ("inputs", "targets"))
-            if "mixture/task" in example:
-                tasks.append(example["mixture/task"][0])
+            if records.TASK in example:
+                tasks.append(example[records.TASK][0])
         ends.append(len(offsets))
     sides = np.array(lengths).reshape(-1, 2)
     return RecordIndex(np.array(ends), np.array(offsets), sides, np.array(tasks))

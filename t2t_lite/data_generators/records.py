@@ -19,6 +19,9 @@ __all__: list[str] = []
 
 Example = dict[str, np.ndarray]
 
+#: The feature that holds the number of an example's task in a mixture.
+TASK = "mixture/task"
+
 # The wire format of `tf.train.Example`, whose own class would cost TensorFlow's start-up.
 _SCHEMA = """
 name: "example.proto" syntax: "proto3"

@@ -93,7 +93,7 @@ def _examples(
     for number, content in enumerate(contents):
         example = reading.fitted(read(content), arrays)
         values = {side: convert(example[side]) for side, (_, convert) in forms.items()}
-        yield number, values | ({"task": int(example["mixture/task"][0])} if problem.tasks else {})
+        yield number, values | ({"task": int(example[records.TASK][0])} if problem.tasks else {})
 
 
 def _form(feature: Feature, kinds: Any) -> tuple[Any, Callable[[np.ndarray], Any]]:

@@ -9,7 +9,7 @@ from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.decoding.search import State
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
-from t2t_lite.layers.attention import never
+from t2t_lite.layers.attention import padding_bias
 from t2t_lite.layers.base import Initializer, Layer
 from t2t_lite.layers.dense import Dense
 from t2t_lite.layers.dropout import Dropout
@@ -93,9 +93,8 @@ class _Attention(Layer):
         self.out = Dense(3 * depth, depth, True, initializer, "output")
 
     def source(self, encoded: tf.Tensor, mask: tf.Tensor) -> _Source:
-        batch, dtype = tf.shape(encoded)[0], encoded.dtype
+        batch, bias = tf.shape(encoded)[0], padding_bias(mask, encoded.dtype)
         rows = tf.reshape(encoded, [-1, encoded.shape[2]])
-        bias = (tf.cast(~mask, dtype) * never(dtype))[:, None, None, :]
         return _Source(self._split(self.key(rows), batch), self._split(rows, batch), bias)
 
     def call(self, x: tf.Tensor, source: _Source) -> tf.Tensor:

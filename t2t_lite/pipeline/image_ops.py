@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from t2t_lite import registry
-from t2t_lite.data_generators.image_encoder import as_image, pillow
+from t2t_lite.data_generators.image_encoder import as_frames, as_image, pillow
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.pipeline.augmentation import Op, State
 
@@ -48,7 +48,7 @@ class ResizedCrop(_ImageOp):
         across, down = min(math.sqrt(area * ratio), width), min(math.sqrt(area / ratio), height)
         x, y = random.uniform(0, width - across), random.uniform(0, height - down)
         box, smooth = (x, y, x + across, y + down), pillow().Resampling.BILINEAR
-        return _stacked([as_image(frame).resize(self._size, smooth, box) for frame in data])
+        return as_frames([as_image(frame).resize(self._size, smooth, box) for frame in data])
 
 
 @registry.AUGMENTATIONS.register
@@ -106,8 +106,4 @@ class Warp(_ImageOp):
         matrix = tuple(np.column_stack([linear, offset]).ravel())
         way = tuple(size.tolist()), library.Transform.AFFINE, matrix, library.Resampling.BILINEAR
         corner = tuple(data[0, 0, 0].tolist())  # The likeliest background.
-        return _stacked([as_image(frame).transform(*way, fillcolor=corner) for frame in data])
-
-
-def _stacked(images: list) -> np.ndarray:
-    return np.stack([np.atleast_3d(np.asarray(image)) for image in images])
+        return as_frames([as_image(frame).transform(*way, fillcolor=corner) for frame in data])
