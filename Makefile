@@ -40,5 +40,5 @@ bench: install .peers/current/stamp $(if $(PYTHON37),.peers/original/stamp)
 	@touch $@
 
 .venv/install.stamp: pyproject.toml constraints.txt | .venv/pyvenv.cfg
-	$(INSTALL) -e ".[cmudict,dev,hub,media]"
+	$(INSTALL) -e ".[cmudict,ctranslate2,dev,hub,media,onnx,server,tune]"
 	@touch $@ .venv/quickstart.stamp

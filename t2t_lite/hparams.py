@@ -30,7 +30,8 @@ _RULES: dict[str, _Rule] = {
         "learning_rate learning_rate_constant learning_rate_decay_rate learning_rate_decay_steps "
         "max_positions min_length_bucket norm_epsilon num_heads num_hidden_layers "
         "optimizer_yellowfin_learning_rate optimizer_yellowfin_window "
-        "optimizer_adafactor_memory_exponent "
+        "optimizer_adafactor_memory_exponent optimizer_kfac_damping optimizer_kfac_invert_every "
+        "optimizer_kfac_largest_factor optimizer_kfac_measure_every "
         "attention_layer_size audio_mel_bins kernel_height kernel_width "
         "moe_group_k moe_k moe_num_experts optimizer_adam_epsilon relative_buckets": _POSITIVE,
         "alpha attention_key_channels attention_value_channels clip_grad_norm decode_alpha "
@@ -39,10 +40,11 @@ _RULES: dict[str, _Rule] = {
         "max_relative_position max_target_seq_length min_length no_repeat_ngram_size "
         "num_decoder_layers num_encoder_layers optimizer_multistep_accumulate_steps "
         "audio_compression compress_steps optimizer_adafactor_clipping_threshold "
-        "optimizer_adam_w_weight_decay "
+        "optimizer_adam_w_weight_decay optimizer_kfac_norm_constraint "
         "moe_loss_coef moe_num_groups moe_shared_size moe_z_loss_coef "
         "optimizer_muon_weight_decay sampling_temp weight_decay": _NOT_NEGATIVE,
         "average_decay optimizer_adafactor_beta1 optimizer_adafactor_beta2 "
+        "optimizer_kfac_decay optimizer_kfac_momentum "
         "optimizer_momentum_momentum optimizer_yellowfin_beta optimizer_yellowfin_momentum "
         "attention_dropout dropout label_smoothing layer_prepostprocess_dropout "
         "learning_rate_hold_fraction learning_rate_warmup_fraction optimizer_adam_beta1 "
@@ -62,6 +64,7 @@ _RULES: dict[str, _Rule] = {
         "learning_rate_decay_scheme": _one_of("noam", "none", "exp", "sqrt"),
         "attention_mechanism": _one_of("bahdanau", "luong"),
         "optimizer_adafactor_decay_type": _one_of("pow", "adam"),
+        "optimizer_kfac_momentum_type": _one_of("adam", "regular"),
         "moe_gating": _one_of("bias", "noisy", "switch"),
         "moe_hidden_sizes": (
             lambda value: bool(re.fullmatch(r"\[?[1-9]\d*(, ?[1-9]\d*)*\]?", value)),

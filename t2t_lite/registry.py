@@ -1,4 +1,4 @@
-"""Names for problems, models, hparams sets, modalities, augmentations and optimizers.
+"""Names for problems, models, hparams sets and ranges, modalities, augmentations and optimizers.
 
 Each `register_*` decorator works bare or with a name:
 
@@ -34,6 +34,7 @@ __all__ = [
     "register_model",
     "register_optimizer",
     "register_problem",
+    "register_ranged_hparams",
 ]
 
 _SUFFIXES = ("_rev", "_copy")
@@ -201,6 +202,7 @@ HPARAMS_SETS = Registry(
         ],
     },
 )
+RANGES = Registry("hparams range", {"training.tuning.ranges": ["transformer_lite_range"]})
 MODALITIES = _ModalityRegistry(
     "modality",
     {
@@ -238,14 +240,18 @@ AUGMENTATIONS = Registry(
 OPTIMIZERS = Registry(
     "optimizer",
     {
-        f"optimizers.{name}": [name]
-        for name in ("adafactor", "adam", "adam_w", "momentum", "muon", "yellowfin")
+        "optimizers.kfac.optimizer": ["kfac"],
+        **{
+            f"optimizers.{name}": [name]
+            for name in ("adafactor", "adam", "adam_w", "momentum", "muon", "yellowfin")
+        },
     },
 )
 
 register_problem: Callable[..., Any] = PROBLEMS.register
 register_model: Callable[..., Any] = MODELS.register
 register_hparams: Callable[..., Any] = HPARAMS_SETS.register
+register_ranged_hparams: Callable[..., Any] = RANGES.register
 register_modality: Callable[..., Any] = MODALITIES.register
 register_augmentation: Callable[..., Any] = AUGMENTATIONS.register
 register_optimizer: Callable[..., Any] = OPTIMIZERS.register
@@ -286,7 +292,7 @@ def hparams(name: str) -> Any:
 
 def help_text() -> str:
     """Every registered name, by kind."""
-    registries = [PROBLEMS, MODELS, HPARAMS_SETS, MODALITIES, AUGMENTATIONS, OPTIMIZERS]
+    registries = [PROBLEMS, MODELS, HPARAMS_SETS, RANGES, MODALITIES, AUGMENTATIONS, OPTIMIZERS]
     return "\n\n".join(
         "\n  ".join([f"{registry.kind.capitalize()} names:", *registry.names()])
         for registry in registries

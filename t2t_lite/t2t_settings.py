@@ -74,8 +74,7 @@ FLAGS: dict[str, Rule] = {
     **_no_meaning(
         "It belongs to TPUs, Cloud ML or clusters.",
         "cloud_mlengine_master_type cloud_tpu_name job-dir ps_job std_server_protocol "
-        "tpu_infeed_sleep_secs tpu_job_name tpu_num_shards worker_job autotune_max_trials "
-        "autotune_maximize autotune_objective autotune_parallel_trials",
+        "tpu_infeed_sleep_secs tpu_job_name tpu_num_shards worker_job",
     ),
     **_no_meaning(
         "It belongs to a problem that t2t-lite does not have.",
@@ -139,7 +138,14 @@ FLAGS: dict[str, Rule] = {
         use_tpu=False,
         use_tpu_estimator=False,
     ),
-    **_refused("Run the trainer once for each choice of --hparams.", hparams_range=""),
+    **_refused(
+        "Give the same flags to t2t-tune.",
+        hparams_range="",
+        autotune_objective="",
+        autotune_max_trials=10,
+        autotune_maximize=True,
+        autotune_parallel_trials=1,
+    ),
     **_refused(
         "There is no export; serve the model through t2t_lite.load.",
         export_saved_model=False,

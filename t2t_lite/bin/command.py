@@ -66,6 +66,10 @@ class Command:
         """Those of the flags that are on the command line, with a value that is not empty."""
         return [n for n in names if self.flags[n].present and self.flags[n].value not in (None, "")]
 
+    def values(self, *names: str) -> dict[str, Any]:
+        """Of those that are given."""
+        return {name: self.flags[name].value for name in self.given(*names)}
+
     def require(self, *names: str) -> None:
         if missing := [f"--{name}" for name in names if not self.given(name)]:
             raise UserError(f"Give {' and '.join(missing)}. See {self.name} --help.")

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from t2t_lite import registry
-from t2t_lite.bin.command import Command, listed
+from t2t_lite.bin import training_flags
+from t2t_lite.bin.command import Command
 from t2t_lite.data_generators import datagen
 from t2t_lite.errors import UserError
 from t2t_lite.training import trainer
@@ -23,25 +24,12 @@ command.text("data_dir", "A directory written by t2t-datagen.")
 command.text("output_dir", "The model directory.")
 command.number("train_minutes", "The time for the whole command. With no budget and no set, 10.")
 command.integer("train_steps", "Or the updates in all. With no budget and a named set, 250000.")
-command.text("problem", "Needed only to add _rev or _copy, or to choose among several.")
-command.text("model", "A registered model. The default suits the data.")
-command.text("hparams_set", "A registered set. The default is fitted to data, machine and budget.")
-command.text("hparams", "Changes to it, as in hidden_size=256,batch_size=1024.", "")
-command.text("t2t_usr_dir", "A package or .py file that registers your problem, model or set.")
+training_flags.define(command)
 command.switch("generate_data", "Runs t2t-datagen for --problem first.")
 command.text("tmp_dir", "Where that problem keeps its raw files.")
-command.integer("random_seed", "For the weights, the order and dropout. The default is 0.", least=0)
-command.text("precision", "float32, bfloat16, float16, or auto for the fastest safe one.", "auto")
-command.switch("xla_compile", "Compiles the step with XLA. It is for GPUs, and slower on a CPU.")
-command.switch("recompute_activations", "Saves memory on long inputs, for a third more time.")
-command.integer("worker_gpu", "How many GPUs to use; 0 for the CPU. The default is all.", least=0)
-command.text(
-    "devices", "Or which devices, as in GPU:2,GPU:3. CPU:0,CPU:1 tries it without GPUs.", ""
-)
 command.integer(
     "peer_timeout_secs", "How long to wait for another task of TF_CONFIG's cluster.", 600
 )
-command.text("warm_start_from", "A model directory whose weights a new run starts from.")
 command.integer("local_eval_frequency", "The steps between evaluations; 0 for none.", least=0)
 command.integer("log_step_count_steps", "The steps between logs.", 100)
 command.integer("keep_checkpoint_max", "How many recent checkpoints stay, beside the best.", 5)
@@ -52,11 +40,7 @@ command.switch("eval_early_stopping_metric_minimize", "Whether less is better.",
 command.choice("schedule", "T2T's: train does without evaluation.", _SCHEDULES, _SCHEDULES[0])
 command.switch("registry_help", "Lists the registered names, and exits.")
 
-_PASSED_ON = (
-    "problem model hparams_set hparams train_steps train_minutes random_seed precision "
-    "xla_compile recompute_activations warm_start_from local_eval_frequency "
-    "log_step_count_steps keep_checkpoint_max worker_gpu peer_timeout_secs"
-)
+_PASSED_ON = "local_eval_frequency log_step_count_steps keep_checkpoint_max peer_timeout_secs"
 
 
 def main(flags: Any) -> None:
@@ -88,9 +72,9 @@ def main(flags: Any) -> None:
     trainer.train(
         flags.data_dir,
         flags.output_dir,
-        devices=listed(flags.devices),
         selection=selection,
         started=command.started,
+        **training_flags.arguments(flags),
         **{name: flags[name].value for name in _PASSED_ON.split()},
     )
 

@@ -17,6 +17,7 @@ from t2t_lite.compat import t2t_registry
 from t2t_lite.compat.stand_in import GUIDE, StandIn, lacking, tf1_reason
 from t2t_lite.errors import UserError, nearest
 from t2t_lite.hparams import HParams
+from t2t_lite.training.tuning.ranges import RangedHParams
 
 __all__: list[str] = []
 
@@ -86,7 +87,7 @@ def _ours(*modules: str) -> _Names:
 
 
 def _registry() -> _Names:
-    kinds = ("model", "problem", "ranged_hparams")
+    kinds = ("model", "problem")
     return {
         **{name: getattr(registry, name) for name in registry.__all__},
         **{f"register_{kind}": getattr(t2t_registry, f"register_{kind}") for kind in kinds},
@@ -171,7 +172,10 @@ _CONTENTS: dict[str, Callable[[], _Names]] = {
     "data_generators.translate": lambda: _ours("translate"),
     "data_generators.translate_ende": _translate_ende,
     "data_generators.translate_enfr": lambda: _ours("translate_enfr"),
-    "layers.common_hparams": lambda: {"basic_params1": registry.HPARAMS_SETS["basic_1"]},
+    "layers.common_hparams": lambda: {
+        "basic_params1": registry.HPARAMS_SETS["basic_1"],
+        "RangedHParams": RangedHParams,
+    },
     "layers.modalities": _modalities,
     "models.transformer": _transformer,
     "problems": lambda: {"problem": registry.problem, "available": registry.list_problems},

@@ -80,8 +80,3 @@ def register_model(name: str, cls: Any) -> None:
     registry.register_model(name)(
         type(cls.__name__, (T2TModel,), {"__init__": refuse, "body": refuse})
     )
-
-
-@_decorator
-def register_ranged_hparams(name: str, function: Any) -> None:
-    _log.warning("The hparam range %s is for T2T's Cloud ML tuner, and is not used.", name)

@@ -290,6 +290,12 @@ class T2TModel(Layer):
         )
         return targets, targets + inputs
 
+    def _trained_mask(self, features: Features) -> tf.Tensor:
+        """Where those terms are among the logits of training."""
+        if self._prepends:
+            return prepend.joined(features["inputs"], features["targets"])[0] > 0
+        return self._mask("targets", features)
+
     def _prefixes(self, given: tf.Tensor) -> tf.Tensor | None:
         """What a search must force before it writes, padded with -1."""
         if self.input_modality is None:

@@ -1,10 +1,13 @@
 """What every optimizer offers."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import tensorflow as tf
 
 from t2t_lite.hparams import HParams
+from t2t_lite.modalities.modality import Features
+from t2t_lite.models.t2t_model import T2TModel
 
 __all__: list[str] = []
 
@@ -39,4 +42,19 @@ class Optimizer:
 
     def apply(self, gradients: Gradients, learning_rate: tf.Tensor, step: tf.Tensor) -> None:
         """Makes one update. The gradients are dense, summed and clipped; `step` counts from 0."""
+        raise NotImplementedError
+
+
+class MeasuringOptimizer(Optimizer):
+    """One that has the step run the model a second time, before some of its updates."""
+
+    def is_measured_at(self, step: int) -> bool:
+        raise NotImplementedError
+
+    def measure(self, model: T2TModel, batch: Features) -> Any:
+        """Tensors for a replica's part of a batch. It is traced before `apply` is."""
+        raise NotImplementedError
+
+    def take(self, measured: list, step: int) -> None:
+        """Gets those of all parts of the step's batches."""
         raise NotImplementedError

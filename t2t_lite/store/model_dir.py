@@ -129,16 +129,21 @@ class ModelDir:
         with self.metrics_path.open("a", encoding="utf-8", newline="\n") as file:
             file.write(json.dumps(record) + "\n")
 
+    def read_metrics(self) -> list[Json]:
+        """All but a record that a kill has cut short."""
+        lines = self.metrics_path.read_bytes().split(b"\n") if self.metrics_path.exists() else []
+        return [record for record in map(_record, lines[:-1]) if record]
+
     def rewind_metrics(self, step: int) -> None:
         """Drops the records after `step`, which a resumed run is about to write again."""
         if self.metrics_path.exists():
-            lines = self.metrics_path.read_bytes().splitlines(keepends=True)
-            kept = [line for line in lines if _is_whole_record_until(line, step)]
-            atomic.write_bytes(self.metrics_path, b"".join(kept))
+            kept = (json.dumps(x) + "\n" for x in self.read_metrics() if x["step"] <= step)
+            atomic.write_bytes(self.metrics_path, "".join(kept).encode())
 
 
-def _is_whole_record_until(line: bytes, step: int) -> bool:
+def _record(line: bytes) -> Json | None:
     try:
-        return line.endswith(b"\n") and json.loads(line)["step"] <= step
-    except (ValueError, KeyError, TypeError):
-        return False
+        record = json.loads(line)
+        return record if isinstance(record["step"], int) else None
+    except (ValueError, KeyError, TypeError, RecursionError):
+        return None

@@ -3,7 +3,7 @@
 import logging
 import math
 import shlex
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from t2t_lite import machine, registry
 from t2t_lite.data_generators.stored_data import StoredData
@@ -16,8 +16,7 @@ from t2t_lite.training.distribution.cluster import Cluster
 from t2t_lite.training.distribution.team import Team
 from t2t_lite.training.execution import Execution
 from t2t_lite.training.progress import Progress
-from t2t_lite.training.request import Request
-from t2t_lite.training.selection import Selection
+from t2t_lite.training.request import Request, Routine
 
 if TYPE_CHECKING:
     from t2t_lite.training.run import Run
@@ -25,15 +24,6 @@ if TYPE_CHECKING:
 __all__: list[str] = []
 
 _log = logging.getLogger(__name__)
-
-
-class Routine(NamedTuple):
-    """What the leader does between steps."""
-
-    eval_frequency: int | None
-    log_steps: int
-    keep_last: int
-    selection: Selection | None
 
 
 def lead(
@@ -93,7 +83,7 @@ def _see_through(
     from t2t_lite.training.validation import Validation
 
     directory, progress = run.directory, run.progress
-    validation = Validation(run, budget, routine.eval_frequency, routine.selection or Selection())
+    validation = Validation(run, budget, routine)
     if validation.is_on:  # Until one is timed: an evaluation has twice the step's graphs to build.
         budget.closing_seconds = 2 * building_seconds
     _announce(run, budget)
@@ -101,7 +91,7 @@ def _see_through(
     if not validation.says_stop:
         run.begin()
         reporter = Reporter(directory, budget, progress, routine.log_steps)
-        scores = Loop(run, budget, validation, reporter, routine.keep_last, team)()
+        scores = Loop(run, budget, validation, reporter, routine, team)()
     if validation.says_stop:
         _log.info(
             "Stopped early: %s has not improved since step %d. Raise --eval_early_stopping_steps "

@@ -12,6 +12,7 @@ from t2t_lite.training.distribution.team import Team
 from t2t_lite.training.evaluation import Scores
 from t2t_lite.training.interrupts import deferred_interrupts
 from t2t_lite.training.reporting import Reporter
+from t2t_lite.training.request import Routine
 from t2t_lite.training.run import Run
 from t2t_lite.training.step import Outcome
 from t2t_lite.training.validation import Validation
@@ -32,11 +33,11 @@ class Loop:
         budget: Budget,
         validation: Validation,
         reporter: Reporter,
-        keep_last: int,
+        routine: Routine,
         team: Team,
     ) -> None:
         self._run, self._budget, self._progress = run, budget, run.progress
-        self._validation, self._reporter, self._keep_last = validation, reporter, keep_last
+        self._validation, self._reporter, self._routine = validation, reporter, routine
         self._team, self._batches = team, run.steps()
         way = AsynchronousSteps if team.cluster.servers else SynchronousSteps
         self._steps = way(run.step, team)
@@ -96,6 +97,8 @@ class Loop:
         watch = self._team.exchanging() if self._team.cluster.servers else contextlib.nullcontext()
         with watch, self._run.averaged():
             self._evaluate_and_write(evaluate, is_last)
+        if evaluate:
+            self._routine.on_evaluation(self._budget.done(self._progress), self._scores)
 
     def _evaluate_and_write(self, evaluate: bool, is_last: bool) -> None:
         if evaluate:
@@ -108,7 +111,7 @@ class Loop:
         started = self._progress.seconds = self._budget.elapsed
         if is_last and not self._budget.steps:  # The few seconds left are no reason to start again.
             self._progress.seconds = max(self._progress.seconds, self._budget.seconds)
-        self._run.save(self._keep_last)
+        self._run.save(self._routine.keep_last)
         self._saved_at = self._budget.elapsed
         if evaluate:
             self._budget.closing_seconds = (

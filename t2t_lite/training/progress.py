@@ -3,9 +3,14 @@
 import dataclasses
 from typing import Self
 
+from t2t_lite.errors import UserError
 from t2t_lite.store.manifest import Json
 
 __all__: list[str] = []
+
+
+class DivergedError(UserError):
+    """A number is no longer finite, so the run can come no further."""
 
 
 @dataclasses.dataclass

@@ -8,7 +8,6 @@ import numpy as np
 
 from t2t_lite.data_generators import vocabularies
 from t2t_lite.data_generators.stored_data import StoredData
-from t2t_lite.errors import UserError
 from t2t_lite.layers.base import named_weights
 from t2t_lite.models.building import build_model, is_all_ours
 from t2t_lite.optimizers.schedules import schedule
@@ -18,7 +17,7 @@ from t2t_lite.training import upcycling, warm_start
 from t2t_lite.training.distribution.placement import Placement
 from t2t_lite.training.execution import Execution
 from t2t_lite.training.planning import Plan
-from t2t_lite.training.progress import Progress
+from t2t_lite.training.progress import DivergedError, Progress
 from t2t_lite.training.work import Work
 
 __all__: list[str] = []
@@ -104,10 +103,10 @@ class Run(Work):
         checkpoint.write(path, groups, self.progress.to_json())
         self.directory.prune(keep_last, self.progress.best_step)
 
-    def diverged(self, step: int, what: str) -> UserError:
+    def diverged(self, step: int, what: str) -> DivergedError:
         saved = self.directory.steps()
         kept = f"the checkpoint of step {saved[-1]} is sound" if saved else "nothing was saved"
-        return UserError(
+        return DivergedError(
             f"At step {step} {what} became NaN or infinite, so training stops; {kept}. Lower the "
             "learning rate, set clip_grad_norm, or use --precision=float32."
         )

@@ -8,17 +8,19 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from t2t_lite.errors import UserError
 from t2t_lite.models.building import traced_by_structure
 from t2t_lite.models.t2t_model import T2TModel
 from t2t_lite.optimizers.from_keras import optimizer_class
 from t2t_lite.optimizers.moving_averages import MovingAverages
-from t2t_lite.optimizers.optimizer import Gradients, Optimizer
+from t2t_lite.optimizers.optimizer import Gradients, MeasuringOptimizer, Optimizer
 from t2t_lite.optimizers.weight_average import WeightAverage
 from t2t_lite.pipeline.batching import Batch
 from t2t_lite.training.distribution.placement import Placement
 from t2t_lite.training.execution import Execution
 from t2t_lite.training.gradients import Differentiator, Sums
 from t2t_lite.training.loss_scale import LossScale
+from t2t_lite.training.passes import Passes
 
 __all__: list[str] = []
 
@@ -52,14 +54,16 @@ class TrainStep:
         where: Placement | None = None,
     ) -> None:
         self._where = where = where or Placement()
-        self._differentiate = Differentiator(model, seed, execution or Execution(), where)
-        self._weights, self.replicas = self._differentiate.weights, self._differentiate.replicas
+        execution = execution or Execution()
+        self._passes = Passes(model, seed, execution.replicas, where)
+        self._differentiate = Differentiator(self._passes, execution)
+        self._weights, self.replicas = self._differentiate.weights, self._passes.replicas
         self.loss_scale = LossScale(model.compute_dtype)
         hparams = model.hparams
         self._clip_norm, self._weight_decay = hparams.clip_grad_norm, hparams.weight_decay
         cls = optimizer_class(hparams.optimizer)
         is_shared = cls.is_separable and len(where.devices) == 1
-        self.averages = self._differentiate.averages
+        self.averages = {name: weight.value for name, weight in self._passes.averages.items()}
         with where.strategy.scope():
             shares = _shares(self._weights, self.replicas.count if is_shared else 1)
             optimizers = [cls(hparams, share) for share in shares]
@@ -67,6 +71,7 @@ class TrainStep:
                 optimizers.append(MovingAverages(hparams, self.averages))
             changing = self._weights | self.averages
             self._followers = [WeightAverage(hparams, changing)] if hparams.average_decay else []
+        self._measure = self._compiled_measuring(optimizers[0])
         self.slots = {
             n: slot for o in [*optimizers, *self._followers] for n, slot in o.slots.items()
         }
@@ -77,6 +82,7 @@ class TrainStep:
     def __call__(self, batches: Sequence[Batch], learning_rate: float, step: int) -> Outcome:
         outcome, gradients = self.gradients(batches, step)
         if outcome.is_finite:
+            self._measure(batches, step)
             with self._updating:
                 for updates in self._stages:
                     self.replicas.map(lambda apply: apply(gradients, learning_rate, step), updates)
@@ -125,6 +131,26 @@ class TrainStep:
                     gradients[name] *= factor
         statistics = {name: total / sums.terms for name, total in sums.statistics.items()}
         return loss, sums.targets, norm, sums.loads, gradients | statistics
+
+    def _compiled_measuring(self, optimizer: Optimizer) -> Callable[[Sequence[Batch], int], None]:
+        if not isinstance(optimizer, MeasuringOptimizer):
+            return lambda batches, step: None
+        passes = self._passes
+        if len(self._where.devices) > 1 or self._where.cluster.tasks:
+            raise UserError(
+                f"The optimizer {passes.model.hparams.optimizer} works on one device of one "
+                "machine. Use one, or choose another optimizer."
+            )
+        graphs = passes.compile(lambda place, batch: optimizer.measure(passes.model, batch))
+
+        def measure(batches: Sequence[Batch], step: int) -> None:
+            if optimizer.is_measured_at(step):
+                turns = passes.within_memory(
+                    lambda: list(passes.turns(graphs, batches, step)), batches
+                )
+                optimizer.take([part for turn in turns for part in turn], step)
+
+        return measure
 
     def _compiled_update(
         self, optimizer: Optimizer

@@ -1,7 +1,7 @@
 """Trains a model from a data directory: what `t2t-trainer` does."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from t2t_lite import machine, registry
 from t2t_lite.errors import UserError
@@ -11,8 +11,8 @@ from t2t_lite.training.budget import Budget
 from t2t_lite.training.distribution.cluster import Cluster
 from t2t_lite.training.distribution.team import Team
 from t2t_lite.training.execution import Execution
-from t2t_lite.training.leading import Routine, choose_threads, lead
-from t2t_lite.training.request import Request
+from t2t_lite.training.leading import choose_threads, lead
+from t2t_lite.training.request import Request, Routine
 from t2t_lite.training.selection import Selection
 
 __all__ = ["Selection", "train"]
@@ -40,18 +40,22 @@ def train(
     peer_timeout_secs: float = 600,
     warm_start_from: StrPath | None = None,
     local_eval_frequency: int | None = None,
+    eval_examples: int | None = None,
     log_step_count_steps: int = 100,
     keep_checkpoint_max: int = 5,
     selection: Selection | None = None,
+    on_evaluation: Callable[[float, dict[str, float]], None] | None = None,
     started: float | None = None,
 ) -> dict[str, float]:
     """Trains a new model, or goes on with the one in `output_dir`.
 
-    The arguments are the flags of `t2t-trainer`, but for the last two. `TF_CONFIG` may make
+    The arguments are the flags of `t2t-trainer`, but for the last three. `TF_CONFIG` may make
     this process one of a cluster's.
 
     Args:
         selection: How to pick the best checkpoint, and when to stop early.
+        on_evaluation: Called with the share of the budget that is spent and the dev scores, once
+            they are saved. What it raises ends the run.
         started: The `time.monotonic()` from which `train_minutes` counts. The default is now.
 
     Returns:
@@ -61,14 +65,23 @@ def train(
         train_steps = _USUAL_STEPS_OF_A_NAMED_SET if hparams_set else None
         train_minutes = None if hparams_set else _USUAL_MINUTES
     budget = Budget(train_steps, train_minutes, time.monotonic() if started is None else started)
-    if min(log_step_count_steps, keep_checkpoint_max) < 1 or (local_eval_frequency or 0) < 0:
-        raise UserError("The numbers of steps between logs and of checkpoints must be above 0.")
+    if min(log_step_count_steps, keep_checkpoint_max, eval_examples or 1) < 1:
+        raise UserError("The numbers of steps, checkpoints and dev examples must be above 0.")
+    if (local_eval_frequency or 0) < 0:
+        raise UserError("The number of steps between evaluations must be 0 or more.")
     if worker_gpu is not None and devices:
         raise UserError("Give --worker_gpu or --devices, not both.")
     check_names(model, hparams_set, precision)
     request = Request(problem, model, hparams_set, hparams, random_seed, warm_start_from)
     execution = Execution(precision, xla_compile, recompute_activations, worker_gpu, tuple(devices))
-    routine = Routine(local_eval_frequency, log_step_count_steps, keep_checkpoint_max, selection)
+    routine = Routine(
+        local_eval_frequency,
+        eval_examples,
+        log_step_count_steps,
+        keep_checkpoint_max,
+        selection or Selection(),
+        on_evaluation or (lambda done, scores: None),
+    )
     cluster = Cluster.from_environment()
     if cluster.tasks and any("CPU" in name.upper() for name in devices):
         raise UserError("A cluster's task has one CPU device. Give --worker_gpu=0, not --devices.")

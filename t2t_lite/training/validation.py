@@ -10,6 +10,7 @@ from t2t_lite.data_generators.problem import DatasetSplit
 from t2t_lite.errors import UserError
 from t2t_lite.training.budget import Budget
 from t2t_lite.training.evaluation import Evaluator, Scores
+from t2t_lite.training.request import Routine
 from t2t_lite.training.run import Run
 from t2t_lite.training.selection import Selection
 
@@ -35,13 +36,12 @@ class Validation:
     Args:
         run: The run, whose progress is kept up to date.
         budget: Its budget.
-        frequency: The steps between evaluations; 0 for none at all, and None for the default.
-        selection: How to judge the scores.
+        routine: How often, on how many examples, and how to judge the scores.
     """
 
-    def __init__(
-        self, run: Run, budget: Budget, frequency: int | None, selection: Selection
-    ) -> None:
+    def __init__(self, run: Run, budget: Budget, routine: Routine) -> None:
+        frequency, selection = routine.eval_frequency, routine.selection
+        self._wanted_examples = routine.eval_examples
         self._progress, self._budget, self._frequency = run.progress, budget, frequency
         self._prepare = run.prepare_evaluation
         self._evaluator = Evaluator(run.evaluated, run.data, DatasetSplit.EVAL)
@@ -55,6 +55,8 @@ class Validation:
             cause = "--local_eval_frequency is 0" if frequency == 0 else "there is no dev example"
             if selection != Selection():
                 raise UserError(f"Early stopping needs evaluation, and {cause}. Drop its flags.")
+            if self._wanted_examples:
+                raise UserError(f"--eval_examples needs evaluation, and {cause}. Drop it.")
             _log.info("Nothing will be evaluated: %s.", cause)
         self._sample: np.ndarray | None = None
         self._seconds_spent = self.latest_seconds = 0.0
@@ -108,8 +110,11 @@ class Validation:
         progress = self._progress
         speed = progress.targets / max(progress.training_seconds, 1e-9)
         sample = self._evaluator.sample(_SAMPLED_PER_TRAINED_TOKEN * speed * self._budget.seconds)
-        if len(sample) < 2 * progress.eval_examples:
-            return self._evaluator.sample_of(progress.eval_examples)
-        progress.forget_best()
+        if self._wanted_examples:
+            sample = self._evaluator.sample_of(self._wanted_examples)
+        elif len(sample) < 2 * progress.eval_examples:
+            sample = self._evaluator.sample_of(progress.eval_examples)
+        if len(sample) != progress.eval_examples:
+            progress.forget_best()
         progress.eval_examples = len(sample)
         return sample

@@ -93,7 +93,7 @@ def test_a_data_directory_of_t2t_trains_and_is_not_written_to(flags, golden, pac
     assert read_jsonl(model / "metrics.jsonl")[-1]["step"] == 2
     assert (snapshot(data), data.stat().st_mtime_ns) == (before, changed)
     assert ("They stay as they are" in result.err) == bool(flags)
-    assert "transformer_mine_range" in result.err
+    assert "transformer_mine_range" in registry.RANGES
     assert registry.hparams("transformer_mine").learning_rate_warmup_steps == 7
 
 

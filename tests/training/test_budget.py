@@ -14,7 +14,7 @@ from t2t_lite.training.distribution.cluster import Cluster
 from t2t_lite.training.distribution.team import Team
 from t2t_lite.training.loop import Loop
 from t2t_lite.training.progress import Progress
-from t2t_lite.training.selection import Selection
+from t2t_lite.training.request import Routine
 from t2t_lite.training.step import Outcome
 
 
@@ -52,8 +52,9 @@ def simulate(clock, monkeypatch, minutes, eval_seconds, frequency=None, progress
     budget.resume(run.progress)
     budget.closing_seconds = eval_seconds
     clock.seconds = 10.0
-    checks = validation.Validation(run, budget, frequency, Selection())
-    Loop(run, budget, checks, mock.MagicMock(), 1, Team(Cluster(), {}, 1))()
+    routine = Routine(frequency)
+    checks = validation.Validation(run, budget, routine)
+    Loop(run, budget, checks, mock.MagicMock(), routine, Team(Cluster(), {}, 1))()
     return done
 
 

@@ -12,6 +12,7 @@ from tests.support import NO_DROPOUT, call, ids, last_checkpoint, succeed, tiny_
 
 BATCH = {"inputs": ids(3, 5), "targets": ids(4, 2, seed=1)}
 SMALL = "hidden_size=16,filter_size=16,num_heads=2,num_hidden_layers=1,batch_size=128"
+KFAC = "kfac,optimizer_kfac_measure_every=3,optimizer_multistep_accumulate_steps=2"
 
 
 @registry.register_optimizer
@@ -19,7 +20,7 @@ def toy_lion(hparams):
     return keras.optimizers.Lion(beta_1=hparams.optimizer_adam_beta1)
 
 
-@pytest.mark.parametrize("changes", ["yellowfin", "adafactor,average_decay=0.9", "toy_lion"])
+@pytest.mark.parametrize("changes", ["yellowfin", "adafactor,average_decay=0.9", "toy_lion", KFAC])
 def test_a_resumed_run_equals_an_unbroken_one(changes, data_dir, tmp_path):
     flags = {"data_dir": data_dir, "hparams_set": "transformer_tiny", "local_eval_frequency": 0}
     flags["hparams"] = f"{SMALL},optimizer={changes}"
@@ -46,9 +47,10 @@ def test_two_devices_make_the_update_of_one(changes):
     np.testing.assert_allclose(*found, atol=1e-4)
 
 
-def test_an_optimizer_of_keras_refuses_several_devices():
-    with pytest.raises(UserError, match="toy_lion is Keras's"):
-        on_two_devices("optimizer=toy_lion")
+@pytest.mark.parametrize("name", ["toy_lion", "kfac"])
+def test_some_refuse_several_devices(name):
+    with pytest.raises(UserError, match=f"{name} .*works on one device"):
+        on_two_devices(f"optimizer={name}")
 
 
 def test_the_average_follows_its_formula_and_leaves_training_alone():

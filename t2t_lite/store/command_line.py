@@ -1,0 +1,14 @@
+"""A command as text that a shell will take as it is."""
+
+import os
+import shlex
+import subprocess
+from collections.abc import Mapping
+
+__all__: list[str] = []
+
+
+def command_line(binary: str, flags: Mapping[str, object]) -> str:
+    """Flags without a value are left out."""
+    words = [binary, *(f"--{name}={x}" for name, x in flags.items() if x not in (None, ""))]
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)

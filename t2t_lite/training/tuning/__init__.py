@@ -1,0 +1,1 @@
+"""Searches for good hparams: what `t2t-tune` does."""

@@ -1,0 +1,154 @@
+"""An Optuna study in SQLite, which several processes may share and any of them may leave.
+
+Whoever runs a trial holds a lock on its folder. So a trial that the study calls running, and whose
+lock is free, has lost its process, and is the next to be taken up.
+"""
+
+import contextlib
+import dataclasses
+import math
+import sqlite3
+import statistics
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from t2t_lite import extras
+from t2t_lite.errors import UserError
+from t2t_lite.store import locks
+
+__all__ = ["Trial"]
+
+_NAME = "t2t-tune"
+_RANDOM_TRIALS = 6
+_UNPRUNED_TRIALS = 4
+_KEPT_PERCENT = 65  # A high learning rate is behind at half time, so the median would prune it.
+QUARTERS = 4
+
+
+@dataclasses.dataclass(frozen=True)
+class Trial:
+    """One training of a search.
+
+    Attributes:
+        number: From 0, which has the hparams as they were given.
+        hparams: What it changed.
+        outcome: `complete`, `pruned`, `diverged`, or `failed:` with the reason.
+        score: Its best on dev, if it has one.
+        output_dir: Its model directory.
+    """
+
+    number: int
+    hparams: dict[str, Any]
+    outcome: str
+    score: float | None
+    output_dir: Path
+
+
+class Study:
+    """Opens the one in `folder`, which must have been made with the same `terms`, or makes it."""
+
+    def __init__(self, folder: Path, terms: Mapping[str, str], maximize: bool, seed: int) -> None:
+        self._optuna = optuna = extras.imported("optuna", "tune", "Tuning")
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        self._folder, self._seed = folder, seed
+        self._worst = -math.inf if maximize else math.inf
+        folder.mkdir(parents=True, exist_ok=True)
+        with locks.waited_for(folder):
+            # The name goes to the driver as it is, since a URL would read a ? or % in it.
+            self._storage = optuna.storages.RDBStorage(
+                "sqlite:///study.db", engine_kwargs={"creator": lambda: _connected(folder)}
+            )
+            self._study = optuna.create_study(
+                storage=self._storage,
+                study_name=_NAME,
+                direction="maximize" if maximize else "minimize",
+                pruner=optuna.pruners.PercentilePruner(
+                    _KEPT_PERCENT, n_startup_trials=_UNPRUNED_TRIALS, n_warmup_steps=QUARTERS // 2
+                ),
+                load_if_exists=True,
+            )
+            if not any(trial.state.is_finished() for trial in self._study.trials):
+                self._begin_anew(terms)
+        stored = self._study.user_attrs["terms"]
+        for name in sorted(stored.keys() | terms.keys()):
+            if stored.get(name) != terms.get(name):
+                raise UserError(
+                    f"The study in {folder} has {name}: {stored.get(name, 'none')}, and not "
+                    f"{terms.get(name, 'none')}. Choose a new --output_dir."
+                )
+
+    def _begin_anew(self, terms: Mapping[str, str]) -> None:
+        """A study whose first trial was refused before it wrote anything is bound to nothing."""
+        is_used = locks.is_held(self.folder_of(0)) or (self.folder_of(0) / "model.json").exists()
+        if not is_used or "terms" not in self._study.user_attrs:
+            self._study.set_user_attr("terms", dict(terms))
+
+    def folder_of(self, number: int) -> Path:
+        return self._folder / f"trial-{number:03d}"
+
+    @contextlib.contextmanager
+    def next_trial(self, most: float, seconds: float) -> Iterator[Any]:
+        """One of Optuna's that is this process's alone; or None once the budget is spent."""
+        with contextlib.ExitStack() as held:
+            with locks.waited_for(self._folder):
+                trial = self._abandoned() or self._new(most, seconds)
+                if trial:
+                    held.enter_context(locks.held(self.folder_of(trial.number), "trial"))
+                    trial.set_user_attr("started", time.time())
+                    self._study.sampler = self._optuna.samplers.TPESampler(
+                        n_startup_trials=_RANDOM_TRIALS,
+                        seed=(self._seed * 1_000_003 + trial.number) % 2**32,
+                        constant_liar=True,
+                    )
+            yield trial
+
+    def _abandoned(self) -> Any:
+        study = self._storage.get_study_id_from_name(_NAME)
+        for trial in self._study.trials:
+            if not trial.state.is_finished() and not locks.is_held(self.folder_of(trial.number)):
+                key = self._storage.get_trial_id_from_study_id_trial_number(study, trial.number)
+                return self._optuna.trial.Trial(self._study, key)
+        return None
+
+    def _new(self, most: float, seconds: float) -> Any:
+        trials = self._study.trials
+        spans = sorted(t.user_attrs["span"] for t in trials if "span" in t.user_attrs)
+        usual = statistics.median([end - start for start, end in spans] or [0])
+        spent = reached = 0.0
+        for start, end in spans:  # Time in which several ran counts once.
+            spent, reached = spent + max(end - max(start, reached), 0), max(end, reached)
+        return self._study.ask() if len(trials) < most and spent + usual <= seconds else None
+
+    def finish(self, trial: Any, hparams: dict, outcome: str, score: float | None) -> None:
+        """A trial without a score counts as the worst, so that the search keeps away from it."""
+        trial.set_user_attr("result", {"hparams": hparams, "outcome": outcome, "score": score})
+        trial.set_user_attr("span", [trial.user_attrs["started"], time.time()])
+        if outcome == "pruned":
+            self._study.tell(trial, state=self._optuna.trial.TrialState.PRUNED)
+        else:
+            self._study.tell(trial, self._worst if outcome != "complete" else score)
+
+    def finished(self) -> list[Trial]:
+        """The complete ones first, from the best down."""
+        trials = [
+            Trial(t.number, **t.user_attrs["result"], output_dir=self.folder_of(t.number))
+            for t in self._study.trials
+            if t.state.is_finished()
+        ]
+        sign = math.copysign(1, self._worst)
+
+        def rank(trial: Trial) -> tuple[bool, float]:
+            score = self._worst if trial.score is None else trial.score
+            return trial.outcome != "complete", sign * score
+
+        return sorted(trials, key=rank)
+
+    def close(self) -> None:
+        self._storage.remove_session()
+        self._storage.engine.dispose()
+
+
+def _connected(folder: Path) -> Any:
+    return sqlite3.connect(folder / "study.db", timeout=60, check_same_thread=False)

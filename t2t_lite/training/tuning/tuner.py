@@ -1,0 +1,178 @@
+"""Trains with one setting after another, and learns from each which to try next."""
+
+import contextlib
+import logging
+import math
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from t2t_lite import registry
+from t2t_lite.errors import UserError
+from t2t_lite.hparams import HParams, split_assignments
+from t2t_lite.metrics.tokens import MINIMIZED
+from t2t_lite.store.atomic import StrPath
+from t2t_lite.store.model_dir import ModelDir
+from t2t_lite.training import leading, trainer
+from t2t_lite.training.budget import Budget
+from t2t_lite.training.distribution.cluster import Cluster
+from t2t_lite.training.progress import DivergedError
+from t2t_lite.training.tuning.ranges import RangedHParams, as_text
+from t2t_lite.training.tuning.study import QUARTERS, Study, Trial
+
+__all__ = ["RangedHParams", "Trial", "tune"]
+
+_USUAL_TRIALS = 10  # T2T's.
+_DEV_EXAMPLES = 500
+
+_log = logging.getLogger(__name__)
+
+
+class _PrunedError(Exception):
+    pass
+
+
+def tune(
+    data_dir: StrPath,
+    output_dir: StrPath,
+    *,
+    hparams_range: str | None = None,
+    ranges: str = "",
+    objective: str = "loss",
+    maximize: bool | None = None,
+    max_trials: int | None = None,
+    max_minutes: float | None = None,
+    **training: Any,
+) -> list[Trial]:
+    """Starts a search in `output_dir`, or goes on with it, or joins the processes that run it.
+
+    Args:
+        data_dir: What every trial trains on.
+        output_dir: Gets `study.db`, and a model directory for each trial.
+        hparams_range: A name given to `register_ranged_hparams`.
+        ranges: More of them, as in `learning_rate_constant=0.001..0.03:log,num_heads=[2,4]`.
+        objective: The dev score to improve.
+        maximize: Whether more is better. The default suits the objective.
+        max_trials, max_minutes: The search ends at either; with neither, after 10 trials.
+        **training: Arguments of `train`, with `train_steps` or `train_minutes` for each trial.
+
+    Returns:
+        The finished trials, best first.
+    """
+    objective = re.sub(r"^(metrics-[^/]*/(targets/)?|eval_)", "", objective)  # T2T's is long.
+    if maximize is None:
+        maximize = objective.partition("/")[0] not in MINIMIZED
+    training = {"eval_examples": _DEV_EXAMPLES} | {
+        n: x for n, x in training.items() if x is not None
+    }
+    searched = _checked_ranges(hparams_range, ranges, training)
+    terms = {f"--{name}": str(value) for name, value in training.items() if value}
+    terms |= {"--data_dir": str(Path(data_dir).expanduser().resolve()), **searched._described()}
+    terms["the objective"] = f"{'most' if maximize else 'least'} {objective}"
+    most = max_trials or (math.inf if max_minutes else _USUAL_TRIALS)
+    study = Study(Path(output_dir).expanduser(), terms, maximize, training.get("random_seed", 0))
+    selection = trainer.Selection(objective, minimize=not maximize)
+    with contextlib.closing(study):
+        while True:
+            with study.next_trial(most, 60 * (max_minutes or math.inf)) as trial:
+                if trial is None:
+                    return study.finished()
+                changes = searched._drawn(trial) if trial.number else {}
+                folder = study.folder_of(trial.number)
+                outcome = _train(trial, changes, data_dir, folder, selection, training)
+                score = _best_score(folder, selection)
+                study.finish(trial, changes, outcome, score)
+            shown = "" if score is None else f", {objective} {score:.4g}"
+            setting = with_changes("", changes) or "as given"
+            _log.info("Trial %d (%s): %s%s", trial.number, setting, outcome, shown)
+
+
+def with_changes(hparams: str, changes: dict[str, Any]) -> str:
+    values = split_assignments(hparams) | changes
+    return ",".join(f"{name}={as_text(value)}" for name, value in values.items())
+
+
+def _checked_ranges(name: str | None, text: str, training: dict[str, Any]) -> RangedHParams:
+    """Refuses all that can be refused before a trial."""
+    if Cluster.from_environment().tasks:
+        raise UserError("A trial runs on one machine. Unset TF_CONFIG.")
+    if not training.keys() & {"train_steps", "train_minutes"}:
+        raise UserError("Give --train_steps or --train_minutes, which each trial gets.")
+    Budget(training.get("train_steps"), training.get("train_minutes"), 0)
+    searched, model = RangedHParams(), training.get("model")
+    trainer.check_names(model, training.get("hparams_set"), training.get("precision", "auto"))
+    if name:
+        registry.RANGES[name](searched)
+    leading.choose_threads(model, Cluster())
+    hparams = _starting_hparams(training)
+    searched._parse(text, hparams)._check(
+        hparams, list(hparams.parsed(training.get("hparams", "")))
+    )
+    return searched
+
+
+def _starting_hparams(training: dict[str, Any]) -> HParams:
+    """The names and types that the trials will have."""
+    from t2t_lite.importers.opening import open_model
+
+    if "hparams_set" in training:
+        return registry.hparams(training["hparams_set"])
+    if "warm_start_from" in training:
+        return open_model(training["warm_start_from"]).hparams
+    return registry.hparams(registry.model(training.get("model", "transformer")).usual_hparams_set)
+
+
+def _train(
+    trial: Any,
+    changes: dict[str, Any],
+    data_dir: StrPath,
+    folder: Path,
+    selection: trainer.Selection,
+    training: dict[str, Any],
+) -> str:
+    """The outcome. What stops the first trial, divergence aside, would stop all, and is raised."""
+
+    def report(done: float, scores: dict[str, float]) -> None:
+        quarter = round(done * QUARTERS)
+        trial.report(scores[f"eval_{selection.metric}"], quarter)
+        if quarter < QUARTERS and trial.should_prune():
+            raise _PrunedError
+
+    steps = training.get("train_steps")
+    own = {
+        "hparams": with_changes(training.get("hparams", ""), changes),
+        "local_eval_frequency": steps and -(-steps // QUARTERS),
+        "keep_checkpoint_max": 1,
+    }
+    try:
+        with _only_warnings():
+            trainer.train(
+                data_dir, folder, **training | own, selection=selection, on_evaluation=report
+            )
+    except _PrunedError:
+        return "pruned"
+    except DivergedError:
+        return "diverged"
+    except UserError as error:
+        if not trial.number:
+            raise
+        return f"failed: {error}"
+    return "complete"
+
+
+def _best_score(folder: Path, selection: trainer.Selection) -> float | None:
+    name = f"eval_{selection.metric}"
+    scores = [record[name] for record in ModelDir(folder).read_metrics() if name in record]
+    return (min if selection.minimize else max)(scores, default=None)
+
+
+@contextlib.contextmanager
+def _only_warnings() -> Iterator[None]:
+    logger = logging.getLogger("t2t_lite")
+    level = logger.level
+    logger.setLevel(max(level, logging.WARNING))
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
