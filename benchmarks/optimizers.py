@@ -30,7 +30,7 @@ GUESSES = {
     "momentum": 0.3,
     "adafactor": 0.1,
     "muon": 0.01,
-    "kfac": 0.1,
+    "kfac": 0.03,
     "yellowfin": None,
 }
 

@@ -16,6 +16,7 @@ from t2t_lite import machine
 from t2t_lite.machine import configure
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from os import PathLike
 
     from t2t_lite.inference.model import Model
@@ -24,23 +25,30 @@ __all__ = ["configure", "load"]
 __version__ = "0.1.0"
 
 
-def load(output_dir: str | PathLike[str], *, precision: str = "float32", **options: Any) -> Model:
+def load(
+    output_dir: str | PathLike[str],
+    *,
+    precision: str = "float32",
+    ensemble_with: Sequence[str | PathLike[str]] = (),
+    **options: Any,
+) -> Model:
     """Opens a model directory for decoding and scoring.
 
     Args:
-        output_dir: A directory written by `t2t-trainer` or `t2t-import`, or by Tensor2Tensor.
+        output_dir: A directory written by `t2t-trainer` or `t2t-import`, or by Tensor2Tensor;
+            or an export for CTranslate2.
         precision: `float32`, `bfloat16`, `float16`, or `auto` for the fastest safe one here.
+        ensemble_with: More models of the same vocabulary, whose probabilities are averaged in.
         **options: Those of `t2t_lite.importers.pretrained.Options`, such as `checkpoint_path`,
             `hparams="sampling_method=random"` or `target_language`.
     """
-    from t2t_lite.importers.opening import open_model
     from t2t_lite.importers.pretrained import Options
-
-    machine.check_precision(precision)
-    found = open_model(output_dir, Options(**options))
-
+    from t2t_lite.inference import loading
     from t2t_lite.inference.model import Model
 
-    model = Model(found.build(machine.resolve_precision(precision)))
-    logging.getLogger(__name__).info("Loaded %s\nComputing in %s", found.origin, model._describe())
-    return model
+    machine.check_precision(precision)
+    members = loading.open_all(output_dir, ensemble_with, Options(**options))
+    engine = loading.engine_of(members, precision)
+    origins = " and ".join(str(member.origin) for member in members)
+    logging.getLogger(__name__).info("Loaded %s\nComputing in %s", origins, engine.describe())
+    return Model(engine)

@@ -22,11 +22,15 @@ def _one_of(*choices: str | None) -> _Rule:
     return (lambda value: value in choices, f"one of {', '.join(c for c in choices if c)}")
 
 
+def between(least: float, most: float) -> _Rule:
+    return (lambda value: least <= value <= most, f"from {least:,} to {most:,}")
+
+
 # The valid values of the built-in hparams. A user's own are checked for their type alone.
 _RULES: dict[str, _Rule] = {
     name: rule
     for names, rule in {
-        "batch_size beam_size decode_beam_size filter_size hidden_size initializer_gain "
+        "batch_size decode_beam_size filter_size hidden_size initializer_gain "
         "learning_rate learning_rate_constant learning_rate_decay_rate learning_rate_decay_steps "
         "max_positions min_length_bucket norm_epsilon num_heads num_hidden_layers "
         "optimizer_yellowfin_learning_rate optimizer_yellowfin_window "
@@ -34,10 +38,10 @@ _RULES: dict[str, _Rule] = {
         "optimizer_kfac_largest_factor optimizer_kfac_measure_every "
         "attention_layer_size audio_mel_bins kernel_height kernel_width "
         "moe_group_k moe_k moe_num_experts optimizer_adam_epsilon relative_buckets": _POSITIVE,
-        "alpha attention_key_channels attention_value_channels clip_grad_norm decode_alpha "
-        "decode_max_length decode_min_length decode_no_repeat_ngram_size extra_length "
+        "attention_key_channels attention_value_channels clip_grad_norm decode_alpha "
+        "decode_max_length decode_min_length decode_no_repeat_ngram_size "
         "learning_rate_warmup_steps lora_rank max_input_seq_length max_length "
-        "max_relative_position max_target_seq_length min_length no_repeat_ngram_size "
+        "max_relative_position max_target_seq_length min_length "
         "num_decoder_layers num_encoder_layers optimizer_multistep_accumulate_steps "
         "audio_compression compress_steps optimizer_adafactor_clipping_threshold "
         "optimizer_adam_w_weight_decay optimizer_kfac_norm_constraint "
@@ -101,6 +105,7 @@ class HParams:
     _values: dict[str, Any]
     _read: set[str]
     _t2t_names = t2t_settings.HPARAMS
+    _rules = _RULES
 
     def __init__(self, **values: Any) -> None:
         self.__dict__.update(_values={}, _read=set())
@@ -111,12 +116,13 @@ class HParams:
         """Adds a new name. Its first value fixes its type."""
         if name in self._values:
             raise UserError(f"The hparam {name} exists already. Set it with `hparams.{name} = `.")
-        self._values[name] = _checked(name, value)
+        self._values[name] = _checked(name, value, self._rules)
 
     def set_hparam(self, name: str, value: Any) -> None:
         """Changes the value of an existing name."""
         if not self._answered_as_t2ts(name, value):
-            self._values[name] = _checked(name, _converted(name, value, self._current(name)))
+            value = _converted(name, value, self._current(name))
+            self._values[name] = _checked(name, value, self._rules)
 
     def override_from_dict(self, values: Mapping[str, Any]) -> Self:
         """Sets several existing names."""
@@ -135,7 +141,8 @@ class HParams:
             if self._answered_as_t2ts(name, written):
                 continue
             like = self._current(name)
-            values[name] = _checked(name, _converted(name, _from_text(name, written, like), like))
+            value = _converted(name, _from_text(name, written, like), like)
+            values[name] = _checked(name, value, self._rules)
         return values
 
     def values(self) -> dict[str, Any]:
@@ -235,13 +242,13 @@ def _converted(name: str, value: Any, like: Any) -> Any:
     raise UserError(f"The hparam {name} takes {wanted.get(type(like), 'a list')}, not {value!r}.")
 
 
-def _checked(name: str, value: Any) -> Any:
+def _checked(name: str, value: Any, rules: Mapping[str, _Rule]) -> Any:
     try:
         stored = json.loads(json.dumps(value))  # What a model directory will give back.
     except TypeError:
         raise UserError(f"The hparam {name} must be a number, text, a list or None.") from None
-    if name in _RULES:
-        holds, wanted = _RULES[name]
+    if name in rules:
+        holds, wanted = rules[name]
         try:
             valid = holds(stored)
         except TypeError:

@@ -97,7 +97,7 @@ FLAGS: dict[str, Rule] = {
         "worker_gpu xla_compile",
     ),
     **_no_meaning("It belongs to t2t-decoder.", "decode_from_file decode_hparams decode_to_file"),
-    **_no_meaning("Sampling is seeded by the line's number.", "random_seed"),
+    **_no_meaning("To seed sampling, use --decode_hparams=seed=N.", "random_seed"),
     **_refused("Run t2t-trainer with it.", generate_data=False, registry_help=False),
     **_refused("Run t2t-trainer --registry_help.", only_list=False),
     **_refused("Run t2t-eval with it.", eval_use_test_set=False, eval_run_autoregressive=False),
@@ -147,20 +147,15 @@ FLAGS: dict[str, Rule] = {
         autotune_parallel_trials=1,
     ),
     **_refused(
-        "There is no export; serve the model through t2t_lite.load.",
+        "Run t2t-exporter, which writes a binary SavedModel.",
         export_saved_model=False,
         export_saved_model_api_version=1,
         export_dir="",
         export_as_tfhub=False,
         as_text=True,
     ),
-    **_refused(
-        "There is no t2t-avg-all; a checkpoint that T2T has averaged can be imported.",
-        min_steps=(0, -1),
-        model_dir="",
-        n=8,
-        wait_minutes=0,
-    ),
+    **_refused("Run t2t-avg-all with it.", min_steps=(0, -1), model_dir="", n=8),
+    **_refused("t2t-avg-all takes the checkpoints that are there. Run it later.", wait_minutes=0),
 }
 
 HPARAMS: dict[str, Rule] = {
@@ -236,8 +231,8 @@ HPARAMS: dict[str, Rule] = {
         split_targets_chunk_length=0,
     ),
     **_refused("Choose a learning_rate_schedule that stays above it.", learning_rate_minimum=None),
-    **_refused("Lower sampling_temp.", sampling_keep_top_k=-1),
-    **_refused("t2t-eval decodes for its text metrics.", eval_run_autoregressive=False),
+    **_refused("Use --decode_hparams=top_k=N.", sampling_keep_top_k=-1),
+    **_refused("Give t2t-eval the flag of that name.", eval_run_autoregressive=False),
     **_refused("Use --warm_start_from.", pretrained_model_dir="", warm_start_from_second=""),
     **_refused("Write the loss in a model of your own.", loss={}, weights_fn={}),
     **_refused(

@@ -3,8 +3,10 @@
 import dataclasses
 from typing import Any
 
-from t2t_lite.bin.command import Command
+import t2t_lite
+from t2t_lite.bin.command import Command, listed
 from t2t_lite.importers.pretrained import Options
+from t2t_lite.inference.model import Model
 
 __all__: list[str] = []
 
@@ -22,6 +24,33 @@ def define(command: Command) -> None:
     command.text("hparams_set", "Needed only for a T2T directory without hparams.json.")
     command.text("vocab_file", "A T2T model's vocabulary, or two as INPUTS,TARGETS.")
     command.integer("target_space_id", "That of a T2T model's problem.", least=0)
+
+
+def define_checks(command: Command) -> None:
+    command.text("problem", "Not needed. If given, it is checked against the model directory.")
+    command.text("data_dir", "Where a T2T model has its vocabulary. Ours are checked against it.")
+
+
+def define_loading(command: Command) -> None:
+    """All that `load` reads."""
+    command.text(
+        "output_dir", "A model directory, ours or Tensor2Tensor's, or an export.", required=True
+    )
+    command.text(
+        "precision", "float32, bfloat16, float16, or auto for the fastest safe one.", "float32"
+    )
+    command.text(
+        "ensemble_with", "More model directories, with commas, that decode with this one.", ""
+    )
+    define(command)
+    define_checks(command)
+
+
+def load(flags: Any) -> Model:
+    others = listed(flags.ensemble_with)
+    return t2t_lite.load(
+        flags.output_dir, precision=flags.precision, ensemble_with=others, **options(flags)
+    )
 
 
 def options(flags: Any) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import t2t_lite
 from t2t_lite.bin import model_flags
-from t2t_lite.bin.command import Command
+from t2t_lite.bin.command import Command, listed
 from t2t_lite.inference.settings import DecodeSettings
 
 __all__: list[str] = []
@@ -21,6 +21,10 @@ command.text(
 command.text("data_dir", "A data directory with the model's vocabulary.", required=True)
 command.switch("eval_use_test_set", "Scores the test set in place of the dev set.")
 command.text("problem", "Which problem of the data directory, if not the model's own.")
+command.text("metrics", "More than the problem's own, such as wer,rouge_l.", "")
+command.switch("eval_run_autoregressive", "Loss and accuracy follow the model's own tokens.")
+command.text("ensemble_with", "More model directories, with commas, that decode with this one.", "")
+command.text("baseline_dir", "Another model, to score as well and to test against.")
 model_flags.define(command)
 
 
@@ -35,10 +39,14 @@ def main(flags: Any) -> None:
         use_test_set=flags.eval_use_test_set,
         settings=settings,
         precision=flags.precision,
+        metrics=listed(flags.metrics),
+        autoregressive=flags.eval_run_autoregressive,
+        ensemble_with=listed(flags.ensemble_with),
+        baseline_dir=flags.baseline_dir,
         **model_flags.options(flags),
     )
     for name, value in scores.items():
-        print(f"{name} = {value}" if isinstance(value, int) else f"{name} = {value:.4f}")
+        print(f"{name} = {value:.4f}" if isinstance(value, float) else f"{name} = {value}")
 
 
 def run(arguments: Sequence[str] | None = None) -> None:

@@ -41,6 +41,9 @@ _METRICS = {
     "ACC_PER_SEQ": "accuracy_per_sequence",
     "NEG_LOG_PERPLEXITY": "neg_log_perplexity",
     "APPROX_BLEU": "bleu",
+    "ROUGE_2_F": "rouge_2",
+    "ROUGE_L_F": "rouge_l",
+    "WORD_ERROR_RATE": "wer",
 }
 
 

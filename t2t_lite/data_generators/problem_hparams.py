@@ -51,6 +51,16 @@ class Feature(NamedTuple):
         return 1 if self.kind == "class_label" else getattr(self.encoder, "length", None)
 
     @property
+    def tokens_per_step(self) -> int:
+        """For how many tokens a step counts, where it is an image or a stretch of sound."""
+        return getattr(self.encoder, "tokens_per_step", 1)
+
+    @property
+    def is_file(self) -> bool:
+        """Whether a line of text stands for it by naming a file."""
+        return self.kind in ("image", "audio")
+
+    @property
     def has_end(self) -> bool:
         """Whether it is ids that end in EOS."""
         return not self.step_shape and not self.length
@@ -96,8 +106,18 @@ class ProblemHParams:
         return "inputs" in self.modality
 
     @property
+    def source(self) -> str:
+        """The feature that a search starts from: a language model's prompts are targets."""
+        return "inputs" if self.has_inputs else "targets"
+
+    @property
     def is_classification(self) -> bool:
         return self.feature("targets").kind == "class_label"
+
+    @property
+    def input_weight(self) -> int:
+        """The `tokens_per_step` of any inputs."""
+        return self.feature("inputs").tokens_per_step if self.has_inputs else 1
 
     @property
     def is_searched(self) -> bool:

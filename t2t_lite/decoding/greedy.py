@@ -1,5 +1,7 @@
 """Searches that follow one hypothesis: the likeliest id at each step, or a random one."""
 
+from typing import Any, NamedTuple
+
 import tensorflow as tf
 
 from t2t_lite.decoding.search import Choice, Hypotheses, is_end, write
@@ -38,16 +40,23 @@ class GreedySearch:
         return record["ids"], record["scores"]
 
 
+class Draws(NamedTuple):
+    """How to draw ids. Each is a number or a tensor; see `DecodeSettings`."""
+
+    temperature: Any = 1.0
+    top_k: Any = 0
+    top_p: Any = 1.0
+
+
 class Sampling(GreedySearch):
-    """Draws each id from the model's distribution, sharpened or flattened by a temperature.
+    """Draws each id from the model's distribution, reshaped as `draws` says.
 
     Args:
-        temperature: Divides the logits; above 0.
         keys: `[B, 2]` integers. A row's draws depend on its key alone, not on its batch.
     """
 
-    def __init__(self, temperature: float, keys: tf.Tensor) -> None:
-        self._temperature = temperature
+    def __init__(self, draws: Draws, keys: tf.Tensor) -> None:
+        self._draws = draws
         self._keys = keys
 
     def start(self, limits: tf.Tensor) -> Hypotheses:
@@ -60,7 +69,20 @@ class Sampling(GreedySearch):
         return {**super().start(limits), "draws": draws}
 
     def _next_ids(self, record: Hypotheses, log_probs: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
-        cumulative = tf.cumsum(tf.nn.softmax(log_probs / self._temperature), 1)
+        temperature, k, p = self._draws
+        probs = tf.nn.softmax(log_probs / temperature)
+        is_narrowed = tf.greater(k, 0) | tf.less(p, 1.0)
+        kept = tf.cond(is_narrowed, lambda: _likeliest(probs, k, p), lambda: probs)
+        cumulative = tf.cumsum(tf.ensure_shape(kept, probs.shape), 1)
         draws = tf.gather(record["draws"], tf.maximum(lengths - 1, 0)[:, None], batch_dims=1)
         # `1 - draws` is never 0, so an id without probability is never found.
         return tf.searchsorted(cumulative, (1 - draws) * cumulative[:, -1:])[:, 0]
+
+
+def _likeliest(probs: tf.Tensor, k: Any, p: Any) -> tf.Tensor:
+    """The others become 0, unless they tie with the last that is kept."""
+    size = tf.shape(probs)[1]
+    best = tf.math.top_k(probs, tf.where(k > 0, tf.minimum(k, size), size)).values
+    is_needed = tf.cumsum(best, 1, exclusive=True) <= p * tf.reduce_sum(best, 1, keepdims=True)
+    least = tf.reduce_min(tf.where(is_needed, best, 1.0), 1, keepdims=True)
+    return tf.where(probs >= least, probs, 0.0)

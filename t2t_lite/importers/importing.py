@@ -2,9 +2,7 @@
 
 import dataclasses
 import logging
-import shutil
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -30,19 +28,13 @@ def import_model(source: StrPath, output_dir: StrPath, **options: Any) -> None:
         output_dir: A new or empty folder.
         **options: Those of `t2t_lite.importers.pretrained.Options`.
     """
-    destination = Path(output_dir).expanduser().resolve()
-    if destination.exists() and (destination.is_file() or any(destination.iterdir())):
-        raise UserError(f"{output_dir} is not an empty folder. Choose a new --output_dir.")
-    found = _read(source, Options(**options))
-    draft = ModelDir(atomic.temporary_name(destination))
-    shutil.rmtree(draft.path, ignore_errors=True)
-    try:
-        count = _write(found, draft)
-        if destination.exists():
-            destination.rmdir()
-        draft.path.rename(destination)
-    finally:
-        shutil.rmtree(draft.path, ignore_errors=True)
+    atomic.check_new(output_dir, "--output_dir")
+    write_model(_read(source, Options(**options)), output_dir)
+
+
+def write_model(found: Pretrained, output_dir: StrPath) -> None:
+    with atomic.folder(output_dir) as draft:
+        count = _write(found, ModelDir(draft))
     state = f", with the optimizer's state at step {found.step:,}" if found.slots else ""
     _log.info("Wrote %s: %s weights%s.", output_dir, f"{count:,}", state)
 

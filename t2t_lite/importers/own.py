@@ -22,7 +22,6 @@ def read(directory: ModelDir, options: Options) -> Pretrained:
     names = {name: getattr(options, name) for name in ("problem", "model", "hparams_set")}
     settings.check_names(directory.path, **names)
     given = options.checkpoint_path
-    path = Path(given).expanduser() if given else directory.best_checkpoint()
 
     def custom_encoders() -> dict:
         """Only an encoder class of the user's own needs the problem's code."""
@@ -31,6 +30,10 @@ def read(directory: ModelDir, options: Options) -> Pretrained:
 
     problem = ProblemHParams.load(settings.problem_hparams, directory.path, custom_encoders)
     settings.hparams |= {"lora_rank": 0, "freeze": ""}
+    if directory.export_path.exists():
+        options._refuse(["checkpoint_path"], "an export")
+        return Pretrained(directory.export_path, settings, problem, {}, is_export=True)
+    path = Path(given).expanduser() if given else directory.best_checkpoint()
     return Pretrained(path, settings, problem, _merged(directory.weights(path)))
 
 

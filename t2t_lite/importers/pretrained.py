@@ -11,7 +11,7 @@ from t2t_lite.hparams import HParams
 from t2t_lite.store import checkpoint
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.checkpoint import LazyArrays
-from t2t_lite.store.model_dir import ModelSettings
+from t2t_lite.store.model_dir import ModelSettings, exported
 
 if TYPE_CHECKING:
     from t2t_lite.models.t2t_model import T2TModel
@@ -64,6 +64,7 @@ class Pretrained:
         origin: The file or folder of the weights, for messages.
         settings: Its `problem_hparams` are not filled in; `problem` stands for them.
         step, slots: Where training stood, if it can go on from there.
+        is_export: Whether CTranslate2 has the weights, which it alone can read.
     """
 
     origin: Path
@@ -72,13 +73,20 @@ class Pretrained:
     weights: LazyArrays
     step: int = 0
     slots: LazyArrays = dataclasses.field(default_factory=dict)
+    is_export: bool = False
 
     @property
     def hparams(self) -> HParams:
         return HParams(**self.settings.hparams)
 
+    def check_weights(self) -> None:
+        if self.is_export:
+            raise exported(self.origin.parent)
+
     def build(self, precision: str = "float32") -> "T2TModel":
         """The model with its weights. Every weight must have a place, and every place a weight."""
+        self.check_weights()
+
         import tensorflow as tf
 
         from t2t_lite.layers.base import named_weights

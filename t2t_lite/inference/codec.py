@@ -3,7 +3,7 @@
 import logging
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.data_generators.text_encoder import EOS_ID
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
+from t2t_lite.inference.settings import DecodeSettings
 from t2t_lite.pipeline import batching
 
 __all__: list[str] = []
@@ -19,6 +20,9 @@ __all__: list[str] = []
 _USUAL_EXTRA_LENGTH = 100
 _LONGEST_TARGET_SCORED = 2048  # Memory grows with the square of it.
 _MOST_LINES_IN_A_WARNING = 20
+
+#: A line's number; or that and a sentence's place in the line.
+Key = TypeVar("Key", int, tuple[int, int])
 
 _log = logging.getLogger(__name__)
 
@@ -43,23 +47,31 @@ class Codec:
         self.target_limit = min(self.target_limit, self._positions)
         self.target_limit = problem.feature("targets").length or self.target_limit
 
+    def limit(self, wanted: int) -> int:
+        """Of an input. One that is `wanted`, if above 0, replaces the model's own."""
+        return min(wanted, self._positions) if wanted > 0 else self.input_limit
+
+    def extra_length_for(self, settings: DecodeSettings) -> int:
+        return self.extra_length if settings.extra_length is None else settings.extra_length
+
     def sources(
-        self, texts: dict[int, str], limit: int = 0, may_skip: bool = False
-    ) -> dict[int, Any]:
-        """The ids or arrays that a search starts from. A `limit` above 0 replaces the model's own.
+        self, texts: dict[Key, str], limit: int = 0, may_skip: bool = False
+    ) -> tuple[dict[Key, Any], set[Key]]:
+        """The ids or arrays that a search starts from, and which of them are truncated.
 
         If it `may_skip`, a line whose file or numbers cannot be read is left out, with a warning.
         """
-        limit = min(limit, self._positions) if limit > 0 else self.input_limit
+        limit = self.limit(limit)
         if self._problem.has_inputs:
             rows = self._encoded("inputs", texts, may_skip)
         else:  # A prompt has not ended.
             rows = {number: ids[:-1] for number, ids in self._encoded("targets", texts).items()}
+        long = [key for key, ids in rows.items() if len(ids) > limit]
         warn_of_lines(
-            [number for number, ids in rows.items() if len(ids) > limit],
+            long,
             f"the input is truncated to {limit:,} tokens. Split the line, or raise max_input_size.",
         )
-        return {number: self.shortened(ids, limit) for number, ids in rows.items()}
+        return {key: self.shortened(ids, limit) for key, ids in rows.items()}, set(long)
 
     def shortened(self, ids: Any, limit: int) -> Any:
         """A source of at most `limit` ids. A model that trained on cut inputs saw no EOS there."""
@@ -68,14 +80,14 @@ class Codec:
             return [*ids[: limit - 1], EOS_ID]
         return ids[:limit]
 
-    def targets(self, texts: dict[int, str]) -> dict[int, Any]:
-        """The ids to score."""
+    def targets(self, texts: dict[Key, str]) -> tuple[dict[Key, Any], set[Key]]:
+        """The ids to score, and which of them are truncated."""
         rows = self._encoded("targets", texts)
+        long = [key for key, ids in rows.items() if len(ids) > self.target_limit]
         warn_of_lines(
-            [number for number, ids in rows.items() if len(ids) > self.target_limit],
-            f"the target is truncated to {self.target_limit:,} tokens, and scored that far.",
+            long, f"the target is truncated to {self.target_limit:,} tokens, and scored that far."
         )
-        return {number: ids[: self.target_limit] for number, ids in rows.items()}
+        return {key: ids[: self.target_limit] for key, ids in rows.items()}, set(long)
 
     def text(self, ids: Sequence[int], keep_markers: bool = False) -> str:
         """The text of an output, given without EOS."""
@@ -86,31 +98,69 @@ class Codec:
         text = encoder.decode([i for i in ids if i not in markers])
         return text.removeprefix(self._problem.prefix.get("targets", ""))
 
+    def prefixes(self, texts: dict[Key, str]) -> dict[Key, list[int]]:
+        """The ids that outputs are to begin with, beyond those that all do."""
+        if not self._problem.has_inputs or not self._problem.feature("targets").has_end:
+            raise UserError("Only a model from inputs to text takes prefixes. Give none.")
+        rows = self._encoded("targets", {key: text for key, text in texts.items() if text})
+        for key, ids in rows.items():
+            if len(ids) > self.target_limit:
+                raise UserError(
+                    f"Line {_line(key)}: the prefix is over {self.target_limit:,} tokens."
+                )
+        return {key: rows.get(key, [])[len(self._problem.forced_ids) : -1] for key in texts}
+
+    def pieces(self, feature: str, ids: Sequence[Any]) -> list[str]:
+        """How the vocabulary spells each id. Pixels and numbers have their places for names."""
+        spell = getattr(self._problem.vocabulary[feature], "decode_list", None)
+        if spell is None:
+            return list(map(str, range(len(ids))))
+        pieces = (piece for i in ids for piece in spell([i]))
+        return [
+            p.decode(errors="backslashreplace") if isinstance(p, bytes) else str(p) for p in pieces
+        ]
+
+    def words(self, feature: str, ids: Sequence[int]) -> list[int]:
+        """The number of the word that each id belongs to, not counting the model's prefix."""
+        encoder, numbers = self._problem.vocabulary[feature], []
+        own = len(self._problem.prefix.get(feature, "").split())
+        for end, i in enumerate(ids, start=1):
+            text = encoder.decode(ids[:end])
+            begun = len(text.split()) + (not text[-1:].strip())  # A space begins the next.
+            is_ours = i == EOS_ID or i in getattr(encoder, "start_ids", ())
+            numbers.append(-1 if is_ours else max(begun - 1 - own, -1))
+        return numbers
+
     def _encoded(
-        self, feature: str, texts: dict[int, str], may_skip: bool = False
-    ) -> dict[int, Any]:
+        self, feature: str, texts: dict[Key, str], may_skip: bool = False
+    ) -> dict[Key, Any]:
         encoder, prefix = self._problem.vocabulary[feature], self._problem.prefix.get(feature, "")
         rows, has_end = {}, self._problem.feature(feature).has_end
         for number, text in texts.items():
             try:
-                ids = encoder.encode(prefix + text)
+                ids: Any = encoder.encode(prefix + text)
             except UnreadableError as error:
                 if not may_skip:
-                    raise UserError(f"Line {number}: {error}") from None
+                    raise UserError(f"Line {_line(number)}: {error}") from None
                 warn_of_lines([number], f"its output is left empty. {error}")
                 continue
             except UserError:
                 raise
             except (KeyError, ValueError) as error:
                 raise UserError(
-                    f"Line {number}: the vocabulary of the {feature} cannot spell it ({error}). "
-                    "Mend the line."
+                    f"Line {_line(number)}: the vocabulary of the {feature} cannot spell it "
+                    f"({error}). Mend the line."
                 ) from None
             rows[number] = [*ids, EOS_ID] if has_end else np.atleast_1d(ids)
         return rows
 
 
-def warn_of_lines(numbers: Sequence[int], message: str) -> None:
+def _line(key: Any) -> int:
+    return key[0] if isinstance(key, tuple) else key
+
+
+def warn_of_lines(keys: Sequence[Any], message: str) -> None:
+    numbers = list(dict.fromkeys(map(_line, keys)))
     for start in range(0, len(numbers), _MOST_LINES_IN_A_WARNING):
         some = numbers[start : start + _MOST_LINES_IN_A_WARNING]
         _log.warning("line%s %s: %s", "s" * (len(some) > 1), ", ".join(map(str, some)), message)

@@ -2,17 +2,20 @@
 
 import contextlib
 import itertools
+import json
 import logging
+import math
 import re
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from t2t_lite.data_generators.array_encoder import located
 from t2t_lite.data_generators.lines import line_groups, read_lines
 from t2t_lite.errors import UserError
-from t2t_lite.inference.model import Model, Output
+from t2t_lite.inference.model import Model, Output, Scored
 from t2t_lite.inference.settings import DecodeSettings
 from t2t_lite.store import atomic
 from t2t_lite.store.atomic import StrPath
@@ -34,6 +37,10 @@ def decode_file(
     *,
     encoding: str = "utf-8",
     prompt: str = "",
+    as_json: bool = False,
+    with_prefixes: bool = False,
+    with_alignments: bool = False,
+    attention_dir: StrPath | None = None,
 ) -> None:
     """Writes a line of UTF-8 for each line of `source`.
 
@@ -44,12 +51,38 @@ def decode_file(
         settings: How to search, and whether to write all beams and their scores.
         encoding: Of a source that is not UTF-8.
         prompt: Shown on standard error whenever standard input is awaited.
+        as_json: Writes JSON Lines, which keep everything, in place of plain text.
+        with_prefixes: Whether a tab in a line is followed by what its output must begin with.
+        with_alignments: Adds the best output's aligned words, as in `0-0 2-1`.
+        attention_dir: Gets the best output's attention, as `line-N.svg` and `line-N.npz`.
     """
     chosen = settings or DecodeSettings()
+    model._checked(chosen)
+    if chosen.split_sentences and (with_alignments or attention_dir):
+        raise UserError("Attention is of one sentence at a time. Drop split_sentences.")
+
+    def answer(number: int, line: str, outputs: list[Output]) -> str:
+        record: dict[str, Any] = {"line": number, "input": line.strip()}
+        record["outputs"] = [output._asdict() for output in outputs]
+        pairs = []
+        if outputs and (with_alignments or attention_dir):
+            attention = model.attention(line, outputs[0].text)
+            pairs = attention.alignment()
+            if attention_dir:
+                attention.save(Path(attention_dir).expanduser() / f"line-{number}")
+        if as_json:
+            return _json(record | ({"alignment": pairs} if with_alignments else {}))
+        if with_alignments and outputs:
+            return f"{_as_line(outputs, chosen, True)}\t{' '.join(f'{i}-{j}' for i, j in pairs)}"
+        return _as_line(outputs, chosen)
 
     def decode(lines: list[str], first_line: int) -> list[str]:
-        lines = [_located(model, line, source) for line in lines]
-        return [_as_line(outputs, chosen) for outputs in model.search(lines, chosen, first_line)]
+        prefixes = None
+        if with_prefixes:
+            lines, prefixes = ([line.partition("\t")[i] for line in lines] for i in (0, 2))
+        inputs = [_located(model, line, source) for line in lines]
+        found = model.search(inputs, chosen, first_line, prefixes=prefixes)
+        return list(map(answer, itertools.count(first_line), lines, found))
 
     _answer(decode, source, destination, encoding, prompt, model)
 
@@ -60,10 +93,11 @@ def score_file(
     destination: StrPath | None = None,
     *,
     encoding: str = "utf-8",
+    as_json: bool = False,
 ) -> None:
     """Writes the mean loss per token of each `input<TAB>target` line, as `decode_file` would.
 
-    A language model's lines are targets alone.
+    A language model's lines are targets alone. JSON Lines have the score of each piece too.
     """
 
     def split(line: str, number: int) -> tuple[str, str]:
@@ -79,9 +113,17 @@ def score_file(
 
     def score(lines: list[str], first_line: int) -> list[str]:
         pairs = {n: split(line, n) for n, line in enumerate(lines, first_line) if line.strip()}
-        judged = model._judge(*({n: pair[side] for n, pair in pairs.items()} for side in (0, 1)))
-        losses = {n: f"{0 - j.log_probs.mean():.6f}" for n, j in zip(pairs, judged, strict=True)}
-        return [losses.get(first_line + place, "") for place in range(len(lines))]
+        found = model._scored(*({n: pair[side] for n, pair in pairs.items()} for side in (0, 1)))
+        by_line = dict(zip(pairs, found, strict=True))
+        return [answer(n, by_line.get(n)) for n in range(first_line, first_line + len(lines))]
+
+    def answer(number: int, scored: Scored | None) -> str:
+        if scored is None:
+            return _json({"line": number}) if as_json else ""
+        total = sum(scored.log_probs)
+        loss = 0 - total / len(scored.log_probs)
+        record = {"line": number, "loss": loss, "score": total, **scored._asdict()}
+        return _json(record) if as_json else f"{loss:.6f}"
 
     _answer(score, source, destination, encoding, "", model)
 
@@ -100,8 +142,22 @@ def _located(model: Model, line: str, source: StrPath | None) -> str:
     return located(line.strip(), source) if source and model._reads_files and line.strip() else line
 
 
-def _as_line(outputs: list[Output], settings: DecodeSettings) -> str:
-    is_table = settings.return_beams or settings.write_beam_scores
+def _json(record: dict[str, Any]) -> str:
+    """On one line for any reader, and without the NaN and Infinity that JSON lacks."""
+
+    def finite(x: Any) -> Any:
+        if isinstance(x, dict):
+            return {name: finite(value) for name, value in x.items()}
+        if isinstance(x, list):
+            return list(map(finite, x))
+        return None if isinstance(x, float) and not math.isfinite(x) else x
+
+    text = json.dumps(finite(record), ensure_ascii=False)
+    return re.sub("[\x85\u2028\u2029]", lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def _as_line(outputs: list[Output], settings: DecodeSettings, is_table: bool = False) -> str:
+    is_table |= settings.return_beams or settings.write_beam_scores or settings.n_best > 1
     cells = []
     for output in outputs:
         cells.append(re.sub("[\r\n\t]" if is_table else "[\r\n]", " ", output.text))

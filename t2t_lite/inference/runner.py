@@ -1,16 +1,19 @@
 """Runs a model on ids or arrays: compiled once, in batches of like length, on every core."""
 
-import dataclasses
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import tensorflow as tf
 
 from t2t_lite.data_generators.text_encoder import EOS_ID
+from t2t_lite.decoding.greedy import Draws
+from t2t_lite.errors import UserError
+from t2t_lite.inference.engine import Hypothesis
 from t2t_lite.inference.settings import DecodeSettings
+from t2t_lite.layers import side_outputs
 from t2t_lite.metrics.tokens import Judged
 from t2t_lite.models.building import compiled
 from t2t_lite.models.replicas import Replicas
@@ -26,28 +29,29 @@ _LOGITS_PER_SEARCH = 1 << 24
 _MOST_TOKENS_PER_SEARCH = 8192
 _MOST_ROWS_PER_SEARCH = 256
 _TOKENS_PER_JUDGEMENT = 1024  # Each has a row of logits.
-_NOT_IN_THE_GRAPH: dict[str, Any] = {"alpha": 0, "extra_length": 0, "batch_size": 1}
+_MOST_GRAPHS_KEPT = 16
 
 _Result = TypeVar("_Result")
 
 
-class Hypothesis(NamedTuple):
-    """One output of a search. It `is_cut` if it met the length limit before it had ended."""
-
-    ids: list[Any]
-    score: float
-    is_cut: bool
+def in_the_graph(settings: DecodeSettings) -> dict[str, Any]:
+    """The arguments of `T2TModel.infer` for whose every value there is another graph."""
+    names = "beam_size", "beam_rule", "min_length", "max_length", "no_repeat_ngram_size"
+    return {name: getattr(settings, name) for name in names} | {"top_beams": settings._searched}
 
 
 class Runner:
-    """Results come in the order of the examples, and do not depend on how those are batched."""
+    """An `Engine`. If it `is_autoregressive`, it judges as `T2TModel.eval_autoregressive` does."""
 
-    def __init__(self, model: T2TModel) -> None:
-        self._model = model
+    def __init__(self, model: T2TModel, is_autoregressive: bool = False) -> None:
+        self._model, self._is_autoregressive = model, is_autoregressive
+        self.problem, self.hparams = model.problem_hparams, model.hparams
         self.replicas = Replicas()
-        self._source = "inputs" if model.problem_hparams.has_inputs else "targets"
-        self._problem = model.problem_hparams
-        self._searches: dict[DecodeSettings, Callable] = {}
+        self._source = self.problem.source
+        self._graph = functools.lru_cache(_MOST_GRAPHS_KEPT)(self._compile_search)
+
+    def describe(self) -> str:
+        return self.replicas.describe(self._model.compute_dtype)
 
     def search(
         self,
@@ -55,52 +59,55 @@ class Runner:
         settings: DecodeSettings,
         extra_length: int,
         keys: Sequence[tuple[int, int]] | None = None,
+        prefixes: Sequence[Sequence[int]] | None = None,
     ) -> list[list[Hypothesis]]:
-        """The best outputs for each input, or each prompt. `keys` seed a model that samples."""
-        settings = settings._for_model(self._model.hparams)
-        shape = dataclasses.replace(settings, **_NOT_IN_THE_GRAPH)
-        if shape not in self._searches:
-            self._searches[shape] = self._compile_search(shape)
+        settings = settings._for_model(self.hparams)
+        graph = self._graph(bool(settings.temperature), bool(prefixes), **in_the_graph(settings))
         all_keys = np.array(keys or [(0, place) for place in range(len(rows))], np.int32)
-        scalars = np.int32(extra_length), np.float32(settings.alpha)
+        draws = (
+            np.float32(settings.temperature),
+            np.int32(settings.top_k),
+            np.float32(settings.top_p),
+        )
+        scalars = np.int32(extra_length), np.float32(settings.alpha), *draws
 
         def run(places: list[int]) -> list[list[Hypothesis]]:
             batch = batching.pad([{self._source: rows[place]} for place in places])
-            ids, scores = self._searches[shape](batch | {"keys": all_keys[places]}, *scalars)
+            if prefixes:  # Padding makes zeros, and a search takes -1.
+                shifted = [{"ids": np.add(prefixes[place], 1)} for place in places]
+                batch["prefixes"] = batching.pad(shifted)["ids"] - 1
+            ids, scores = graph(batch | {"keys": all_keys[places]}, *scalars)
             steps = [len(rows[place]) for place in places]
-            return list(map(self._hypotheses, ids.numpy().tolist(), scores.numpy().tolist(), steps))
+            return list(map(self.hypotheses, ids.numpy().tolist(), scores.numpy().tolist(), steps))
 
         lengths = [self._tokens({self._source: row}) for row in rows]
-        if fixed := self._problem.feature("targets").length:
+        if fixed := self.problem.feature("targets").length:
             lengths = [max(length, fixed) for length in lengths]
         depth, size = self._model.hparams.hidden_size, self._model.target_modality.vocab_size
         most_tokens = min(_INPUT_NUMBERS_PER_SEARCH // depth, _MOST_TOKENS_PER_SEARCH)
         most_rows = min(_LOGITS_PER_SEARCH // (settings.beam_size * size), _MOST_ROWS_PER_SEARCH)
         return self._in_batches(run, lengths, most_tokens, settings.batch_size or most_rows)
 
-    def _compile_search(self, settings: Any) -> Callable:
-        beam_size, top_beams = (
-            settings.beam_size,
-            settings.beam_size if settings.return_beams else 1,
-        )
-        names = "beam_rule", "min_length", "max_length", "no_repeat_ngram_size"
-        options = {name: getattr(settings, name) for name in names}
-
-        def search(features: dict, extra_length: tf.Tensor, alpha: tf.Tensor) -> tuple:
-            found = self._model.infer(
-                features, extra_length, beam_size, top_beams, alpha, **options
-            )
-            if top_beams == 1:
+    def _compile_search(self, samples: bool, has_prefixes: bool, **options: Any) -> Callable:
+        def search(features: dict, extra_length: tf.Tensor, alpha: tf.Tensor, *draws: Any) -> tuple:
+            # A model whose hparams sample is greedy when it draws from the likeliest id alone.
+            greedy = Draws(top_k=1) if self._model.is_sampling else None
+            how = Draws(*draws) if samples else greedy
+            found = self._model.infer(features, extra_length, alpha=alpha, draws=how, **options)
+            if options["top_beams"] == 1:
                 return found["outputs"][:, None], found["scores"][:, None]
             return found["outputs"], found["scores"]
 
-        features = signature(self._problem, [self._source])
+        features = signature(self.problem, [self._source])
         features["keys"] = tf.TensorSpec([None, 2], tf.int32)
-        scalars = tf.TensorSpec([], tf.int32), tf.TensorSpec([])
-        return compiled(self._model, search, features, *scalars)
+        if has_prefixes:
+            features["prefixes"] = tf.TensorSpec([None, None], tf.int32)
+        whole, real = tf.TensorSpec([], tf.int32), tf.TensorSpec([])
+        return compiled(self._model, search, features, whole, real, real, whole, real)
 
-    def _hypotheses(self, beams: list[list], scores: list[float], steps: int) -> list[Hypothesis]:
-        targets = self._problem.feature("targets")
+    def hypotheses(self, beams: list[list], scores: list[float], steps: int) -> list[Hypothesis]:
+        """What one row of `T2TModel.infer` means, for an input of so many steps."""
+        targets = self.problem.feature("targets")
         found: list[Hypothesis] = []
         for ids, score in zip(beams, scores, strict=True):
             if found and score == -math.inf:
@@ -113,7 +120,6 @@ class Runner:
         return found
 
     def judge(self, examples: Sequence[Mapping[str, Any]]) -> list[Judged]:
-        """How likely the model finds each example's targets."""
         judge = self._judge
 
         def run(places: list[int]) -> list[Judged]:
@@ -127,18 +133,32 @@ class Runner:
     @functools.cached_property
     def _judge(self) -> Callable:
         def judge(batch: dict) -> tuple:
-            logits, _ = self._model(batch)
+            run = self._model.eval_autoregressive if self._is_autoregressive else self._model
+            logits, _ = run(batch)
             judged = self._model.target_modality.judge(logits, batch["targets"])
             return *judged, self._model._mask("targets", batch)
 
-        return compiled(self._model, judge, signature(self._problem, self._problem.modality))
+        return compiled(self._model, judge, signature(self.problem, self.problem.modality))
+
+    def attend(self, example: Mapping[str, Any]) -> np.ndarray:
+        return self._attend(batching.pad([example])).numpy()
+
+    @functools.cached_property
+    def _attend(self) -> Callable:
+        def attend(batch: dict) -> tf.Tensor:
+            with side_outputs.collected() as side:
+                self._model(batch)
+            if len({weights.shape[1] for weights in side.attention}) != 1:
+                raise UserError(
+                    "Attention is shown for a Transformer with an encoder, and no other."
+                )
+            return tf.cast(tf.stack(side.attention)[:, 0], tf.float32)
+
+        return compiled(self._model, attend, signature(self.problem, self.problem.modality))
 
     def _tokens(self, example: Mapping[str, Any]) -> int:
         """The length of the longer side, where an image counts for its size."""
-        encoders = self._problem.vocabulary
-        return max(
-            len(x) * getattr(encoders.get(f), "tokens_per_step", 1) for f, x in example.items()
-        )
+        return max(len(x) * self.problem.feature(f).tokens_per_step for f, x in example.items())
 
     def _in_batches(
         self,

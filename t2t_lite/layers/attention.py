@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 import tensorflow as tf
 
+from t2t_lite.layers import side_outputs
 from t2t_lite.layers.base import Initializer, Layer
 from t2t_lite.layers.dense import Dense, Embedding
 from t2t_lite.layers.dropout import Dropout
@@ -161,14 +162,18 @@ class Attention(Layer):
         return rows.split_heads(keys, self.heads), rows.split_heads(values, self.heads)
 
     def call(self, x: tf.Tensor, view: View) -> tf.Tensor:
-        return self._attend(self._queries(x, view.rows), view)
+        weights = self._weights_on(self._queries(x, view.rows), view)
+        side_outputs.report_attention(weights)
+        return self._mixed(weights, view)
 
     def _queries(self, x: tf.Tensor, rows: Rows) -> tf.Tensor:
         queries = self.query(x)
         return rows.split_heads(queries if self._scale == 1 else queries * self._scale, self.heads)
 
-    def _attend(self, queries: tf.Tensor, view: View) -> tf.Tensor:
-        weights = tf.nn.softmax(self.product.logits(queries, view) + view.bias)
+    def _weights_on(self, queries: tf.Tensor, view: View) -> tf.Tensor:
+        return tf.nn.softmax(self.product.logits(queries, view) + view.bias)
+
+    def _mixed(self, weights: tf.Tensor, view: View) -> tf.Tensor:
         mixed = self.product.mix(self.dropout(weights), view)
         mixed = tf.ensure_shape(mixed, [None, self.heads, None, self.value_width])
         return self.out(view.rows.join_heads(mixed))
@@ -180,4 +185,5 @@ class SelfAttention(Attention):
     def call(self, x: tf.Tensor, view: View) -> tf.Tensor:
         keys, values = self.keys_and_values(x, view.rows)
         view.remember(self.product.placed(keys, view), values)
-        return self._attend(self.product.placed(self._queries(x, view.rows), view), view)
+        queries = self.product.placed(self._queries(x, view.rows), view)
+        return self._mixed(self._weights_on(queries, view), view)

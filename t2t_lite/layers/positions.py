@@ -11,7 +11,7 @@ from t2t_lite.layers.dense import Embedding
 
 __all__ = ["timing_signal"]
 
-_ROTARY_BASE = 100.0
+ROTARY_BASE = 100.0
 
 
 def timing_signal(
@@ -73,7 +73,7 @@ def rotated(heads: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
     Channel i is paired with i + width / 2, and their angle is `position * 100 ** (-2i / width)`.
     """
     half = heads.shape[3] // 2
-    frequencies = np.tile(_ROTARY_BASE ** (-np.arange(half, dtype=np.float32) / half), 2)
+    frequencies = np.tile(ROTARY_BASE ** (-np.arange(half, dtype=np.float32) / half), 2)
     angles = tf.cast(positions, tf.float32)[:, None] * frequencies
     cos, sin = (tf.cast(wave(angles), heads.dtype) for wave in (tf.cos, tf.sin))
     # A product with this takes (a, b) to (-b, a), and is faster than slicing and joining.

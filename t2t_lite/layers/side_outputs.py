@@ -22,12 +22,14 @@ class SideOutputs:
         summed_loss: Added to the sum over targets, and so the same however a batch is split.
         loads: For each layer of experts, how many rows each expert got.
         statistics: By the `id` of a weight that is a moving average, its value in this pass.
+        attention: For each layer that attends to the inputs, `[batch, heads, targets, inputs]`.
     """
 
     loss: tf.Tensor | float = 0.0
     summed_loss: tf.Tensor | float = 0.0
     loads: dict[Layer, tf.Tensor] = dataclasses.field(default_factory=dict)
     statistics: dict[int, tf.Tensor] = dataclasses.field(default_factory=dict)
+    attention: list[tf.Tensor] = dataclasses.field(default_factory=list)
 
 
 _collectors: contextvars.ContextVar[SideOutputs] = contextvars.ContextVar("collector")
@@ -53,6 +55,11 @@ def report_losses(loss: tf.Tensor, summed_loss: tf.Tensor) -> None:
 def report_load(layer: Layer, counts: tf.Tensor) -> None:
     if collector := _collectors.get(None):
         collector.loads[layer] = collector.loads.get(layer, 0.0) + counts
+
+
+def report_attention(weights: tf.Tensor) -> None:
+    if collector := _collectors.get(None):
+        collector.attention.append(weights)
 
 
 def report_statistic(weight: keras.Variable, value: tf.Tensor) -> None:

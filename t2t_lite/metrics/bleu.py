@@ -38,9 +38,9 @@ def corpus_bleu(
         found, wanted = (bleu_tokenize(line if cased else line.lower()) for line in lines)
         reference_length += len(wanted)
         for order in _ORDERS:
-            ngrams = _ngrams(found, order)
-            matches[order] += (ngrams & _ngrams(wanted, order)).total()
-            candidates[order] += ngrams.total()
+            written = ngrams(found, order)
+            matches[order] += (written & ngrams(wanted, order)).total()
+            candidates[order] += written.total()
     if not candidates[1]:
         return 0.0
 
@@ -78,5 +78,5 @@ def read_aligned(
     return found[:count], wanted[:count]
 
 
-def _ngrams(tokens: Sequence[str], order: int) -> collections.Counter[tuple[str, ...]]:
+def ngrams(tokens: Sequence[str], order: int) -> collections.Counter[tuple[str, ...]]:
     return collections.Counter(zip(*(tokens[start:] for start in range(order)), strict=False))

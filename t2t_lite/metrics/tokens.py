@@ -41,4 +41,4 @@ TOKEN_METRICS: dict[str, Callable[[Sequence[Judged]], float]] = {
 }
 
 #: The metrics of which less is better.
-MINIMIZED = frozenset({"loss", "perplexity", "rmse", "mae"})
+MINIMIZED = frozenset({"loss", "perplexity", "rmse", "mae", "wer"})

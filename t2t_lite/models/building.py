@@ -40,10 +40,21 @@ def build_model(
     cls = registry.model(name)
     if not issubclass(cls, T2TModel) or cls.body is T2TModel.body:
         raise UserError(f"The model {name} must extend T2TModel and define body.")
-    with precision_scope(precision), experts_on(expert_devices):
-        model = cls(hparams, problem_hparams)
+    with experts_on(expert_devices):
+        return prepared(cls, hparams, problem_hparams, precision, name)
+
+
+def prepared(
+    cls: type[T2TModel],
+    hparams: HParams,
+    problem: ProblemHParams,
+    precision: str = "float32",
+    name: str = "",
+) -> T2TModel:
+    with precision_scope(precision):
+        model = cls(hparams, problem)
         if not is_all_ours(model):  # Ours make their weights in `__init__`.
-            _try_out(model, name)
+            _try_out(model, name or cls.__name__)
         adapt(model)
     return model
 

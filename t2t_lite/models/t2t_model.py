@@ -11,7 +11,7 @@ from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.data_generators.text_encoder import EOS_ID
 from t2t_lite.decoding.beam import BeamSearch, HubBeamSearch
 from t2t_lite.decoding.constraints import Constraints
-from t2t_lite.decoding.greedy import GreedySearch, Sampling
+from t2t_lite.decoding.greedy import Draws, GreedySearch, Sampling
 from t2t_lite.decoding.search import State, Strategy, search
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
@@ -212,17 +212,20 @@ class T2TModel(Layer):
         min_length: int = 0,
         max_length: int = 0,
         no_repeat_ngram_size: int = 0,
+        draws: Draws | None = None,
     ) -> dict[str, tf.Tensor]:
         """Searches for the best outputs. Each row's result is the same in any batch.
 
         Args:
             features: The `inputs`; or for a language model `targets`, the prompts, without
                 EOS. With `sampling_method=random`, `keys` `[batch, 2]` may seed each row.
+                `prefixes` `[batch, length]`, padded with -1, are ids that the outputs follow.
             decode_length: By how many ids a row's output may be longer than its input.
             beam_size: The width of the search. 1 is greedy, or samples as `sample` does.
             top_beams: How many outputs to return for each row.
             alpha: The length penalty of a beam search.
             beam_rule, min_length, max_length, no_repeat_ngram_size: As in `DecodeSettings`.
+            draws: How to sample, in place of what the hparams say.
 
         Returns:
             `outputs`, ids `[batch, length]` with 0 after EOS, and `scores` `[batch]`. With
@@ -231,7 +234,7 @@ class T2TModel(Layer):
         """
         if not 1 <= top_beams <= beam_size:
             raise ValueError(f"top_beams must be from 1 to beam_size, not {top_beams}.")
-        source = "inputs" if self.input_modality is not None else "targets"
+        source = self.problem_hparams.source
         given = tf.cast(features[source], self.problem_hparams.feature(source).dtype)
         sources = {source: given, **{n: x for n, x in features.items() if n == "inputs_mask"}}
         if not self.problem_hparams.is_searched:
@@ -245,7 +248,7 @@ class T2TModel(Layer):
                 limits += tf.math.count_nonzero(self._mask("inputs", sources), 1, dtype=tf.int32)
             strategy: Strategy = BeamSearch(beam_size, alpha, stop_early=top_beams == 1)
             if beam_size == 1:
-                strategy = self._single_path(features.get("keys"), batch)
+                strategy = self._single_path(draws, features.get("keys"), batch)
             elif beam_rule != "t2t":
                 forced = len(self.problem_hparams.forced_ids)
                 strategy = HubBeamSearch(beam_size, alpha, beam_rule == "hub_early", forced)
@@ -256,13 +259,32 @@ class T2TModel(Layer):
                 self.decode_step,
                 self.start_decoding(sources),
                 tf.clip_by_value(limits, 1, max_length or tf.int32.max),
-                self._prefixes(given),
+                _one_after_another(self._prefixes(given), features.get("prefixes")),
                 tf.fill([batch], self.target_modality.start_id),
                 Constraints(min_length, no_repeat_ngram_size, bans_padding=is_foreign),
             )
             ids = ids[:, :, : _used_length(ids)]
         best = 0 if top_beams == 1 else slice(top_beams)
         return {"outputs": ids[:, best], "scores": scores[:, best]}
+
+    def eval_autoregressive(self, features: Features) -> tuple[tf.Tensor, Losses]:
+        """As `call`, but each position follows the model's own likeliest ids, not the targets."""
+        if not self.problem_hparams.is_searched:
+            return self(features)
+        targets = features["targets"]
+        length = tf.shape(targets)[1]
+        sources = {name: x for name, x in features.items() if name.startswith("inputs")}
+        sources = sources or {"targets": tf.zeros_like(targets[:, :1])}  # An empty prompt.
+        greedy = Draws(top_k=1) if self.is_sampling else None
+        own = self.infer(sources, length, draws=greedy)["outputs"]
+        if forced := self.problem_hparams.forced_ids:
+            own = tf.concat([targets[:, : len(forced)], own], 1)
+        own = tf.pad(own, [[0, 0], [0, length]], constant_values=EOS_ID)[:, :length]
+        mask = self._mask("targets", features)
+        own = tf.where(mask, tf.maximum(own, EOS_ID), 0)  # Once it has ended, it reads EOS.
+        logits, _ = self({**features, "targets": own})
+        total, count = self.loss(logits, targets, 0.0)
+        return logits, {"training": total / tf.maximum(count, 1)}
 
     def sample(self, features: Features) -> tuple[tf.Tensor, tf.Tensor, Losses]:
         """One id for each position of the given targets, by `sampling_method` and `sampling_temp`.
@@ -305,12 +327,12 @@ class T2TModel(Layer):
         forced = self.problem_hparams.forced_ids
         return tf.repeat([forced], tf.shape(given)[0], axis=0) if forced else None
 
-    def _single_path(self, keys: tf.Tensor | None, batch: tf.Tensor) -> Strategy:
-        if not self.is_sampling:
+    def _single_path(self, draws: Draws | None, keys: Any, batch: tf.Tensor) -> Strategy:
+        if draws is None and not self.is_sampling:
             return GreedySearch()
         if keys is None:
             keys = tf.random.uniform([batch, 2], maxval=2**31 - 1, dtype=tf.int32)
-        return Sampling(self.hparams.sampling_temp, keys)
+        return Sampling(draws or Draws(self.hparams.sampling_temp), keys)
 
     def _predict(self, sources: Features, count: int) -> tuple[tf.Tensor, tf.Tensor]:
         """Classes and numbers take one pass, in which the body sees no target."""
@@ -327,6 +349,14 @@ def _output_and_losses(result: Any) -> tuple[tf.Tensor, Losses]:
     output, extra = result
     losses = extra if isinstance(extra, Mapping) else {"extra": extra}
     return output, {name: tf.cast(loss, tf.float32) for name, loss in losses.items()}
+
+
+def _one_after_another(first: tf.Tensor | None, second: tf.Tensor | None) -> tf.Tensor | None:
+    """Two prefixes for each row as one, with all padding at its end."""
+    if first is None or second is None:
+        return second if first is None else first
+    both = tf.concat([first, second], 1)
+    return tf.gather(both, tf.argsort(tf.cast(both < 0, tf.int32), stable=True), batch_dims=1)
 
 
 def _used_length(ids: tf.Tensor) -> tf.Tensor:

@@ -54,7 +54,9 @@ class TrainingBatches:
         longest = lengths.max(axis=1, initial=0)
         limit = batching.max_length(hparams)
         usable = (hparams.min_length <= longest) & (longest <= limit)
-        _report(usable, usable & (lengths < examples.lengths).any(axis=1), longest, hparams)
+        cut = usable & (lengths < examples.lengths).any(axis=1)
+        _report(usable, cut, longest, hparams)
+        self.account = {"left out for length": int((~usable).sum()), "truncated": int(cut.sum())}
 
         self._augmenter = Augmenter(examples.problem, hparams)
         self._row_length = packing.row_length(examples.problem, hparams, longest[usable])

@@ -2,9 +2,12 @@
 
 import contextlib
 import os
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
+
+from t2t_lite.errors import UserError
 
 __all__: list[str] = []
 
@@ -39,6 +42,29 @@ def writing(path: StrPath) -> Iterator[BinaryIO]:
     finally:
         with contextlib.suppress(OSError):
             temporary.unlink()
+
+
+def check_new(path: StrPath, flag: str) -> None:
+    """Refuses a place for a new folder that has anything to lose."""
+    final = Path(path).expanduser()
+    if final.exists() and (final.is_file() or any(final.iterdir())):
+        raise UserError(f"{path} is not an empty folder. Choose a new {flag}.")
+
+
+@contextlib.contextmanager
+def folder(path: StrPath) -> Iterator[Path]:
+    """An empty folder that takes the name `path` once the block has ended without an error."""
+    final = Path(path).expanduser().resolve()
+    draft = temporary_name(final)
+    shutil.rmtree(draft, ignore_errors=True)
+    draft.mkdir(parents=True)
+    try:
+        yield draft
+        if final.exists():
+            final.rmdir()
+        draft.rename(final)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
 
 
 def write_bytes(path: StrPath, content: bytes) -> None:

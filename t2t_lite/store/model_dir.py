@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from t2t_lite import registry
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.store import atomic, checkpoint, manifest
@@ -66,6 +67,12 @@ class ModelSettings:
         return HParams(**self.hparams).parsed(overrides)
 
 
+def exported(path: Path) -> UserError:
+    return UserError(
+        f"{path} is an export, which only decodes. Give the model that it was made of."
+    )
+
+
 class ModelDir:
     """The files of one model directory."""
 
@@ -75,6 +82,8 @@ class ModelDir:
         self.checkpoints_path = self.path / "checkpoints"
         self.frozen_path = self.path / "frozen.safetensors"
         self.metrics_path = self.path / "metrics.jsonl"
+        self.history_path = self.path / "history.json"
+        self.export_path = self.path / "model.bin"  # CTranslate2's name.
 
     def read_settings(self) -> ModelSettings:
         if not self.settings_path.exists():
@@ -84,6 +93,8 @@ class ModelDir:
             )
         names = [field.name for field in dataclasses.fields(ModelSettings)]
         content = manifest.read(self.settings_path, FORMAT_VERSION, names)
+        # An hparam that was added since has a default which does what was done without it.
+        content["hparams"] = registry.hparams("basic_1").values() | content["hparams"]
         return ModelSettings(**{name: content[name] for name in names})
 
     def write_settings(self, settings: ModelSettings) -> None:
@@ -124,6 +135,19 @@ class ModelDir:
         for step in self.steps()[:-keep_last]:
             if step != best_step:
                 self.checkpoint_path(step).unlink()
+
+    def read_history(self) -> Json:
+        """What the report tells beside the metrics. Nothing else depends on it."""
+        empty: Json = {"commands": [], "data": {}, "training": {}, "samples": []}
+        try:
+            if self.history_path.exists():
+                return manifest.read(self.history_path, FORMAT_VERSION, empty)
+        except UserError as error:
+            _log.warning("%s Only the report will miss it.", error)
+        return empty
+
+    def update_history(self, **parts: Any) -> None:
+        manifest.write(self.history_path, FORMAT_VERSION, self.read_history() | parts)
 
     def append_metrics(self, record: Mapping[str, float]) -> None:
         with self.metrics_path.open("a", encoding="utf-8", newline="\n") as file:

@@ -1,47 +1,21 @@
-"""Scores a model on a split: during training, and for `t2t-eval`."""
+"""Scores a trained model on a data directory: what `t2t-eval` does."""
 
-import hashlib
-import itertools
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
-import numpy as np
-
-from t2t_lite import machine
 from t2t_lite.data_generators.problem import DatasetSplit, split_name
-from t2t_lite.data_generators.records import Example
 from t2t_lite.data_generators.stored_data import StoredData
-from t2t_lite.data_generators.text_encoder import EOS_ID
-from t2t_lite.errors import UnknownNameError, UserError
-from t2t_lite.importers.opening import open_model
+from t2t_lite.errors import UserError
 from t2t_lite.importers.pretrained import Options
-from t2t_lite.inference.codec import Codec
-from t2t_lite.inference.runner import Runner
+from t2t_lite.inference import loading
 from t2t_lite.inference.settings import DecodeSettings
-from t2t_lite.metrics.text import TEXT_METRICS, Decoded
-from t2t_lite.metrics.tokens import TOKEN_METRICS, Judged
-from t2t_lite.models.t2t_model import T2TModel
-from t2t_lite.pipeline import batching
-from t2t_lite.pipeline.examples import Examples
+from t2t_lite.metrics import comparison
+from t2t_lite.metrics.text import Decoded
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.model_dir import ModelDir
+from t2t_lite.training.evaluator import Evaluator
 
 __all__ = ["evaluate"]
-
-Scores = dict[str, float]
-
-_FEWEST_SAMPLED = 8
-_MOST_SAMPLED = 1000
-_MOST_TOKENS_SAMPLED = 20_000
-_QUICK_SEARCH = DecodeSettings(beam_size=1)
-_SPARE_LENGTH = 10
-_TOKENS_READ_AT_ONCE = 200_000
-
-
-class _Result(NamedTuple):
-    judged: Judged
-    is_truncated: bool
-    texts: Any  # The input, the output and the reference, if the example was decoded.
 
 
 def evaluate(
@@ -52,8 +26,12 @@ def evaluate(
     settings: DecodeSettings | None = None,
     problem: str | None = None,
     precision: str = "float32",
+    metrics: Sequence[str] = (),
+    autoregressive: bool = False,
+    ensemble_with: Sequence[StrPath] = (),
+    baseline_dir: StrPath | None = None,
     **options: Any,
-) -> Scores:
+) -> dict[str, Any]:
     """Scores a trained model on the whole dev set.
 
     Args:
@@ -62,16 +40,56 @@ def evaluate(
         use_test_set: Scores the test set instead.
         settings: How to decode. The default is the decoder's.
         problem: Which problem of the directory, if not the one that the model was trained on.
-        precision, **options: As for `t2t_lite.load`. A `task` of a mixture is scored alone.
+        metrics: More than the problem's own.
+        autoregressive: Whether loss and accuracy follow the model's own ids, not the right ones.
+        baseline_dir: Another model, to score as well, and to test against in BLEU and chrF.
+        precision, ensemble_with, **options: As for `t2t_lite.load`. A `task` of a mixture is
+            scored alone.
 
     Returns:
         `eval_loss` and the problem's metrics; the number of `eval_examples`; and, if there are any,
-        how many were `eval_truncated` to the length limits or `eval_excluded` by them.
+        how many were `eval_truncated` to the length limits or `eval_excluded` by them. BLEU and
+        chrF each have a `_signature`. A baseline adds each score's `_baseline`, and a `_p_value`
+        for those two.
     """
+    how = data_dir, use_test_set, settings, problem, precision, metrics, autoregressive
+    scores, texts = _evaluated(output_dir, ensemble_with, *how, **options)
+    others = None
+    if baseline_dir:
+        options["checkpoint_path"] = None
+        theirs, others = _evaluated(baseline_dir, (), *how, **options)
+        if theirs["eval_examples"] != scores["eval_examples"]:
+            raise UserError(
+                "The two models leave out different examples. Give both one max_length."
+            )
+        scores |= {f"{name}_baseline": x for name, x in theirs.items() if isinstance(x, float)}
+    if texts:
+        names = [name for name in comparison.SIGNED if f"eval_{name}" in scores]
+        baseline = others.outputs if others else None
+        signed = comparison.score_lines(texts.outputs, texts.references, names, baseline=baseline)
+        for name, score in signed.items():
+            scores[f"eval_{name}_signature"] = score.signature
+            scores |= {f"eval_{name}_p_value": score.p_value} if others else {}
+    return scores
+
+
+def _evaluated(
+    output_dir: StrPath,
+    ensemble_with: Sequence[StrPath],
+    data_dir: StrPath,
+    use_test_set: bool,
+    settings: DecodeSettings | None,
+    problem: str | None,
+    precision: str,
+    metrics: Sequence[str],
+    autoregressive: bool,
+    **options: Any,
+) -> tuple[dict[str, Any], Decoded | None]:
     task = options.pop("task", None)
     if ModelDir(output_dir).is_t2ts():  # Its vocabulary is with its data.
         options |= {"data_dir": data_dir, "problem": problem}
-    found = open_model(output_dir, Options(**options))
+    members = loading.open_all(output_dir, ensemble_with, Options(**options))
+    found = members[0]
     data = StoredData(data_dir, problem, like=found.settings.problem)
     split = DatasetSplit.TEST if use_test_set else DatasetSplit.EVAL
     if not data.shards(split):
@@ -80,7 +98,7 @@ def evaluate(
             f"{data.path} has no {split_name(split)} set. Run t2t-datagen with the {flags} flags."
         )
     data.check_ids(found.problem, found.hparams, output_dir)
-    evaluator = Evaluator(found.build(machine.resolve_precision(precision)), data, split)
+    evaluator = Evaluator(loading.built(members, precision), data, split, metrics, autoregressive)
     if task is not None:
         evaluator.keep_only(task)
     if not len(evaluator.usable):
@@ -88,143 +106,7 @@ def evaluate(
             f"The {split_name(split)} set in {data.path} has no example to score. Give it some, "
             "or pass --hparams=eval_drop_long_sequences=false."
         )
-    return evaluator.score(evaluator.usable, settings or DecodeSettings())
-
-
-class Evaluator:
-    """Scores a model, as it stands, on examples of one split.
-
-    Attributes:
-        metrics: The names of the scores. Those of a mixture's task end in `/TASK`.
-        usable: The places of the examples that `eval_drop_long_sequences` leaves.
-    """
-
-    def __init__(self, model: T2TModel, data: StoredData, split: str) -> None:
-        hparams, self._problem = model.hparams, model.problem_hparams
-        self.metrics = list(dict.fromkeys(["loss", *data.problem.eval_metrics()]))
-        known = TOKEN_METRICS | (TEXT_METRICS if self._problem.has_inputs else {})
-        tasks = data.problem_hparams(hparams).tasks  # The model may have trained on others.
-        self._tasks = {name: ["loss", *task["metrics"]] for name, task in tasks.items()}
-        self._own_metrics = list(self.metrics)
-        self.metrics += [f"{m}/{task}" for task, names in self._tasks.items() for m in names]
-        for name in (metric.partition("/")[0] for metric in self.metrics):
-            if name not in known:
-                raise UnknownNameError(f"metric of {data.problem.name}", name, known)
-        self._runner, self._codec = Runner(model), Codec(self._problem, hparams)
-        self._examples = Examples(data, split, self._problem, hparams)
-        self._limits = [self._codec.input_limit, self._codec.target_limit]
-        longest = batching.truncated_lengths(self._examples.lengths, hparams).max(1, initial=0)
-        bound = batching.max_length(hparams) if hparams.eval_drop_long_sequences else np.inf
-        self.usable, self._count = np.flatnonzero(longest <= bound), len(longest)
-        self._is_aligned = (
-            not self._problem.is_searched and not self._problem.feature("targets").length
-        )
-        if self._is_aligned:
-            model.check_lengths(*self._examples.lengths.T)
-
-    def keep_only(self, task: str) -> None:
-        if task not in self._tasks:
-            raise UnknownNameError("task", task, self._tasks, "Only a mixture has tasks.")
-        is_own = self._examples.tasks == list(self._tasks).index(task)
-        self.usable, self._count = self.usable[is_own[self.usable]], int(is_own.sum())
-
-    def sample(self, targets: float) -> np.ndarray:
-        """Places of examples with about that many targets. A larger sample extends a smaller."""
-        places = self.sample_of(_MOST_SAMPLED)
-        lengths = np.minimum(self._examples.lengths[places], self._limits)
-        fitting = min(
-            np.searchsorted(lengths[:, 1].cumsum(), targets, "right"),
-            np.searchsorted(lengths.max(1).cumsum(), _MOST_TOKENS_SAMPLED, "right"),
-        )
-        return places[: max(fitting, _FEWEST_SAMPLED * max(len(self._tasks), 1))]
-
-    def sample_of(self, count: int) -> np.ndarray:
-        """The tasks of a mixture take turns."""
-        places = np.random.default_rng(0).permutation(self.usable)
-        tasks, turns = self._examples.tasks[places], np.zeros(len(places), int)
-        for task in range(len(self._tasks)):
-            turns[tasks == task] = np.arange(np.count_nonzero(tasks == task))
-        return places[np.argsort(turns, kind="stable")][:count]
-
-    def compile(self) -> None:
-        """Does the work that only the first `score_quickly` would have."""
-        self.score(self.usable[:1], _QUICK_SEARCH, extra_length=0)
-
-    def score_quickly(self, places: np.ndarray) -> Scores:
-        """Decodes greedily, and stops an output that has grown longer than any reference has."""
-        inputs, targets = np.minimum(self._examples.lengths[places], self._limits).T
-        growth = max(int((targets - inputs).max()), 0) + _SPARE_LENGTH
-        return self.score(places, _QUICK_SEARCH, min(growth, self._codec.extra_length))
-
-    def score(
-        self, places: np.ndarray, settings: DecodeSettings, extra_length: int | None = None
-    ) -> Scores:
-        lengths = (settings.extra_length, extra_length, self._codec.extra_length)
-        extra = next(n for n in lengths if n is not None)
-        results = [r for part in self._parts(places) for r in self._results(part, settings, extra)]
-        scores = _scores(self._own_metrics, results)
-        for number, (task, names) in enumerate(self._tasks.items()):
-            own = list(itertools.compress(results, self._examples.tasks[places] == number))
-            scores |= {f"{name}/{task}": value for name, value in _scores(names, own).items()}
-        counts = {
-            "examples": len(places),
-            "truncated": sum(result.is_truncated for result in results),
-            "excluded": self._count - len(self.usable),
-        }
-        scores |= {name: count for name, count in counts.items() if count}
-        return {f"eval_{name}": value for name, value in scores.items()}
-
-    def _parts(self, places: np.ndarray) -> list[np.ndarray]:
-        """Images and recordings would not all fit in memory."""
-        weight = getattr(self._problem.vocabulary.get("inputs"), "tokens_per_step", 1)
-        part = (self._examples.lengths[places] @ [weight, 1]).cumsum() // _TOKENS_READ_AT_ONCE
-        return np.split(places, np.flatnonzero(np.diff(part)) + 1)
-
-    def _results(
-        self, places: np.ndarray, settings: DecodeSettings, extra_length: int
-    ) -> Iterator[_Result]:
-        limit = settings.max_input_size if settings.max_input_size > 0 else self._limits[0]
-        whole = self._examples.read(places)
-        examples = [self._shortened(example, limit) for example in whole]
-        found: Sequence[Any] = [None] * len(whole)
-        if any(name.partition("/")[0] in TEXT_METRICS for name in self.metrics):
-            found = self._runner.search([e["inputs"] for e in examples], settings, extra_length)
-        rows = zip(whole, examples, self._runner.judge(examples), found, strict=True)
-        for example, cut, judged, beams in rows:
-            is_truncated = any(len(cut[name]) < len(example[name]) for name in cut)
-            yield _Result(
-                judged, is_truncated, beams and self._texts(example, beams[0].ids, settings)
-            )
-
-    def _shortened(self, example: Example, input_limit: int) -> dict[str, Any]:
-        shortened = {"targets": example["targets"][: self._codec.target_limit]}
-        if "inputs" in example:
-            shortened["inputs"] = self._codec.shortened(example["inputs"], input_limit)
-            if self._is_aligned:
-                length = min(map(len, shortened.values()))
-                shortened = {name: steps[:length] for name, steps in shortened.items()}
-        return shortened
-
-    def _texts(self, example: Example, output: list, settings: DecodeSettings) -> tuple[str, ...]:
-        """The input, the output and the reference. An input that is no text has a hash."""
-        inputs, targets = example["inputs"], example["targets"].tolist()
-        if self._problem.feature("inputs").has_end:
-            given = self._problem.vocabulary["inputs"].decode(inputs[:-1].tolist())
-        else:
-            given = hashlib.sha256(inputs.tobytes()).hexdigest()
-        if self._problem.feature("targets").step_shape:
-            targets = targets[: len(output)]
-        elif self._problem.feature("targets").has_end and targets[-1] == EOS_ID:
-            targets.pop()
-        return given, *(self._codec.text(ids, settings.keep_markers) for ids in (output, targets))
-
-
-def _scores(names: Sequence[str], results: Sequence[_Result]) -> Scores:
-    if not results:
-        return {}
-    judged = [result.judged for result in results]
-    scores = {name: TOKEN_METRICS[name](judged) for name in names if name in TOKEN_METRICS}
-    if wanted := [name for name in names if name in TEXT_METRICS]:
-        decoded = Decoded(*zip(*(result.texts for result in results), strict=True))
-        scores |= {name: TEXT_METRICS[name](decoded) for name in wanted}
-    return scores
+    settings = settings or DecodeSettings()
+    if settings.split_sentences or settings.mbr or settings._candidates > 1:
+        raise UserError("Evaluation scores one search for each example. Use t2t-decoder for more.")
+    return evaluator.score(evaluator.usable, settings), evaluator.decoded

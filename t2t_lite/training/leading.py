@@ -10,12 +10,13 @@ from t2t_lite.data_generators.stored_data import StoredData
 from t2t_lite.errors import UserError
 from t2t_lite.store import checkpoint
 from t2t_lite.store.atomic import StrPath
-from t2t_lite.store.model_dir import ModelDir, ModelSettings
+from t2t_lite.store.model_dir import ModelDir, ModelSettings, exported
 from t2t_lite.training.budget import Budget
 from t2t_lite.training.distribution.cluster import Cluster
 from t2t_lite.training.distribution.team import Team
 from t2t_lite.training.execution import Execution
 from t2t_lite.training.progress import Progress
+from t2t_lite.training.report import history
 from t2t_lite.training.request import Request, Routine
 
 if TYPE_CHECKING:
@@ -72,11 +73,16 @@ def lead(
     building_since = budget.elapsed
     with team.exchanging():
         run = Run(plan, directory, data, progress, execution, where)
-    return _see_through(run, team, budget, routine, budget.elapsed - building_since)
+    return _see_through(run, team, request, budget, routine, budget.elapsed - building_since)
 
 
 def _see_through(
-    run: "Run", team: Team, budget: Budget, routine: Routine, building_seconds: float
+    run: "Run",
+    team: Team,
+    request: Request,
+    budget: Budget,
+    routine: Routine,
+    building_seconds: float,
 ) -> dict[str, float]:
     from t2t_lite.training.loop import Loop
     from t2t_lite.training.reporting import Reporter
@@ -90,6 +96,7 @@ def _see_through(
     scores = {}
     if not validation.says_stop:
         run.begin()
+        history.note_start(run, request, budget, routine)
         reporter = Reporter(directory, budget, progress, routine.log_steps)
         scores = Loop(run, budget, validation, reporter, routine, team)()
     if validation.says_stop:
@@ -117,6 +124,8 @@ def _stored_progress(directory: ModelDir) -> Progress:
             f"{directory.path} is Tensor2Tensor's, and is never written to. To go on training it, "
             f"run t2t-import --source={directory.path} --output_dir=NEW, and train in NEW."
         )
+    if directory.export_path.exists():
+        raise exported(directory.path)
     steps = directory.steps()
     if steps == [0]:
         raise UserError(

@@ -146,6 +146,7 @@ def warm(data: StoredData, request: Request, path: StrPath) -> Plan:
             hparams="" if is_described else request.hparams,
         )
     origin = open_model(path, options)
+    origin.check_weights()
     settings = origin.settings
     given = settings.parsed(request.hparams)
     named = registry.hparams(request.hparams_set).values() if request.hparams_set else {}

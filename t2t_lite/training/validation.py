@@ -9,7 +9,8 @@ import numpy as np
 from t2t_lite.data_generators.problem import DatasetSplit
 from t2t_lite.errors import UserError
 from t2t_lite.training.budget import Budget
-from t2t_lite.training.evaluation import Evaluator, Scores
+from t2t_lite.training.evaluator import Evaluator, Scores
+from t2t_lite.training.report import history
 from t2t_lite.training.request import Routine
 from t2t_lite.training.run import Run
 from t2t_lite.training.selection import Selection
@@ -43,7 +44,7 @@ class Validation:
         frequency, selection = routine.eval_frequency, routine.selection
         self._wanted_examples = routine.eval_examples
         self._progress, self._budget, self._frequency = run.progress, budget, frequency
-        self._prepare = run.prepare_evaluation
+        self._run = run
         self._evaluator = Evaluator(run.evaluated, run.data, DatasetSplit.EVAL)
         has_inputs = run.model.problem_hparams.has_inputs
         self.selection = selection._among(
@@ -89,7 +90,7 @@ class Validation:
 
     def __call__(self) -> Scores:
         started = time.monotonic()
-        self._prepare()
+        self._run.prepare_evaluation()
         if self._sample is None:
             self._sample = self._choose_sample()
             self._evaluator.compile()
@@ -101,6 +102,8 @@ class Validation:
             self.selection._note(scores, self._progress)
         else:
             self._progress.forget_best()
+        if self._evaluator.decoded:
+            history.note_samples(self._run, self._evaluator.decoded)
         self._seconds_spent += time.monotonic() - started
         self._done_at_latest = self._budget.done(self._progress)
         return scores

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from t2t_lite.decoding.beam import BeamSearch
 from t2t_lite.decoding.constraints import Constraints
-from t2t_lite.decoding.greedy import GreedySearch, Sampling
+from t2t_lite.decoding.greedy import Draws, GreedySearch, Sampling
 from t2t_lite.decoding.search import State, search
 from t2t_lite.decoding.top_k import best_extensions
 from tests.support import recorded
@@ -99,11 +99,11 @@ def test_a_prefix_is_followed_but_neither_returned_nor_scored(strategy):
 def test_samples_follow_the_tempered_distribution_and_their_keys():
     tables = np.tile(np.log([1e-30, 1, 2, 3]), (1000, 4, 1))
     keys = tf.constant([[0, n] for n in range(1000)])
-    ids, _ = run(Sampling(0.5, keys), tables, [1] * 1000)
+    ids, _ = run(Sampling(Draws(0.5), keys), tables, [1] * 1000)
     np.testing.assert_allclose(
         np.bincount(ids[:, 0, 0]) / 1000, np.array([0, 1, 4, 9]) / 14, atol=0.04
     )
-    alone, _ = run(Sampling(0.5, keys[50:80]), tables[:30], [3] * 30)
+    alone, _ = run(Sampling(Draws(0.5), keys[50:80]), tables[:30], [3] * 30)
     np.testing.assert_array_equal(alone[:, 0, 0], ids[50:80, 0, 0])
 
 

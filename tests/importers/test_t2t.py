@@ -208,4 +208,4 @@ def test_training_goes_on_from_t2ts_step_and_adam_state(source, tmp_path):
     np.testing.assert_allclose(after[f"model/{ours}"], expected, atol=1e-6)
     for folder, step in {model: 61, tmp_path / "warm": 1}.items():
         assert read_jsonl(folder / "metrics.jsonl")[-1]["step"] == step
-        assert t2t_lite.load(folder)._t2t_model.problem_hparams.target_space_id == 8
+        assert t2t_lite.load(folder)._problem.target_space_id == 8

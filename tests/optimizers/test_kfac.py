@@ -300,13 +300,13 @@ def test_the_update_follows_its_formula(kind, constraint):
         g, squares = normal(3, seed=step), normal(3, seed=9 + step) ** 2
         if step < 3:  # The fourth is neither measured nor inverted.
             optimizer.take([(tf.constant(2.0), [{"diagonal": tf.constant(squares)}])], step)
-            total, terms = 0.95 * total + squares, 0.95 * terms + 2
+            total, terms = 0.8 * total + squares, 0.8 * terms + 2
         assert optimizer.is_measured_at(step) == (step < 3)
         optimizer.apply({"w": tf.constant(g)}, tf.constant(0.1), tf.constant(step))
-        v, given = (0.9 * v + g,) * 2 if kind == "adam" else (v, g)
+        v, given = (0.5 * v + g,) * 2 if kind == "adam" else (v, g)
         change = given / (total / terms + optimizer._damping)
         change *= min(1, np.sqrt(constraint / (0.01 * given @ change))) if constraint else 1
-        v, change = (v, change) if kind == "adam" else (0.9 * v + change,) * 2
+        v, change = (v, change) if kind == "adam" else (0.5 * v + change,) * 2
         w = w - 0.1 * change
     np.testing.assert_allclose(weights["w"], w, rtol=1e-4)
 

@@ -139,6 +139,7 @@ def test_yellowfin_follows_the_recorded_trajectory(case):
     run, hparams = problem["cases"][case], registry.hparams("basic_1")
     arguments = dict(run["arguments"])
     clip = arguments.pop("clip_thresh", np.inf)
+    hparams.optimizer_yellowfin_momentum = 0.0  # The original's start.
     for name, value in arguments.items():
         hparams.set_hparam(
             f"optimizer_yellowfin_{name}".replace("curvature_window_width", "window"), value

@@ -45,7 +45,7 @@ def simulate(clock, monkeypatch, minutes, eval_seconds, frequency=None, progress
     run = mock.MagicMock(progress=progress or Progress(), step=step)
     run.learning_rate = learning_rate
     run.steps.return_value = itertools.repeat((None, (0, 1)))
-    evaluator = mock.Mock(metrics=["loss"], usable=[0], score_quickly=evaluate)
+    evaluator = mock.Mock(metrics=["loss"], usable=[0], score_quickly=evaluate, decoded=None)
     evaluator.sample.return_value = [0]
     monkeypatch.setattr(validation, "Evaluator", lambda *_: evaluator)
     budget = Budget(None, minutes, started=0.0)

@@ -140,7 +140,7 @@ def _train(
             raise _PrunedError
 
     steps = training.get("train_steps")
-    own = {
+    own: dict[str, Any] = {
         "hparams": with_changes(training.get("hparams", ""), changes),
         "local_eval_frequency": steps and -(-steps // QUARTERS),
         "keep_checkpoint_max": 1,

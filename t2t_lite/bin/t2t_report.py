@@ -1,0 +1,30 @@
+"""Writes one HTML file about a run, or about several side by side.
+
+t2t-report --output_dir=DIR[,DIR...] --report_file=report.html
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from t2t_lite.bin.command import Command, listed
+from t2t_lite.training.report.document import write_report
+
+__all__: list[str] = []
+
+command = Command("t2t-report", __doc__)
+command.text("output_dir", "One model directory, or several with commas.", required=True)
+command.text("report_file", "The file to write.", "report.html")
+
+
+def main(flags: Any) -> None:
+    is_one = Path(flags.output_dir).expanduser().is_dir()  # Its name may have a comma.
+    write_report([flags.output_dir] if is_one else listed(flags.output_dir), flags.report_file)
+
+
+def run(arguments: Sequence[str] | None = None) -> None:
+    command.run(main, arguments)
+
+
+if __name__ == "__main__":
+    run()

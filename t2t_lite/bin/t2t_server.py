@@ -1,0 +1,50 @@
+"""Serves a model over HTTP, with a page to try it on.
+
+t2t-server --output_dir=DIR [--port=8501]
+
+Clients must send an API key if there is one in --api_key_file, or else in T2T_LITE_API_KEY.
+"""
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import t2t_lite
+from t2t_lite.bin import model_flags
+from t2t_lite.bin.command import Command
+from t2t_lite.data_generators.lines import read_lines
+from t2t_lite.inference.settings import DecodeSettings
+from t2t_lite.serving import server
+from t2t_lite.serving.limits import Limits
+
+__all__: list[str] = []
+
+command = Command("t2t-server", __doc__)
+model_flags.define_loading(command)
+command.text("host", "The address to listen on; 0.0.0.0 is open to other machines.", "127.0.0.1")
+command.integer("port", "0 takes any that is free.", 8501, least=0)
+command.text("api_key_file", "A file that holds the key.")
+for _limit in dataclasses.fields(Limits):
+    command.integer(_limit.name, _limit.metadata["help"], getattr(Limits, _limit.name))
+
+
+def main(flags: Any) -> None:
+    settings = DecodeSettings.parse(flags.decode_hparams)
+    limits = Limits(**{field.name: flags[field.name].value for field in dataclasses.fields(Limits)})
+    key = os.environ.get("T2T_LITE_API_KEY")
+    if flags.api_key_file:
+        key = "\n".join(read_lines(flags.api_key_file))
+    server.check(key := key and key.strip())
+    with server.bound(flags.host, flags.port) as listener:  # A port in use is told at once.
+        t2t_lite.configure(batched=True)
+        model = model_flags.load(flags)
+        server.run(server.create_app(model, settings, limits, api_key=key), listener, bool(key))
+
+
+def run(arguments: Sequence[str] | None = None) -> None:
+    command.run(main, arguments)
+
+
+if __name__ == "__main__":
+    run()

@@ -1,0 +1,1 @@
+"""Our models for other runtimes, and batch norms folded away."""

@@ -1,0 +1,92 @@
+"""The inputs on which an export is compared with its model, and how well the two agree."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from t2t_lite.data_generators.array_encoder import located
+from t2t_lite.data_generators.lines import read_lines
+from t2t_lite.data_generators.problem_hparams import Feature
+from t2t_lite.data_generators.text_encoder import EOS_ID, NUM_RESERVED_TOKENS
+from t2t_lite.errors import UserError
+from t2t_lite.importers.pretrained import Pretrained
+from t2t_lite.inference.codec import Codec
+from t2t_lite.inference.engine import Hypothesis
+from t2t_lite.store.atomic import StrPath
+from t2t_lite.store.model_dir import ModelDir
+
+__all__: list[str] = []
+
+#: Rows of ids, or arrays, as an `Engine` takes them.
+Samples = list[Any]
+
+_MADE_UP_LENGTHS = (2, 3, 5, 8, 13, 21)
+_ROUNDING = 0.01  # What float32 may add up to in a score. A wrong weight makes far more.
+
+
+class Agreement(NamedTuple):
+    """Of an export with its model.
+
+    Attributes:
+        samples: How many inputs both were given.
+        same: For how many they have the same output. A near-tie may go either way.
+        difference: The largest between their scores, or between the numbers that they predict.
+    """
+
+    samples: int
+    same: int
+    difference: float
+
+    def __str__(self) -> str:
+        return (
+            f"The export gives the model's own output for {self.same:,} of {self.samples:,} "
+            f"inputs. Their scores differ by at most {self.difference:.2g}."
+        )
+
+    def demanded(self) -> Self:
+        if not self.difference <= _ROUNDING:
+            raise UserError(f"{self} That is too much, so nothing is written. Please report it.")
+        return self
+
+
+def samples(found: Pretrained, directory: ModelDir, path: StrPath | None) -> Samples:
+    codec, feature = (
+        Codec(found.problem, found.hparams),
+        found.problem.feature(found.problem.source),
+    )
+    if path:
+        lines = {n: line.strip() for n, line in enumerate(read_lines(path), 1) if line.strip()}
+        if not lines:
+            raise UserError(f"{path} has no inputs. Give it some, or drop --check_inputs.")
+        if feature.is_file:
+            lines = {number: located(line, path) for number, line in lines.items()}
+        return list(codec.sources(lines)[0].values())
+    known = [sample["input"] for sample in directory.read_history()["samples"]]
+    real = codec.sources(dict(enumerate(filter(None, known), 1)))[0]
+    random = np.random.default_rng(0)
+    made_up = [_made_up(feature, min(n, codec.input_limit), random) for n in _MADE_UP_LENGTHS]
+    return [*real.values(), *made_up]
+
+
+def _made_up(feature: Feature, length: int, random: np.random.Generator) -> Any:
+    if feature.step_shape:
+        scale = 255 if feature.dtype == "uint8" else 1
+        steps = random.random([feature.length or length, *feature.step_shape])
+        return (steps * scale).astype(feature.dtype)
+    first = 0 if feature.kind == "class_label" else NUM_RESERVED_TOKENS
+    ids = random.integers(first, feature.vocab_size, min(feature.length or length, length)).tolist()
+    return [*ids[:-1], EOS_ID] if feature.has_end and not feature.is_target else ids
+
+
+def agreement(ours: Sequence[list[Hypothesis]], theirs: Sequence[list[Hypothesis]]) -> Agreement:
+    """By the best output of each search."""
+    same, differences = 0, []
+    for (one, *_), (other, *_) in zip(ours, theirs, strict=True):
+        if np.ndim(one.ids) > 1:  # Steps of numbers.
+            differences.append(np.abs(np.subtract(one.ids, other.ids)).max())
+            same += int(differences[-1] <= _ROUNDING)
+        else:
+            differences.append(abs(one.score - other.score))
+            same += one.ids == other.ids
+    return Agreement(len(ours), same, float(np.max(differences)))

@@ -1,0 +1,39 @@
+"""What a batch norm does to each channel at inference."""
+
+import logging
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+__all__: list[str] = []
+
+_log = logging.getLogger(__name__)
+
+
+class Affine(NamedTuple):
+    """`x * factor + shift`, in float64."""
+
+    factor: np.ndarray
+    shift: np.ndarray
+
+    @classmethod
+    def of(cls, name: str, scale: Any, bias: Any, mean: Any, variance: Any, epsilon: float) -> Self:
+        scale, bias, mean, variance = (
+            np.asarray(x).astype(np.float64) for x in (scale, bias, mean, variance)
+        )
+        if not scale.any():
+            _log.warning("The batch norm %s has a scale of 0, so it ignores its input.", name)
+        factor = scale / np.sqrt(variance + epsilon)
+        return cls(factor, bias - mean * factor)
+
+    def before(self, axes: int) -> Self:
+        """For channels that have so many axes after them."""
+        return type(self)(*(x.reshape([-1] + [1] * axes) for x in self))
+
+    def bias(self, old: Any) -> np.ndarray:
+        """That of a layer which takes the norm in. It may have had none."""
+        return self.shift if old is None else np.asarray(old) * self.factor + self.shift
+
+
+def announce(folded: int, others: int) -> None:
+    _log.info("Batch norms: %d folded, %d made a scale and shift.", folded, others)

@@ -1,0 +1,64 @@
+"""Which layers, ours and Keras's, are batch norms, and which can take one in."""
+
+from typing import Any
+
+import keras
+import numpy as np
+
+from t2t_lite.exporters.folding.arithmetic import Affine
+from t2t_lite.layers.batch_norm import BatchNorm
+from t2t_lite.layers.convolution import Convolution
+from t2t_lite.layers.dense import Dense
+
+__all__: list[str] = []
+
+
+def _of_keras(kind: str) -> set[type]:
+    return {getattr(keras.layers, kind.format(rank)) for rank in (1, 2, 3)}
+
+
+_PLAIN = {*_of_keras("Conv{}D"), keras.layers.Dense, Convolution, Dense}
+_TRANSPOSED = _of_keras("Conv{}DTranspose")
+_DEPTHWISE = {keras.layers.DepthwiseConv1D, keras.layers.DepthwiseConv2D}
+_SEPARABLE = {keras.layers.SeparableConv1D, keras.layers.SeparableConv2D}
+
+
+def is_norm(layer: Any) -> bool:
+    """Here and below, a subclass may compute anything, and does not count."""
+    return type(layer) in (BatchNorm, keras.layers.BatchNormalization)
+
+
+def is_linear(layer: Any) -> bool:
+    if type(layer) not in _PLAIN | _TRANSPOSED | _DEPTHWISE | _SEPARABLE:
+        return False
+    extras = (
+        getattr(layer, name, None) for name in ("lora_enabled", "quantization_mode", "adapter")
+    )
+    return getattr(layer, "activation", None) in (None, keras.activations.linear) and not any(
+        extras
+    )
+
+
+def affine(norm: Any) -> Affine:
+    if isinstance(norm, BatchNorm):
+        return Affine.of(norm.name, norm.scale, norm.bias, norm.mean, norm.variance, norm.epsilon)
+    scale, bias = norm.gamma if norm.scale else 1, norm.beta if norm.center else 0
+    return Affine.of(norm.name, scale, bias, norm.moving_mean, norm.moving_variance, norm.epsilon)
+
+
+def axes_after_channels(layer: Any, rank: int) -> int:
+    """In the output of a norm or a linear layer."""
+    is_first = getattr(layer, "data_format", None) == "channels_first"
+    return rank - 1 - getattr(layer, "axis", 1 if is_first else -1) % rank
+
+
+def last_kernel(layer: Any) -> keras.Variable:
+    return layer.pointwise_kernel if type(layer) in _SEPARABLE else layer.kernel
+
+
+def scaled_kernel(layer: Any, factor: np.ndarray) -> np.ndarray:
+    """The `last_kernel`, with the factor of each output channel in it."""
+    kernel = np.asarray(last_kernel(layer))
+    if type(layer) in _DEPTHWISE:  # Its last axes are the input channel and the copy of that.
+        return kernel * factor.reshape(kernel.shape[-2:])
+    return kernel * (factor[:, None] if type(layer) in _TRANSPOSED else factor)

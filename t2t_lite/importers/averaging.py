@@ -1,0 +1,57 @@
+"""The mean of a run's last checkpoints, as a model of its own: what `t2t-avg-all` does."""
+
+import functools
+import logging
+
+import numpy as np
+
+from t2t_lite.errors import UserError
+from t2t_lite.importers import own
+from t2t_lite.importers.importing import write_model
+from t2t_lite.importers.pretrained import Options, Pretrained
+from t2t_lite.store import atomic
+from t2t_lite.store.atomic import StrPath
+from t2t_lite.store.checkpoint import LazyArrays
+from t2t_lite.store.model_dir import ModelDir
+
+__all__ = ["average_checkpoints"]
+
+_log = logging.getLogger(__name__)
+
+
+def average_checkpoints(
+    model_dir: StrPath, output_dir: StrPath, *, n: int = 8, min_steps: int = 0
+) -> list[int]:
+    """Writes the mean of the last `n` from step `min_steps` on, and returns their steps."""
+    atomic.check_new(output_dir, "--output_dir")
+    directory = ModelDir(model_dir)
+    if directory.is_t2ts():
+        raise UserError(f"{model_dir} is Tensor2Tensor's. Only runs of t2t-trainer are averaged.")
+    directory.read_settings()
+    steps = [step for step in directory.steps() if step >= min_steps][-n:] if n > 0 else []
+    if len(steps) < 2:
+        raise UserError(
+            f"That leaves {len(steps)} of the checkpoints in {model_dir}, and a mean needs two. "
+            "Train with a lower --local_eval_frequency, which saves one each time."
+        )
+    if len(steps) < n:
+        _log.warning("There are only %d checkpoints, not %d. All are averaged.", len(steps), n)
+    paths = map(directory.checkpoint_path, steps)
+    members = [own.read(directory, Options(checkpoint_path=path)) for path in paths]
+    means: LazyArrays = {
+        name: functools.partial(_mean, members, name) for name in members[0].weights
+    }
+    write_model(
+        Pretrained(directory.path, members[0].settings, members[0].problem, means), output_dir
+    )
+    _log.info("It is the mean of the steps %s.", ", ".join(map(str, steps)))
+    return steps
+
+
+def _mean(members: list[Pretrained], name: str) -> np.ndarray:
+    """What is no float, such as a counter, is the last one's."""
+    last = members[-1].weights[name]()
+    if last.dtype.kind in "iub":
+        return last
+    total = sum((member.weights[name]() for member in members[:-1]), last.astype(np.float64))
+    return (total / len(members)).astype(last.dtype)

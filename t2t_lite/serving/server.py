@@ -1,0 +1,96 @@
+"""Serves a model over HTTP: what `t2t-server` does."""
+
+import ipaddress
+import logging
+import os
+import re
+import signal
+import socket
+from typing import Any
+
+from t2t_lite import extras
+from t2t_lite.errors import UserError
+from t2t_lite.inference import codec
+from t2t_lite.inference.model import Model
+from t2t_lite.inference.settings import DecodeSettings
+from t2t_lite.serving.jobs import Jobs
+from t2t_lite.serving.limits import Limits
+
+__all__ = ["Limits", "create_app"]
+
+_SECONDS_TO_DRAIN = 60
+_LAST_PORT = 65535
+
+_log = logging.getLogger(__name__)
+
+
+def create_app(
+    model: Model,
+    settings: DecodeSettings | None = None,
+    limits: Limits | None = None,
+    *,
+    api_key: str | None = None,
+) -> Any:
+    """A FastAPI application, for any ASGI server that runs its lifespan.
+
+    Args:
+        model: From `t2t_lite.load`.
+        settings: How to search where a request does not say.
+        limits: What a request may ask for.
+        api_key: If given, all routes but the pages and `/health` ask for it.
+    """
+    check(api_key)
+    from t2t_lite.serving import routes
+
+    jobs = Jobs(model, settings or DecodeSettings(), limits or Limits())
+    source = model._problem.feature(model._problem.source)
+    if source.has_end:  # So that the first client does not wait for the search to be compiled.
+        model._engine.search([[source.vocab_size - 1]], jobs.usual, extra_length=1)
+    return routes.application(jobs, api_key)
+
+
+def check(api_key: str | None) -> None:
+    """Refuses what can be refused without the model."""
+    for library in ("fastapi", "prometheus_client", "uvicorn"):
+        extras.imported(library, "server", "The server")
+    if api_key is not None and not re.fullmatch("[!-~]+", api_key):
+        raise UserError("The API key must be one word of ASCII. Give such a key, or none at all.")
+
+
+def bound(host: str, port: int) -> socket.socket:
+    """It does not listen yet, so that clients are turned away until the model is loaded."""
+    if port > _LAST_PORT:
+        raise UserError(f"There is no port {port}. Choose one up to {_LAST_PORT}.")
+    try:
+        family, kind, protocol, _, address = socket.getaddrinfo(
+            host, port, type=socket.SOCK_STREAM
+        )[0]
+        # Only if the protocol is named does asyncio send small answers without delay.
+        listener = socket.socket(family, kind, protocol or socket.IPPROTO_TCP)
+        if os.name != "nt":  # There it would let two servers share a port.
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind(address)
+    except (OSError, UnicodeError) as error:
+        raise UserError(
+            f"Cannot listen on {host}:{port} ({error}). Choose another --host or --port."
+        ) from None
+    return listener
+
+
+def run(app: Any, listener: socket.socket, has_key: bool) -> None:
+    """Until SIGTERM or Ctrl-C. It then answers the requests that it has, and takes no more."""
+    import uvicorn
+
+    host, port = listener.getsockname()[:2]
+    if not has_key and not ipaddress.ip_address(host).is_loopback:
+        _log.warning("Anyone who can reach this machine can use the model. Set an API key.")
+    logging.getLogger(codec.__name__).setLevel(logging.ERROR)  # Clients are told in the answers.
+    config = uvicorn.Config(
+        app, log_level="warning", access_log=False, timeout_graceful_shutdown=_SECONDS_TO_DRAIN
+    )
+    server = uvicorn.Server(config)
+    # Uvicorn has its own handler while it runs, and sends the signal again once it has drained.
+    signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
+    listener.listen(config.backlog)
+    _log.info("Serving on http://%s:%d", f"[{host}]" if ":" in host else host, port)
+    server.run([listener])
