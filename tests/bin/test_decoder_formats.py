@@ -1,0 +1,71 @@
+"""JSON Lines, prefixes, alignments and attention through `t2t-decoder`."""
+
+import json
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+from t2t_lite.inference.attention import Attention
+from tests import corpus
+from tests.support import assert_refused, call, succeed
+
+
+def test_json_lines_have_a_record_for_each_line(model_dir):
+    flags = {"decode_format": "jsonl", "decode_hparams": "n_best=2,max_input_size=4"}
+    text = "one two\n\nfive five five five five\none\u2028two\n".encode()
+    out = succeed(call("decoder", stdin=text, output_dir=model_dir, **flags)).out
+    first, blank, long, odd = map(json.loads, out.splitlines())
+    assert (first["line"], first["input"], len(first["outputs"])) == (1, "one two", 2)
+    assert first["outputs"][0]["text"] == "eins zwei"
+    assert first["outputs"][0]["score"] > first["outputs"][1]["score"]
+    assert blank == {"line": 2, "input": "", "outputs": []}
+    assert [x["outputs"][0]["is_truncated"] for x in (first, long)] == [False, True]
+    assert odd["input"] == "one\u2028two"
+
+
+def test_pairs_are_scored_by_piece(model_dir, model, tmp_path):
+    pairs = corpus.write(tmp_path / "pairs", ["one two\teins vier", ""])
+    out = succeed(call("decoder", output_dir=model_dir, score_file=pairs, decode_format="jsonl"))
+    scored, blank = map(json.loads, out.out.splitlines())
+    assert blank == {"line": 2}
+    assert scored["score"] == pytest.approx(model.score(["one two"], ["eins vier"])[0], abs=1e-4)
+    assert "vier" in scored["pieces"][np.argmin(scored["log_probs"])]
+
+
+def test_a_prefix_follows_a_tab(model_dir):
+    flags = {"output_dir": model_dir, "decode_with_prefixes": True}
+    first, second = succeed(
+        call("decoder", stdin=b"one two\tdrei\ntwo\n", **flags)
+    ).out.splitlines()
+    assert first.startswith("drei")
+    assert second == "zwei"
+
+
+def test_attention_comes_as_alignments_arrays_and_a_picture(model_dir, tmp_path):
+    flags = {"output_dir": model_dir, "decode_alignments": True, "attention_dir": tmp_path / "maps"}
+    out = succeed(call("decoder", stdin=b"one two three four\n\n<b> & two\n", **flags)).out
+    assert out.splitlines()[:2] == ["eins zwei drei vier\t0-0 1-1 2-2 3-3", ""]
+    arrays = np.load(tmp_path / "maps/line-1.npz")
+    assert arrays["weights"].shape[2:] == (
+        len(arrays["output_pieces"]),
+        len(arrays["input_pieces"]),
+    )
+    np.testing.assert_allclose(arrays["weights"].sum(-1), 1, atol=1e-5)
+    picture = ElementTree.parse(tmp_path / "maps/line-3.svg")
+    assert {x.tag.partition("}")[2] for x in picture.iter()} == {"svg", "rect", "text", "title"}
+    assert not (tmp_path / "maps/line-2.svg").exists()
+
+
+def test_the_pieces_of_a_word_are_aligned_together():
+    weights = np.array([[0.3, 0.3, 0.4, 0], [0, 0.1, 0.2, 0.7], [0.25] * 4])[None, None]
+    attention = Attention(weights, list("abc$"), ["x", "</svg>\0", "$"], [0, 0, 1, -1], [0, 1, -1])
+    assert attention.alignment() == [(0, 0), (1, 1)]
+    assert "</svg>\ufffd" in ElementTree.fromstring(attention.picture()).itertext()
+
+
+def test_flags_that_would_be_ignored_are_refused(model_dir, tmp_path):
+    scoring = call("decoder", output_dir=model_dir, score_file="x", decode_alignments=True)
+    assert_refused(scoring, "--decode_alignments has no meaning")
+    flags = {"attention_dir": tmp_path, "decode_hparams": "split_sentences=en"}
+    assert_refused(call("decoder", output_dir=model_dir, **flags), "Drop split_sentences")
