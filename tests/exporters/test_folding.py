@@ -85,7 +85,7 @@ def shared_layer(x):
         two_consumers,
         also_an_output,
         shared_layer,
-        lambda x: norm(scale=False, center=False)(x),
+        norm(scale=False, center=False),
         lambda x: norm()(layers.Conv2D(4, 3, activation="relu")(x)),
         lambda x: norm(axis=1)(layers.Dense(9)(x)),
     ],
