@@ -192,6 +192,10 @@ HPARAMS_SETS = Registry(
             "transformer_small",
             "transformer_test",
             "transformer_tiny",
+            "transformer_tiny_adafactor",
+            "transformer_tiny_kfac",
+            "transformer_tiny_muon",
+            "transformer_tiny_yellowfin",
         ],
         "models.transformer_moe_hparams": [
             "attention_lm_moe_base",

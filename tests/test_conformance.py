@@ -49,7 +49,7 @@ def test_each_optimizer_learns_a_batch(optimizer):
 @pytest.mark.parametrize("name", built_in(registry.HPARAMS_SETS))
 def test_each_set_runs_and_each_of_its_names_is_documented(name):
     hparams = registry.hparams(name)
-    assert 0 < schedule(hparams)(Moment(5000, 10_000)) < 1
+    assert 0 < schedule(hparams)(Moment(5000, 10_000)) <= 1
     pages = [(ROOT / f"docs/{page}.md").read_text("utf-8") for page in PAGES]
     documented = set(re.findall(r"`(\w+)`", "".join(pages)))
     assert {name, *hparams.values()} - documented == set()

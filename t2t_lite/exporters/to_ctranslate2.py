@@ -182,7 +182,7 @@ class _Translation:
     def _attention(self, sublayer: Any, is_own: bool, is_idle: bool) -> Any:
         heads = sublayer.inner
         kind = self._hparams.self_attention_type if is_own and not is_idle else ""
-        spec = self._specs.MultiHeadAttentionSpec(
+        spec = self._specs.attention_spec.MultiHeadAttentionSpec(
             self_attention=is_own,
             rms_norm=self._is_rms,
             head_dim=1 if is_idle else heads.key_width,

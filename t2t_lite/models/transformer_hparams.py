@@ -1,4 +1,4 @@
-"""The Transformer's hparams sets. All but the last two have T2T's values."""
+"""The Transformer's hparams sets: first T2T's, and from `transformer_lite` on, ours."""
 
 from typing import Any
 
@@ -18,6 +18,10 @@ __all__ = [
     "transformer_small",
     "transformer_test",
     "transformer_tiny",
+    "transformer_tiny_adafactor",
+    "transformer_tiny_kfac",
+    "transformer_tiny_muon",
+    "transformer_tiny_yellowfin",
 ]
 
 
@@ -178,6 +182,37 @@ def transformer_lite() -> HParams:
         learning_rate_hold_fraction=0.2,
         decode_alpha=1.0,  # With T2T's 0.6, a briefly trained model's beams end far too soon.
     )
+
+
+def _tiny_with(optimizer: str, rate: float) -> HParams:
+    """With a schedule that ends with the budget. T2T's warms up for 8,000 steps."""
+    return _changed(
+        transformer_tiny(),
+        optimizer=optimizer,
+        optimizer_adam_beta2=0.98,
+        learning_rate_schedule="constant*budget",
+        learning_rate_constant=rate,
+    )
+
+
+@registry.register_hparams
+def transformer_tiny_adafactor() -> HParams:
+    return _tiny_with("adafactor", 0.05)
+
+
+@registry.register_hparams
+def transformer_tiny_kfac() -> HParams:
+    return _tiny_with("kfac", 0.04)
+
+
+@registry.register_hparams
+def transformer_tiny_muon() -> HParams:
+    return _tiny_with("muon", 0.006)
+
+
+@registry.register_hparams
+def transformer_tiny_yellowfin() -> HParams:
+    return _tiny_with("yellowfin", 1.0)
 
 
 @registry.register_hparams

@@ -44,6 +44,9 @@ _SIZES = [
 _TRAINED_TOKENS_PER_WEIGHT = 7
 _CORPUS_TOKENS_PER_WEIGHT = 0.2
 
+# Learning rates for a width of 128 and the usual steps. Any other optimizer gets Adam's.
+_RATES = {"adam": 0.004, "adafactor": 0.05, "kfac": 0.04, "momentum": 0.2, "muon": 0.006}
+
 _SHARE_OF_PEAK = 0.45  # How much of the machine's matrix-product speed training attains.
 _BFLOAT16_GAIN = 1.4
 _USUAL_BATCH = 2048
@@ -260,5 +263,7 @@ def _dropout(epochs: float) -> float:
 
 
 def _learning_rate(size: _Size, steps: float, optimizer: str) -> float:
-    rate = (0.006 if optimizer == "muon" else 0.004) * math.sqrt(128 / size.hidden_size)
+    if optimizer == "yellowfin":
+        return 1.0  # A factor on the rate that it finds for itself.
+    rate = _RATES.get(optimizer, _RATES["adam"]) * math.sqrt(128 / size.hidden_size)
     return float(f"{rate * min(1, _USUAL_STEPS / steps) ** 0.25:.2g}")

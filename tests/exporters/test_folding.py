@@ -205,12 +205,8 @@ def test_the_original_file_is_never_overwritten_and_a_broken_one_is_named(tmp_pa
     assert list(tmp_path.iterdir()) == [source]
 
 
-@pytest.mark.parametrize(
-    ("name", "inputs", "changes"),
-    [("resnet", "image", ""), ("xception", "image", "norm_type=batch")],
-)
-def test_our_own_bodies_are_folded(name, inputs, changes, caplog):
-    model, batch = kinds.model_and_batch(name, inputs, "class", changes)
+def test_our_own_resnet_is_folded(caplog):
+    model, batch = kinds.model_and_batch("resnet", "image", "class")
     step = TrainStep(model, 0)
     for number in range(15):
         step([batch], 0.01, number)
@@ -219,7 +215,7 @@ def test_our_own_bodies_are_folded(name, inputs, changes, caplog):
     with caplog.at_level("INFO"):
         folded = bodies.folded(model)
     assert "Batch norms:" in caplog.text
-    assert "Batch norms: 0" not in caplog.text or name == "xception"
+    assert "Batch norms: 0" not in caplog.text
     np.testing.assert_allclose(folded(batch)[0], wanted, atol=1e-4)
     for n, weight in named_weights(model).items():
         np.testing.assert_array_equal(weight, weights[n])

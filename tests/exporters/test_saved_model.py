@@ -6,11 +6,11 @@ import sys
 
 import numpy as np
 import pytest
+import sentencepiece
 import tensorflow as tf
 
 import t2t_lite
 from t2t_lite.data_generators import datagen, text_problems
-from t2t_lite.data_generators.text_encoder import SubwordTextEncoder
 from t2t_lite.errors import UserError
 from t2t_lite.exporters import saved_model
 from t2t_lite.exporters.exporting import export
@@ -45,7 +45,8 @@ def test_t2ts_signature_gives_the_decoders_output_in_a_fresh_process(model_dir, 
         out = succeed(call("exporter", output_dir=model_dir, **flags)).out
         assert "the model's own output for 14 of 14 inputs" in out
     versions = sorted(tmp_path.iterdir(), key=lambda path: int(path.name))
-    encoder = SubwordTextEncoder(next(versions[0].glob("assets.extra/vocab.*")))
+    [vocabulary] = versions[0].glob("assets.extra/vocab.*")
+    encoder = sentencepiece.SentencePieceProcessor(str(vocabulary))
     rows = json.dumps([[*encoder.encode(line), 1] for line in LINES]).encode()
     client = [sys.executable, "-c", CLIENT, *versions]
     answers = subprocess.run(client, input=rows, capture_output=True, check=True).stdout
@@ -66,7 +67,7 @@ def test_bytes_words_and_classes_are_taken_and_given_as_text(problem, tmp_path):
         rows = [f"{line}\t{'five' in line}" for line in corpus.sentences(200)]
         table = corpus.write(tmp_path / "t.tsv", ["text\tlabel", *rows])
         flags = {"train_file": table, "inputs_column": "text", "label_column": "label"}
-        succeed(call("datagen", data_dir=tmp_path / "data", vocab_type="tokens", **flags))
+        succeed(call("datagen", data_dir=tmp_path / "data", vocab_type="token", **flags))
     elif problem.startswith("toy"):
         datagen.generate(source, tmp_path / "data")
     else:

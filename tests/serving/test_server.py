@@ -37,7 +37,7 @@ def test_an_export_is_served_without_tensorflow_and_sigterm_drains(model_dir, tm
             connection.sendall(head.encode())
             assert b"100 Continue" in connection.recv(100)
             process.terminate()
-            with pytest.raises(httpx.TransportError):  # noqa: PT012
+            with pytest.raises(httpx.TransportError):
                 while True:
                     httpx.get(f"{address}/health", trust_env=False)
             connection.sendall(body)

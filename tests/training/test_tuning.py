@@ -122,7 +122,7 @@ def test_a_mistake_in_the_first_trial_can_be_mended(data_dir, tmp_path):
     assert_refused(call("tune", data_dir=tmp_path / "nothing", **flags, **BRIEFLY), "nothing")
     long_name = {"autotune_objective": "metrics-text_files/targets/accuracy"}
     result = succeed(call("tune", data_dir=data_dir, **flags, **BRIEFLY, **long_name))
-    assert result.out.split()[:2] == ["trial", "accuracy"]
+    assert result.out.split()[:2] == ["trial", *long_name.values()]
     assert "failed: " in result.out.splitlines()[2]
 
 

@@ -55,7 +55,7 @@ def _folded(model: keras.Model, counts: collections.Counter[str]) -> keras.Model
             maker, axes = makers[id(x)], layers.axes_after_channels(layer, x.ndim)
             source, affine = maker.operation, layers.affine(layer)
             is_alone = readers[id(x)] == runs[id(source)] == runs[id(layer)] == 1
-            same = {"name": layer.name, "dtype": layer.dtype_policy}
+            same = {"name": layer.name, "dtype": layer.dtype_policy.name}
             if (
                 is_alone
                 and layers.is_linear(source)
