@@ -69,7 +69,7 @@ class ModelSettings:
 
 def exported(path: Path) -> UserError:
     return UserError(
-        f"{path} is an export, which only decodes. Give the model that it was made of."
+        f"{path} is an export for CTranslate2, and only decodes. Give the model it was made of."
     )
 
 

@@ -12,7 +12,7 @@ __all__: list[str] = []
 Points = Sequence[tuple[float, float]]
 
 _WIDTH, _HEIGHT = 340, 190
-_LEFT, _RIGHT, _TOP, _BOTTOM = 46, 324, 10, 158
+_LEFT, _RIGHT, _TOP, _BOTTOM = 58, 324, 10, 158
 _COLOURS = 6
 _MOST_POINTS = 300
 _MOST_DOTS = 30
@@ -59,7 +59,7 @@ def _thinned(points: Points) -> np.ndarray:
 
 def _ticks(low: float, high: float) -> list[float]:
     """A few round numbers, from at most `low` to at least `high`."""
-    span = max(high - low, abs(high) / 100) or 1
+    span = max(high - low, abs(high) / 20) or 1
     power = 10 ** math.floor(math.log10(span / 5))
     step = next(power * n for n in (1, 2, 5, 10) if span <= 5 * power * n)
     first = math.floor(low / step)
