@@ -66,7 +66,7 @@ def test_bytes_words_and_classes_are_taken_and_given_as_text(problem, tmp_path):
     if problem == "classes":
         rows = [f"{line}\t{'five' in line}" for line in corpus.sentences(200)]
         table = corpus.write(tmp_path / "t.tsv", ["text\tlabel", *rows])
-        flags = {"train_file": table, "inputs_column": "text", "label_column": "label"}
+        flags = {"train_file": table, "inputs_column": "text", "targets_column": "label"}
         succeed(call("datagen", data_dir=tmp_path / "data", vocab_type="token", **flags))
     elif problem.startswith("toy"):
         datagen.generate(source, tmp_path / "data")
