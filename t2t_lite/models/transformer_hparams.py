@@ -212,7 +212,8 @@ def transformer_tiny_muon() -> HParams:
 
 @registry.register_hparams
 def transformer_tiny_yellowfin() -> HParams:
-    return _tiny_with("yellowfin", 1.0)
+    """It starts as plain SGD at a rate of 1, which would diverge without the clipping."""
+    return _changed(_tiny_with("yellowfin", 1.0), clip_grad_norm=1.0)
 
 
 @registry.register_hparams
