@@ -59,6 +59,12 @@ def cores() -> int:
     return os.cpu_count() or 1
 
 
+def cache_folder() -> Path:
+    """For what can be made or fetched again."""
+    root = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or "~/.cache"
+    return Path(root).expanduser().absolute() / "t2t_lite"
+
+
 def describe(precision: str, replicas: int, devices: Sequence[str] = ()) -> str:
     """What has been chosen, such as `float32, as 2 replicas on 2 cores, with oneDNN`."""
     place = " and ".join(devices) or f"{cores()} core{'s' * (cores() > 1)}"

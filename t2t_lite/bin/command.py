@@ -1,10 +1,13 @@
 """What all binaries share: absl flags, messages on standard error, and short errors."""
 
 import atexit
+import contextlib
 import gc
 import logging
 import os
+import signal
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
@@ -16,10 +19,12 @@ from t2t_lite import t2t_settings
 from t2t_lite.bin.noise import without_tensorflow_noise
 from t2t_lite.compat.usr_dir import import_usr_dir
 from t2t_lite.errors import UserError, nearest
+from t2t_lite.store import remote
 
 __all__: list[str] = []
 
 _USAGE_ERROR, _INTERRUPTED, _BROKEN_PIPE = 2, 130, 141
+_ONLY_LOCAL = "tmp_dir t2t_usr_dir tfds_output_dir attention_dir decode_to_file report_file"
 
 _log = logging.getLogger("t2t_lite")
 
@@ -90,7 +95,7 @@ class Command:
         _log.propagate = False
         try:
             if self._parse(sys.argv[1:] if arguments is None else arguments):
-                with without_tensorflow_noise():
+                with without_tensorflow_noise(), _sigterm_as_ctrl_c():
                     self.require(*self._required)
                     if "t2t_usr_dir" in self.flags and self.flags.t2t_usr_dir:
                         import_usr_dir(self.flags.t2t_usr_dir)
@@ -130,6 +135,8 @@ class Command:
         for name in self._order:
             if self.flags[name].value == "":
                 self.flags[name].value = self.flags[name].default
+        for name in self.given(*(name for name in _ONLY_LOCAL.split() if name in self.flags)):
+            remote.refuse(self.flags[name].value, f"--{name}")
         return True
 
     def _without_t2ts(self, arguments: Sequence[str]) -> Iterator[str]:
@@ -175,6 +182,16 @@ def listed(text: str) -> list[str]:
     return [item.strip() for item in text.split(",") if item.strip()]
 
 
+@contextlib.contextmanager
+def _sigterm_as_ctrl_c() -> Iterator[None]:
+    """So that drafts are removed and workers are stopped."""
+    with contextlib.ExitStack() as undo:
+        if threading.current_thread() is threading.main_thread():
+            usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            undo.callback(signal.signal, signal.SIGTERM, usual or signal.SIG_DFL)
+        yield
+
+
 def _collect_garbage_seldom() -> None:
     """TensorFlow and its graphs are a million lasting objects, and each search costs a second."""
     gc.set_threshold(200_000)
@@ -190,4 +207,5 @@ class _StandardError(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         kind = f"{self._program}: {record.levelname.lower()}: "
-        print(kind * (record.levelno > logging.INFO) + record.getMessage(), file=sys.stderr)
+        message = remote.as_given(record.getMessage())
+        print(kind * (record.levelno > logging.INFO) + message, file=sys.stderr)

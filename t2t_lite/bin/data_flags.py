@@ -7,18 +7,19 @@ from typing import Any
 
 from t2t_lite import registry
 from t2t_lite.bin.command import Command
-from t2t_lite.data_generators import survey
+from t2t_lite.data_generators import plain_text, survey
 from t2t_lite.data_generators.class_folders import ClassFolders, Folder
 from t2t_lite.data_generators.corpora import Corpora
 from t2t_lite.data_generators.mixture import Task
 from t2t_lite.data_generators.own_data import Reading
-from t2t_lite.data_generators.pairs import PairSource, ParallelFiles, TargetsFile
+from t2t_lite.data_generators.pairs import Joined, PairSource, ParallelFiles, TargetsFile
 from t2t_lite.data_generators.problem import Problem
 from t2t_lite.data_generators.span_corruption import SpanCorruption
 from t2t_lite.data_generators.tables import TableFile
 from t2t_lite.data_generators.text_files import TextFiles
 from t2t_lite.data_generators.tfds_source import Tfds
 from t2t_lite.errors import UnknownNameError, UserError
+from t2t_lite.store import remote
 
 __all__: list[str] = []
 
@@ -28,20 +29,21 @@ _FOLDERS = [f"{split}_folder" for split in _SPLITS]
 _COLUMNS = ["inputs_column", "targets_column"]
 _READING = ["inputs_type", "targets_type", "image_size", "sample_rate"]
 _MIXING = [f"corpus_{name}" for name in ("weights", "tags", "directions", "temperature")]
-_ALL = [*_FILES, *_FOLDERS, "tfds", *_COLUMNS, *_READING, *_MIXING, "encoding"]
+_ALL = [*_FILES, *_FOLDERS, "tfds", *_COLUMNS, *_READING, *_MIXING, "encoding", "sheet"]
 
 
 def define(command: Command) -> None:
     for split, use in _SPLITS.items():
-        command.text(f"{split}_inputs", f"The {use} inputs, one to a line. Several corpora: A,B.")
+        command.text(f"{split}_inputs", f"The {use} inputs: a file, a wildcard or -. Corpora: A,B.")
         command.text(f"{split}_targets", f"The {use} targets, line for line; or alone, plain text.")
-        command.text(f"{split}_file", f"Or the {use} pairs as TSV, CSV or JSON Lines.")
+        command.text(f"{split}_file", f"Or the {use} pairs: TSV, CSV, JSONL, XLSX, Parquet, TMX.")
         command.text(f"{split}_folder", f"Or the {use} images or recordings, a folder to a class.")
     command.text("tfds", "Or a data set of tensorflow-datasets: its name, or its prepared folder.")
     command.text(
-        "inputs_column", "A table's column of inputs, by name or number; or a TFDS feature."
+        "inputs_column", "The inputs' column, by name or number; language in TMX; or TFDS feature."
     )
     command.text("targets_column", "That of the targets.")
+    command.text("sheet", "Of a workbook that has several.")
     command.choice("inputs_type", "The default is what they look like.", survey.TYPES, None)
     command.choice("targets_type", "Likewise.", survey.TYPES, None)
     command.integer("image_size", "The longer side. The default is the images' own, up to 64.")
@@ -78,7 +80,8 @@ def _own(command: Command, reading: Reading) -> Problem:
         return Tfds(flags.tfds, flags.inputs_column, flags.targets_column, flags.tmp_dir, reading)
     if flags.train_folder:
         refuse_all_but([*_FOLDERS, "image_size", "sample_rate"], "train_folder")
-        train, dev, test = (flags[name].value and Folder(flags[name].value) for name in _FOLDERS)
+        paths = (flags[name].value for name in _FOLDERS)
+        train, dev, test = (path and Folder(remote.for_reading(path)) for path in paths)
         return ClassFolders(train, dev, test, reading)
     if not command.given("train_inputs", "train_targets", "train_file"):
         raise UserError(
@@ -87,7 +90,7 @@ def _own(command: Command, reading: Reading) -> Problem:
         )
     command.refuse(_FOLDERS, "without --train_folder")
     if not command.given(*(f"{split}_file" for split in _SPLITS)):
-        command.refuse(_COLUMNS, "without --train_file")
+        command.refuse([*_COLUMNS, "sheet"], "without --train_file")
     count = len(_paths(flags.train_file or flags.train_targets or flags.train_inputs))
     splits = [_sources(command, split, count) for split in _SPLITS]
     if count > 1 or command.given(*_MIXING):
@@ -122,16 +125,30 @@ def _sources(command: Command, split: str, count: int) -> list[Any]:
 
     def source(inputs: str, targets: str, table: str) -> PairSource | None:
         if table:
-            return TableFile(table, flags.inputs_column, flags.targets_column, flags.encoding)
+            how = flags.inputs_column, flags.targets_column, flags.encoding, flags.sheet
+            return _joined(TableFile, [table], *how)
         if (not targets and (inputs or split == "train")) or (
             targets and not inputs and any(columns[0])
         ):
             raise UserError(f"Give --{names[0]} and --{names[1]} a file each for every corpus.")
         if inputs:
-            return ParallelFiles(inputs, targets, flags.encoding)
-        return TargetsFile(targets, flags.encoding) if targets else None
+            return _joined(ParallelFiles, [inputs, targets], flags.encoding)
+        return _joined(TargetsFile, [targets], flags.encoding) if targets else None
 
     return list(map(source, *columns))
+
+
+def _joined(kind: Any, patterns: list[str], *arguments: Any) -> PairSource:
+    """One source for each file that a wildcard matches, and for its partner."""
+    sides = [plain_text.matching(pattern) for pattern in patterns]
+    if len(sides[0]) != len(sides[-1]):
+        raise UserError(
+            f"{patterns[0]} matches {len(sides[0])} files and {patterns[1]} matches "
+            f"{len(sides[1])}. Give each file its partner."
+        )
+    files = (map(plain_text.rereadable, paths) for paths in zip(*sides, strict=True))
+    parts = [kind(*paths, *arguments) for paths in files]
+    return Joined(parts) if len(parts) > 1 else parts[0]
 
 
 def _mixture(command: Command, corpora: list[tuple[Any, ...]]) -> Corpora:

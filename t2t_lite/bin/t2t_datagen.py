@@ -33,6 +33,12 @@ command.text("source_language", "With a multilingual model's vocabulary, the inp
 command.text("target_language", "And the targets'.")
 command.text("inputs_prefix", "Text to put before each input. The model will remember it.")
 command.integer("max_length", "Drops pairs with more tokens than this on either side.")
+command.number(
+    "max_length_ratio", "Drops training pairs with one side over so many times the other."
+)
+command.switch("drop_duplicates", "Drops training pairs that repeat an earlier one.", None)
+command.switch("drop_copies", "Drops training pairs whose target is their input.", None)
+command.text("beam_pipeline_options", "To run on Apache Beam: '--runner=NAME --temp_location=DIR'.")
 command.integer("random_seed", "For shuffling and the held-out set.", datagen.DEFAULT_SEED, 0)
 command.text("tfds_output_dir", "Where to write the result again, for tfds.load.")
 

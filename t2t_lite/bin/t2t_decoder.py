@@ -8,13 +8,12 @@ t2t-decoder --output_dir=DIR --score_file=PAIRS
 import itertools
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import t2t_lite
 from t2t_lite.bin import model_flags
 from t2t_lite.bin.command import Command
-from t2t_lite.data_generators.lines import read_lines
+from t2t_lite.data_generators import plain_text
 from t2t_lite.inference import files
 from t2t_lite.inference.settings import DecodeSettings
 
@@ -23,7 +22,9 @@ __all__: list[str] = []
 _MANY_LINES = 16
 
 command = Command("t2t-decoder", __doc__)
-command.text("decode_from_file", "Inputs, one to a line. The default is standard input.")
+command.text(
+    "decode_from_file", "A file or a wildcard, an input to a line. The default is standard input."
+)
 command.text("decode_to_file", "Where to write. The default is standard output.")
 command.switch("decode_interactive", "Prompts for each line.")
 command.text("score_file", "Lines of input<TAB>target, for which to write the loss per token.")
@@ -68,10 +69,10 @@ def main(flags: Any) -> None:
 
 
 def _fills_all_cores(source: str, encoding: str) -> bool:
-    path = Path(source).expanduser()
-    if path.exists() and not path.is_file():  # A pipe can be read only once.
+    if plain_text.is_pipe(source):  # It can be read only once.
         return False
-    return len(list(itertools.islice(read_lines(path, encoding), _MANY_LINES))) == _MANY_LINES
+    lines = plain_text.joined_lines(source, encoding, is_checked=False)
+    return len(list(itertools.islice(lines, _MANY_LINES))) == _MANY_LINES
 
 
 def run(arguments: Sequence[str] | None = None) -> None:

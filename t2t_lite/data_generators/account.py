@@ -4,6 +4,7 @@ import array
 import collections
 import dataclasses
 import re
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -32,10 +33,15 @@ class Dropped:
 
 
 class Account:
-    """Counts what is kept, and remembers the lines of what is not."""
+    """Counts what is kept, and remembers the lines of what is not.
+
+    Attributes:
+        facts: Whatever `portrait` has found out.
+    """
 
     def __init__(self, kept: int = 0) -> None:
         self.kept = kept
+        self.facts: Json = {}
         self.dropped: dict[str, Any] = collections.defaultdict(lambda: array.array("q"))
         self.files: dict[str, list[str]] = collections.defaultdict(list)
 
@@ -43,11 +49,14 @@ class Account:
         """Passes on all but the dropped items, and counts both."""
         for number, item in enumerate(items, start=1):
             if isinstance(item, Dropped):
-                self.dropped[item.reason].append(item.line or number)
-                self.files[item.reason].append(item.file)
+                self.drop(item.reason, item.line or number, item.file)
             else:
                 self.kept += 1
                 yield item
+
+    def drop(self, reason: str, line: int, file: str) -> None:
+        self.dropped[reason].append(line)
+        self.files[reason].append(sys.intern(str(file)))
 
     def rows(self) -> Iterator[tuple[int, str, str]]:
         """The line, reason and file of each item dropped."""

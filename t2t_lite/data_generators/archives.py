@@ -9,15 +9,15 @@ import glob
 import gzip
 import logging
 import lzma
-import shutil
 import tarfile
 import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import IO
+from typing import IO, Any
 
+from t2t_lite import limits
 from t2t_lite.data_generators.downloads import check_sum, maybe_download
 from t2t_lite.errors import UserError
 from t2t_lite.store import atomic
@@ -88,12 +88,13 @@ def unpack(archive: StrPath, folder: StrPath, patterns: Sequence[str]) -> None:
         return any(fnmatch.fnmatchcase(name, p) or f"{name}/".startswith(f"{p}/") for p in wanted)
 
     with tempfile.TemporaryDirectory(prefix=".unpacking", dir=folder) as draft:
+        unpacked = 0
         try:
             for name, content in _members(Path(archive), is_wanted):
                 path = Path(draft, _harmless(name, archive))
                 path.parent.mkdir(parents=True, exist_ok=True)
                 with content, path.open("wb") as file:
-                    shutil.copyfileobj(content, file)
+                    unpacked = _copy(content, file, archive, unpacked)
         except _DAMAGE:
             raise _damaged(archive, "a tar or zip archive") from None
         found = {pattern: matches(draft, _harmless(pattern, archive)) for pattern in wanted}
@@ -115,9 +116,18 @@ def gunzip_file(gz_path: StrPath, new_path: StrPath) -> None:
     _log.info("Unpacking %s", gz_path)
     with gzip.open(gz_path) as source, atomic.writing(new_path) as file:
         try:
-            shutil.copyfileobj(source, file)
+            _copy(source, file, gz_path, 0)
         except _DAMAGE:
             raise _damaged(gz_path, "gzip") from None
+
+
+def _copy(source: Any, file: IO[bytes], archive: StrPath, unpacked: int) -> int:
+    """Returns how many bytes have come out of the archive in all."""
+    packed = Path(archive).stat().st_size
+    while block := source.read(1 << 20):
+        limits.check_unpacked(archive, packed, unpacked := unpacked + len(block))
+        file.write(block)
+    return unpacked
 
 
 def _members(archive: Path, is_wanted: Callable[[str], bool]) -> Iterator[tuple[str, IO[bytes]]]:

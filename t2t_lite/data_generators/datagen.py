@@ -1,23 +1,22 @@
 """Fills a data directory from a problem: what `t2t-datagen` does."""
 
-import contextlib
 import hashlib
 import logging
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from t2t_lite import registry
-from t2t_lite.data_generators import record_index, vocabularies
+from t2t_lite.data_generators import portrait, record_index, vocabularies
 from t2t_lite.data_generators.account import Account, summary, write_dropped
 from t2t_lite.data_generators.overrides import Overrides
 from t2t_lite.data_generators.own_data import OwnData
 from t2t_lite.data_generators.problem import Problem, seed_generators
 from t2t_lite.errors import UserError
-from t2t_lite.store import manifest
+from t2t_lite.store import manifest, remote
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.data_dir import SPLITS, DataDir
 from t2t_lite.store.manifest import Json
@@ -56,30 +55,16 @@ def generate(
     given, directory = Overrides(**overrides), DataDir(data_dir)
     if found := _made_by_t2t(original, directory, has_options=given != Overrides()):
         return found
+    remote.refuse(tmp_dir or "", "--tmp_dir")
     scratch = Path(tmp_dir or Path(tempfile.gettempdir(), "t2t_datagen")).expanduser()
     scratch.mkdir(parents=True, exist_ok=True)
-
-    seed_generators(random_seed)
-    chosen = given._applied_to(original, str(directory.path), str(scratch))
-    seed_generators(random_seed)
-    sources = _fingerprint(chosen, directory, scratch)
-    fingerprint = sources and _hash(sources, random_seed, _borrowed(chosen, given.vocab_from))
-    entry = directory.entries().get(chosen.name)
-    if entry and fingerprint and _is_current(entry, fingerprint, chosen, directory):
-        _log.info("%s is up to date.", directory.path)
-    else:
-        seed_generators(random_seed)
-        entry = _rebuild(chosen, directory, scratch, entry)
-        entry["fingerprint"] = fingerprint or _hash(entry["splits"])
-        if chosen is not original:
-            entry["inputs_prefix"] = chosen.inputs_prefix
-        if remembered := chosen._remembered():
-            entry["remembered"] = remembered
-        directory.record(entry)
-
-    counts = {s: {k: v for k, v in c.items() if k != "shards"} for s, c in entry["splits"].items()}
-    for split, count in counts.items():
+    with remote.for_writing(data_dir, "t2t-datagen") as folder:
+        entry = _up_to_date(original, given, DataDir(folder), scratch, random_seed)
+    counts = {}
+    for split, found in entry["splits"].items():
+        count = counts[split] = {key: found[key] for key in ("read", "kept", "dropped")}
         _log.info("%s: %s", split, summary(count))
+        portrait.announce(split, found.get("facts", {}))
         if count["read"] and not count["kept"]:
             _log.warning(
                 "Nothing is left of the %s set. Check that it is like the training data.", split
@@ -87,6 +72,30 @@ def generate(
     if any(count["dropped"] for count in counts.values()):
         _log.warning("The dropped lines are listed in %s", directory.dropped_path(entry["stem"]))
     return counts
+
+
+def _up_to_date(
+    original: Problem, given: Overrides, directory: DataDir, scratch: Path, seed: int
+) -> Json:
+    """The problem's entry in the manifest, once its files are as it says."""
+    seed_generators(seed)
+    chosen = given._applied_to(original, str(directory.path), str(scratch))
+    seed_generators(seed)
+    sources = chosen.fingerprint(str(directory.path), str(scratch))
+    fingerprint = sources and _hash(sources, seed, _borrowed(chosen, given.vocab_from))
+    entry = directory.entries().get(chosen.name)
+    if entry and fingerprint and _is_current(entry, fingerprint, chosen, directory):
+        _log.info("%s is up to date.", directory.path)
+        return entry
+    seed_generators(seed)
+    entry = _rebuild(chosen, directory, scratch, entry)
+    entry["fingerprint"] = fingerprint or _hash([x["shards"] for x in entry["splits"].values()])
+    if chosen is not original:
+        entry["inputs_prefix"] = chosen.inputs_prefix
+    if remembered := chosen._remembered():
+        entry["remembered"] = remembered
+    directory.record(entry)
+    return entry
 
 
 def _made_by_t2t(problem: Problem, directory: DataDir, has_options: bool) -> dict[str, Json]:
@@ -110,18 +119,6 @@ def _made_by_t2t(problem: Problem, directory: DataDir, has_options: bool) -> dic
         if shards := directory.shards(stem, split):
             counts[split] = Account(len(record_index.load_or_build(shards, None).offsets)).to_json()
     return counts
-
-
-def _fingerprint(problem: Problem, directory: DataDir, scratch: Path) -> str | None:
-    """The problem's own. As under T2T, its code may count on finding the directory."""
-    is_new = not directory.path.exists()
-    directory.path.mkdir(parents=True, exist_ok=True)
-    try:
-        return problem.fingerprint(str(directory.path), str(scratch))
-    finally:
-        if is_new:
-            with contextlib.suppress(OSError):  # It stays if the problem has written to it.
-                directory.path.rmdir()
 
 
 def _borrowed(problem: Problem, vocab_from: StrPath | None) -> list[Json]:
@@ -148,16 +145,18 @@ def _is_current(entry: Json, fingerprint: str, problem: Problem, directory: Data
         recorded = entry["vocabulary"].get(feature, {})
         if vocabularies.is_custom(described) or not described.items() <= recorded.items():
             return False
-    return all(record_index.signature(shards[s]) == entry["splits"][s]["shards"] for s in shards)
+    return all(record_index.signatures(shards[s]) == entry["splits"][s]["shards"] for s in shards)
 
 
 def _rebuild(problem: Problem, directory: DataDir, scratch: Path, old: Json | None) -> Json:
     """Generates all files, and returns the manifest's entry. On failure it leaves none behind."""
     stem = problem.dataset_filename()
-    directory.path.mkdir(parents=True, exist_ok=True)
     entry: Json = {"problem": problem.name, "stem": stem, "complete": False}
-    directory.record({**entry, "learnt": old["learnt"] if old else {}})
-    _remove(directory, stem, old["learnt"] if old else {})
+    learnt = _learnt(directory, old)
+    stay = [path.name for path in sorted(directory.path.glob("vocab.*")) if path.name not in learnt]
+    directory.record({**entry, "learnt": {}, "other_vocabularies": stay})
+    _remove(directory, stem, learnt)
+    remote.publish(directory.path)
     before = set(directory.path.glob("vocab.*"))
     try:
         accounts = problem.generate_data(str(directory.path), str(scratch)) or {}
@@ -167,13 +166,27 @@ def _rebuild(problem: Problem, directory: DataDir, scratch: Path, old: Json | No
     except BaseException:
         _remove(directory, stem, _new_vocabularies(directory, before))
         directory.forget(problem.name)
-        with contextlib.suppress(OSError):
-            directory.path.rmdir()
         raise
     if any(account.dropped for account in accounts.values()):
         write_dropped(directory.dropped_path(stem), accounts)
         _name_files(accounts)
     return {**entry, "complete": True, "learnt": _new_vocabularies(directory, before)}
+
+
+def _learnt(directory: DataDir, old: Json | None) -> dict[str, str]:
+    """The hashes of the vocabularies that an earlier run has made, a killed one included.
+
+    Left in place, such a one would serve a corpus that it was not learnt from.
+    """
+    if old and not old["complete"]:
+        before = {directory.path / name for name in old.get("other_vocabularies", ())}
+        others = (
+            x for entry in directory.entries().values() for x in entry["learnt"] if entry != old
+        )
+        return _new_vocabularies(directory, before | {directory.path / name for name in others})
+    hashes = old["learnt"].items() if old else ()
+    paths = ((manifest.inside(directory.path, name), digest) for name, digest in hashes)
+    return {path.name: x for path, x in paths if path.is_file() and _file_hash(path) == x}
 
 
 def _name_files(accounts: Mapping[str, Account]) -> None:
@@ -191,14 +204,11 @@ def _file_hash(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
-def _remove(directory: DataDir, stem: str, learnt: Mapping[str, str]) -> None:
+def _remove(directory: DataDir, stem: str, learnt: Iterable[str]) -> None:
     """Deletes what we generated. A vocabulary that the user wrote or edited stays."""
-    for path in directory.generated_files(stem):
+    drafts = directory.path.glob(".vocab.*.incomplete")
+    for path in [*directory.generated_files(stem), *drafts, *map(directory.path.joinpath, learnt)]:
         path.unlink()
-    for name, digest in learnt.items():
-        path = manifest.inside(directory.path, name)
-        if path.is_file() and _file_hash(path) == digest:
-            path.unlink()
 
 
 def _index_splits(directory: DataDir, stem: str, accounts: Mapping[str, Account]) -> Json:
@@ -209,7 +219,10 @@ def _index_splits(directory: DataDir, stem: str, accounts: Mapping[str, Account]
             index = record_index.load_or_build(shards, directory.index_path(stem, split))
             account = accounts.get(split, Account())
             account.kept = int(np.size(index.offsets))
-            splits[split] = {**account.to_json(), "shards": record_index.signature(shards)}
+            splits[split] = account.to_json() | {
+                "facts": portrait.with_lengths(account.facts, index.lengths),
+                "shards": record_index.signatures(shards),
+            }
     if not splits.get("train", {}).get("kept"):
         found = summary(splits["train"]) if "train" in splits else "no shards were written"
         raise UserError(f"There is no usable training example: {found}. Check the data and limits.")

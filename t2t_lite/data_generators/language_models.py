@@ -10,6 +10,7 @@ from t2t_lite.data_generators.account import Dropped
 from t2t_lite.data_generators.lines import read_lines
 from t2t_lite.data_generators.problem import DatasetSplit
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
+from t2t_lite.data_generators.steps import Step
 from t2t_lite.data_generators.text_problems import Sample, Text2SelfProblem, VocabType
 from t2t_lite.hparams import HParams
 
@@ -70,10 +71,13 @@ class LanguagemodelShakespeare(Text2SelfProblem):
         for start in range(0, len(text), self.passage_length):
             yield {"targets": text[start : start + self.passage_length]}
 
-    def _encode(self, sample: Sample, encoders: Mapping[str, Any]) -> Sample | Dropped:
-        example = super()._encode(sample, encoders)
-        return example if isinstance(example, Dropped) else {"targets": example["targets"][:-1]}
+    def _steps(self, encoders: Mapping[str, Any]) -> list[Step]:
+        return [*super()._steps(encoders), _without_end]
 
     def hparams(self, defaults: ProblemHParams, model_hparams: HParams | None) -> None:
         super().hparams(defaults, model_hparams)
         defaults.loss_multiplier = 1.0
+
+
+def _without_end(example: Sample) -> Sample:
+    return {"targets": example["targets"][:-1]}

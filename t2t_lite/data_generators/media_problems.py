@@ -1,5 +1,6 @@
 """Problems whose inputs or targets are images, recordings, numbers or classes."""
 
+import functools
 import hashlib
 import os
 from collections.abc import Mapping, Sequence
@@ -15,8 +16,9 @@ from t2t_lite.data_generators.image_encoder import ImageEncoder
 from t2t_lite.data_generators.problem import Problem
 from t2t_lite.data_generators.problem_hparams import ModalityType, ProblemHParams
 from t2t_lite.data_generators.real_encoder import RealEncoder
+from t2t_lite.data_generators.steps import Sample, Step
 from t2t_lite.data_generators.text_encoder import ClassLabelEncoder
-from t2t_lite.data_generators.text_problems import Sample, Text2TextProblem
+from t2t_lite.data_generators.text_problems import Text2TextProblem
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 
@@ -54,24 +56,12 @@ class MediaProblem(Text2TextProblem):
         text = super().feature_encoders(data_dir) if self._text_features else {}
         return text | self.fixed_encoders()
 
-    def _encode(self, sample: Sample, encoders: Mapping[str, Any]) -> Sample | Dropped:
-        example = super()._encode(sample, encoders)
-        if isinstance(example, Dropped):
-            return example
-        for feature, encoder in encoders.items():
-            if feature not in sample and feature in self.fixed_encoders():
-                raise UserError(f"{self.name} yielded a sample without {feature}. Give it both.")
-            try:
-                if isinstance(encoder, ArrayEncoder):
-                    example[feature] = encoder.to_record(sample[feature])
-                elif isinstance(encoder, ClassLabelEncoder):
-                    example[feature] = [_class_number(sample[feature], encoder)]
-            except UnreadableError as error:
-                return Dropped(error.reason, file=_file_named(sample[feature], encoder))
-            is_limited = self.max_sample_length and isinstance(encoder, ArrayEncoder)
-            if is_limited and encoder.lengths(len(example[feature])) > self.max_sample_length:
-                return Dropped("too_long", file=_file_named(sample[feature], encoder))
-        return example
+    def _steps(self, encoders: Mapping[str, Any]) -> list[Step]:
+        fixed = {
+            f: e for f, e in encoders.items() if isinstance(e, ArrayEncoder | ClassLabelEncoder)
+        }
+        last = functools.partial(_as_records, self.name, fixed, self.max_sample_length)
+        return super()._steps(encoders) + [last] * bool(fixed)
 
     def _digested(self, sample: Sample | Dropped) -> Any:
         if isinstance(sample, Dropped):
@@ -119,6 +109,24 @@ class MediaProblem(Text2TextProblem):
         if isinstance(targets, ArrayEncoder) or "inputs" not in self._encoders:
             return [*tokens, "perplexity"]
         return [*tokens, "bleu", "chrf"]
+
+
+def _as_records(
+    problem: str, encoders: Mapping[str, Any], longest: int, sample: Sample
+) -> Sample | Dropped:
+    example = dict(sample)
+    for feature, encoder in encoders.items():
+        if feature not in sample:
+            raise UserError(f"{problem} yielded a sample without {feature}. Give it both.")
+        value, is_class = sample[feature], isinstance(encoder, ClassLabelEncoder)
+        try:
+            record = [_class_number(value, encoder)] if is_class else encoder.to_record(value)
+        except UnreadableError as error:
+            return Dropped(error.reason, file=_file_named(value, encoder))
+        if longest and not is_class and encoder.lengths(len(record)) > longest:
+            return Dropped("too_long", file=_file_named(value, encoder))
+        example[feature] = record
+    return example
 
 
 def digest(value: Any, encoder: Any) -> Any:

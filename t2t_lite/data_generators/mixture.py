@@ -15,9 +15,9 @@ from t2t_lite.data_generators.problem import DatasetSplit, Problem
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.data_generators.records import TASK
 from t2t_lite.data_generators.span_corruption import SpanCorruptionProblem
+from t2t_lite.data_generators.steps import ORIGIN, Sample, Step, applied
 from t2t_lite.data_generators.text_encoder import ClassLabelEncoder
 from t2t_lite.data_generators.text_problems import (
-    Sample,
     Text2ClassProblem,
     Text2SelfProblem,
     Text2TextProblem,
@@ -112,24 +112,22 @@ class MixtureProblem(Text2TextProblem):
         for number, (problem, _, prefix, name) in enumerate(self._tasks):
             for place, sample in _of_split(problem, data_dir, tmp_dir, dataset_split):
                 if isinstance(sample, Dropped):
-                    yield dataclasses.replace(sample, line=sample.line or place, file=name)
+                    yield dataclasses.replace(
+                        sample, line=sample.line or place, file=sample.file or name
+                    )
                     continue
                 texts = problem.redirect(_as_texts(problem, sample, data_dir))
                 given = prefix + texts["inputs"] if "inputs" in texts else ""
-                line = sample.get("line", place)
-                yield {"inputs": given, "targets": texts["targets"], "line": line, TASK: [number]}
+                line, file = sample.get(ORIGIN, (place, ""))
+                origin = line, file or name
+                yield {"inputs": given, "targets": texts["targets"], ORIGIN: origin, TASK: [number]}
 
-    def _encode(self, sample: Sample, encoders: Mapping[str, Any]) -> Sample | Dropped:
-        task, line = self._tasks[sample[TASK][0]], sample.pop("line")
-        if not task.problem.has_inputs:
-            del sample["inputs"]
-        if isinstance(task.problem, SpanCorruptionProblem):
-            example = task.problem._encode({**sample, "line": line}, encoders)
-        else:
-            example = super()._encode(sample, encoders)
-        if isinstance(example, Dropped):
-            return Dropped(example.reason, line, task.name)
-        return {name: values for name, values in example.items() if name != "line"}
+    def _steps(self, encoders: Mapping[str, Any]) -> list[Step]:
+        by_task = []
+        for problem in (task.problem for task in self._tasks):
+            owner = problem if isinstance(problem, SpanCorruptionProblem) else super()
+            by_task.append([_without_inputs] * (not problem.has_inputs) + owner._steps(encoders))
+        return [functools.partial(_by_task, by_task)]
 
     def _remembered(self) -> Json:
         tasks = {
@@ -156,6 +154,14 @@ class MixtureProblem(Text2TextProblem):
 
     def eval_metrics(self) -> list[str]:
         return ["accuracy"]
+
+
+def _by_task(steps: Sequence[Sequence[Step]], sample: Sample) -> Sample | Dropped:
+    return applied(steps[sample[TASK][0]], sample)
+
+
+def _without_inputs(sample: Sample) -> Sample:
+    return {name: value for name, value in sample.items() if name != "inputs"}
 
 
 def _check(name: str, tasks: list[Any], temperature: float) -> None:

@@ -5,7 +5,8 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
-from t2t_lite.data_generators import extension, vocabularies
+from t2t_lite import limits
+from t2t_lite.data_generators import beam_runner, extension, vocabularies
 from t2t_lite.data_generators.account import Dropped
 from t2t_lite.data_generators.media_problems import MediaProblem
 from t2t_lite.data_generators.problem import DatasetSplit, Problem
@@ -29,6 +30,8 @@ class Overrides:
         vocab_from: A model directory whose vocabularies are used in place of learning one.
         add_pieces: How many pieces those may gain, for text that they cannot spell.
         source_language, target_language: Codes of that model, if it is multilingual.
+        max_length_ratio, drop_duplicates, drop_copies: Filters of the training samples.
+        beam_pipeline_options: With these, Apache Beam makes the training shards.
     """
 
     vocab_type: str | None = None
@@ -39,6 +42,10 @@ class Overrides:
     add_pieces: int | None = None
     source_language: str | None = None
     target_language: str | None = None
+    max_length_ratio: float | None = None
+    drop_duplicates: bool | None = None
+    drop_copies: bool | None = None
+    beam_pipeline_options: str | None = None
 
     def _applied_to(self, problem: Problem, data_dir: str, tmp_dir: str) -> Any:
         """A copy of the problem, of a subclass in which these replace its own settings."""
@@ -51,12 +58,22 @@ class Overrides:
             encoders, prefix = self._of_model(ModelDir(self.vocab_from), problem)
             changed._borrow(encoders)
         self._check(changed)
-        given = {
+        given: dict[str, Any] = {
             "vocab_type": self.vocab_type,
             "approx_vocab_size": self.approx_vocab_size,
             "max_sample_length": self.max_length,
             "inputs_prefix": self.inputs_prefix,
         }
+        of_writing = {
+            "max_length_ratio": self.max_length_ratio,
+            "drop_duplicates": self.drop_duplicates,
+            "drop_copies": self.drop_copies,
+            "_beam_options": self.beam_pipeline_options,
+        }
+        has_own_way = type(problem).generate_data is not Text2TextProblem.generate_data
+        if has_own_way and any(of_writing.values()):
+            raise UserError(f"{problem.name} writes its shards by itself. Drop filters and Beam.")
+        given |= of_writing
         settings: dict[str, Any] = {name: v for name, v in given.items() if v is not None}
         if self.vocab_type == VocabType.TOKEN:
             settings["oov_token"] = problem.oov_token or "<UNK>"
@@ -80,6 +97,12 @@ class Overrides:
     def _check(self, problem: Text2TextProblem) -> None:
         if self.vocab_type is not None and self.vocab_type not in VOCAB_TYPES:
             raise UnknownNameError("vocab_type", self.vocab_type, VOCAB_TYPES)
+        if (self.approx_vocab_size or 0) > limits.VOCABULARY_ENTRIES:
+            raise UserError(f"--approx_vocab_size must be at most {limits.VOCABULARY_ENTRIES:,}.")
+        if self.max_length_ratio is not None and not self.max_length_ratio >= 1:
+            raise UserError("--max_length_ratio is of the longer side. Give 1 or more, such as 3.")
+        if self.beam_pipeline_options:
+            beam_runner.options(self.beam_pipeline_options)
         is_fixed = (
             self.vocab_from or problem.use_vocab_from_other_problem or not problem.learns_vocab
         )

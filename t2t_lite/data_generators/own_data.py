@@ -15,14 +15,17 @@ from t2t_lite.data_generators.array_encoder import located
 from t2t_lite.data_generators.media_problems import MediaProblem, digest
 from t2t_lite.data_generators.pairs import Pair, PairSource
 from t2t_lite.data_generators.problem import DatasetSplit
+from t2t_lite.data_generators.sentencepiece_encoder import SAMPLED_CHARACTERS
+from t2t_lite.data_generators.steps import ORIGIN, Sample
 from t2t_lite.data_generators.text_encoder import ClassLabelEncoder
-from t2t_lite.data_generators.text_problems import Sample, VocabType
+from t2t_lite.data_generators.text_problems import VocabType
 from t2t_lite.errors import UnknownNameError, UserError
 
 __all__ = ["Reading"]
 
 _PAIRS_PER_SHARD = 100_000
 _FILES_PER_SHARD = 2000
+_TEXT_BYTES_PER_SHARD = 1 << 25
 _MOST_HELD_OUT = 1000
 _PAIRS_PER_HELD_OUT = 20
 _FILE_TYPES = ("image", "audio")
@@ -182,6 +185,15 @@ class OwnData(MediaProblem):
         sides = self._surveys[DatasetSplit.TRAIN].sides
         return sum(sides[feature].text_bytes for feature in self._text_features)
 
+    def generate_text_for_vocab(self, data_dir: str, tmp_dir: str) -> Iterator[str]:
+        """Of a large corpus, a fair share of the pairs."""
+        share, draw = SAMPLED_CHARACTERS / max(self._text_bytes, 1), random.Random(0).random
+        pairs = (
+            x for x in self._pairs(DatasetSplit.TRAIN) if draw() < share and isinstance(x, Pair)
+        )
+        features = self._text_features
+        return (getattr(pair, feature) for pair in pairs for feature in features)
+
     # The samples.
 
     @property
@@ -190,6 +202,8 @@ class OwnData(MediaProblem):
         if self._held_out:
             pairs[DatasetSplit.EVAL] = len(self._held_out)
         size = _FILES_PER_SHARD if self._file_features else _PAIRS_PER_SHARD
+        bytes_each = self._text_bytes / pairs[DatasetSplit.TRAIN]
+        size = min(size, math.ceil(_TEXT_BYTES_PER_SHARD / max(bytes_each, 1)))
         return [{"split": split, "shards": math.ceil(n / size)} for split, n in pairs.items()]
 
     @property
@@ -204,7 +218,7 @@ class OwnData(MediaProblem):
         for feature in self._file_features:
             for split, source in self._sources.items():
                 for pair in (item for item in source if isinstance(item, Pair)):
-                    file = self._located(getattr(pair, feature), split)
+                    file = self._located(getattr(pair, feature), split, pair.file)
                     whole.update(ascii(digest(file, self._fixed[feature])).encode())
         self._announce()
         return whole.hexdigest()
@@ -213,11 +227,10 @@ class OwnData(MediaProblem):
         if not self._held_out or split == DatasetSplit.TEST:
             yield from self._sources[split]
             return
-        place = -1
+        place, held_out, wants_dev = -1, self._held_out, split == DatasetSplit.EVAL
         for item in self._sources[DatasetSplit.TRAIN]:
-            place += isinstance(item, Pair)
-            is_dev = isinstance(item, Pair) and place in self._held_out
-            if is_dev == (split == DatasetSplit.EVAL):
+            place += (is_pair := isinstance(item, Pair))
+            if (is_pair and place in held_out) == wants_dev:
                 yield item
 
     def generate_samples(
@@ -227,22 +240,17 @@ class OwnData(MediaProblem):
             if isinstance(item, Dropped):
                 yield item
                 continue
-            sample: Sample = {"line": item.line}
+            sample: Sample = {ORIGIN: (item.line, item.file)}
             for feature, name in self._types.items():
                 value = getattr(item, feature)
                 if name in _FILE_TYPES:
-                    value = self._located(value, dataset_split)
+                    value = self._located(value, dataset_split, item.file)
                 sample[feature] = survey.label(value) if name == "label" else value
             yield sample
 
-    def _located(self, value: Any, split: str) -> Any:
+    def _located(self, value: Any, split: str, list_file: str = "") -> Any:
         source = self._sources.get(split) or self._sources[DatasetSplit.TRAIN]
-        return located(value, source.paths[0]) if isinstance(value, str) else value
-
-    def _encode(self, sample: Sample, encoders: Any) -> Sample | Dropped:
-        line = sample.pop("line")
-        example = super()._encode(sample, encoders)
-        return dataclasses.replace(example, line=line) if isinstance(example, Dropped) else example
+        return located(value, list_file or source.paths[0]) if isinstance(value, str) else value
 
 
 def pieces_for(text_bytes: int) -> int:

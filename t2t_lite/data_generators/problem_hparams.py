@@ -5,7 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from t2t_lite import limits
 from t2t_lite.data_generators import vocabularies
+from t2t_lite.store import manifest
 from t2t_lite.store.manifest import Json
 
 __all__ = ["Feature", "ModalityType", "ProblemHParams"]
@@ -143,5 +145,12 @@ class ProblemHParams:
 
     @classmethod
     def load(cls, stored: Json, directory: Path, build_custom: Callable[[], Any]) -> Self:
-        encoders = vocabularies.load(stored["vocabulary"], directory, build_custom)
-        return cls(**{**stored, "vocabulary": encoders})
+        with manifest.interpreting(directory / "model.json"):
+            manifest.check_fields(stored, cls)
+            encoders = vocabularies.load(stored["vocabulary"], directory, build_custom)
+            found = cls(**{**stored, "vocabulary": encoders})
+            for feature in ("targets", *found.modality):
+                size = found.feature(feature).vocab_size
+                if feature not in encoders or not 0 <= size <= limits.VOCABULARY_ENTRIES:
+                    raise ValueError(f"the {feature} have no vocabulary of {size} ids")
+        return found

@@ -4,6 +4,7 @@ A record is its length (8 bytes), that length's checksum (4), its content, and t
 checksum (4), all little-endian.
 """
 
+import contextlib
 import struct
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -12,7 +13,9 @@ from typing import Any, BinaryIO
 import google_crc32c
 import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
+from google.protobuf.message import DecodeError
 
+from t2t_lite import limits
 from t2t_lite.errors import UserError
 
 __all__: list[str] = []
@@ -21,6 +24,8 @@ Example = dict[str, np.ndarray]
 
 #: The feature that holds the number of an example's task in a mixture.
 TASK = "mixture/task"
+#: What a record takes beside its content.
+FRAME_BYTES = 16
 
 # The wire format of `tf.train.Example`, whose own class would cost TensorFlow's start-up.
 _SCHEMA = """
@@ -70,7 +75,7 @@ def parse(content: bytes) -> Example:
     return example
 
 
-def with_our_names(example: Example) -> Example:
+def with_our_names(example: Any) -> Example:
     """T2T's and Inception's records of images have other names for inputs and targets."""
     if "image/encoded" not in example or "inputs" in example:
         return example
@@ -89,12 +94,26 @@ def read_record(file: BinaryIO) -> bytes | None:
     header = file.read(12)
     if not header:
         return None
-    if header[8:] == _checksum(header[:8]):
-        content = file.read(struct.unpack("<Q", header[:8])[0])
+    size = int.from_bytes(header[:8], "little")
+    if header[8:] == _checksum(header[:8]) and size <= limits.RECORD_BYTES:
+        content = file.read(size)
         if file.read(4) == _checksum(content):
             return content
-    raise UserError(
-        f"The shard {file.name} is damaged at byte {offset}. Delete it and run t2t-datagen again."
+    raise _damaged(file.name, offset)
+
+
+@contextlib.contextmanager
+def blaming(shard: Path, offset: int) -> Iterator[None]:
+    """For a record that has a sound frame, and is no example."""
+    try:
+        yield
+    except (DecodeError, UnicodeError, IndexError):
+        raise _damaged(shard, offset) from None
+
+
+def _damaged(shard: object, offset: int) -> UserError:
+    return UserError(
+        f"The shard {shard} is damaged at byte {offset}. Delete it and run t2t-datagen again."
     )
 
 

@@ -10,6 +10,7 @@ from typing import Self
 
 import sentencepiece
 
+from t2t_lite import limits
 from t2t_lite.data_generators.text_encoder import EOS, EOS_ID, PAD, PAD_ID, TextEncoder
 from t2t_lite.errors import UserError
 from t2t_lite.store import atomic
@@ -21,7 +22,9 @@ _SPACE_MARK = "\u2581"  # SentencePiece's own sign for a space.
 _PRIVATE_USE = range(0xE000, 0xF900)
 _FIXED_PIECES = 3 + 256  # Padding, EOS, unknown, and one for each byte.
 _PASSAGE_CHARACTERS = 1000  # At 4 bytes each, still under the 4,192 that the trainer would skip.
-_MOST_PASSAGES = 1_000_000
+#: Of the text to learn from. More would change few pieces, and take the trainer gigabytes.
+SAMPLED_CHARACTERS = 40_000_000
+_COST_OF_A_PASSAGE = 20
 
 
 class SentencePieceEncoder(TextEncoder):
@@ -55,7 +58,7 @@ class SentencePieceEncoder(TextEncoder):
 
         Each of `reserved_tokens` becomes one piece, which is never split.
         """
-        passages = _sample(_passages(generator), _MOST_PASSAGES)
+        passages = _sample(_passages(generator))
         if not any(passage.strip() for passage in passages):
             raise UserError("There is no text to learn a vocabulary from. Check the corpus.")
         room = target_size - _FIXED_PIECES - len(reserved_tokens)
@@ -64,6 +67,8 @@ class SentencePieceEncoder(TextEncoder):
                 f"{target_size} pieces are too few: bytes and reserved ids take "
                 f"{target_size - room}. Raise --approx_vocab_size, or use --vocab_type=character."
             )
+        if target_size > limits.VOCABULARY_ENTRIES:
+            raise UserError(f"Ask for at most {limits.VOCABULARY_ENTRIES:,} pieces.")
         model = io.BytesIO()
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=iter(_without_rare_characters(passages, room * 3 // 4)),
@@ -131,13 +136,17 @@ def _passages(lines: Iterable[str]) -> Iterator[str]:
             yield line[start : start + _PASSAGE_CHARACTERS]
 
 
-def _sample(items: Iterator[str], size: int) -> list[str]:
-    """Up to `size` items, each as likely as any other, the same on every run."""
-    chosen = list(itertools.islice(items, size))
-    generator = random.Random(0)
-    for seen, item in enumerate(items, start=size + 1):
-        if (slot := generator.randrange(seen)) < size:
-            chosen[slot] = item
+def _sample(passages: Iterator[str]) -> list[str]:
+    """All of them or as many as fit, each as likely as any other, the same on every run."""
+    draw, share, size = random.Random(0).random, 1.0, 0
+    chosen: list[str] = []
+    for passage in passages:
+        if draw() < share:
+            chosen.append(passage)
+            size += len(passage) + _COST_OF_A_PASSAGE
+        if size > SAMPLED_CHARACTERS:
+            chosen, share = [each for each in chosen if draw() < 0.75], 0.75 * share
+            size = sum(map(len, chosen)) + len(chosen) * _COST_OF_A_PASSAGE
     return chosen
 
 

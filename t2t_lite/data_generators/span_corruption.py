@@ -1,5 +1,6 @@
 """Pretraining on plain text: the model fills in spans that have been cut out."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,7 +11,8 @@ from t2t_lite.data_generators import spans
 from t2t_lite.data_generators.account import Dropped
 from t2t_lite.data_generators.own_data import OwnData
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
-from t2t_lite.data_generators.text_problems import Sample, Text2SelfProblem, VocabType
+from t2t_lite.data_generators.steps import Sample, Step
+from t2t_lite.data_generators.text_problems import Text2SelfProblem, VocabType
 from t2t_lite.hparams import HParams
 
 __all__ = ["SpanCorruption", "SpanCorruptionProblem"]
@@ -28,21 +30,10 @@ class SpanCorruptionProblem(Text2SelfProblem):
     #: The share of the ids that is hidden, and how many of them make a span on average.
     noise_density, mean_span_length = 0.15, 3.0
 
-    _sentinels_of: tuple[Any, list[int]] = (None, [])
-
-    def _encode(self, sample: Sample, encoders: Mapping[str, Any]) -> Sample | Dropped:
-        line, example = sample.get("line"), super()._encode(sample, encoders)
-        if isinstance(example, Dropped):
-            return example
-        if self._sentinels_of[0] is not encoders["targets"]:
-            self._sentinels_of = encoders["targets"], spans.sentinels(encoders["targets"])
-        ids, marks = example["targets"][:-1], self._sentinels_of[1]
-        if len(ids) < 2 or not set(marks).isdisjoint(ids):
-            return Dropped("too_short" if len(ids) < 2 else "reserved_token", line)
-        counts = spans.counts(len(ids), self.noise_density, self.mean_span_length, len(marks))
-        random = np.random.default_rng(np.random.randint(2**31))
-        inputs, targets = spans.corrupted(ids, *counts, marks, random)
-        return {**example, "inputs": inputs, "targets": targets}
+    def _steps(self, encoders: Mapping[str, Any]) -> list[Step]:
+        marks, seed = spans.sentinels(encoders["targets"]), np.random.randint(2**31)
+        last = functools.partial(_corrupted, self.noise_density, self.mean_span_length, marks, seed)
+        return [*super()._steps(encoders), last]
 
     def _settings(self) -> str:
         return f"{super()._settings()} {self.noise_density} {self.mean_span_length}"
@@ -52,6 +43,17 @@ class SpanCorruptionProblem(Text2SelfProblem):
         tables: list[dict] = [defaults.modality, defaults.vocab_size, defaults.vocabulary]
         for by_feature in tables:
             by_feature["inputs"] = by_feature["targets"]
+
+
+def _corrupted(
+    density: float, mean_length: float, marks: list[int], seed: int, example: Sample
+) -> Sample | Dropped:
+    ids = example["targets"][:-1]
+    if len(ids) < 2 or not set(marks).isdisjoint(ids):
+        return Dropped("too_short" if len(ids) < 2 else "reserved_token")
+    counts = spans.counts(len(ids), density, mean_length, len(marks))
+    inputs, targets = spans.corrupted(ids, *counts, marks, np.random.default_rng([seed, *ids]))
+    return {**example, "inputs": inputs, "targets": targets}
 
 
 @registry.register_problem

@@ -10,6 +10,7 @@ from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.data_generators.record_index import RecordIndex
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
+from t2t_lite.store import manifest
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.data_dir import INCEPTION, DataDir
 from t2t_lite.store.manifest import Json
@@ -81,9 +82,10 @@ class StoredData:
             found.prefix = self.problem.redirect(
                 {"inputs": self.entry["inputs_prefix"], "targets": own}
             )
-        return (
-            dataclasses.replace(found, **self.entry.get("remembered", {})) if self.entry else found
-        )
+        with manifest.interpreting(self.path):
+            remembered = self.entry.get("remembered", {}) if self.entry else {}
+            manifest.check_fields(remembered, ProblemHParams)
+            return dataclasses.replace(found, **remembered)
 
     def check_ids(self, of_model: ProblemHParams, hparams: HParams, model_dir: StrPath) -> None:
         """Refuses data whose ids would mean other text to that model."""
@@ -101,10 +103,13 @@ class StoredData:
         split = split_name(dataset_split)
         shards = self.directory.shards(self._stem, split)
         recorded = self.entry["splits"].get(split) if self.entry else None
-        if recorded and recorded["shards"] != record_index.signature(shards):
+        if recorded and recorded["shards"] != (found := record_index.signatures(shards)):
+            pairs = zip(shards, found, recorded["shards"], strict=False)
+            changed = next((shard for shard, now, then in pairs if now != then), None)
             raise UserError(
-                f"The shards {self.path / self._stem}-{split}-* are missing or have changed since "
-                "they were written. Run t2t-datagen again."
+                f"The shard {changed} has changed since it was written. Run t2t-datagen again."
+                if changed
+                else f"The {split} shards of {self.path} are missing. Run t2t-datagen again."
             )
         return shards
 

@@ -3,11 +3,12 @@
 import collections
 import dataclasses
 import hashlib
+import itertools
 import logging
 import math
 import random
 import unicodedata
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,8 @@ import numpy as np
 from t2t_lite.data_generators import audio_encoder, image_encoder, media_problems
 from t2t_lite.data_generators.account import Account, summary
 from t2t_lite.data_generators.array_encoder import UnreadableError
-from t2t_lite.data_generators.pairs import PairSource
+from t2t_lite.data_generators.pairs import PairSource, notice_other_kinds
+from t2t_lite.data_generators.plain_text import is_pipe
 from t2t_lite.data_generators.real_encoder import RealEncoder, numbers_in
 from t2t_lite.data_generators.text_encoder import ClassLabelEncoder
 from t2t_lite.errors import UserError
@@ -26,6 +28,8 @@ TYPES = ("text", "label", "number", "image", "audio")
 
 _SAMPLED = 1000
 _FILES_INSPECTED = 300
+_PAIRS_AT_ONCE = 64
+_LONGEST_LABEL = 1000
 _MOST_LABELS = 100_000
 _MOST_GUESSED_LABELS = 100
 _ROWS_PER_GUESSED_LABEL = 20
@@ -52,16 +56,16 @@ class Side:
     seen: int = 0
     _random: random.Random = dataclasses.field(default_factory=lambda: random.Random(0))
 
-    def add(self, value: Any) -> None:
-        self.seen += 1
-        if self.seen <= _SAMPLED:
-            self.sample.append(value)
-        elif (slot := int(self._random.random() * self.seen)) < _SAMPLED:
-            self.sample[slot] = value
-        if isinstance(value, str):
-            self.text_bytes += len(value.encode(errors="replace"))
-            if len(self.counts) <= _MOST_LABELS:
-                self.counts[value] += 1
+    def extend(self, values: Sequence[Any]) -> None:
+        for self.seen, value in enumerate(values, self.seen + 1):  # noqa: B020
+            if self.seen <= _SAMPLED:
+                self.sample.append(value)
+            elif (slot := self._random.random() * self.seen) < _SAMPLED:
+                self.sample[int(slot)] = value
+        texts = [value for value in values if isinstance(value, str)]
+        self.text_bytes += len("".join(texts).encode(errors="replace"))
+        if len(self.counts) <= _MOST_LABELS:
+            self.counts.update(text[:_LONGEST_LABEL] for text in texts)
 
     def type_of_files(self) -> str | None:
         """`image` or `audio`, if nearly all values are names of such files."""
@@ -159,14 +163,17 @@ def label(text: str) -> str:
 
 def survey(source: PairSource) -> Survey:
     """Reads the files through once, so that their faults come out before anything is written."""
-    for path in map(Path, source.paths):
-        if path.exists() and not path.is_file() and not path.is_dir():
-            raise UserError(f"{path} is a pipe, and datagen reads it several times. Give a file.")
+    for path in filter(is_pipe, source.paths):
+        raise UserError(f"{path} is a pipe, and datagen reads it several times. Give a file.")
+    notice_other_kinds(source)
     account, digest, sides = Account(), hashlib.sha256(), {"inputs": Side(), "targets": Side()}
-    for line, inputs, targets in account.keep(source):
-        sides["inputs"].add(inputs)
-        sides["targets"].add(targets)
-        digest.update(ascii((line, media_problems.digest(inputs, None), targets)).encode())
+    kept = account.keep(source)
+    while some := list(itertools.islice(kept, _PAIRS_AT_ONCE)):
+        lines, inputs, targets, _ = zip(*some, strict=True)
+        sides["inputs"].extend(inputs)
+        sides["targets"].extend(targets)
+        given = [x if isinstance(x, str) else media_problems.digest(x, None) for x in inputs]
+        digest.update(ascii((lines, given, targets)).encode())
     if not account.kept:
         raise UserError(
             f"There is no usable pair in {' and '.join(map(str, source.paths))}: "

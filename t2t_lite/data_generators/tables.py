@@ -1,73 +1,50 @@
-"""Pairs of texts from one TSV, CSV or JSON Lines file."""
+"""Pairs of texts from one file: TSV, CSV, JSON Lines, XLSX, Parquet or TMX."""
 
 import collections
-import csv
 import dataclasses
 import itertools
-import json
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from t2t_lite.data_generators import columns, delimited, lines, parquet, tmx, workbooks
 from t2t_lite.data_generators.account import Dropped
-from t2t_lite.data_generators.lines import read_lines
+from t2t_lite.data_generators.delimited import Row
 from t2t_lite.data_generators.pairs import Pair, pair
+from t2t_lite.data_generators.plain_text import json_object
 from t2t_lite.data_generators.survey import Side
 from t2t_lite.errors import UserError
 from t2t_lite.store.atomic import StrPath
 
 __all__ = ["TableFile"]
 
-_Row = tuple[int, list[str]]  # The line on which it starts, and its cells.
-
-_LABEL_NAMES = ("label", "class", "category")
-_ANSWER_NAMES = ("tgt", "trg", "output", "completion", "response", "answer")
-_WORDING_NAMES = ("caption", "transcript", "transcription", "sentence", "text")
-_USUAL_NAMES = (
-    ("inputs", "input", "source", "src", "prompt", "question"),
-    ("targets", "target", *_ANSWER_NAMES),
-)
-# These serve only where they leave no choice.
-_POSSIBLE_NAMES = (
-    (
-        *_USUAL_NAMES[0],
-        "image",
-        "audio",
-        "path",
-        "file",
-        "filename",
-        "file_name",
-        "sentence",
-        "text",
-    ),
-    (*_USUAL_NAMES[1], *_LABEL_NAMES, "score", *_WORDING_NAMES),
-)
-_QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 _ROWS_INSPECTED = 100
 _LAST_HEADER_ROW = 10
-_LONGEST_CSV_FIELD = 1 << 24
+_JSON_SUFFIXES = {".jsonl", ".ndjson", ".json"}
+_SPREADSHEET_ERRORS = {"#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#ERROR!"}
+_TMX = re.compile(rb"[\x80-\xff\s]*(<!--.*?-->\s*|<[?!][^>]*>\s*|\]>\s*)*+<tmx\b", re.DOTALL)
+_TOTAL = re.compile(r"\s*(grand )?(totals?|sum):?(\s+[-+]?[\d.,]+%?)+\s*", re.IGNORECASE)
 
 _log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass
 class TableFile:
-    """A TSV, CSV or JSON Lines file with a pair in each row.
+    """A file with a pair in each row. Its content tells what kind it is.
 
-    A column is given by its name in the header, or by its number from 1. With neither given, the
-    usual names are looked for (`inputs`, `source`; `targets`, `target` and so on), and failing
-    that a table of two columns is read in order. With `targets_column` alone, the table is text
-    for a language model.
+    A column is given by its name in the header, or by its number from 1; in TMX, by its language.
+    With neither given, the usual names are looked for (`inputs`, `source`; `targets`, `target` and
+    so on), and failing that a table of two columns is read in order. With `targets_column` alone,
+    the table is text for a language model. A workbook with several needs its `sheet` named.
     """
 
     path: StrPath
     inputs_column: str | None = None
     targets_column: str | None = None
     encoding: str = "utf-8"
-    _explained: set[str] = dataclasses.field(default_factory=set, init=False, repr=False)
-    _targets_name: str = dataclasses.field(default="", init=False, repr=False)
+    sheet: str | None = None
     has_inputs: bool = dataclasses.field(default=True, init=False)
 
     def __post_init__(self) -> None:
@@ -75,88 +52,83 @@ class TableFile:
             raise UserError("Give both --inputs_column and --targets_column, or neither.")
         if self.inputs_column is None and self.targets_column is not None:
             self.has_inputs, self.inputs_column = False, self.targets_column
+        given = [str(x) for x in (self.inputs_column, self.targets_column) if x is not None]
+        self._columns = columns.Columns(self.path, given, self._explain)
+        self._explained: set[str] = set()
+        self._targets_name = ""
 
     def type_of(self, feature: str, side: Side) -> str:
         if feature == "inputs":
             return side.type_of_files() or "text"
-        name = _plain(self._targets_name)
+        name = columns.plain(self._targets_name)
         if name == "score" and side.are_numbers(share=0.5):
             return "number"
-        is_text = name in _ANSWER_NAMES + _WORDING_NAMES
-        return "text" if is_text else side.type_of_column(name in _LABEL_NAMES)
+        is_text = name in columns.TEXT_NAMES
+        return "text" if is_text else side.type_of_column(name in columns.LABEL_NAMES)
 
     @property
     def paths(self) -> list[StrPath]:
         return [self.path]
 
     def __iter__(self) -> Iterator[Pair | Dropped]:
+        start = lines.first_bytes(self.path)
+        if start.startswith(lines.ZIP):
+            return self._row_pairs(workbooks.rows(self.path, self.sheet))
+        if self.sheet is not None:
+            raise UserError(f"{self.path} is no XLSX workbook. Drop --sheet.")
+        if start.startswith(lines.PARQUET):
+            return self._object_pairs(parquet.objects(self.path))
+        if _TMX.match(start.replace(b"\0", b"")):
+            self._targets_name = "translation"
+            return tmx.pairs(self.path, self._columns.given, self._explain)
         head = [line for line in itertools.islice(self._lines(), _ROWS_INSPECTED) if line.strip()]
-        suffixes = {suffix.lower() for suffix in Path(self.path).suffixes}
-        if suffixes & {".jsonl", ".ndjson", ".json"} or (head and _json_object(head[0])):
-            return self._json_pairs()
-        declared = re.fullmatch("sep=(.)", head[0]) if head else None  # Excel reads this line.
-        separator = declared[1] if declared else _separator(head, suffixes)
-        if separator == "\t" and ".csv" not in suffixes:
-            return self._table_pairs(self._tsv_rows(head), bool(declared))
-        return self._table_pairs(self._csv_rows(separator), bool(declared))
+        if head and re.match(r"\s*<(\?xml|!doctype|html)\b", head[0], re.IGNORECASE):
+            raise UserError(f"{self.path} is XML or HTML, but no TMX. Save it as CSV or TMX.")
+        if head and re.match(r"\s*(\[\s*(\{|$)|\{\s*$)", head[0]):
+            raise UserError(
+                f"{self.path} holds a JSON array, or JSON over several lines. Write one object to "
+                "a line instead."
+            )
+        is_called_json = bool(_JSON_SUFFIXES & set(Path(str(self.path).lower()).suffixes))
+        if head and (json_object(head[0]) or (is_called_json and "{" in "".join(head))):
+            return self._object_pairs(map(_object_or_fault, self._lines()))
+        return self._row_pairs(delimited.rows(self.path, self.encoding, head, self._explain))
 
     def _lines(self) -> Iterator[str]:
-        return read_lines(self.path, self.encoding)
+        return lines.read_lines(self.path, self.encoding)
 
-    def _tsv_rows(self, head: Sequence[str]) -> Iterator[_Row]:
-        """A sentence may well be in quotation marks, so they go only where a program added them."""
-        cells = [cell for line in head for cell in line.split("\t") if cell]
-        all_are_quoted = all(map(_QUOTED.fullmatch, cells))
-
-        def unquoted(cell: str) -> str:
-            match = _QUOTED.fullmatch(cell)
-            if not match or not (all_are_quoted or '""' in match[1]):
-                return cell
-            self._explain("removing the quotation marks that a spreadsheet put around cells")
-            return match[1].replace('""', '"')
-
-        for number, line in enumerate(self._lines(), start=1):
-            yield number, [unquoted(c) if c[:1] == '"' else c for c in line.split("\t")]
-
-    def _csv_rows(self, separator: str) -> Iterator[_Row]:
-        csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CSV_FIELD))
-        lines = (f"{line}\n" for line in self._lines())
-        reader = csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=True)
-        start = 1
-        try:
-            for cells in reader:
-                yield start, cells
-                start = reader.line_num + 1
-        except csv.Error as error:
-            raise UserError(
-                f"{self.path}, line {start}: broken CSV ({error}). Put the field in quotation "
-                "marks, and double those inside it."
-            ) from None
-
-    def _table_pairs(self, rows: Iterator[_Row], skip_first: bool) -> Iterator[Pair | Dropped]:
-        head = list(itertools.islice(rows, int(skip_first), _ROWS_INSPECTED))
-        header_line, columns, width = self._layout(head)
-        for line, cells in itertools.chain(head, rows):
+    def _row_pairs(self, rows: Iterator[Row]) -> Iterator[Pair | Dropped]:
+        head = list(itertools.islice(rows, _ROWS_INSPECTED))
+        header_line, (left, right), width = self._layout(head)
+        header = dict(head).get(header_line)
+        for line, cells, is_last in _with_last(itertools.chain(head, rows)):
+            filled = _width(cells)
             if line == header_line:
                 continue
-            if not _width(cells):
+            if not filled:
                 yield Dropped("empty", line)
             elif line < header_line:
                 yield Dropped("above_header", line)
-            elif len(cells) <= max(columns):
+            elif cells == header:
+                yield Dropped("repeated_header", line)
+            elif is_last and header and _TOTAL.fullmatch(" ".join(cells)):
+                yield Dropped("total_row", line)
+            elif len(cells) <= max(left, right):
                 yield Dropped("missing_column", line)
-            elif _width(cells) > width:  # A stray separator has shifted the cells.
+            elif filled > width:  # A stray separator has shifted the cells.
                 yield Dropped("extra_column", line)
+            elif cells[left] in _SPREADSHEET_ERRORS or cells[right] in _SPREADSHEET_ERRORS:
+                yield Dropped("spreadsheet_error", line)
             else:
-                yield pair(line, cells[columns[0]], cells[columns[1]])
+                yield pair(line, cells[left], cells[right])
 
-    def _layout(self, head: Sequence[_Row]) -> tuple[int, list[int], int]:
+    def _layout(self, head: Sequence[Row]) -> tuple[int, list[int], int]:
         """The header's line (0 for none), the two columns from 0, and the table's width."""
         filled = [(line, cells) for line, cells in head if _width(cells)]
         for line, cells in filled[:_LAST_HEADER_ROW]:
-            if columns := self._named(cells):
-                self._targets_name = cells[columns[1]]
-                return line, columns, _width(cells)
+            if found := self._columns.named(cells):
+                self._targets_name = cells[found[1]]
+                return line, found, _width(cells)
         if not filled:
             return 0, [0, 1], 2
         widths = collections.Counter(_width(cells) for _, cells in filled if _width(cells) > 1)
@@ -166,74 +138,38 @@ class TableFile:
                 f"{self.path} has only one column. Separate inputs from targets by a tab or a "
                 "comma, or give two files as --train_inputs and --train_targets."
             )
-        first_line, first = filled[0]
-        columns = self._numbered(first, width)
-        if _find(first, _POSSIBLE_NAMES):
-            self._targets_name = first[columns[1]] if columns[1] < len(first) else ""
-            return first_line, columns, width
-        self._explain(f"no header is recognised, so line {first_line} is data: {first!r:.120}")
-        return 0, columns, width
+        line, first = next((row for row in filled if _width(row[1]) >= width), filled[0])
+        found = self._columns.numbered(first, width)
+        if len(first) >= width and columns.is_header(first):
+            self._targets_name = first[found[1]]
+            return line, self._columns.explained(first, found), width
+        self._explain(f"no header is recognised, so line {line} is data: {first!r:.120}")
+        return 0, found, width
 
-    def _named(self, cells: Sequence[str]) -> list[int]:
-        """The two columns, if these cells are a header that names them."""
-        if self.inputs_column is not None and self.targets_column is not None:
-            return next(iter(_find(cells, ([self.inputs_column], [self.targets_column]))), [])
-        if usual := _find(cells, _USUAL_NAMES):
-            return usual[0]
-        if len(possible := _find(cells, _POSSIBLE_NAMES)) > 1:
-            raise self._unclear_columns(cells)
-        for inputs, targets in possible:
-            self._explain(
-                f"reading inputs from {cells[inputs]!r} and targets from {cells[targets]!r}"
-            )
-        return possible[0] if possible else []
-
-    def _numbered(self, first_row: Sequence[str], width: int) -> list[int]:
-        """The columns of a table whose header, if it has one, does not name them."""
-        if self.inputs_column is None and width == 2:
-            return [0, 1]
-        numbers = [str(self.inputs_column), str(self.targets_column)]
-        if all(number.isdecimal() and 1 <= int(number) <= width for number in numbers):
-            return [int(number) - 1 for number in numbers]
-        raise self._unclear_columns(first_row)
-
-    def _json_pairs(self) -> Iterator[Pair | Dropped]:
+    def _object_pairs(self, objects: Iterable[dict | str]) -> Iterator[Pair | Dropped]:
+        """In place of an object may stand the reason why a line is none."""
         keys: list[str] = []
-        for line, text in enumerate(self._lines(), start=1):
-            row = _json_object(text)
-            if row is None:
-                if not keys and text.lstrip().startswith("["):
-                    raise UserError(
-                        f"{self.path} holds a JSON array. Write one object to a line instead."
-                    )
-                yield Dropped("invalid_json" if text.strip() else "empty", line)
+        for line, nested in enumerate(objects, start=1):
+            if isinstance(nested, str):
+                yield Dropped(nested, line)
                 continue
-            keys = keys or self._json_keys(list(row))
+            row = _flattened(nested)
+            keys = keys or self._keys(list(row))
             self._targets_name, values = keys[1], [row.get(key) for key in keys]
             if any(value is None for value in values):
                 yield Dropped("missing_column", line)
-            elif any(_is_not_text(value) for value in values):
+            elif not all(map(_is_text, values)):
                 yield Dropped("not_text", line)
             else:
                 yield pair(line, str(values[0]), str(values[1]))
 
-    def _json_keys(self, keys: list[str]) -> list[str]:
-        """The two keys to read, judged by the first object."""
-        if columns := self._named(keys):
-            return [keys[column] for column in columns]
-        if self.inputs_column in keys or self.targets_column in keys:  # This row lacks the other.
-            return [str(self.inputs_column), str(self.targets_column)]
-        chosen = [keys[column] for column in self._numbered(keys, len(keys))]
-        self._explain(f"reading inputs from {chosen[0]!r} and targets from {chosen[1]!r}")
-        return chosen
-
-    def _unclear_columns(self, first_row: Sequence[str]) -> UserError:
-        wanted = f"the columns {self.inputs_column!r} and {self.targets_column!r}"
-        return UserError(
-            f"Cannot find {wanted if self.inputs_column else 'inputs and targets'} in {self.path}, "
-            f"which begins {list(first_row)!r:.200}. Give --inputs_column and --targets_column, "
-            "as names or as numbers from 1."
-        )
+    def _keys(self, keys: list[str]) -> list[str]:
+        """The two to read, judged by the first object."""
+        found, given = self._columns.named(keys), self._columns.given
+        if not found and set(given) & set(keys):  # This row lacks the other.
+            return given
+        found = found or self._columns.explained(keys, self._columns.numbered(keys, len(keys)))
+        return [keys[column] for column in found]
 
     def _explain(self, guess: str) -> None:
         if guess not in self._explained:
@@ -241,47 +177,43 @@ class TableFile:
         self._explained.add(guess)
 
 
-def _find(cells: Sequence[str], names: Sequence[Sequence[str]]) -> list[list[int]]:
-    """Each pair of columns that has a name from each group, ignoring case and spacing."""
-    plain = [_plain(cell) for cell in cells]
-    found = [[plain.index(n) for n in map(_plain, group) if n in plain] for group in names]
-    pairs = (list(pair) for pair in itertools.product(*found))
-    return [pair for pair in pairs if pair[0] != pair[1] or names[0] == names[1]]
-
-
-def _plain(name: str) -> str:
-    return "_".join(name.strip('" ').casefold().split())
-
-
 def _width(cells: Sequence[str]) -> int:
     """How many cells there are up to the last that is filled."""
-    return max((i for i, cell in enumerate(cells, start=1) if cell.strip()), default=0)
+    width = len(cells)
+    while width and not cells[width - 1].strip():
+        width -= 1
+    return width
 
 
-def _separator(head: Sequence[str], suffixes: set[str]) -> str:
-    """The separator that gives most rows the same number of cells."""
-    if suffixes & {".tsv", ".tab"} and any("\t" in line for line in head):
-        return "\t"
-    unquoted = [re.sub(r'"[^"]*"', "", line) for line in head]
-
-    def regular_rows(separator: str) -> int:
-        counts = collections.Counter(line.count(separator) for line in unquoted)
-        return max((rows for count, rows in counts.items() if count), default=0)
-
-    # Prose has commas in some lines, so only a file called CSV may be irregular.
-    best = max("\t;|,", key=regular_rows)
-    is_clear = ".csv" in suffixes or regular_rows(best) > 0.9 * len(head)
-    return best if is_clear else "\t"
+def _with_last(rows: Iterable[Row]) -> Iterator[tuple[int, list[str], bool]]:
+    """Tells of each row whether it is the last that is filled. Empty ones may overtake it."""
+    held = None
+    for row in rows:
+        if not _width(row[1]):
+            yield *row, False
+            continue
+        if held:
+            yield *held, False
+        held = row
+    if held:
+        yield *held, True
 
 
-def _json_object(line: str) -> dict[str, Any] | None:
-    try:
-        # Numbers stay as they were written: 1.10 is not 1.1.
-        value = json.loads(line, parse_int=str, parse_float=str)
-    except (ValueError, RecursionError):
-        return None
-    return value if isinstance(value, dict) else None
+def _object_or_fault(line: str) -> dict | str:
+    found = json_object(line)
+    return found if found is not None else "invalid_json" if line.strip() else "empty"
 
 
-def _is_not_text(value: Any) -> bool:
-    return not isinstance(value, str) or re.search("[\ud800-\udfff]", value) is not None
+def _flattened(row: dict) -> dict[str, Any]:
+    """`{"translation": {"en": x}}` becomes `{"translation.en": x}`."""
+    flat = {}
+    for key, value in row.items():
+        is_nested = isinstance(value, dict) and value
+        flat |= {f"{key}.{name}": x for name, x in value.items()} if is_nested else {key: value}
+    return flat
+
+
+def _is_text(value: Any) -> bool:
+    if isinstance(value, str):
+        return not re.search("[\ud800-\udfff]", value)
+    return type(value) in (int, float) and value == value  # NaN stands for a missing value.

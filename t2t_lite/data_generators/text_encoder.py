@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
+from t2t_lite import limits
 from t2t_lite.data_generators import subwords, tokenizer
 from t2t_lite.data_generators.lines import read_lines
 from t2t_lite.data_generators.subword_learner import Learner
@@ -123,7 +124,12 @@ class ClassLabelEncoder(_EntryEncoder):
             raise ValueError("Give either class_labels or class_labels_fname.")
         if class_labels_fname is not None:
             self.filename = class_labels_fname
-            class_labels = [line.strip() for line in read_lines(class_labels_fname)]
+            class_labels = [line.strip() for line in _entry_lines(class_labels_fname)]
+            if "" in class_labels:
+                raise UserError(
+                    f"{class_labels_fname}, line {class_labels.index('') + 1}: it is blank, so the "
+                    "numbers of the later classes are unclear. Remove it, or give it a name."
+                )
         self._set_entries(str(label) for label in class_labels or ())
 
     def encode(self, s: str) -> int:
@@ -165,7 +171,12 @@ class TokenTextEncoder(_EntryEncoder):
         self.reverse = reverse
         self.replace_oov = replace_oov
         if vocab_filename:
-            self._set_entries(line.strip() for line in read_lines(vocab_filename))
+            self._set_entries(line.strip() for line in _entry_lines(vocab_filename))
+            if 2 * sum(len(entry.split()) > 1 for entry in self._entries) > len(self._entries):
+                raise UserError(
+                    f"Most lines of {vocab_filename} have several words, as if with counts. Give "
+                    "one token to a line."
+                )
         elif vocab_list is not None:
             words = [token for token in vocab_list if token not in RESERVED_TOKENS]
             self._set_entries(RESERVED_TOKENS + words)
@@ -201,7 +212,7 @@ class SubwordTextEncoder(_EntryEncoder):
     def __init__(self, filename: StrPath | None = None) -> None:
         super().__init__()
         self.filename = filename
-        lines = read_lines(filename) if filename is not None else ()
+        lines = _entry_lines(filename) if filename is not None else ()
         self._set_entries(_unquoted(line.rstrip()) for line in lines)
 
     def _set_entries(self, entries: Iterable[str]) -> None:
@@ -303,6 +314,19 @@ class SubwordTextEncoder(_EntryEncoder):
     def dump(self) -> None:
         """Prints the ids and their entries."""
         print(", ".join(f"{i} : '{entry}'" for i, entry in enumerate(self._entries) if entry))
+
+
+def _entry_lines(path: StrPath) -> list[str]:
+    """Without blank ones at the end, which editors add."""
+    lines = list(itertools.islice(read_lines(path), limits.VOCABULARY_ENTRIES + 1))
+    if len(lines) > limits.VOCABULARY_ENTRIES:
+        raise UserError(
+            f"{path} has over {limits.VOCABULARY_ENTRIES:,} entries. Keep the commonest, or use "
+            "subwords."
+        )
+    while lines and not lines[-1].strip():
+        lines.pop()
+    return lines
 
 
 def _unquoted(line: str) -> str:

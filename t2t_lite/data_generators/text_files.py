@@ -2,15 +2,15 @@
 
 from t2t_lite import registry
 from t2t_lite.data_generators.own_data import OwnData, Reading
-from t2t_lite.data_generators.pairs import ParallelFiles, TargetsFile
+from t2t_lite.data_generators.pairs import Joined, ParallelFiles, TargetsFile
 from t2t_lite.data_generators.tables import TableFile
 
-__all__ = ["ParallelFiles", "Reading", "TableFile", "TargetsFile", "TextFiles"]
+__all__ = ["Joined", "ParallelFiles", "Reading", "TableFile", "TargetsFile", "TextFiles"]
 
 
 @registry.register_problem
 class TextFiles(OwnData):
-    """Pairs from files, each split a `ParallelFiles`, a `TableFile` or a `TargetsFile`.
+    """Pairs from files, each split a `ParallelFiles`, a `TableFile`, a `TargetsFile` or `Joined`.
 
     Either side is text, labels, numbers, or the names of images or recordings.
     """

@@ -1,22 +1,25 @@
 """Problems made of text: to text, to a class, or by itself."""
 
 import collections
-import contextlib
+import functools
 import hashlib
 import itertools
 import logging
+import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from t2t_lite.data_generators import shards
+from t2t_lite.data_generators import steps, vocabularies
 from t2t_lite.data_generators.account import Account, Dropped, summary
+from t2t_lite.data_generators.array_encoder import ArrayEncoder
 from t2t_lite.data_generators.problem import DatasetSplit, Problem, split_name
 from t2t_lite.data_generators.problem_hparams import ModalityType, ProblemHParams
 from t2t_lite.data_generators.sentencepiece_encoder import SentencePieceEncoder
+from t2t_lite.data_generators.sharding import Job
+from t2t_lite.data_generators.split_writer import SplitWriter
+from t2t_lite.data_generators.steps import Sample, Step
 from t2t_lite.data_generators.text_encoder import (
-    EOS_ID,
-    PAD_ID,
     RESERVED_TOKENS,
     ByteTextEncoder,
     ClassLabelEncoder,
@@ -25,10 +28,10 @@ from t2t_lite.data_generators.text_encoder import (
 )
 from t2t_lite.errors import UnknownNameError, UserError
 from t2t_lite.hparams import HParams
+from t2t_lite.store.data_dir import DataDir
 
 __all__ = ["Dropped", "Text2ClassProblem", "Text2SelfProblem", "Text2TextProblem", "VocabType"]
 
-Sample = dict[str, Any]
 _Kept = TypeVar("_Kept")
 
 _log = logging.getLogger(__name__)
@@ -82,6 +85,11 @@ class Text2TextProblem(Problem):
     targets_prefix = ""
     #: Samples with more ids than this on either side are dropped. 0 keeps all.
     max_sample_length = 0
+    #: Training samples are dropped if one side has over so many times the other's ids. 0 keeps all.
+    max_length_ratio = 0.0
+    #: Whether to drop training samples that repeat an earlier one, or whose target is their input.
+    drop_duplicates = drop_copies = False
+    _beam_options = ""
 
     def generate_samples(
         self, data_dir: str, tmp_dir: str, dataset_split: str
@@ -169,11 +177,17 @@ class Text2TextProblem(Problem):
         self, data_dir: str, tmp_dir: str, dataset_split: str
     ) -> Iterator[Sample | Dropped]:
         """The samples of a split as lists of ids that end in EOS."""
+        own = self._steps(self._made_encoders(data_dir, tmp_dir))
+        for sample in self.generate_samples(data_dir, tmp_dir, dataset_split):
+            example = sample if isinstance(sample, Dropped) else steps.applied(own, sample)
+            if not isinstance(example, Dropped):
+                example.pop(steps.ORIGIN, None)
+            yield example
+
+    def _made_encoders(self, data_dir: str, tmp_dir: str) -> dict[str, Any]:
         if self.learns_vocab:
             self.get_or_create_vocab(data_dir, tmp_dir)
-        encoders = self.feature_encoders(data_dir)
-        for sample in self.generate_samples(data_dir, tmp_dir, dataset_split):
-            yield sample if isinstance(sample, Dropped) else self._encode(sample, encoders)
+        return self.feature_encoders(data_dir)
 
     @property
     def learns_vocab(self) -> bool:
@@ -190,46 +204,55 @@ class Text2TextProblem(Problem):
         return {feature: prefixes[feature] for feature in self._text_features}
 
     def _text(self, sample: Sample, feature: str) -> str:
-        text = sample.get(feature) if isinstance(sample, Mapping) else None
-        if isinstance(text, bytes):  # T2T's encoders took these, too.
-            with contextlib.suppress(UnicodeDecodeError):
-                text = text.decode()
-        if not isinstance(text, str):
-            raise UserError(
-                f"{self.name} yielded {sample!r:.200}. Yield a dict whose {feature!r} is text."
-            )
-        return text
+        return steps.text_of(self.name, sample, feature)
 
-    def _encode(self, sample: Sample, encoders: Mapping[str, Any]) -> Sample | Dropped:
-        texts = {feature: self._text(sample, feature) for feature in self._text_features}
-        example = dict(sample)
-        for feature, text in texts.items():
-            try:
-                ids = encoders[feature].encode(self._prefixes[feature] + text)
-            except KeyError:
-                return Dropped("unknown_token")
-            if PAD_ID in ids or EOS_ID in ids:
-                return Dropped("reserved_token")
-            if 0 < self.max_sample_length <= len(ids):
-                return Dropped("too_long")
-            example[feature] = [*ids, EOS_ID]
-        return example
+    def _steps(self, encoders: Mapping[str, Any]) -> list[Step]:
+        """From a sample to an example."""
+        sides = {feature: (encoders[feature], text) for feature, text in self._prefixes.items()}
+        return [functools.partial(steps.as_ids, self.name, sides, self.max_sample_length)]
+
+    def _filtered(self, own: list[Step]) -> list[Step]:
+        if (self.drop_copies or self.max_length_ratio) and len(self._text_features) < 2:
+            raise UserError(f"{self.name} is not from text to text. Drop the filter on its pairs.")
+        if self.drop_copies and not own:
+            raise UserError(f"{self.name} encodes its samples by itself. Drop --drop_copies.")
+        prefixes = [task.prefix for task in getattr(self, "_tasks", ())] or [""]
+        before = [functools.partial(steps.unless_copied, self.name, prefixes)] * self.drop_copies
+        ratio = self.max_length_ratio
+        return [*before, *own, *[functools.partial(steps.unless_uneven, ratio)] * bool(ratio)]
 
     def generate_data(self, data_dir: str, tmp_dir: str, task_id: int = -1) -> dict[str, Account]:
         Path(data_dir).mkdir(parents=True, exist_ok=True)
+        counts = {split["split"]: split["shards"] for split in self.dataset_splits}
         paths = {
-            split["split"]: self._filepaths(
-                split_name(split["split"]), data_dir, split["shards"], shuffled=True
-            )
-            for split in self.dataset_splits
+            split_name(split): list(map(Path, self.data_filepaths(split, data_dir, count, True)))
+            for split, count in counts.items()
         }
-        if not self.is_generate_per_split:
-            paths = {DatasetSplit.TRAIN: list(itertools.chain(*paths.values()))}
-        accounts = {split_name(split): Account() for split in paths}
-        for split, names in paths.items():
-            samples = self.generate_encoded_samples(data_dir, tmp_dir, split)
-            shards.write_shards(accounts[split_name(split)].keep(samples), list(map(Path, names)))
-        return accounts
+        is_plain = type(self).generate_encoded_samples is Text2TextProblem.generate_encoded_samples
+        encoders = self._made_encoders(data_dir, tmp_dir) if is_plain else {}
+        own = self._steps(encoders) if is_plain else []
+        generate = self.generate_samples if is_plain else self.generate_encoded_samples
+        ours = {f: e for f, e in encoders.items() if vocabularies.is_ours(e)}
+        if self._beam_options and ours != encoders:
+            raise UserError(f"{self.name} has an encoder class of its own. Do without Beam.")
+        writer = SplitWriter(
+            DataDir(data_dir),
+            self.dataset_filename(),
+            paths,
+            text_encoders={f: ours[f] for f in self._text_features if f in ours},
+            has_arrays=any(isinstance(encoder, ArrayEncoder) for encoder in encoders.values()),
+            is_portable=is_plain and ours == encoders,
+        )
+        seed = random.Random(str(random.getstate())).getrandbits(64)  # The problem's draws stay.
+        for split in counts if self.is_generate_per_split else [DatasetSplit.TRAIN]:
+            name, samples = split_name(split), generate(data_dir, tmp_dir, split)
+            files = paths[name] if self.is_generate_per_split else sum(paths.values(), [])  # noqa: RUF017
+            if split == DatasetSplit.TRAIN:
+                job = Job(self._filtered(own), len(files), seed, self.drop_duplicates)
+                writer.write(name, samples, job, files, self._beam_options)
+            else:
+                writer.write(name, samples, Job(own, len(files), seed), files, beam_options="")
+        return writer.finish()
 
     def fingerprint(self, data_dir: str, tmp_dir: str) -> str | None:
         """A hash of the settings and of every sample."""
@@ -254,7 +277,8 @@ class Text2TextProblem(Problem):
         names = (
             "is_generate_per_split dataset_splits has_inputs vocab_type vocab_filename "
             "approx_vocab_size max_subtoken_length max_samples_for_vocab oov_token "
-            "additional_reserved_tokens inputs_prefix targets_prefix max_sample_length"
+            "additional_reserved_tokens inputs_prefix targets_prefix max_sample_length "
+            "max_length_ratio drop_duplicates drop_copies"
         )
         return ascii([getattr(self, name) for name in names.split()])
 
@@ -303,17 +327,9 @@ class Text2ClassProblem(Text2TextProblem):
             )
         return {**super().feature_encoders(data_dir), "targets": ClassLabelEncoder(labels)}
 
-    def _encode(self, sample: Sample, encoders: Mapping[str, Any]) -> Sample | Dropped:
-        example = super()._encode(sample, encoders)
-        if isinstance(example, Dropped):
-            return example
-        label = example.pop("label", None)
-        if label not in range(self.num_classes):
-            raise UserError(
-                f"{self.name} yielded the label {label!r}. Yield an integer from 0 to "
-                f"{self.num_classes - 1}."
-            )
-        return {**example, "targets": [int(label)]}
+    def _steps(self, encoders: Mapping[str, Any]) -> list[Step]:
+        last = functools.partial(steps.with_class, self.name, self.num_classes)
+        return [*super()._steps(encoders), last]
 
     def hparams(self, defaults: ProblemHParams, model_hparams: HParams | None) -> None:
         defaults.modality = {"inputs": ModalityType.SYMBOL, "targets": ModalityType.CLASS_LABEL}

@@ -70,6 +70,10 @@ def in_languages(encoders: Mapping[str, Any], source: str | None, target: str | 
     return changed
 
 
+def is_ours(encoder: Any) -> bool:
+    return any(type(encoder) is cls for cls, *_ in _TYPES.values())
+
+
 def is_custom(described: Json) -> bool:
     return described["type"] == _CUSTOM
 
@@ -96,10 +100,9 @@ def store(encoders: Mapping[str, Any], directory: Path, stem: str) -> Json:
 
 def load(described: Json, directory: Path, build_custom: Callable[[], Encoders]) -> Encoders:
     """The encoders that `store` described. A vocabulary that has changed since is refused."""
-    return {
-        feature: build_custom()[feature] if is_custom(entry) else _load_one(entry, directory)
-        for feature, entry in described.items()
-    }
+    with manifest.interpreting(directory):
+        ours = {f: _load_one(e, directory) for f, e in described.items() if not is_custom(e)}
+    return {feature: ours.get(feature) or build_custom()[feature] for feature in described}
 
 
 def _load_one(entry: Json, directory: Path) -> TextEncoder:

@@ -11,7 +11,7 @@ from t2t_lite.exporters.checking import Agreement
 from t2t_lite.importers.opening import open_model
 from t2t_lite.importers.pretrained import Options, Pretrained
 from t2t_lite.inference.settings import DecodeSettings
-from t2t_lite.store import atomic
+from t2t_lite.store import new_folder, remote
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.model_dir import ModelDir
 
@@ -35,6 +35,8 @@ def export(
 ) -> tuple[Path, Agreement]:
     """Returns the export's folder, which appears only when it is whole and has passed its check.
 
+    Of a remote one, it is the local copy.
+
     Args:
         output_dir: A model directory, ours or Tensor2Tensor's.
         export_dir: For a SavedModel, the folder of the numbered versions; else a new folder.
@@ -49,28 +51,31 @@ def export(
         raise UnknownNameError("format", format, FORMATS)
     if quantization not in QUANTIZATIONS:
         raise UnknownNameError("quantization", quantization, QUANTIZATIONS)
-    settings, place = settings or DecodeSettings(), Path(export_dir).expanduser()
+    settings, place = settings or DecodeSettings(), export_dir
     if format == "saved_model":
         if quantization != "float32":
             raise UserError("A SavedModel is float32. Add --format=ctranslate2 for int8.")
         place = _next_version(place)
     elif settings != DecodeSettings():
         raise UserError("CTranslate2 is told how to search as it decodes. Drop --decode_hparams.")
-    atomic.check_new(place, "--export_dir")
+    new_folder.check(place, "--export_dir")
     found = open_model(output_dir, Options(**options))
     found.check_weights()
     samples = checking.samples(found, ModelDir(output_dir), check_inputs)
-    with atomic.folder(place) as draft:
+    with new_folder.made(place, "--export_dir") as draft:
         if format == "saved_model":
             agreement = _as_saved_model(found, draft, settings, samples)
         else:
             agreement = _for_ctranslate2(found, draft, quantization, samples)
-    _log.info("Wrote %s", place)
-    return place, agreement
+    _log.info("The export is in %s", place)
+    return remote.for_reading(place), agreement
 
 
-def _next_version(folder: Path) -> Path:
+def _next_version(export_dir: StrPath) -> StrPath:
     """The time in seconds, as in T2T. TensorFlow Serving takes the highest number."""
+    if remote.is_remote(export_dir):
+        return f"{str(export_dir).rstrip('/')}/{int(time.time())}"
+    folder = Path(export_dir).expanduser()
     if folder.is_file():
         raise UserError(f"{folder} is a file. Give a folder as --export_dir.")
     taken = [int(path.name) for path in folder.glob("*") if path.name.isdecimal()]

@@ -9,7 +9,7 @@ from t2t_lite.errors import UserError
 from t2t_lite.importers import own
 from t2t_lite.importers.importing import write_model
 from t2t_lite.importers.pretrained import Options, Pretrained
-from t2t_lite.store import atomic
+from t2t_lite.store import new_folder
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.checkpoint import LazyArrays
 from t2t_lite.store.model_dir import ModelDir
@@ -23,7 +23,7 @@ def average_checkpoints(
     model_dir: StrPath, output_dir: StrPath, *, n: int = 8, min_steps: int = 0
 ) -> list[int]:
     """Writes the mean of the last `n` from step `min_steps` on, and returns their steps."""
-    atomic.check_new(output_dir, "--output_dir")
+    new_folder.check(output_dir, "--output_dir")
     directory = ModelDir(model_dir)
     if directory.is_t2ts():
         raise UserError(f"{model_dir} is Tensor2Tensor's. Only runs of t2t-trainer are averaged.")

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import safetensors
 
-from t2t_lite.data_generators.lines import read_lines
 from t2t_lite.errors import UserError
 from t2t_lite.store import manifest
 from t2t_lite.store.checkpoint import LazyArrays
@@ -32,6 +31,9 @@ class HubFiles:
     def __init__(self, source: str) -> None:
         self.source, self._folder = source, Path(source).expanduser()
         if self._folder.is_dir():
+            above = self._folder.resolve().parent  # In the hub's cache, files are links to blobs.
+            root = above.parent if above.name == "snapshots" else None
+            manifest.check_closed(self._folder, ["*.*"], root)
             self._names = {path.name for path in self._folder.iterdir()}
         elif re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", source) and not self._folder.exists():
             self._names = set(self._from_hub("list_repo_files"))
@@ -58,8 +60,8 @@ class HubFiles:
         if name not in self._names and not is_required:
             return {}
         try:
-            return dict(json.loads("\n".join(read_lines(self.path(name)))))
-        except (ValueError, TypeError) as error:
+            return dict(json.loads(self.path(name).read_bytes()))
+        except (ValueError, TypeError, RecursionError) as error:
             raise UserError(f"{self.path(name)} is damaged ({error}). Copy it again.") from None
 
     def weights(self) -> LazyArrays:

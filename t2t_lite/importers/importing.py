@@ -10,7 +10,7 @@ import numpy as np
 from t2t_lite.errors import UserError
 from t2t_lite.importers import hub, opening
 from t2t_lite.importers.pretrained import Options, Pretrained
-from t2t_lite.store import atomic, checkpoint
+from t2t_lite.store import checkpoint, new_folder, remote
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.model_dir import ModelDir
 
@@ -28,22 +28,23 @@ def import_model(source: StrPath, output_dir: StrPath, **options: Any) -> None:
         output_dir: A new or empty folder.
         **options: Those of `t2t_lite.importers.pretrained.Options`.
     """
-    atomic.check_new(output_dir, "--output_dir")
+    new_folder.check(output_dir, "--output_dir")
     write_model(_read(source, Options(**options)), output_dir)
 
 
 def write_model(found: Pretrained, output_dir: StrPath) -> None:
-    with atomic.folder(output_dir) as draft:
+    with new_folder.made(output_dir, "--output_dir") as draft:
         count = _write(found, ModelDir(draft))
     state = f", with the optimizer's state at step {found.step:,}" if found.slots else ""
-    _log.info("Wrote %s: %s weights%s.", output_dir, f"{count:,}", state)
+    _log.info("%s has %s weights%s.", output_dir, f"{count:,}", state)
 
 
 def _read(source: StrPath, options: Options) -> Pretrained:
     directory = ModelDir(source)
     if directory.is_t2ts() or directory.settings_path.exists():
         return opening.open_model(source, options)
-    return opening.with_options(hub.read(str(source), options), options, options.hparams)
+    name = str(directory.path if remote.is_remote(source) else source)
+    return opening.with_options(hub.read(name, options), options, options.hparams)
 
 
 @dataclasses.dataclass

@@ -1,7 +1,6 @@
 """Our own model directories."""
 
 import functools
-from pathlib import Path
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from t2t_lite import registry
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.hparams import HParams
 from t2t_lite.importers.pretrained import Options, Pretrained
+from t2t_lite.store import manifest, remote
 from t2t_lite.store.checkpoint import LazyArrays
 from t2t_lite.store.model_dir import ModelDir
 
@@ -25,6 +25,8 @@ def read(directory: ModelDir, options: Options) -> Pretrained:
 
     def custom_encoders() -> dict:
         """Only an encoder class of the user's own needs the problem's code."""
+        if registry.PROBLEMS.is_built_in(registry.parse_problem_name(settings.problem)[0]):
+            raise manifest.damaged(directory.settings_path, "its problem has no such encoder")
         problem = registry.problem(settings.problem)
         return problem.get_hparams(HParams(**settings.hparams), directory.path).vocabulary
 
@@ -33,8 +35,9 @@ def read(directory: ModelDir, options: Options) -> Pretrained:
     if directory.export_path.exists():
         options._refuse(["checkpoint_path"], "an export")
         return Pretrained(directory.export_path, settings, problem, {}, is_export=True)
-    path = Path(given).expanduser() if given else directory.best_checkpoint()
-    return Pretrained(path, settings, problem, _merged(directory.weights(path)))
+    path = remote.for_reading(given) if given else None
+    path, weights = (path, directory.weights(path)) if path else directory.best_weights()
+    return Pretrained(path, settings, problem, _merged(weights))
 
 
 def _merged(weights: LazyArrays) -> LazyArrays:

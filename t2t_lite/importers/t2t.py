@@ -15,6 +15,7 @@ from t2t_lite.hparams import HParams
 from t2t_lite.importers import t2t_hparams, t2t_names, t2t_vocabularies
 from t2t_lite.importers.pretrained import Options, Pretrained, foreign_settings
 from t2t_lite.importers.t2t_checkpoint import Checkpoint
+from t2t_lite.store import manifest, remote
 from t2t_lite.store.checkpoint import LazyArrays, listed
 
 __all__: list[str] = []
@@ -28,8 +29,9 @@ _log = logging.getLogger(__name__)
 
 def read(path: Path, options: Options) -> Pretrained:
     """The model of a T2T output directory, or of one checkpoint in it."""
-    stored = Checkpoint(options.checkpoint_path or path)
     folder = path if path.is_dir() else path.parent
+    manifest.check_closed(folder, ["checkpoint", "hparams.json", "*.index", "*.data-*", "*vocab*"])
+    stored = Checkpoint(options.checkpoint_path or path)
     variables = _Variables(stored)
     if options.model not in (None, variables.model):
         raise UserError(f"{stored.prefix} is a {variables.model}. Drop --model={options.model}.")
@@ -142,7 +144,7 @@ def _problem(
 ) -> tuple[ProblemHParams, bool]:
     """The features, and whether they come from the code of a registered problem."""
     sizes, has_classes = variables.sizes, variables.has_classes
-    folders = [Path(options.data_dir).expanduser()] if options.data_dir else []
+    folders = [remote.for_reading(options.data_dir)] if options.data_dir else []
     is_declared = registry.parse_problem_name(options.problem or "")[0] in registry.PROBLEMS
     if options.problem and not is_declared:
         _log.info("The problem %s is not registered, and is not needed.", options.problem)

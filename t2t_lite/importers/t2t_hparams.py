@@ -46,7 +46,7 @@ def read(folder: Path, options: Options) -> tuple[str, HParams]:
 def _stored(path: Path) -> dict:
     try:
         return dict(json.loads("\n".join(read_lines(path))))
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, RecursionError) as error:
         raise UserError(
             f"{path} is damaged ({error}). Restore it, or remove it and give --hparams_set."
         ) from None

@@ -12,8 +12,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from t2t_lite.data_generators import plain_text
 from t2t_lite.data_generators.array_encoder import located
-from t2t_lite.data_generators.lines import line_groups, read_lines
+from t2t_lite.data_generators.lines import line_groups
 from t2t_lite.errors import UserError
 from t2t_lite.inference.model import Model, Output, Scored
 from t2t_lite.inference.settings import DecodeSettings
@@ -46,7 +47,7 @@ def decode_file(
 
     Args:
         model: From `t2t_lite.load`.
-        source: A text file. The default is standard input, which is answered as it arrives.
+        source: A text file, or a wildcard. By default standard input, answered as it arrives.
         destination: A file, which appears only when whole. The default is standard output.
         settings: How to search, and whether to write all beams and their scores.
         encoding: Of a source that is not UTF-8.
@@ -84,7 +85,8 @@ def decode_file(
         found = model.search(inputs, chosen, first_line, prefixes=prefixes)
         return list(map(answer, itertools.count(first_line), lines, found))
 
-    _answer(decode, source, destination, encoding, prompt, model)
+    groups = _groups(source, encoding, prompt, is_plain=not with_prefixes)
+    _answer(decode, groups, _checked(destination, source), bool(prompt), model)
 
 
 def score_file(
@@ -125,7 +127,8 @@ def score_file(
         record = {"line": number, "loss": loss, "score": total, **scored._asdict()}
         return _json(record) if as_json else f"{loss:.6f}"
 
-    _answer(score, source, destination, encoding, "", model)
+    groups = _groups(source, encoding, "", is_plain=not model.has_inputs)
+    _answer(score, groups, _checked(destination, source), False, model)
 
 
 def differing_lines(
@@ -166,20 +169,23 @@ def _as_line(outputs: list[Output], settings: DecodeSettings, is_table: bool = F
     return "\t".join(cells)
 
 
+def _checked(destination: StrPath | None, source: StrPath | None) -> Path | None:
+    path = Path(destination).expanduser() if destination else None
+    for each in plain_text.matching(source) if source and path and path.is_file() else ():
+        if path and path.resolve() == Path(each).expanduser().resolve():
+            raise UserError(f"The output would overwrite the input {each}. Name another file.")
+    return path
+
+
 def _answer(
     respond: Callable[[list[str], int], list[str]],
-    source: StrPath | None,
-    destination: StrPath | None,
-    encoding: str,
-    prompt: str,
+    groups: Iterator[list[str]],
+    path: Path | None,
+    is_typed: bool,
     model: Model,
 ) -> None:
     """Writes what `respond` makes of each group of lines, given the number of its first."""
-    path = Path(destination).expanduser() if destination else None
-    if source and path and path.is_file() and path.resolve() == Path(source).expanduser().resolve():
-        raise UserError(f"The output would overwrite the input {source}. Name another file.")
     done, reported = 0, time.monotonic()
-    groups = _file_groups(source, encoding) if source else _input_groups(encoding, prompt)
     size = _FILES_PER_GROUP if model._reads_files else _LINES_PER_GROUP
     with atomic.writing(path) if path else contextlib.nullcontext(sys.stdout.buffer) as file:
         for lines in (group[i : i + size] for group in groups for i in range(0, len(group), size)):
@@ -187,16 +193,21 @@ def _answer(
             file.write("".join(f"{answer}\n" for answer in answers).encode(errors="replace"))
             file.flush()
             done += len(lines)
-            if not prompt and time.monotonic() - reported > _SECONDS_PER_REPORT:
+            if not is_typed and time.monotonic() - reported > _SECONDS_PER_REPORT:
                 _log.info("%s lines are done.", f"{done:,}")
                 reported = time.monotonic()
 
 
-def _file_groups(path: StrPath, encoding: str) -> Iterator[list[str]]:
-    if Path(path).expanduser().is_file():  # Broken bytes come out now, not after hours of work.
-        for _ in read_lines(path, encoding):
+def _groups(
+    path: StrPath | None, encoding: str, prompt: str, is_plain: bool
+) -> Iterator[list[str]]:
+    if not path:
+        yield from _input_groups(encoding, prompt)
+        return
+    if not plain_text.is_pipe(path):  # Broken bytes come out now, not after hours of work.
+        for _ in plain_text.joined_lines(path, encoding, is_checked=False):
             pass
-    lines = read_lines(path, encoding)
+    lines = plain_text.joined_lines(path, encoding, is_checked=is_plain)
     while group := list(itertools.islice(lines, _LINES_PER_GROUP)):
         yield group
 

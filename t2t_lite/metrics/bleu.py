@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import regex
 
-from t2t_lite.data_generators.lines import read_lines
+from t2t_lite.data_generators.plain_text import joined_lines
 from t2t_lite.errors import UserError
 from t2t_lite.store.atomic import StrPath
 
@@ -65,7 +65,7 @@ def read_aligned(
 ) -> tuple[list[str], list[str]]:
     """The lines of both files, which must be as many. Blank ones at the end shift nothing."""
     found, wanted = (
-        [line.strip() for line in read_lines(path, encoding)] for path in (translation, reference)
+        [line.strip() for line in joined_lines(path, encoding)] for path in (translation, reference)
     )
     count = min(len(found), len(wanted))
     if any(found[count:] + wanted[count:]):

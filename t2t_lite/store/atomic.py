@@ -2,12 +2,9 @@
 
 import contextlib
 import os
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
-
-from t2t_lite.errors import UserError
 
 __all__: list[str] = []
 
@@ -32,9 +29,7 @@ def writing(path: StrPath) -> Iterator[BinaryIO]:
     try:
         with temporary.open("wb") as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(final)
+        install(temporary, final)
     except OSError as error:
         if error.filename in (None, str(temporary)):
             error.filename = os.fspath(path)
@@ -44,27 +39,17 @@ def writing(path: StrPath) -> Iterator[BinaryIO]:
             temporary.unlink()
 
 
-def check_new(path: StrPath, flag: str) -> None:
-    """Refuses a place for a new folder that has anything to lose."""
-    final = Path(path).expanduser()
-    if final.exists() and (final.is_file() or any(final.iterdir())):
-        raise UserError(f"{path} is not an empty folder. Choose a new {flag}.")
-
-
-@contextlib.contextmanager
-def folder(path: StrPath) -> Iterator[Path]:
-    """An empty folder that takes the name `path` once the block has ended without an error."""
-    final = Path(path).expanduser().resolve()
-    draft = temporary_name(final)
-    shutil.rmtree(draft, ignore_errors=True)
-    draft.mkdir(parents=True)
-    try:
-        yield draft
-        if final.exists():
-            final.rmdir()
-        draft.rename(final)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+def install(draft: Path, final: Path) -> None:
+    """Renames a file, in such a way that a power cut cannot leave the name without the content."""
+    with draft.open("r+b") as file:
+        os.fsync(file.fileno())
+    draft.replace(final)
+    with contextlib.suppress(OSError):  # Windows cannot open a folder, and need not.
+        folder = os.open(final.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
 
 def write_bytes(path: StrPath, content: bytes) -> None:

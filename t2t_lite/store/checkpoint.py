@@ -1,17 +1,20 @@
 """One checkpoint: a safetensors file of weights and optimizer slots, with the trainer's state.
 
 Weights are stored as `model/NAME` and slots as `optimizer/NAME`. The state is JSON in the file's
-metadata, so that one rename saves everything that belongs together.
+metadata, so that one rename saves everything that belongs together. The metadata begins with the
+CRC-32C of all that follows it in the file.
 """
 
 import functools
+import itertools
 import json
 import math
 import struct
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import google_crc32c
 import numpy as np
 import safetensors
 
@@ -26,6 +29,8 @@ FORMAT_VERSION = 1
 #: Arrays by name, each read only when it is called for, so that one at a time is in memory.
 LazyArrays = dict[str, Callable[[], np.ndarray]]
 
+_BEFORE_CHECKSUM, _NO_CHECKSUM = b'{"__metadata__": {"crc32c": "', "00000000"
+_BLOCK_BYTES = 1 << 20
 _MOST_NAMES_LISTED = 8
 _SAME_SETTINGS = "Use the code and settings that wrote it."
 
@@ -36,9 +41,8 @@ def write(path: Path, groups: Mapping[str, Mapping[str, Any]], state: Json) -> N
     The library would first gather a copy of them all, so the file is written here, one by one.
     """
     items = {f"{group}/{n}": x for group, members in groups.items() for n, x in members.items()}
-    header: Json = {
-        "__metadata__": {"format_version": str(FORMAT_VERSION), "state": json.dumps(state)}
-    }
+    metadata = {"format_version": str(FORMAT_VERSION), "state": json.dumps(state)}
+    header: Json = {"__metadata__": {"crc32c": _NO_CHECKSUM, **metadata}}
     end = 0
     for name, item in items.items():
         dtype = np.dtype(getattr(item.dtype, "name", item.dtype))
@@ -49,8 +53,34 @@ def write(path: Path, groups: Mapping[str, Mapping[str, Any]], state: Json) -> N
     text += b" " * (-len(text) % 8)
     path.parent.mkdir(parents=True, exist_ok=True)
     with atomic.writing(path) as file:
-        file.write(struct.pack("<Q", len(text)) + text)
-        file.writelines(np.ascontiguousarray(item).data for item in items.values())
+        file.write(struct.pack("<Q", len(text)) + _BEFORE_CHECKSUM)
+        place, checksum = file.tell(), google_crc32c.Checksum()
+        file.write(_NO_CHECKSUM.encode())
+        rest = text[len(_BEFORE_CHECKSUM) + len(_NO_CHECKSUM) :]
+        for block in itertools.chain([rest], *map(_blocks, items.values())):
+            file.write(block)
+            checksum.update(block)
+        file.seek(place)
+        file.write(checksum.hexdigest())
+
+
+def _blocks(item: Any) -> Iterator[bytes]:
+    content = np.ascontiguousarray(item).reshape(-1).view(np.uint8)
+    for start in range(0, len(content), _BLOCK_BYTES):
+        yield content[start : start + _BLOCK_BYTES].tobytes()
+
+
+def verify(path: Path) -> None:
+    """Reads the whole file. One that another program has written has no checksum, and passes."""
+    read_state(path)
+    with path.open("rb") as file:
+        if file.read(8 + len(_BEFORE_CHECKSUM))[8:] != _BEFORE_CHECKSUM:
+            return
+        wanted, checksum = file.read(len(_NO_CHECKSUM)), google_crc32c.Checksum()
+        while block := file.read(_BLOCK_BYTES):
+            checksum.update(block)
+    if checksum.hexdigest() != wanted:
+        raise manifest.damaged(path, "its checksum is wrong")
 
 
 def _dtype_code(dtype: np.dtype) -> str:
@@ -59,7 +89,8 @@ def _dtype_code(dtype: np.dtype) -> str:
 
 
 def read_state(path: Path) -> Json:
-    return json.loads(_opened(path).metadata()["state"])
+    with manifest.interpreting(path):
+        return {**json.loads(_opened(path).metadata()["state"])}
 
 
 def read(path: Path, group: str) -> LazyArrays:
@@ -102,9 +133,8 @@ def _opened(path: Path) -> Any:
         metadata = file.metadata() or {}
         if not {"format_version", "state"} <= metadata.keys():
             raise manifest.damaged(path, "not a t2t-lite checkpoint")
-        manifest.check_version(path, int(metadata["format_version"]), FORMAT_VERSION)
+        with manifest.interpreting(path):
+            manifest.check_version(path, int(metadata["format_version"]), FORMAT_VERSION)
         return file
     except safetensors.SafetensorError as error:
-        raise UserError(
-            f"{path} is damaged ({error}). Restore it, or delete it to use the one before."
-        ) from None
+        raise manifest.damaged(path, str(error)) from None

@@ -5,10 +5,13 @@ import shlex
 import subprocess
 from collections.abc import Mapping
 
+from t2t_lite.store import remote
+
 __all__: list[str] = []
 
 
 def command_line(binary: str, flags: Mapping[str, object]) -> str:
     """Flags without a value are left out."""
-    words = [binary, *(f"--{name}={x}" for name, x in flags.items() if x not in (None, ""))]
+    given = (f"--{name}={x}" for name, x in flags.items() if x not in (None, ""))
+    words = [binary, *map(remote.as_given, given)]
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)

@@ -9,7 +9,7 @@ import re
 from pathlib import Path
 
 from t2t_lite.errors import UserError
-from t2t_lite.store import manifest
+from t2t_lite.store import manifest, remote
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.manifest import Json
 
@@ -19,6 +19,14 @@ FORMAT_VERSION = 1
 SPLITS = ("train", "dev", "test")
 #: The stem of a problem whose shards have Inception's names, as in `validation-00000-of-00128`.
 INCEPTION = "inception"
+
+_OF_ANY_ENTRY = {"problem": str, "stem": str, "complete": bool, "learnt": dict[str, str]}
+_OF_A_WHOLE_ONE = _OF_ANY_ENTRY | {
+    "fingerprint": str,
+    "vocabulary": dict[str, Json],
+    "splits": dict[str, Json],
+}
+_OF_A_SPLIT = {"read": int, "kept": int, "dropped": dict[str, int], "shards": list[str]}
 
 
 def shard_name(stem: str, split: str, shard: int, num_shards: int) -> str:
@@ -33,15 +41,21 @@ class DataDir:
     """The files of one data directory. `stem` is a problem's `dataset_filename()`."""
 
     def __init__(self, path: StrPath) -> None:
-        self.path = Path(path).expanduser()
+        self.path = remote.for_reading(path)
         self._manifest = self.path / "datagen.json"
 
     def entries(self) -> dict[str, Json]:
         """What the manifest says of each problem, by name, the latest last."""
         if not self._manifest.exists():
             return {}
-        latest = manifest.read(self._manifest, FORMAT_VERSION, ["problem", "complete", "stem"])
-        return {**latest.pop("other_problems", {}), latest["problem"]: latest}
+        latest = manifest.read(self._manifest, FORMAT_VERSION, _OF_ANY_ENTRY)
+        with manifest.interpreting(self._manifest):
+            entries = {**latest.pop("other_problems", {}), latest["problem"]: latest}
+            for entry in entries.values():
+                manifest.check_types(entry, _OF_A_WHOLE_ONE if entry["complete"] else _OF_ANY_ENTRY)
+                for split in entry.get("splits", {}).values():
+                    manifest.check_types(split, _OF_A_SPLIT)
+        return entries
 
     def record(self, entry: Json) -> None:
         others = {name: e for name, e in self.entries().items() if name != entry["problem"]}
@@ -57,6 +71,7 @@ class DataDir:
     def _write(self, latest: Json, others: dict[str, Json]) -> None:
         content = {**latest, "other_problems": others} if others else latest
         manifest.write(self._manifest, FORMAT_VERSION, content)
+        remote.publish(self.path)
 
     def shards(self, stem: str, split: str) -> list[Path]:
         """The shards of a split in order; none if it has none. A gap among them is refused."""

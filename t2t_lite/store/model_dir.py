@@ -1,9 +1,11 @@
 """A model directory: `model.json`, vocabularies, checkpoints and `metrics.jsonl`."""
 
+import contextlib
 import dataclasses
 import json
 import logging
 import re
+import typing
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,13 +13,21 @@ from typing import Any
 from t2t_lite import registry
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
-from t2t_lite.store import atomic, checkpoint, manifest
+from t2t_lite.store import atomic, checkpoint, manifest, remote
 from t2t_lite.store.atomic import StrPath
-from t2t_lite.store.manifest import Json
+from t2t_lite.store.manifest import DamagedError, Json
 
 __all__: list[str] = []
 
 FORMAT_VERSION = 1
+
+_READ = ["*.json", "*.jsonl", "*.safetensors", "*.bin", "vocab.*", "checkpoints", "checkpoints/*"]
+_HISTORY = {
+    "commands": list[str],
+    "data": dict[str, Json],
+    "training": dict[str, int],
+    "samples": list[dict[str, str]],
+}
 
 _log = logging.getLogger(__name__)
 
@@ -77,7 +87,7 @@ class ModelDir:
     """The files of one model directory."""
 
     def __init__(self, path: StrPath) -> None:
-        self.path = Path(path).expanduser()
+        self.path = remote.for_reading(path)
         self.settings_path = self.path / "model.json"
         self.checkpoints_path = self.path / "checkpoints"
         self.frozen_path = self.path / "frozen.safetensors"
@@ -91,11 +101,18 @@ class ModelDir:
             raise UserError(
                 f"{self.path} {cause}. Give the --output_dir of t2t-trainer or t2t-import."
             )
-        names = [field.name for field in dataclasses.fields(ModelSettings)]
-        content = manifest.read(self.settings_path, FORMAT_VERSION, names)
-        # An hparam that was added since has a default which does what was done without it.
-        content["hparams"] = registry.hparams("basic_1").values() | content["hparams"]
-        return ModelSettings(**{name: content[name] for name in names})
+        manifest.check_closed(self.path, _READ)
+        fields = typing.get_type_hints(ModelSettings)
+        content = manifest.read(self.settings_path, FORMAT_VERSION, fields)
+        content["hparams"] = self._whole(content["hparams"])
+        return ModelSettings(**{name: content[name] for name in fields})
+
+    def _whole(self, stored: Json) -> Json:
+        """An hparam that was added since has a default which does what was done without it."""
+        try:
+            return HParams(**registry.hparams("basic_1").values() | stored).values()
+        except UserError as error:
+            raise manifest.damaged(self.settings_path, str(error).rstrip(".")) from None
 
     def write_settings(self, settings: ModelSettings) -> None:
         manifest.write(self.settings_path, FORMAT_VERSION, dataclasses.asdict(settings))
@@ -110,19 +127,54 @@ class ModelDir:
         return sorted(int(match[1]) for match in matches if match)
 
     def best_checkpoint(self) -> Path:
-        """The best checkpoint on dev, which the newest one names; else the newest."""
-        steps = self.steps()
-        if not steps:
-            raise UserError(f"{self.path} has no checkpoint yet. Train it with t2t-trainer.")
-        best = checkpoint.read_state(self.checkpoint_path(steps[-1])).get("best_step")
-        if best is not None and best not in steps:
-            _log.warning("The best checkpoint, step %d, is gone. Using step %d.", best, steps[-1])
-        return self.checkpoint_path(best if best in steps else steps[-1])
+        return self.best_weights()[0]
+
+    def best_weights(self) -> tuple[Path, checkpoint.LazyArrays]:
+        """Those of the best checkpoint on dev, which the newest one names; else the newest's.
+
+        One that is damaged is passed over, and so is one that a trainer has just removed.
+        """
+        frozen, passed, damage = self._frozen(), set(), None
+        while steps := [step for step in self.steps() if step not in passed]:
+            step = steps[-1]
+            try:
+                best = checkpoint.read_state(self.checkpoint_path(step)).get("best_step")
+                step = best if best in steps else step
+                path = self.checkpoint_path(int(step))
+                weights = frozen | _verified(path)
+            except (UserError, OSError) as error:
+                passed.add(step)
+                if self.checkpoint_path(int(step)).exists():
+                    if not isinstance(damage := error, DamagedError):
+                        raise
+                    _log.warning("%s Trying another checkpoint.", error)
+                continue
+            if best not in (None, step):
+                _log.warning("The best checkpoint, step %s, is gone. Using step %d.", best, step)
+            return path, weights
+        raise damage or UserError(f"{self.path} has no checkpoint yet. Train it with t2t-trainer.")
 
     def weights(self, path: Path) -> checkpoint.LazyArrays:
         """Those of a checkpoint, with the frozen ones that the directory holds once for all."""
-        frozen = checkpoint.read(self.frozen_path, "model") if self.frozen_path.exists() else {}
-        return frozen | checkpoint.read(path, "model")
+        return self._frozen() | _verified(path)
+
+    def _frozen(self) -> checkpoint.LazyArrays:
+        return _verified(self.frozen_path) if self.frozen_path.exists() else {}
+
+    def newest_sound(self) -> Path:
+        """The checkpoint to go on from. Damaged ones after it are renamed, if there is one."""
+        damaged: dict[Path, DamagedError] = {}
+        for path in map(self.checkpoint_path, reversed(self.steps())):
+            try:
+                checkpoint.verify(path)
+            except DamagedError as error:
+                damaged[path] = error
+                continue
+            for newer, damage in damaged.items():
+                _log.warning("%s It is set aside, and the run goes back to %s.", damage, path.name)
+                newer.replace(f"{newer}.damaged")
+            return path
+        raise next(iter(damaged.values()))
 
     def is_t2ts(self) -> bool:
         """Whether the path holds, or is the start of, checkpoints of TensorFlow 1."""
@@ -132,16 +184,18 @@ class ModelDir:
         return bool(found) or Path(f"{self.path}.index").exists()
 
     def prune(self, keep_last: int, best_step: int | None) -> None:
-        for step in self.steps()[:-keep_last]:
-            if step != best_step:
-                self.checkpoint_path(step).unlink()
+        """Half-written checkpoints go too."""
+        old = [self.checkpoint_path(s) for s in self.steps()[:-keep_last] if s != best_step]
+        for path in [*old, *self.checkpoints_path.glob(".step-*.incomplete")]:
+            with contextlib.suppress(PermissionError):  # Windows keeps what a decoder has open.
+                path.unlink()
 
     def read_history(self) -> Json:
         """What the report tells beside the metrics. Nothing else depends on it."""
         empty: Json = {"commands": [], "data": {}, "training": {}, "samples": []}
         try:
             if self.history_path.exists():
-                return manifest.read(self.history_path, FORMAT_VERSION, empty)
+                return manifest.read(self.history_path, FORMAT_VERSION, _HISTORY)
         except UserError as error:
             _log.warning("%s Only the report will miss it.", error)
         return empty
@@ -163,6 +217,11 @@ class ModelDir:
         if self.metrics_path.exists():
             kept = (json.dumps(x) + "\n" for x in self.read_metrics() if x["step"] <= step)
             atomic.write_bytes(self.metrics_path, "".join(kept).encode())
+
+
+def _verified(path: Path) -> checkpoint.LazyArrays:
+    checkpoint.verify(path)
+    return checkpoint.read(path, "model")
 
 
 def _record(line: bytes) -> Json | None:

@@ -6,9 +6,10 @@ import shlex
 from typing import TYPE_CHECKING
 
 from t2t_lite import machine, registry
+from t2t_lite.data_generators.account import summary
 from t2t_lite.data_generators.stored_data import StoredData
 from t2t_lite.errors import UserError
-from t2t_lite.store import checkpoint
+from t2t_lite.store import remote
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.model_dir import ModelDir, ModelSettings, exported
 from t2t_lite.training.budget import Budget
@@ -28,6 +29,20 @@ _log = logging.getLogger(__name__)
 
 
 def lead(
+    team: Team,
+    data_dir: StrPath,
+    output_dir: StrPath,
+    request: Request,
+    execution: Execution,
+    budget: Budget,
+    routine: Routine,
+) -> dict[str, float]:
+    _check_is_for_training(ModelDir(output_dir))
+    with remote.for_writing(output_dir, "trainer") as folder:
+        return _train(team, data_dir, ModelDir(folder), request, execution, budget, routine)
+
+
+def _train(
     team: Team,
     data_dir: StrPath,
     directory: ModelDir,
@@ -115,8 +130,7 @@ def choose_threads(model: str | None, cluster: Cluster) -> None:
         machine.keep_operations_on_their_threads()
 
 
-def _stored_progress(directory: ModelDir) -> Progress:
-    """Where the directory's run stands. One that was killed before any checkpoint starts anew."""
+def _check_is_for_training(directory: ModelDir) -> None:
     if directory.path.is_file():
         raise UserError(f"{directory.path} is a file. Give a folder as --output_dir.")
     if directory.is_t2ts():
@@ -126,15 +140,19 @@ def _stored_progress(directory: ModelDir) -> Progress:
         )
     if directory.export_path.exists():
         raise exported(directory.path)
-    steps = directory.steps()
-    if steps == [0]:
+    if directory.steps() == [0]:
         raise UserError(
             f"{directory.path} holds an imported model. Choose a new --output_dir, with "
             f"--warm_start_from={directory.path}."
         )
-    if not steps:
+
+
+def _stored_progress(directory: ModelDir) -> Progress:
+    """Where the directory's run stands. One that was killed before any checkpoint starts anew."""
+    if not directory.steps():
         return Progress()
-    return Progress.from_json(checkpoint.read_state(directory.checkpoint_path(steps[-1])))
+    directory.read_settings()  # A directory that we cannot read is left as it is.
+    return Progress.read(directory.newest_sound())
 
 
 def _data_of_run(
@@ -149,10 +167,31 @@ def _data_of_run(
     data = StoredData(data_dir, settings.problem)
     if data.fingerprint != settings.data_fingerprint:
         raise UserError(
-            f"{directory.path} was trained on other data than {data.path} holds now. Choose a new "
-            f"--output_dir, with --warm_start_from={directory.path} to keep the weights."
+            f"{directory.path} was trained on other data than {data.path} holds now: "
+            f"{_difference(directory, settings, data)}. Choose a new --output_dir, with "
+            f"--warm_start_from={directory.path} to keep the weights."
         )
     return data
+
+
+def _difference(directory: ModelDir, settings: ModelSettings, data: StoredData) -> str:
+    if not data.entry:
+        return "the shards are not the same"
+    before, found = directory.read_history()["data"], []
+    for split in dict.fromkeys([*before, *data.entry["splits"]]) if before else ():
+        then, now = (
+            summary(counts[split]) if split in counts else "none"
+            for counts in (before, data.entry["splits"])
+        )
+        if then != now:
+            found.append(f"{split} had {then} and has {now}")
+    hashes = [
+        {described.get("sha256") for described in owner["vocabulary"].values()}
+        for owner in (settings.problem_hparams, data.entry)
+    ]
+    if hashes[0] != hashes[1]:
+        found.append("the vocabulary differs")
+    return "; ".join(found) or "the counts are the same, but some text or a flag of datagen is not"
 
 
 def _announce(run: "Run", budget: Budget) -> None:

@@ -1,9 +1,11 @@
 """How far a run has come: the state that each checkpoint holds beside its arrays."""
 
 import dataclasses
+from pathlib import Path
 from typing import Self
 
 from t2t_lite.errors import UserError
+from t2t_lite.store import checkpoint, manifest
 from t2t_lite.store.manifest import Json
 
 __all__: list[str] = []
@@ -50,6 +52,13 @@ class Progress:
     @classmethod
     def from_json(cls, state: Json) -> Self:
         return cls(**{f.name: state[f.name] for f in dataclasses.fields(cls) if f.name in state})
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        state = checkpoint.read_state(path)
+        with manifest.interpreting(path):
+            manifest.check_fields(state, cls)
+        return cls.from_json(state)
 
     def to_json(self) -> Json:
         return dataclasses.asdict(self)

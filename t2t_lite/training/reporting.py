@@ -4,17 +4,15 @@ import contextlib
 import logging
 import math
 import sys
-import time
 from collections.abc import Mapping, Sequence
 from typing import Self
 
 import rich.console
 import rich.progress
-from tensorboard.compat.proto import event_pb2, summary_pb2
-from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
 from t2t_lite.store.model_dir import ModelDir
 from t2t_lite.training.budget import Budget
+from t2t_lite.training.events import Events
 from t2t_lite.training.expert_load import ExpertLoad
 from t2t_lite.training.progress import Progress
 from t2t_lite.training.step import Outcome
@@ -62,11 +60,7 @@ class Reporter(contextlib.ExitStack):
 
     def __enter__(self) -> Self:
         self._directory.rewind_metrics(self._progress.step)
-        self._events = EventFileWriter(str(self._directory.path))
-        self.callback(self._events.close)
-        # This makes TensorBoard forget what a killed run wrote after its last checkpoint.
-        start = event_pb2.SessionLog(status=event_pb2.SessionLog.START)
-        self._add_event(self._progress.step + 1, session_log=start)
+        self._events = Events(self._directory.path, self._progress.step + 1)
         if not self._bar.disable:
             self.enter_context(self._bar)
         return self
@@ -122,12 +116,7 @@ class Reporter(contextlib.ExitStack):
         step = self._progress.step
         finite = {name: value for name, value in values.items() if math.isfinite(value)}
         self._directory.append_metrics({"step": step, "seconds": self._budget.elapsed, **finite})
-        scalars = [summary_pb2.Summary.Value(tag=k, simple_value=v) for k, v in finite.items()]
-        self._add_event(step, summary=summary_pb2.Summary(value=scalars))
-
-    def _add_event(self, step: int, **content: object) -> None:
-        self._events.add_event(event_pb2.Event(wall_time=time.time(), step=step, **content))
-        self._events.flush()
+        self._events.add_scalars(step, finite)
 
 
 def _progress_bar() -> rich.progress.Progress:

@@ -11,7 +11,7 @@ from t2t_lite.data_generators.stored_data import StoredData
 from t2t_lite.layers.base import named_weights
 from t2t_lite.models.building import build_model, is_all_ours
 from t2t_lite.optimizers.schedules import schedule
-from t2t_lite.store import checkpoint
+from t2t_lite.store import checkpoint, remote
 from t2t_lite.store.model_dir import ModelDir
 from t2t_lite.training import upcycling, warm_start
 from t2t_lite.training.distribution.placement import Placement
@@ -102,6 +102,7 @@ class Run(Work):
         groups = {"model": self._changing, "optimizer": self.step.slots}
         checkpoint.write(path, groups, self.progress.to_json())
         self.directory.prune(keep_last, self.progress.best_step)
+        remote.publish(self.directory.path)
 
     def diverged(self, step: int, what: str) -> DivergedError:
         saved = self.directory.steps()

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from t2t_lite import machine, registry
 from t2t_lite.errors import UserError
 from t2t_lite.store.atomic import StrPath
-from t2t_lite.store.model_dir import ModelDir
 from t2t_lite.training.budget import Budget
 from t2t_lite.training.distribution.cluster import Cluster
 from t2t_lite.training.distribution.team import Team
@@ -94,7 +93,7 @@ def train(
     is_served = cluster.servers and not cluster.is_leader  # Such a task has no use for flags.
     with Team(cluster, {} if is_served else terms, peer_timeout_secs) as team:
         if cluster.is_leader:
-            return lead(team, data_dir, ModelDir(output_dir), request, execution, budget, routine)
+            return lead(team, data_dir, output_dir, request, execution, budget, routine)
         if team.hear() is not None:
             choose_threads(model, cluster)
 

@@ -137,7 +137,7 @@ def test_a_failed_second_run_leaves_the_first_whole(generate, data):
 def test_a_missing_shard_is_noticed_and_mended(generate, data):
     succeed(generate("a\n", "x\n"))
     (data / "text_files-train-00000-of-00001").unlink()
-    with pytest.raises(UserError, match="missing or have changed"):
+    with pytest.raises(UserError, match="are missing"):
         StoredData(data)
     succeed(generate("a\n", "x\n"))
     assert stored_pairs(data) == [("a", "x")]

@@ -24,7 +24,7 @@ def read(tmp_path):
         content = gzip.compress(text.encode()) if name.endswith(".gz") else text.encode()
         (tmp_path / name).write_bytes(content)
         rows = TableFile(tmp_path / name, *columns)
-        return [row if isinstance(row, Dropped) else row[1:] for row in rows]
+        return [row if isinstance(row, Dropped) else row[1:3] for row in rows]
 
     return read
 

@@ -12,6 +12,7 @@ from t2t_lite import registry
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams, split_assignments
 from t2t_lite.metrics.tokens import MINIMIZED
+from t2t_lite.store import remote
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.model_dir import ModelDir
 from t2t_lite.training import leading, trainer
@@ -66,9 +67,13 @@ def tune(
     training = {"eval_examples": _DEV_EXAMPLES} | {
         n: x for n, x in training.items() if x is not None
     }
+    remote.refuse(output_dir, "A study")  # SQLite needs locks.
     searched = _checked_ranges(hparams_range, ranges, training)
     terms = {f"--{name}": str(value) for name, value in training.items() if value}
-    terms |= {"--data_dir": str(Path(data_dir).expanduser().resolve()), **searched._described()}
+    terms |= {
+        "--data_dir": remote.as_given(str(remote.for_reading(data_dir).resolve())),
+        **searched._described(),
+    }
     terms["the objective"] = f"{'most' if maximize else 'least'} {objective}"
     most = max_trials or (math.inf if max_minutes else _USUAL_TRIALS)
     study = Study(Path(output_dir).expanduser(), terms, maximize, training.get("random_seed", 0))

@@ -1,0 +1,31 @@
+"""The rows of a Parquet file."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from t2t_lite import extras, limits
+from t2t_lite.errors import UserError
+from t2t_lite.store.atomic import StrPath
+
+__all__: list[str] = []
+
+_ROWS_AT_ONCE = 128
+
+
+def objects(path: StrPath) -> Iterator[dict]:
+    arrow = extras.imported("pyarrow", "tables", "A Parquet file")
+    parquet = extras.imported("pyarrow.parquet", "tables", "A Parquet file")
+    local, unpacked = Path(path).expanduser(), 0
+    packed = local.stat().st_size
+    try:
+        with parquet.ParquetFile(local, buffer_size=1 << 20, pre_buffer=False) as file:
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            limits.check_unpacked(path, packed, sum(group.total_byte_size for group in groups))
+            for batch in file.iter_batches(_ROWS_AT_ONCE, use_threads=False):
+                unpacked += batch.nbytes
+                limits.check_unpacked(path, packed, unpacked)
+                yield from batch.to_pylist()
+    except (arrow.ArrowException, OSError, ValueError, OverflowError) as error:
+        raise UserError(
+            f"{path} is damaged or cut short ({error!s:.100}). Copy it again."
+        ) from None

@@ -1,0 +1,138 @@
+"""What a user should know of a split beside its counts: lengths, spelling, repeats and shifts."""
+
+import logging
+import random
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from t2t_lite.store.manifest import Json
+
+__all__: list[str] = []
+
+_PERCENTILES = (50, 90, 99, 100)
+_SPELT_SAMPLES, _SPELT_CHARACTERS = 4096, 1000
+_WINDOW, _FARTHEST_SHIFT = 64, 8
+_LEAST_T, _LEAST_GAIN = 6.0, 0.3  # Chance gives such a t once in ten million tries.
+
+_log = logging.getLogger(__name__)
+
+
+class Observer:
+    """Looks at the texts of a split as they pass, in order. `encoders` are those of its texts."""
+
+    def __init__(self, encoders: Mapping[str, Any]) -> None:
+        self._encoders, self._random = encoders, random.Random(0)
+        self._some: list[list[str]] = []
+        self._stride = 1
+        self._shifts: list[tuple[int, Any]] = []  # For each window, with where it begins.
+
+    def add(self, samples: Sequence[Mapping[str, Any]], origins: Sequence[Any]) -> None:
+        if not self._encoders:
+            return
+        sides = [[sample.get(feature, "") for sample in samples] for feature in self._encoders]
+        if not all(type(text) is str for side in sides for text in side):
+            return
+        for place in range(self._random.randrange(self._stride), len(samples), self._stride):
+            self._some.append([side[place][:_SPELT_CHARACTERS] for side in sides])
+        while len(self._some) > _SPELT_SAMPLES:
+            self._some, self._stride = self._some[::2], 2 * self._stride
+        if len(sides) == 2:
+            shifts = _shifts(*(np.log1p(list(map(len, side))) for side in sides))
+            self._shifts += zip(shifts, origins[::_WINDOW], strict=False)
+
+    def facts(self) -> Json:
+        found: Json = {}
+        for (feature, encoder), texts in zip(
+            self._encoders.items(), zip(*self._some, strict=True), strict=False
+        ):
+            if spelling := _spelling(encoder, texts):
+                found[feature] = spelling
+        following = self._shifts[1:] or self._shifts  # Two windows must agree, if there are two.
+        for (shift, (line, file)), (next_shift, _) in zip(self._shifts, following, strict=False):
+            if shift and shift == next_shift:
+                return found | {"shift": {"lines": shift, "from": line, "file": file}}
+        return found
+
+
+def _shifts(inputs: np.ndarray, targets: np.ndarray) -> list[int]:
+    """For each window, how many lines later the targets have lengths that fit the inputs' best."""
+    size = min(_WINDOW, len(inputs))
+    if size <= 2 * _FARTHEST_SHIFT:
+        return []
+    x, y = (side[: len(side) // size * size].reshape(-1, size) for side in (inputs, targets))
+    offsets = np.arange(-_FARTHEST_SHIFT, _FARTHEST_SHIFT + 1)
+    fits = np.array(
+        [
+            _correlation(x[:, max(-k, 0) : size - max(k, 0)], y[:, max(k, 0) : size - max(-k, 0)])
+            for k in offsets
+        ]
+    )
+    best, shifts = fits.max(axis=0), offsets[fits.argmax(axis=0)]
+    t = best * np.sqrt((size - abs(shifts) - 2) / np.maximum(1 - best**2, 1e-9))
+    return (shifts * ((t > _LEAST_T) & (best > fits[_FARTHEST_SHIFT] + _LEAST_GAIN))).tolist()
+
+
+def _correlation(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    x, y = x - x.mean(axis=1, keepdims=True), y - y.mean(axis=1, keepdims=True)
+    return (x * y).sum(axis=1) / np.sqrt((x * x).sum(axis=1) * (y * y).sum(axis=1) + 1e-9)
+
+
+def _spelling(encoder: Any, texts: Sequence[str]) -> Json:
+    words = pieces = unknown = 0
+    marks = ("<unk>", getattr(encoder, "replace_oov", None))
+    for text in texts:
+        try:
+            ids = encoder.encode(text)
+        except KeyError:  # Its sample is dropped, and counted.
+            continue
+        words, pieces = words + len(text.split()), pieces + len(ids)
+        unknown += sum(piece in marks for piece in encoder.decode_list(ids))
+    return {"pieces_a_word": pieces / words, "unknown": unknown / pieces} if words * pieces else {}
+
+
+def with_lengths(facts: Json, lengths: np.ndarray) -> Json:
+    """`lengths` is `[N, 2]`. A side that always has one step, as a class has, is left out."""
+    found = dict(facts)
+    for feature, side in zip(("inputs", "targets"), lengths.T, strict=True):
+        if side.max(initial=0) > 1:
+            values = np.percentile(side, _PERCENTILES, method="inverted_cdf").tolist()
+            by_share = dict(zip(map(str, _PERCENTILES), values, strict=True))
+            found[feature] = {"lengths": by_share, **facts.get(feature, {})}
+    return found
+
+
+def repeats(keys: np.ndarray, of_training: np.ndarray | None) -> Json:
+    """Both are `[N, 2]`: a hash of each whole example, and one of what the model is given."""
+    ordered = np.sort(keys[:, 0])
+    found = {"duplicates": int((ordered[1:] == ordered[:-1]).sum())}
+    if of_training is not None and len(of_training):
+        known = np.sort(of_training[:, 1])
+        nearest = known[np.searchsorted(known, keys[:, 1]).clip(max=len(known) - 1)]
+        found["in_training"] = int((nearest == keys[:, 1]).sum())
+    return found
+
+
+def announce(split: str, facts: Json) -> None:
+    for feature in ("inputs", "targets"):
+        side, parts = facts.get(feature, {}), []
+        if "lengths" in side:
+            shown = "length {:,} at the median, {:,} at 90 %, {:,} at 99 %, {:,} at most"
+            parts.append(shown.format(*side["lengths"].values()))
+        if "unknown" in side:
+            spelling = side["pieces_a_word"], 100 * side["unknown"]
+            parts.append("{:.2f} pieces a word, {:.2g} % unknown".format(*spelling))
+        if parts:
+            _log.info("  %s: %s", feature, "; ".join(parts))
+    if "duplicates" in facts:
+        also = f", also in training {facts['in_training']:,}" if "in_training" in facts else ""
+        _log.info("  duplicates %s%s", f"{facts['duplicates']:,}", also)
+    if shift := facts.get("shift"):
+        count = abs(shift["lines"])
+        _log.warning(
+            "The sides of %s look shifted from about line %d%s on: each input's length fits that "
+            "of the target %d line%s %s. Look there for a line that is missing or split.",
+            *(split, shift["from"], f" of {shift['file']}" if shift["file"] else ""),
+            *(count, "s" * (count > 1), "later" if shift["lines"] > 0 else "earlier"),
+        )
