@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
-from t2t_lite import t2t_settings
+from t2t_lite import limits, t2t_settings
 from t2t_lite.errors import UnknownNameError, UserError
 
 __all__ = ["HParams"]
@@ -26,26 +26,35 @@ def between(least: float, most: float) -> _Rule:
     return (lambda value: least <= value <= most, f"from {least:,} to {most:,}")
 
 
+def _count(least: int, most: int) -> _Rule:
+    holds, wanted = between(least, most)
+    return (lambda value: type(value) is int and holds(value), f"a whole number {wanted}")
+
+
 # The valid values of the built-in hparams. A user's own are checked for their type alone.
 _RULES: dict[str, _Rule] = {
     name: rule
     for names, rule in {
-        "batch_size decode_beam_size filter_size hidden_size initializer_gain "
+        "filter_size hidden_size num_heads max_positions attention_layer_size audio_mel_bins "
+        "kernel_height kernel_width relative_buckets": _count(1, limits.WIDTH),
+        "attention_key_channels attention_value_channels lora_rank max_relative_position "
+        "moe_shared_size": _count(0, limits.WIDTH),
+        "num_hidden_layers moe_group_k moe_k moe_num_experts": _count(1, limits.LAYERS),
+        "num_decoder_layers num_encoder_layers audio_compression compress_steps "
+        "moe_num_groups": _count(0, limits.LAYERS),
+        "batch_size decode_beam_size initializer_gain "
         "learning_rate learning_rate_constant learning_rate_decay_rate learning_rate_decay_steps "
-        "max_positions min_length_bucket norm_epsilon num_heads num_hidden_layers "
+        "min_length_bucket norm_epsilon optimizer_adam_epsilon "
         "optimizer_yellowfin_learning_rate optimizer_yellowfin_window "
         "optimizer_adafactor_memory_exponent optimizer_kfac_damping optimizer_kfac_invert_every "
-        "optimizer_kfac_largest_factor optimizer_kfac_measure_every "
-        "attention_layer_size audio_mel_bins kernel_height kernel_width "
-        "moe_group_k moe_k moe_num_experts optimizer_adam_epsilon relative_buckets": _POSITIVE,
-        "attention_key_channels attention_value_channels clip_grad_norm decode_alpha "
+        "optimizer_kfac_largest_factor optimizer_kfac_measure_every": _POSITIVE,
+        "clip_grad_norm decode_alpha "
         "decode_max_length decode_min_length decode_no_repeat_ngram_size "
-        "learning_rate_warmup_steps lora_rank max_input_seq_length max_length "
-        "max_relative_position max_target_seq_length min_length "
-        "num_decoder_layers num_encoder_layers optimizer_multistep_accumulate_steps "
-        "audio_compression compress_steps optimizer_adafactor_clipping_threshold "
+        "learning_rate_warmup_steps max_input_seq_length max_length "
+        "max_target_seq_length min_length optimizer_multistep_accumulate_steps "
+        "optimizer_adafactor_clipping_threshold "
         "optimizer_adam_w_weight_decay optimizer_kfac_norm_constraint "
-        "moe_loss_coef moe_num_groups moe_shared_size moe_z_loss_coef "
+        "moe_loss_coef moe_z_loss_coef "
         "optimizer_muon_weight_decay sampling_temp weight_decay": _NOT_NEGATIVE,
         "average_decay optimizer_adafactor_beta1 optimizer_adafactor_beta2 "
         "optimizer_kfac_decay optimizer_kfac_momentum "

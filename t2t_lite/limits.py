@@ -7,6 +7,8 @@ __all__: list[str] = []
 #: Of a line, and of a table's field.
 CHARACTERS = 10_000_000
 VOCABULARY_ENTRIES = 2_000_000
+#: Of any width of a model; and of its layers, or its experts in one.
+WIDTH, LAYERS = 1 << 20, 4096
 #: Of a JSON file that describes a model or its data.
 JSON_BYTES = 64 << 20
 #: Of one record in a shard. Protocol buffers go no further.

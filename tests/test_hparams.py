@@ -21,7 +21,8 @@ def test_parse_reads_each_value_as_the_type_of_its_default(hparams):
     [
         ("hiden_size=4", "Did you mean hidden_size"),
         ("hidden_size=1.5", "whole number"),
-        ("hidden_size=0", "above 0"),
+        ("hidden_size=0", "from 1 to"),
+        ("hidden_size=9999999", "from 1 to"),
         ("dropout=1", "below 1"),
         ("dropout=nan", "a number"),
         ("pos=learnt", "one of timing, emb, none"),

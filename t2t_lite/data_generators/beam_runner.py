@@ -55,12 +55,13 @@ def run(job: Job, chunks: Iterable[Chunk], text: str) -> Iterator[Shard]:
             pieces = pipeline | "Chunks" >> beam.Create(staged) | beam.FlatMap(_encode, job)
             empty = pipeline | "Shards" >> beam.Create([(n, b"") for n in range(job.shards)])
             grouped = (pieces, empty) | beam.Flatten() | beam.GroupByKey()
-            grouped | beam.MapTuple(_assemble, job, folder)
+            grouped | beam.Map(_assemble, job, folder)
         for number in range(job.shards):
             yield _load(files.join(folder, f"shard-{number}"))
     finally:
-        with contextlib.suppress(OSError):
-            files.delete([files.join(folder, "")])
+        for name in (files.join(folder, ""), folder):  # A bucket wants the one, a disk the other.
+            with contextlib.suppress(OSError):
+                files.delete([name])
 
 
 @contextlib.contextmanager
@@ -77,7 +78,8 @@ def _encode(path: str, job: Job) -> list[tuple[int, bytes]]:
     return job.encode(_load(path))
 
 
-def _assemble(number: int, pieces: Iterable[bytes], job: Job, folder: str) -> None:
+def _assemble(group: tuple[int, Iterable[bytes]], job: Job, folder: str) -> None:
+    number, pieces = group
     _store(folder, f"shard-{number}", job.assemble(number, filter(None, pieces)))
 
 

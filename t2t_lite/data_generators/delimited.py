@@ -41,7 +41,8 @@ def _separator(head: Sequence[str], suffixes: set[str]) -> str:
     """The separator that gives most rows the same number of cells."""
     if suffixes & {".tsv", ".tab"} and any("\t" in line for line in head):
         return "\t"
-    unquoted = [re.sub(r'"[^"]*"', "", line) for line in head]
+    quoted = r'"[^"]*+"?' if ".csv" in suffixes else r'"[^"\n]*"'  # A CSV's cells may span lines.
+    unquoted = re.sub(quoted, "", "\n".join(head)).split("\n")
 
     def regular_rows(separator: str) -> int:
         counts = collections.Counter(line.count(separator) for line in unquoted)

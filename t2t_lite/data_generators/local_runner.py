@@ -44,7 +44,8 @@ def run(
 
 def _spill(pieces: Iterable[tuple[int, bytes]], drafts: Sequence[Path]) -> None:
     """One file is open at a time, so any number of shards will do."""
-    waiting, size = collections.defaultdict(list), 0
+    waiting: dict[int, list[bytes]] = collections.defaultdict(list)
+    size = 0
 
     def flush() -> None:
         while waiting:

@@ -125,7 +125,7 @@ class MixtureProblem(Text2TextProblem):
     def _steps(self, encoders: Mapping[str, Any]) -> list[Step]:
         by_task = []
         for problem in (task.problem for task in self._tasks):
-            owner = problem if isinstance(problem, SpanCorruptionProblem) else super()
+            owner: Any = problem if isinstance(problem, SpanCorruptionProblem) else super()
             by_task.append([_without_inputs] * (not problem.has_inputs) + owner._steps(encoders))
         return [functools.partial(_by_task, by_task)]
 

@@ -66,7 +66,7 @@ def _shifts(inputs: np.ndarray, targets: np.ndarray) -> list[int]:
     fits = np.array(
         [
             _correlation(x[:, max(-k, 0) : size - max(k, 0)], y[:, max(k, 0) : size - max(-k, 0)])
-            for k in offsets
+            for k in offsets.tolist()
         ]
     )
     best, shifts = fits.max(axis=0), offsets[fits.argmax(axis=0)]

@@ -43,7 +43,7 @@ class RecordIndex:
 def measures(example: Mapping[str, Any]) -> tuple[int, int, int]:
     """Its two lengths, and its task."""
     named = records.with_our_names(example)
-    task = int(named[records.TASK][0]) if records.TASK in named else _NO_TASK
+    task = int(named[records.TASK][0]) if len(named.get(records.TASK, ())) else _NO_TASK
     return len(named.get("inputs", ())), len(named.get("targets", ())), task
 
 

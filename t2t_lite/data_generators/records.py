@@ -107,7 +107,7 @@ def blaming(shard: Path, offset: int) -> Iterator[None]:
     """For a record that has a sound frame, and is no example."""
     try:
         yield
-    except (DecodeError, UnicodeError, IndexError):
+    except DecodeError:
         raise _damaged(shard, offset) from None
 
 

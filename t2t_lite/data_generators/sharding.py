@@ -6,6 +6,7 @@
 Each result depends on the job and its argument alone, so any runner makes the same shards.
 """
 
+import collections
 import dataclasses
 import hashlib
 import marshal
@@ -54,20 +55,20 @@ class Job:
     drops_duplicates: bool = False
 
     def encode(self, chunk: Chunk) -> list[tuple[int, bytes]]:
-        pieces: dict[int, tuple[list, list]] = {}
+        pieces: dict[int, tuple[list, list]] = collections.defaultdict(lambda: ([], []))
         for place, (sample, (line, file)) in enumerate(
             zip(chunk.samples, chunk.origins, strict=True), chunk.start
         ):
-            example, turn = steps.applied(self.steps, sample), place
+            example = steps.applied(self.steps, sample)
             if isinstance(example, Dropped):
-                side, entry = 1, (example.reason, example.line or line, example.file or file)
-            else:
-                content = records.serialize(example)
-                source = example.get("inputs", example.get("targets", ()))
-                keys = _key(content), _key(ascii(np.asarray(source, object).tolist()).encode())
-                turn = keys[0] if self.drops_duplicates else place
-                side, entry = 0, (place, content, record_index.measures(example), keys, line, file)
-            pieces.setdefault(turn % self.shards, ([], []))[side].append(entry)
+                refused = pieces[place % self.shards][1]
+                refused.append((example.reason, example.line or line, example.file or file))
+                continue
+            content = records.serialize(example)
+            source = example.get("inputs", example.get("targets", ()))
+            keys = _key(content), _key(ascii(np.asarray(source, object).tolist()).encode())
+            kept = pieces[(keys[0] if self.drops_duplicates else place) % self.shards][0]
+            kept.append((place, content, record_index.measures(example), keys, line, file))
         return [(shard, marshal.dumps(piece)) for shard, piece in pieces.items()]
 
     def assemble(self, number: int, pieces: Iterable[bytes]) -> Shard:

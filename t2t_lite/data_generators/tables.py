@@ -206,7 +206,7 @@ def _object_or_fault(line: str) -> dict | str:
 
 def _flattened(row: dict) -> dict[str, Any]:
     """`{"translation": {"en": x}}` becomes `{"translation.en": x}`."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in row.items():
         is_nested = isinstance(value, dict) and value
         flat |= {f"{key}.{name}": x for name, x in value.items()} if is_nested else {key: value}

@@ -19,8 +19,11 @@ __all__: list[str] = []
 
 def dataset(problem: Problem, mode: str, data_dir: StrPath, hparams: HParams) -> tf.data.Dataset:
     split = split_name(mode)
-    shards = DataDir(data_dir).shards(problem.dataset_filename(), split)
-    encoders = problem.get_hparams(hparams, data_dir).vocabulary if problem.reads_arrays else {}
+    directory = DataDir(data_dir)
+    shards = directory.shards(problem.dataset_filename(), split)
+    encoders = (
+        problem.get_hparams(hparams, directory.path).vocabulary if problem.reads_arrays else {}
+    )
     read = reading.example_reader(problem, mode, hparams, encoders)
     arrays = reading.array_encoders(encoders)
     limits = reading.length_limits(hparams)

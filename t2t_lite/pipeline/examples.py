@@ -27,7 +27,8 @@ class Examples:
         self, data: StoredData, split: str, problem_hparams: ProblemHParams, hparams: HParams
     ) -> None:
         self._shards = data.shards(split)
-        self._index = data.index(split)
+        index = data.index(split)
+        self._ends, self._offsets = index.ends, index.offsets
         self.problem, encoders = problem_hparams, problem_hparams.vocabulary
         self._read = reading.example_reader(data.problem, split, hparams, encoders)
         self._arrays = reading.array_encoders(encoders)
@@ -37,12 +38,11 @@ class Examples:
             lengths = ((len(e.get("inputs", ())), len(e["targets"])) for e in examples)
             self.lengths = np.fromiter(lengths, np.dtype((np.int32, 2)))
         else:
-            stored = dict(zip(("inputs", "targets"), self._index.lengths.T, strict=True))
+            stored = dict(zip(("inputs", "targets"), index.lengths.T, strict=True))
             sides = data.problem.redirect(stored)
             sides |= {name: encoder.lengths(sides[name]) for name, encoder in self._arrays.items()}
             self.lengths = np.stack([sides["inputs"], sides["targets"]], axis=1)
-        is_mixed = len(self._index.tasks) > 0
-        self.tasks = self._index.tasks if is_mixed else np.broadcast_to(np.int16(0), len(self))
+        self.tasks = index.tasks if len(index.tasks) else np.broadcast_to(np.int16(0), len(self))
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -55,13 +55,13 @@ class Examples:
         `change` augments each, given its number among them.
         """
         wanted = np.fromiter(places, np.int64)
-        shard_of = np.searchsorted(self._index.ends, wanted, side="right")
+        shard_of = np.searchsorted(self._ends, wanted, side="right")
         found = {}
         for shard in np.unique(shard_of):
             with self._shards[shard].open("rb") as file:
                 for place in wanted[shard_of == shard].tolist():
-                    file.seek(self._index.offsets[place])
-                    found[place] = self._read(records.read_record(file) or b"")
+                    with records.blaming(self._shards[shard], file.seek(self._offsets[place])):
+                        found[place] = self._read(records.read_record(file) or b"")
         examples = self._checked([found[place] for place in wanted.tolist()])
         if change:
             examples = [change(number, example) for number, example in enumerate(examples)]

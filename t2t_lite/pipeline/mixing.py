@@ -45,7 +45,7 @@ class Draws:
     def of_epoch(self, number: int) -> np.ndarray:
         """The examples' numbers, some of them perhaps several times."""
         if not self._groups:
-            return np.arange(self._count)
+            return np.arange(self._count, dtype=np.uint32)
         return np.concatenate(
             [group[(np.arange(n) + number * n) % len(group)] for group, n in self._groups]
         )

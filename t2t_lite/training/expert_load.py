@@ -14,21 +14,25 @@ _log = logging.getLogger(__name__)
 
 
 class ExpertLoad:
-    """Counts the tokens that each expert gets, and warns once of each router that has collapsed."""
+    """Counts the tokens that each expert gets, and warns once of each router that has collapsed.
 
-    def __init__(self) -> None:
-        self._counts: dict[str, np.ndarray] = {}
+    `counts` is changed in place.
+    """
+
+    def __init__(self, counts: dict[str, list[float]]) -> None:
+        self._counts = counts
         self._unjudged: dict[str, np.ndarray] = {}
         self._warned: set[str] = set()
 
     def add(self, loads: Mapping[str, np.ndarray]) -> None:
         for layer, counts in loads.items():
-            self._counts[layer] = self._counts.get(layer, 0) + counts.astype(np.float64)
+            self._counts[layer] = np.add(self._counts.get(layer, 0.0), counts, dtype=float).tolist()
 
     def take(self) -> dict[str, float]:
         """The metrics since the last call: 1 is a fair load, and an entropy of 1 is even use."""
         metrics = {}
-        for layer, counts in self._counts.items():
+        for layer in list(self._counts):
+            counts = np.array(self._counts.pop(layer))
             loads = counts / counts.mean()
             used = counts[counts > 0] / counts.sum()
             entropy = -used @ np.log(used) / np.log(len(counts)) if len(counts) > 1 else 1
@@ -37,7 +41,6 @@ class ExpertLoad:
             self._unjudged[layer] = self._unjudged.get(layer, 0) + counts
             if self._unjudged[layer].mean() >= _FEWEST_ROWS_JUDGED:
                 self._check(layer, self._unjudged.pop(layer))
-        self._counts = {}
         return metrics
 
     def _check(self, layer: str, counts: np.ndarray) -> None:

@@ -200,6 +200,8 @@ def _announce(run: "Run", budget: Budget) -> None:
     wanted = plan.given.keys() | (
         {"moe_layers"} if plan.hparams.values().get("moe_layers") else set()
     )
+    if "num_decoder_layers" in plan.chosen.keys() - plan.given.keys():
+        wanted -= {"num_hidden_layers"}  # The automatic settings have read it.
     for name in sorted(wanted - read):
         if not name.startswith(("decode_", "sampling_")):  # The decoder will read those.
             _log.warning(

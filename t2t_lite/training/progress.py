@@ -31,6 +31,7 @@ class Progress:
         eval_examples: The size of the dev sample that `best_score` was measured on.
         best_metric, best_score, best_step: The best evaluation so far.
         improved_score, improved_step: The latest evaluation that renewed early stopping's patience.
+        unlogged_loss, unlogged_targets, unlogged_loads: Sums over the steps since the latest log.
     """
 
     step: int = 0
@@ -48,6 +49,9 @@ class Progress:
     best_step: int | None = None
     improved_score: float | None = None
     improved_step: int = 0
+    unlogged_loss: float = 0.0
+    unlogged_targets: int = 0
+    unlogged_loads: dict[str, list[float]] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def from_json(cls, state: Json) -> Self:

@@ -24,25 +24,6 @@ _MOST_SECONDS_SILENT = 60
 _log = logging.getLogger(__name__)
 
 
-class _Window:
-    """The updates since the previous log."""
-
-    def __init__(self) -> None:
-        self.total_loss, self.targets, self.seconds = 0.0, 0, 0.0
-
-    def add(self, outcome: Outcome) -> None:
-        self.total_loss += outcome.loss * outcome.targets
-        self.targets += outcome.targets
-
-    @property
-    def loss(self) -> float:
-        return self.total_loss / self.targets
-
-    @property
-    def speed(self) -> float:
-        return self.targets / self.seconds
-
-
 class Reporter(contextlib.ExitStack):
     """A context in which steps and evaluations are reported. It logs every `log_steps` steps."""
 
@@ -52,7 +33,8 @@ class Reporter(contextlib.ExitStack):
         super().__init__()
         self._directory, self._budget, self._progress = directory, budget, progress
         self._log_steps = log_steps
-        self._window, self._experts = _Window(), ExpertLoad()
+        self._experts = ExpertLoad(progress.unlogged_loads)
+        self._targets, self._seconds = 0, 0.0  # Since the latest log of this command.
         self._latest: dict[str, float] = {}
         self._bar = _progress_bar()
         self._task = self._bar.add_task("starting", total=1.0)
@@ -67,15 +49,17 @@ class Reporter(contextlib.ExitStack):
 
     def add(self, outcomes: Sequence[Outcome], seconds: float) -> None:
         """Counts the updates that have ended in so many seconds."""
-        self._window.seconds += seconds
+        self._seconds += seconds
         for outcome in outcomes:
-            self._window.add(outcome)
+            self._targets += outcome.targets
+            self._progress.unlogged_targets += outcome.targets
+            self._progress.unlogged_loss += outcome.loss * outcome.targets
             self._experts.add(outcome.loads)
             self._latest["gradient_norm"] = outcome.gradient_norm
 
     def step(self, learning_rate: float) -> None:
         self._latest["learning_rate"] = learning_rate
-        if not self._window.targets:  # No asynchronous worker has answered yet.
+        if not self._targets:  # No asynchronous worker has answered yet.
             return
         done = self._budget.done(self._progress)
         self._bar.update(self._task, completed=done, description=self._status())
@@ -86,14 +70,19 @@ class Reporter(contextlib.ExitStack):
 
     def log(self) -> None:
         """Records the steps since the previous log, if there are any."""
-        if self._window.targets:
-            progress, window = self._progress, self._window
+        if self._targets:
+            progress = self._progress
             epochs = progress.epoch + progress.position / progress.batches_per_epoch
-            speed = {"target_tokens_per_second": window.speed}
-            values = {"loss": window.loss, **speed, **self._latest, "epochs": epochs}
+            speed = {"target_tokens_per_second": self._targets / self._seconds}
+            values = {"loss": self._loss, **speed, **self._latest, "epochs": epochs}
             self._record(values | self._experts.take())
             self._speak()
-            self._window = _Window()
+            self._targets, self._seconds = 0, 0.0
+            progress.unlogged_targets, progress.unlogged_loss = 0, 0.0
+
+    @property
+    def _loss(self) -> float:
+        return self._progress.unlogged_loss / self._progress.unlogged_targets
 
     def evaluation(self, scores: Mapping[str, float]) -> None:
         self._record(scores)
@@ -108,8 +97,8 @@ class Reporter(contextlib.ExitStack):
     def _status(self) -> str:
         minutes, seconds = divmod(round(self._budget.seconds_left(self._progress)), 60)
         return (
-            f"step {self._progress.step:,}  loss {self._window.loss:.3f}  "
-            f"{self._window.speed:,.0f} tokens/s  {minutes}:{seconds:02d} left"
+            f"step {self._progress.step:,}  loss {self._loss:.3f}  "
+            f"{self._targets / self._seconds:,.0f} tokens/s  {minutes}:{seconds:02d} left"
         )
 
     def _record(self, values: Mapping[str, float]) -> None:

@@ -29,8 +29,15 @@ def stored_pairs(data_dir, split="train"):
     data = StoredData(data_dir)
     problem = data.problem_hparams()
     examples = Examples(data, split, problem, HParams())
+
+    def text(example, feature):
+        ids = example[feature].tolist()
+        return problem.vocabulary[feature].decode(
+            ids[:-1] if problem.feature(feature).has_end else ids
+        )
+
     return sorted(
-        tuple(problem.vocabulary[f].decode(example[f][:-1].tolist()) for f in ("inputs", "targets"))
+        tuple(text(example, feature) for feature in ("inputs", "targets"))
         for example in examples.read(range(len(examples)))
     )
 

@@ -10,6 +10,7 @@ import pytest
 from t2t_lite.data_generators import archives, downloads
 from t2t_lite.errors import UserError
 from tests.data_generators.sources import write_tar
+from tests.support import snapshot
 
 SHA256_OF_ABC = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"  # FIPS 180-2.
 
@@ -17,11 +18,27 @@ SHA256_OF_ABC = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015a
 class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.asked.append(self.path)
+        if self.path == "/flaky":
+            return self.flakily()
         self.send_response(404 if self.path == "/gone" else 200)
         self.send_header("Content-Type", "text/html" if self.path == "/page" else "text/plain")
         self.send_header("Content-Length", "9" if self.path == "/short" else "3")
         self.end_headers()
-        self.wfile.write(b"abc")
+        return self.wfile.write(b"abc")
+
+    def flakily(self):
+        """By its `script`, each answer is an error or so many bytes. The content is its own tag."""
+        content, turn = self.server.content, self.server.script.pop(0)
+        if turn >= 400:
+            return self.send_error(turn)
+        start = int(self.headers["Range"][6:-1]) if self.headers["If-Range"] == content else 0
+        self.server.starts.append(start)
+        self.send_response(206 if start else 200)
+        self.send_header("ETag", content)
+        self.send_header("Content-Length", len(content) - start)
+        self.send_header("Content-Range", f"bytes {start}-{len(content) - 1}/{len(content)}")
+        self.end_headers()
+        return self.wfile.write(content[start : start + turn].encode())
 
     def log_message(self, *arguments):
         pass
@@ -30,8 +47,10 @@ class Handler(http.server.BaseHTTPRequestHandler):
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(downloads, "_PAUSES", (0, 0))
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as running:
         running.asked, running.url = [], f"http://127.0.0.1:{running.server_port}"
+        running.content, running.starts = "abc", []
         threading.Thread(target=running.serve_forever, args=[0.01], daemon=True).start()
         yield running
         running.shutdown()
@@ -63,6 +82,25 @@ def test_a_bad_download_leaves_nothing(address, sha256, cause, server, tmp_path)
     with pytest.raises(UserError, match=f"{cause}.*save it as"):
         downloads.maybe_download(tmp_path, "f.tgz", server.url + address, sha256)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_download_is_retried_and_goes_on_where_it_broke_off(server, tmp_path):
+    server.script = [503, 1, 500, 1, 1]
+    downloads.maybe_download(tmp_path, "f", f"{server.url}/flaky", SHA256_OF_ABC)
+    assert server.starts == [0, 1, 2]
+    assert snapshot(tmp_path) == {tmp_path / "f": b"abc"}
+
+
+@pytest.mark.parametrize(("later", "start"), [("abc", 2), ("xyz", 0)])
+def test_the_next_command_resumes_unless_the_file_has_changed(later, start, server, tmp_path):
+    server.script = [2, 503, 503, 3]
+    with pytest.raises(UserError, match="Run again to go on from byte 2"):
+        downloads.maybe_download(tmp_path, "f", f"{server.url}/flaky")
+    assert not (tmp_path / "f").exists()
+    server.content = later
+    downloads.maybe_download(tmp_path, "f", f"{server.url}/flaky")
+    assert server.starts == [0, start]
+    assert snapshot(tmp_path) == {tmp_path / "f": later.encode()}
 
 
 def test_only_wanted_members_are_unpacked_from_a_zip(tmp_path):

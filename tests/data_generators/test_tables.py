@@ -13,6 +13,13 @@ FORMS = {
     "swapped.txt": "id\ttargets\tinputs\n1\tHallo\tHi, you\n2\tTschüs\t1.10\n",
     "quoted.csv": 'inputs,targets\r\n"Hi, you",Hallo\r\n1.10,"Tschüs"\r\n',
     "excel.csv": "\ufeffsep=;\ninputs;targets;\nHi, you;Hallo;\n1.10;Tschüs;\n",
+    "spaced.csv": 'Inputs, Targets\n"Hi, you", Hallo\n1.10, Tschüs\n',
+    "pipes.txt": "source|target\nHi, you|Hallo\n1.10|Tschüs\n",
+    "mac.tsv": "English\tGerman\rHi, you\tHallo\r1.10\tTschüs\r",
+    "excel.txt": 'en\tde\r\n"Hi, you"\tHallo\r\n1.10\tTschüs\r\n',
+    "semicolons.tsv": "inputs;targets\nHi, you;Hallo\n1.10;Tschüs\n",
+    "nested.json": '{"translation": {"en": "Hi, you", "de": "Hallo"}}\n'
+    '{"translation": {"de": "Tschüs", "en": "1.10"}}',
     "rows.jsonl": '{"inputs": "Hi, you", "targets": "Hallo"}\n'
     '{"targets": "Tschüs", "inputs": 1.10}',
 }
@@ -57,6 +64,16 @@ def test_each_bad_row_is_dropped_with_its_line(read):
     assert set(rows) == {Dropped(*r) for r in [*reasons.items(), ("empty", 5), ("empty", 6)]}
 
 
+def test_what_a_spreadsheet_adds_is_dropped_with_its_line(read):
+    rows = read("a.csv", "inputs,targets\na,#N/A\ninputs,targets\nb,y\nTotal,2\n")
+    reasons = [Dropped("spreadsheet_error", 2), Dropped("repeated_header", 3)]
+    assert rows == [*reasons, ("b", "y"), Dropped("total_row", 5)]
+
+
+def test_a_cell_of_a_tsv_may_span_lines(read):
+    assert read("a.tsv", 'a\tx\n"b\nc"\ty\nd\tz\n') == [("a", "x"), ("b\nc", "y"), ("d", "z")]
+
+
 def test_each_bad_json_row_is_dropped_with_its_line(read):
     text = '{"inputs":"a","targets":"x"}\n{"inputs":\n{"inputs":"b"}\n{"inputs":[],"targets":"y"}'
     reasons = [Dropped("invalid_json", 2), Dropped("missing_column", 3), Dropped("not_text", 4)]
@@ -74,6 +91,8 @@ def test_a_csv_field_may_span_lines(read):
         ("a.tsv", "a\tb\tc\n", "--inputs_column"),
         ("a.tsv", "a\nb\n", "only one column"),
         ("a.json", '[{"inputs": "a", "targets": "b"}]', "JSON array"),
+        ("a.csv", "<!DOCTYPE html>\n<p>Sign in, please", "HTML"),
+        ("a.csv", "%PDF-1.7", "formatted document"),
     ],
 )
 def test_an_unclear_table_is_refused(read, name, text, advice):

@@ -125,7 +125,7 @@ def test_xla_is_refused():
 
 
 def test_a_collapsed_router_gets_one_warning_and_a_sound_one_none(caplog):
-    load = ExpertLoad()
+    load = ExpertLoad({})
     for _ in range(20):
         load.add({"sound": np.full(4, 200), "stuck": np.array([400, 400, 0, 0])})
         metrics = load.take()

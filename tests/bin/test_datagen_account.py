@@ -1,0 +1,123 @@
+"""What datagen tells of a corpus, its filters, and corpora in several files."""
+
+import random
+
+import pytest
+
+from tests import corpus
+from tests.bin.test_datagen import counts, dropped, stored_pairs
+from tests.support import assert_refused, call, read_json, succeed
+
+
+@pytest.fixture(autouse=True)
+def _in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def data(tmp_path):
+    return tmp_path / "data"
+
+
+@pytest.fixture
+def generate(tmp_path):
+    def generate(train, dev=(("dev", "set"),), **flags):
+        for split, pairs in {"train": train, "eval": dev}.items():
+            flags[f"{split}_file"] = corpus.write(tmp_path / f"{split}.tsv", map("\t".join, pairs))
+        return succeed(call("datagen", data_dir="data", targets_type="text", **flags)).err
+
+    return generate
+
+
+def test_lengths_spelling_and_repeats_are_told_each_time(generate):
+    train = [("a " * n, "x") for n in range(1, 99)] + [("a", "x")] * 2
+    dev = [("a a", "other"), ("a new a a", "x"), ("a new a a", "x")]
+    for _ in range(2):
+        said = generate(train, dev, vocab_type="token")
+        assert "inputs: length 49 at the median, 89 at 90 %, 98 at 99 %, 99 at most" in said
+        assert "1.00 pieces a word, 0 % unknown" in said
+        assert "1.00 pieces a word, 20 % unknown" in said
+        assert "  duplicates 2\n" in said
+        assert "duplicates 1, also in training 1" in said
+        assert "warning" not in said
+
+
+def translated(count):
+    """Their lengths agree as loosely as those of real translations."""
+    chance = random.Random(0)
+    sizes = [chance.randint(10, 120) for _ in range(count)]
+    return ["a" * n for n in sizes], ["x" * round(n * chance.uniform(0.7, 1.4)) for n in sizes]
+
+
+def test_sides_that_have_slipped_get_a_warning_with_the_place(generate):
+    inputs, targets = translated(1000)
+    assert "shifted" not in generate(zip(inputs, targets, strict=True), vocab_type="character")
+    targets.append(targets.pop(320))
+    said = generate(zip(inputs, targets, strict=True), vocab_type="character")
+    assert "look shifted from about line 321 on" in said
+    assert "1 line earlier" in said
+
+
+def test_filters_drop_only_on_request_and_only_from_training(generate, data):
+    pairs = [("a b", "x y"), ("Same  text", "same text"), ("a b", "x y"), ("a", "x x x x x x")]
+    generate(pairs, pairs, vocab_type="token")
+    assert counts(data) == (4, 4, {})
+    filters = {"drop_duplicates": True, "drop_copies": True, "max_length_ratio": 3}
+    generate(pairs, pairs, vocab_type="token", **filters)
+    assert stored_pairs(data) == [("a b", "x y")]
+    assert dropped(data) == ["train\t2\tcopy", "train\t3\tduplicate", "train\t4\tlength_ratio"]
+    assert counts(data, "dev") == (4, 4, {})
+
+
+def test_a_filter_that_could_do_nothing_is_refused(tmp_path):
+    text = corpus.write(tmp_path / "text", ["a", "b"])
+    assert_refused(call("datagen", data_dir="data", train_targets=text, drop_copies=True), "filter")
+    flags = {"train_inputs": text, "train_targets": text, "max_length_ratio": 0.5}
+    assert_refused(call("datagen", data_dir="data", **flags), "max_length_ratio")
+
+
+def test_wildcards_pair_their_files_and_each_is_counted_apart(tmp_path, data):
+    texts = {"9.en": ["a", ""], "9.de": ["x", "y"], "10.en": ["c"], "10.de": ["z"]}
+    for name, lines in texts.items():
+        corpus.write(tmp_path / name, lines)
+    flags = {"data_dir": data, "train_inputs": "*.en", "train_targets": "*.de"}
+    succeed(call("datagen", **flags))
+    assert stored_pairs(data) == [("a", "x"), ("c", "z")]
+    assert dropped(data) == ["train\t2\tempty\t9.en"]
+
+    corpus.write(tmp_path / "9.de", ["x", "y", "z"])
+    corpus.write(tmp_path / "10.en", ["c", "d"])  # The totals agree, and the files do not.
+    assert_refused(call("datagen", **flags), "9.en has 2 lines", "9.de has 3")
+    (tmp_path / "9.de").unlink()
+    assert_refused(call("datagen", **flags), "matches 2 files", "matches 1")
+    assert_refused(call("datagen", data_dir=data, train_file="*.csv"), "No file matches")
+
+
+def test_each_table_of_a_wildcard_has_its_own_header(tmp_path, data):
+    corpus.write(tmp_path / "1.csv", ["source,target", "a,x"])
+    corpus.write(tmp_path / "2.csv", ["target;source", "y;b"])
+    succeed(call("datagen", data_dir=data, train_file="?.csv"))
+    assert stored_pairs(data) == [("a", "x"), ("b", "y")]
+
+
+def test_standard_input_is_a_file_like_any_other(data):
+    succeed(call("datagen", data_dir=data, train_file="-", stdin=b"a\tx\nb\ty\n"))
+    assert stored_pairs(data) == [("a", "x"), ("b", "y")]
+    refused = call("datagen", data_dir=data, train_file="-", stdin=b"a\t\xff\n")
+    assert_refused(refused, "Standard input, line 1")
+
+
+@pytest.mark.parametrize(
+    ("line", "kind"), [("a\tx", "a table"), ('{"text": "a"}', "JSON Lines"), ("<html>", "HTML")]
+)
+def test_a_file_of_another_kind_is_noticed(line, kind, tmp_path):
+    text = corpus.write(tmp_path / "text", [line] * 3)
+    assert kind in succeed(call("datagen", data_dir="data", train_targets=text)).err
+
+
+def test_the_vocabulary_is_learnt_from_all_of_the_corpus(generate, data, monkeypatch):
+    for module in ("sentencepiece_encoder", "own_data"):
+        monkeypatch.setattr(f"t2t_lite.data_generators.{module}.SAMPLED_CHARACTERS", 3000)
+    generate([(f"{word} {word}", word) for word in ("first", "middle", "last") for _ in range(900)])
+    facts = read_json(data / "datagen.json")["splits"]["train"]["facts"]
+    assert facts["inputs"]["lengths"]["100"] == 3

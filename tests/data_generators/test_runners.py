@@ -1,0 +1,76 @@
+"""One process, several, and Apache Beam all write the same shards."""
+
+import pytest
+
+from t2t_lite import machine
+from t2t_lite.data_generators import local_runner, own_data, records, split_writer
+from t2t_lite.data_generators.stored_data import StoredData
+from tests import corpus
+from tests.support import assert_refused, call, read_json, succeed
+
+WORKERS = "--direct_num_workers=2 --direct_running_mode=multi_processing"
+
+
+@pytest.fixture
+def generate(tmp_path, monkeypatch):
+    monkeypatch.setattr(own_data, "_PAIRS_PER_SHARD", 200)
+    monkeypatch.setattr(split_writer, "_SAMPLES_IN_A_CHUNK", 50)
+    lines = [
+        f"{n} {line}\t{corpus.translate(line)}" for n, line in enumerate(corpus.sentences(700))
+    ]
+    table = corpus.write(tmp_path / "pairs.tsv", [*lines, "no tab", *lines[:9]])
+
+    def generate(name, **flags):
+        flags = {"train_file": table, "vocab_type": "character", "max_length": 30, **flags}
+        return call("datagen", data_dir=tmp_path / name, **flags)
+
+    return generate
+
+
+def assert_same(one, other):
+    files = [
+        {path.name: path.read_bytes() for path in folder.iterdir() if path.suffix != ".json"}
+        for folder in (one, other)
+    ]
+    assert len(files[0]) > 6
+    assert files[0] == files[1]
+    assert read_json(one / "datagen.json") == read_json(other / "datagen.json")
+
+
+@pytest.mark.parametrize("flags", [{}, {"drop_duplicates": True}])
+def test_workers_write_what_one_process_does(flags, generate, tmp_path, monkeypatch):
+    succeed(generate("alone", **flags))
+    monkeypatch.setattr(local_runner, "_SECONDS_ALONE", 0)
+    monkeypatch.setattr(machine, "cores", lambda: 2)
+    monkeypatch.setattr(records, "serialize", None)  # Only other processes can do the work.
+    succeed(generate("shared", **flags))
+    assert_same(tmp_path / "alone", tmp_path / "shared")
+
+
+def test_beam_writes_what_one_process_does(generate, tmp_path):
+    succeed(generate("alone", drop_duplicates=True))
+    options = f"{WORKERS} --temp_location={(tmp_path / 'staged').as_posix()}"
+    succeed(generate("beam", drop_duplicates=True, beam_pipeline_options=options))
+    assert_same(tmp_path / "alone", tmp_path / "beam")
+    assert list((tmp_path / "staged").iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("options", "word"),
+    [("--direct_num_wokers=2", "direct_num_wokers"), ("runner=FlinkRunner", "--temp_location")],
+)
+def test_bad_options_of_beam_are_refused(options, word, generate, tmp_path):
+    assert_refused(generate("data", beam_pipeline_options=options), word)
+    assert not (tmp_path / "data").exists()
+
+
+def test_each_shard_is_a_shuffled_sample_of_the_whole_corpus(generate, tmp_path):
+    succeed(generate("data"))
+    data = StoredData(tmp_path / "data")
+    encoder = data.problem_hparams().vocabulary["inputs"]
+    for shard in data.shards("train"):
+        texts = (
+            encoder.decode(records.parse(x)["inputs"].tolist()) for _, x in records.scan(shard)
+        )
+        first_places = [int(text.split()[0]) for text in texts][:40]
+        assert {place // 175 for place in first_places} == {0, 1, 2, 3}
