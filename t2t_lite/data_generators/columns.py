@@ -24,6 +24,7 @@ _POSSIBLE_NAMES = (
     (*_USUAL_NAMES[0], *_FILE_NAMES, "sentence", "text"),
     (*_USUAL_NAMES[1], *LABEL_NAMES, "score", *_WORDING_NAMES),
 )
+_NO_ONES_TEXT = ("id", "inputs", "targets", "src", "tgt")
 _LANGUAGE = re.compile(
     "(ar|bg|bn|cs|da|de|el|en|es|et|fa|fi|fr|he|hi|hu|id|it|ja|ko|nl|pl|pt|ro|ru|sv|sw|th|tr|uk|vi"
     "|zh)([-_][a-z]{2,4})?|arabic|chinese|czech|danish|deutsch|dutch|english|español|finnish"
@@ -52,7 +53,7 @@ class Columns:
 
     def numbered(self, first_row: Sequence[str], width: int) -> list[int]:
         """Those of a table whose header, if it has one, does not name them."""
-        if not self.given and width == 2:
+        if not self.given and width == 2 and not _is_misplaced(first_row):
             return [0, 1]
         if self.given and all(n.isdecimal() and 1 <= int(n) <= width for n in self.given):
             return [int(number) - 1 for number in self.given]
@@ -74,7 +75,14 @@ class Columns:
 
 def is_header(cells: Sequence[str]) -> bool:
     languages = {plain(cell) for cell in cells if _LANGUAGE.fullmatch(plain(cell))}
-    return bool(_find(cells, _POSSIBLE_NAMES)) or len(languages) > 1
+    is_jargon = any(plain(cell) in _NO_ONES_TEXT for cell in cells)
+    return bool(_find(cells, _POSSIBLE_NAMES)) or len(languages) > 1 or is_jargon
+
+
+def _is_misplaced(cells: Sequence[str]) -> bool:
+    """Whether a name says that two columns are not inputs and targets in that order."""
+    unfit = {"id", "target", "targets", "tgt"}, {"id", "source", "inputs", "src"}
+    return any(plain(cell) in names for cell, names in zip(cells, unfit, strict=False))
 
 
 def plain(name: str) -> str:

@@ -51,18 +51,18 @@ def export(
         raise UnknownNameError("format", format, FORMATS)
     if quantization not in QUANTIZATIONS:
         raise UnknownNameError("quantization", quantization, QUANTIZATIONS)
-    settings, place = settings or DecodeSettings(), export_dir
+    settings, place, working_name = settings or DecodeSettings(), export_dir, ""
     if format == "saved_model":
         if quantization != "float32":
             raise UserError("A SavedModel is float32. Add --format=ctranslate2 for int8.")
-        place = _next_version(place)
+        place, working_name = _next_version(place), "next"
     elif settings != DecodeSettings():
         raise UserError("CTranslate2 is told how to search as it decodes. Drop --decode_hparams.")
     new_folder.check(place, "--export_dir")
     found = open_model(output_dir, Options(**options))
     found.check_weights()
     samples = checking.samples(found, ModelDir(output_dir), check_inputs)
-    with new_folder.made(place, "--export_dir") as draft:
+    with new_folder.made(place, "--export_dir", working_name) as draft:
         if format == "saved_model":
             agreement = _as_saved_model(found, draft, settings, samples)
         else:

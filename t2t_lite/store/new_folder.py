@@ -28,15 +28,18 @@ def check(path: StrPath, flag: str) -> None:
 
 
 @contextlib.contextmanager
-def made(path: StrPath, flag: str) -> Iterator[Path]:
-    """An empty folder that takes the name `path` once the block has ended without an error."""
+def made(path: StrPath, flag: str, working_name: str = "") -> Iterator[Path]:
+    """An empty folder that takes the name `path` once the block has ended without an error.
+
+    If each try has another path, they need one `working_name` to clear up after one another.
+    """
     with contextlib.ExitStack() as held:
         if is_remote := remote.is_remote(path):
             final = held.enter_context(remote.for_writing(path, "command"))
         else:
             final = Path(path).expanduser().resolve()
-            held.enter_context(locks.held(final.parent, "command", final.name))
-        draft = atomic.temporary_name(final)
+            held.enter_context(locks.held(final.parent, "command", working_name or final.name))
+        draft = atomic.temporary_name(final.with_name(working_name or final.name))
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir()
         held.callback(shutil.rmtree, draft, ignore_errors=True)

@@ -88,6 +88,18 @@ def test_an_import_is_finished_after_a_kill_at_any_write(model_dir, tmp_path, mo
     assert "Nothing to do" in run(tmp_path / "whole").err
 
 
+def test_an_export_clears_up_after_a_killed_one_of_another_version(
+    model_dir, tmp_path, monkeypatch
+):
+    def export(folder):
+        succeed(call("exporter", output_dir=model_dir, export_dir=folder))
+
+    killed = moments(tmp_path / "whole", monkeypatch, export)[-1]
+    (killed / "9999999999").mkdir()
+    export(killed)
+    assert sorted(path.name for path in killed.iterdir()) == ["10000000000", "9999999999"]
+
+
 def test_a_mixture_with_augmentation_and_patience_resumes_bit_for_bit(tmp_path, monkeypatch):
     pairs = [corpus.files(tmp_path, count) for count in (100, 40)]
     flags = {

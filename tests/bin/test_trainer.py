@@ -69,7 +69,9 @@ def test_metrics_reach_the_file_and_tensorboard(model_dir):
 
 
 def test_the_printed_choice_repeats_the_run(train, tmp_path):
-    first = succeed(train("automatic", train_steps=3, local_eval_frequency=0, hparams="num_hidden_layers=1"))
+    first = succeed(
+        train("automatic", train_steps=3, local_eval_frequency=0, hparams="num_hidden_layers=1")
+    )
     assert (first.out, "warning" in first.err) == ("", False)
     assert re.search(r"^step 3  loss [\d.]+  [\d,]+ tokens/s  0:00 left$", first.err, re.M)
     printed = shlex.split(re.search("Chose: (.*)", first.err)[1])

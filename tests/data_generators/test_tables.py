@@ -14,6 +14,7 @@ FORMS = {
     "quoted.csv": 'inputs,targets\r\n"Hi, you",Hallo\r\n1.10,"Tschüs"\r\n',
     "excel.csv": "\ufeffsep=;\ninputs;targets;\nHi, you;Hallo;\n1.10;Tschüs;\n",
     "spaced.csv": 'Inputs, Targets\n"Hi, you", Hallo\n1.10, Tschüs\n',
+    "half named.tsv": "src\tKlingon\nHi, you\tHallo\n1.10\tTschüs\n",
     "pipes.txt": "source|target\nHi, you|Hallo\n1.10|Tschüs\n",
     "mac.tsv": "English\tGerman\rHi, you\tHallo\r1.10\tTschüs\r",
     "excel.txt": 'en\tde\r\n"Hi, you"\tHallo\r\n1.10\tTschüs\r\n',
@@ -89,6 +90,7 @@ def test_a_csv_field_may_span_lines(read):
     [
         ("a.csv", 'a,x\n"open,y\nb,z\n', "line 2: broken CSV"),
         ("a.tsv", "a\tb\tc\n", "--inputs_column"),
+        ("a.csv", "id,target\n1,x\n", "--inputs_column"),
         ("a.tsv", "a\nb\n", "only one column"),
         ("a.json", '[{"inputs": "a", "targets": "b"}]', "JSON array"),
         ("a.csv", "<!DOCTYPE html>\n<p>Sign in, please", "HTML"),
