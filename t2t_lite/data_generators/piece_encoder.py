@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import sentencepiece
 
+from t2t_lite.data_generators.protos import message_class
 from t2t_lite.data_generators.text_encoder import TextEncoder
 from t2t_lite.errors import UnknownNameError, UserError
 from t2t_lite.store.atomic import StrPath
@@ -96,6 +97,16 @@ class PieceEncoder(TextEncoder):
         return json.dumps(self.content, sort_keys=True).encode()
 
 
+# Of its model, the fields that we change; the others pass through. The library's own class wants a
+# newer protobuf than Apache Beam allows.
+_SENTENCEPIECE = """
+message_type { name: "Piece"
+  field { name: "piece" number: 1 type: TYPE_STRING }
+  field { name: "score" number: 2 type: TYPE_FLOAT } }
+message_type { name: "Model" field { name: "pieces" number: 1 type_name: "Piece" label: 3 } }
+"""
+
+
 class _SentencePiece:
     def __init__(self, content: Json) -> None:
         self._model = base64.b64decode(content["sentencepiece"])
@@ -108,9 +119,7 @@ class _SentencePiece:
         return (self._processor.decode_pieces(pieces) or "").replace("\u2581", " ")
 
     def extended(self, pieces: Sequence[str]) -> Json:
-        from sentencepiece import sentencepiece_model_pb2
-
-        model = sentencepiece_model_pb2.ModelProto.FromString(self._model)
+        model = message_class("Model", _SENTENCEPIECE).FromString(self._model)
         known, rarest = {p.piece for p in model.pieces}, min(p.score for p in model.pieces)
         for piece in pieces:
             if piece not in known:

@@ -12,10 +12,10 @@ from typing import Any, BinaryIO
 
 import google_crc32c
 import numpy as np
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
 from google.protobuf.message import DecodeError
 
 from t2t_lite import limits
+from t2t_lite.data_generators.protos import message_class
 from t2t_lite.errors import UserError
 
 __all__: list[str] = []
@@ -29,7 +29,7 @@ FRAME_BYTES = 16
 
 # The wire format of `tf.train.Example`, whose own class would cost TensorFlow's start-up.
 _SCHEMA = """
-name: "example.proto" syntax: "proto3"
+syntax: "proto3"
 message_type { name: "Bytes" field { name: "value" number: 1 type: TYPE_BYTES label: 3 } }
 message_type { name: "Floats" field { name: "value" number: 1 type: TYPE_FLOAT label: 3 } }
 message_type { name: "Ints" field { name: "value" number: 1 type: TYPE_INT64 label: 3 } }
@@ -43,9 +43,7 @@ message_type { name: "Entry"
 message_type { name: "Features" field { name: "feature" number: 1 type_name: "Entry" label: 3 } }
 message_type { name: "Example" field { name: "features" number: 1 type_name: "Features" } }
 """
-_POOL = descriptor_pool.DescriptorPool()
-_POOL.Add(text_format.Parse(_SCHEMA, descriptor_pb2.FileDescriptorProto()))
-_ExampleProto = message_factory.GetMessageClass(_POOL.FindMessageTypeByName("Example"))
+_ExampleProto = message_class("Example", _SCHEMA)
 _NAMES = {"image/encoded": "inputs", "image/class/label": "targets"}
 _DTYPES = {"int64_list": np.int64, "float_list": np.float32, "bytes_list": object}
 

@@ -78,7 +78,7 @@ def test_a_score_file_gives_the_mean_loss_per_token(model_dir, model, tmp_path):
     [
         ({"decode_from_file": "nowhere"}, ["nowhere"]),
         ({"decode_hparams": "beams=2"}, ["beam_size"]),
-        ({"decode_hparams": "beam_size=0"}, ["above 0"]),
+        ({"decode_hparams": "beam_size=0"}, ["from 1 to"]),
         ({"model": "transformer_encoder"}, ["--model=transformer,"]),
         ({"problem": "text_files_rev"}, ["--problem=text_files,"]),
         ({"hparams": "hidden_size=64"}, ["hidden_size=32"]),
@@ -106,9 +106,8 @@ def test_a_bad_line_is_named_and_the_old_output_stays(model_dir, tmp_path, flag,
 
 
 def scores(result):
-    return {
-        k: float(v) for k, v in (line.split(" = ") for line in succeed(result).out.splitlines())
-    }
+    pairs = (line.split(" = ") for line in succeed(result).out.splitlines())
+    return {name: float(value) for name, value in pairs if "signature" not in name}
 
 
 def test_eval_gives_sacrebleu_of_the_decoders_output(model_dir, model, tmp_path):

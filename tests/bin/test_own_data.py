@@ -138,7 +138,7 @@ def test_plain_texts_mix_and_each_is_scored_under_its_own_name():
     for name, line in {"a": "one two three", "b": "four"}.items():
         corpus.write(HERE / name, [line] * 40)
     succeed(generate(train_targets="a,b"))
-    scores = train(2)
+    scores = train(2, precision="float32")
     succeed(call("datagen", data_dir="other", train_targets="b,a", vocab_from="model"))
     found = succeed(call("eval", output_dir="model", data_dir="other", task="a")).out
     printed = dict(line.split(" = ") for line in found.splitlines())

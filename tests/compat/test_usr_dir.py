@@ -34,7 +34,7 @@ BRIEFLY = {"hparams": f"{TINY},batch_size=256", "train_steps": 2, "precision": "
 @pytest.fixture
 def package(tmp_path):
     """Writes a package whose module `mine` is this code. What it registers is forgotten after."""
-    registries = [registry.PROBLEMS, registry.MODELS, registry.HPARAMS_SETS]
+    registries = [registry.PROBLEMS, registry.MODELS, registry.HPARAMS_SETS, registry.RANGES]
     before = [set(names.names()) for names in registries]
 
     def make(code, **others):
@@ -150,7 +150,7 @@ def test_a_problem_with_its_own_generate_data_trains(package, tmp_path):
             return 9
 
           def eval_metrics(self):
-            return [metrics.Metrics.ACC, metrics.Metrics.APPROX_BLEU, metrics.Metrics.ROUGE_L_F]
+            return [metrics.Metrics.ACC, metrics.Metrics.APPROX_BLEU, metrics.Metrics.SET_RECALL]
     """)
     data, model = tmp_path / "data", tmp_path / "model"
     places = {"data_dir": data, "t2t_usr_dir": usr_dir}
@@ -160,7 +160,7 @@ def test_a_problem_with_its_own_generate_data_trains(package, tmp_path):
     assert len(list(data.glob("backwards-*"))) == 4
     assert StoredData(data).problem_hparams().target_space_id == 11
     trained = call("trainer", output_dir=model, hparams_set="transformer_tiny", **places, **BRIEFLY)
-    assert "does not report rouge_l_f" in succeed(trained).err
+    assert "does not report set_recall" in succeed(trained).err
     assert {"eval_accuracy", "eval_bleu"} <= set(read_jsonl(model / "metrics.jsonl")[-1])
 
 

@@ -55,7 +55,7 @@ def test_sampling_is_seeded_by_line(model_dir):
 def test_misuse_is_named(model):
     with pytest.raises(TypeError, match="list of lines"):
         model.decode("one")
-    with pytest.raises(UserError, match="beam_size must be above 0"):
+    with pytest.raises(UserError, match="beam_size must be from 1 to"):
         model.decode(["one"], beam_size=0)
     with pytest.raises(UserError, match="1 inputs for 2 targets"):
         model.score(["one"], ["eins", "zwei"])

@@ -138,9 +138,11 @@ def test_sampled_blocks_of_a_small_network_are_near_the_exact_fisher():
     found = measured(
         lambda: forward(500), weights, lambda y: fisher.sampled_errors(y, [1, 2], False)
     )
-    for block, sums in found.values():
+    # The hidden layer's errors depend on its inputs, which no Kronecker product can express.
+    for first, share in {"v": 0.08, "w": 0.35}.items():
+        block, sums = found[first]
         exact = exact_fisher(forward, [weights[name] for name in block.names])
-        assert np.linalg.norm(as_matrix(sums) / 500 - exact) < 0.3 * np.linalg.norm(exact)
+        assert np.linalg.norm(as_matrix(sums) / 500 - exact) < share * np.linalg.norm(exact)
 
 
 def test_errors_drawn_for_numbers_have_the_curvature_of_the_squared_error():
