@@ -116,12 +116,14 @@ def measure_speed(folder: Path, task: str, name: str) -> None:
     flags = {"train_steps": 160, "local_eval_frequency": 0, "log_step_count_steps": 20}
     lines = train(folder, task, name, tuned_rate(folder, task, name), **flags)
     seconds = (lines[-1]["seconds"] - lines[2]["seconds"]) / 100
-    (folder / task / f"{name}.seconds").write_text(str(seconds))
+    with (folder / task / f"{name}.seconds").open("a") as file:
+        print(f" {seconds}", file=file)
     print(f"{task}, {name}: {1000 * seconds:.1f} ms", flush=True)
 
 
 def seconds(folder: Path, task: str, name: str) -> float:
-    return float((folder / task / f"{name}.seconds").read_text())
+    """The median of all that `speed` has measured."""
+    return statistics.median(map(float, (folder / task / f"{name}.seconds").read_text().split()))
 
 
 def summary(runs: list[dict], steps: int = STEPS) -> str:

@@ -20,7 +20,7 @@ from t2t_lite.store import manifest
 __all__: list[str] = []
 
 _TOKENS_PER_BATCH = 2048
-_ROWS_PER_BATCH = 64
+_ROWS_PER_BATCH = 32
 #: How many an export has vectors for, and so the most ids of an input or an output.
 POSITIONS = 4096
 
