@@ -124,7 +124,12 @@ def row(binary: str, flag: str, flags: dict, folder: Path, wanted: int) -> dict[
         jobs, same = jobs + 1, same + (outcome(binary, path) == unbroken)
         if same != jobs:
             raise SystemExit(f"t2t-{binary} has left another result, in {folder}.")
-    figures = {"Kills": kills, "In mid-write": torn, "Jobs": jobs, "Equal to the unbroken": same}
+    figures = {
+        "Kills": kills,
+        "That left a draft": torn,
+        "Jobs": jobs,
+        "Equal to the unbroken": same,
+    }
     return {"": f"`t2t-{binary}`"} | {name: str(x) for name, x in figures.items()}
 
 

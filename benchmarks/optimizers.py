@@ -150,7 +150,7 @@ def report(folder: Path, tasks: list[str], names: list[str]) -> None:
             by_time.plot([step * time for step in steps], losses, ".-")
         by_step.set(title=task, xlabel="steps", ylabel="dev loss", yscale="log")
         by_time.set(xlabel="seconds", ylabel="dev loss", yscale="log")
-    axes[0, 0].legend()
+    axes[0, -1].legend()
     figure.tight_layout()
     figure.savefig(folder / "optimizers.png", dpi=80)
 
