@@ -28,6 +28,13 @@ def last_evaluation(model: Path) -> dict:
     return [line for line in lines if "eval_loss" in line][-1]
 
 
+def dev_scores(data_dir: Path, model: Path) -> dict[str, str]:
+    """On the whole dev set. The trainer's own sample of it depends on the budget."""
+    flags = {"precision": "float32", "decode_hparams": "beam_size=1"}
+    said = t2t("eval", data_dir=data_dir, output_dir=model, **flags).output
+    return dict(line.split(" = ") for line in said.splitlines() if line.startswith("eval_"))
+
+
 def pronunciations(folder: Path) -> Path:
     t2t("datagen", data_dir=folder / "cmudict", problem="g2p_cmudict")
     return folder / "cmudict"
@@ -39,13 +46,14 @@ def race(folder: Path) -> None:
         flags = {"train_minutes": minutes, "hparams": f"optimizer={name}"}
         t2t("trainer", data_dir=data_dir, output_dir=folder / name, **flags)
         last = last_evaluation(folder / name)
+        scores = dev_scores(data_dir, folder / name)
         rows.append(
             {
                 "": f"`{name}`",
                 "Seconds": f"{last['seconds']:.0f}",
                 "Steps": f"{last['step']:,}",
-                "Dev loss": f"{last['eval_loss']:.3f}",
-                "Greedy dev BLEU": f"{last['eval_bleu']:.1f}",
+                "Dev loss": f"{float(scores['eval_loss']):.3f}",
+                "Greedy dev BLEU": f"{float(scores['eval_bleu']):.1f}",
             }
         )
     table("Multi30k, automatic settings", rows)
