@@ -48,7 +48,7 @@ _RULES: dict[str, _Rule] = {
         "optimizer_yellowfin_learning_rate optimizer_yellowfin_window "
         "optimizer_adafactor_memory_exponent optimizer_kfac_damping optimizer_kfac_invert_every "
         "optimizer_kfac_largest_factor optimizer_kfac_measure_every": _POSITIVE,
-        "clip_grad_norm decode_alpha "
+        "clip_grad_norm consistency decode_alpha "
         "decode_max_length decode_min_length decode_no_repeat_ngram_size "
         "learning_rate_warmup_steps max_input_seq_length max_length "
         "max_target_seq_length min_length optimizer_multistep_accumulate_steps "

@@ -133,7 +133,7 @@ PROBLEMS = _ProblemRegistry(
             f"algorithmic_cipher_{kind}{n}" for kind in ("shift", "vigenere") for n in (5, 200)
         ],
         "data_generators.class_folders": ["class_folders"],
-        "data_generators.cmudict": ["g2p_cmudict"],
+        "data_generators.cmudict": ["g2p_cmudict", "g2p_cmudict_pronasyl"],
         "data_generators.cnn_dailymail": ["summarize_cnn_dailymail32k"],
         "data_generators.corpora": ["corpora"],
         "data_generators.language_models": ["languagemodel_ptb10k", "languagemodel_shakespeare"],

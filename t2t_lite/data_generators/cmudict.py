@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from t2t_lite import registry
+from t2t_lite.data_generators import archives
 from t2t_lite.data_generators.lines import read_lines
 from t2t_lite.data_generators.problem import DatasetSplit
 from t2t_lite.data_generators.text_encoder import ByteTextEncoder, TokenTextEncoder
@@ -21,6 +22,14 @@ _PHONEMES = (
     "AA AE AH AO AW AY B CH D DH EH ER EY F G HH IH IY JH K L M N NG OW OY P R S SH T TH UH UW V W "
     "Y Z ZH"
 )
+_PRONASYL_URL = (
+    "https://raw.githubusercontent.com/steveash/jg2p/9ef911031f2762b15f5b731c33dd968f523e181f/"
+    "jg2p-core/src/test/resources/g014b2b.{}"
+)
+_PRONASYL_SHA256 = {
+    "train": "5882433c3a14a9a0614b5f724ce74872851092e816852c82d6b74913b2085384",
+    "test": "9beeeed7726f4954bee1dbb3c5b41f50a71227557eca70b259fbd63c9cad1bb9",
+}
 
 
 @registry.register_problem("g2p_cmudict")
@@ -57,6 +66,22 @@ class G2pCmudict(Text2TextProblem):
 
     def eval_metrics(self) -> list[str]:
         return ["accuracy", "exact_match"]
+
+
+@registry.register_problem("g2p_cmudict_pronasyl")
+class G2pCmudictPronasyl(G2pCmudict):
+    """The papers' split, with 12,000 test words. 2 % of its training words make the dev set."""
+
+    def generate_samples(
+        self, data_dir: str, tmp_dir: str, dataset_split: str
+    ) -> Iterator[Sample | Dropped]:
+        part = "test" if dataset_split == DatasetSplit.TEST else "train"
+        url, sha256 = _PRONASYL_URL.format(part), _PRONASYL_SHA256[part]
+        for line in read_lines(archives.fetch_file(Path(tmp_dir, "cmudict"), url, sha256)):
+            word, phonemes = line.split("\t")
+            is_dev = part == "train" and _split_of(word.lower()) == DatasetSplit.EVAL
+            if is_dev == (dataset_split == DatasetSplit.EVAL):
+                yield {"inputs": word.lower(), "targets": phonemes.strip()}
 
 
 def _split_of(word: str) -> str:

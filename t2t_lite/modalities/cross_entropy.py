@@ -2,6 +2,9 @@
 
 With smoothing e over V ids, the target puts 1 - e on the label and e / (V - 1) on every other id.
 Its entropy is subtracted, so that a perfect prediction scores 0.
+
+With `consistency`, each example is there twice, under different dropout, and each copy also pays
+for its divergence from the other (R-Drop; Liang et al., 2021).
 """
 
 import math
@@ -45,6 +48,13 @@ def padded_cross_entropy(
     return tf.reduce_sum(cross_entropy(logits, labels, smoothing) * weights), tf.reduce_sum(weights)
 
 
+def divergence(logits: tf.Tensor) -> tf.Tensor:
+    """At each position, KL from its twin: the second half of the batch repeats the first."""
+    log_probs = tf.nn.log_softmax(logits)
+    twins = tf.roll(log_probs, tf.shape(logits)[0] // 2, 0)
+    return tf.reduce_sum(tf.exp(log_probs) * (log_probs - twins), -1)
+
+
 def match_lengths(x: tf.Tensor, labels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """Pads `x` `[batch, length, depth]` or `labels` `[batch, length]` to the other's length."""
     excess = tf.shape(x)[1] - tf.shape(labels)[1]
@@ -56,7 +66,11 @@ def match_lengths(x: tf.Tensor, labels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor
 
 
 def fused_cross_entropy(
-    hidden: tf.Tensor, table: tf.Tensor, labels: tf.Tensor, smoothing: float
+    hidden: tf.Tensor,
+    table: tf.Tensor,
+    labels: tf.Tensor,
+    smoothing: float,
+    consistency: float = 0.0,
 ) -> tf.Tensor:
     """The sum of `cross_entropy(hidden @ table.T, labels)`, without ever holding all logits.
 
@@ -68,13 +82,18 @@ def fused_cross_entropy(
         table: float32 `[V, depth]`.
         labels: `[rows]`.
         smoothing: The share of the target that is spread over the other ids.
+        consistency: The weight of the `divergence` between the two halves of the rows.
     """
+    if consistency:  # Twins become neighbours, so that they share a chunk.
+        order = tf.reshape(tf.transpose(tf.reshape(tf.range(tf.size(labels)), [2, -1])), [-1])
+        hidden, labels = tf.gather(hidden, order), tf.gather(labels, order)
     size = table.shape[0]
     peak, floor, entropy = _smoothed_target(size, smoothing)
 
     @tf.custom_gradient
     def total_loss(hidden: tf.Tensor, table: tf.Tensor) -> tuple[tf.Tensor, Callable]:
-        loss, d_hidden, d_table = _log_normalizers(hidden, tf.cast(table, hidden.dtype), labels)
+        rounded = tf.cast(table, hidden.dtype)
+        loss, d_hidden, d_table = _softmax_terms(hidden, rounded, labels, consistency)
         exact = tf.cast(hidden, tf.float32)
         wanted = peak * tf.gather(table, labels) + floor * tf.reduce_sum(table, 0)
         loss -= tf.reduce_sum(exact * wanted) + entropy * tf.cast(tf.size(labels), tf.float32)
@@ -89,10 +108,10 @@ def fused_cross_entropy(
     return total_loss(hidden, table)
 
 
-def _log_normalizers(
-    hidden: tf.Tensor, table: tf.Tensor, labels: tf.Tensor
+def _softmax_terms(
+    hidden: tf.Tensor, table: tf.Tensor, labels: tf.Tensor, consistency: float
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """The sum over rows of `logsumexp(hidden @ table.T)`, and its two gradients, in float32."""
+    """The sum of the rows' `logsumexp` and weighted divergence, and its gradients, in float32."""
     chunk = max(256, _LOGITS_PER_CHUNK // table.shape[0])
     count = tf.maximum((tf.size(labels) + chunk // 2) // chunk, 1)
     real, multiple = tf.size(labels), row_multiple(hidden.dtype)
@@ -115,10 +134,14 @@ def _log_normalizers(
             lambda: tf.cast(logit, tf.float32) - tf.math.log(tf.cast(prob, tf.float32)),
             lambda: tf.reduce_logsumexp(tf.cast(logits, tf.float32), 1),
         )
-        d_rows = d_rows.write(i, tf.cast(tf.matmul(probs, table), tf.float32))
+        total, d_logits = total + tf.reduce_sum(normalizers), probs
+        if consistency:
+            diverged, d_diverged = _divergence_of_neighbours(logits, probs)
+            total, d_logits = total + consistency * diverged, probs + consistency * d_diverged
+        d_rows = d_rows.write(i, tf.cast(tf.matmul(d_logits, table), tf.float32))
         # With a leading axis this product takes a kernel that is faster for transposed operands.
-        d_table += tf.cast(tf.matmul(probs[None], rows[None], transpose_a=True)[0], tf.float32)
-        return i + 1, total + tf.reduce_sum(normalizers), d_rows, d_table
+        d_table += tf.cast(tf.matmul(d_logits[None], rows[None], transpose_a=True)[0], tf.float32)
+        return i + 1, total, d_rows, d_table
 
     empty = tf.TensorArray(
         tf.float32, count, infer_shape=False, element_shape=[None, table.shape[1]]
@@ -130,3 +153,15 @@ def _log_normalizers(
     )
     total -= tf.cast(spare, tf.float32) * math.log(table.shape[0])
     return total, d_rows.concat()[:real], d_table
+
+
+def _divergence_of_neighbours(logits: tf.Tensor, probs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Its sum over rows that come in pairs, and the gradient. A pair's normalizers cancel."""
+
+    def twins(x: tf.Tensor) -> tf.Tensor:
+        return tf.reshape(tf.reverse(tf.reshape(x, [-1, 2, x.shape[1]]), [1]), [-1, x.shape[1]])
+
+    weighted = probs * (logits - twins(logits))
+    expected = tf.reduce_sum(weighted, 1, keepdims=True)
+    gradient = weighted + probs * (1 - expected) - twins(probs)
+    return tf.reduce_sum(tf.cast(expected, tf.float32)), gradient

@@ -87,11 +87,16 @@ class Modality(Layer):
             losses = cross_entropy.cross_entropy(logits, targets, smoothing)
         return tf.reduce_sum(losses), tf.cast(tf.size(losses), tf.float32)
 
-    def top_and_loss(
-        self, body_output: tf.Tensor, features: Features, targets: tf.Tensor, smoothing: float
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        """`loss` of `top`, for which a subclass may know a faster way."""
-        return self.loss(self.top(body_output, features), targets, smoothing)
+    def _fused_loss(
+        self, body_output: tf.Tensor, targets: tf.Tensor, smoothing: float, consistency: float
+    ) -> tuple[tf.Tensor, tf.Tensor] | None:
+        """`loss` of `top`, with `_divergence`, by a shortcut; or None if it knows of none."""
+        return None
+
+    def _divergence(self, logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+        """The summed divergence between the two halves of a batch, which hold the same examples."""
+        logits, targets = cross_entropy.match_lengths(logits, targets)
+        return tf.reduce_sum(tf.where(self.mask(targets), cross_entropy.divergence(logits), 0.0))
 
     def judge(self, logits: tf.Tensor, targets: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """For each target, minus its loss; and how many ids the model prefers to it."""

@@ -60,16 +60,16 @@ class SymbolModality(Modality):
         logits = self.softmax.logits(body_output * self._output_scale)
         return logits if self.bias is None else logits + self.bias
 
-    def top_and_loss(
-        self, body_output: tf.Tensor, features: Features, targets: tf.Tensor, smoothing: float
-    ) -> tuple[tf.Tensor, tf.Tensor]:
+    def _fused_loss(
+        self, body_output: tf.Tensor, targets: tf.Tensor, smoothing: float, consistency: float
+    ) -> tuple[tf.Tensor, tf.Tensor] | None:
         if self.bias is not None or switches.fixed_shapes or not self._is_plain:
-            return super().top_and_loss(body_output, features, targets, smoothing)
+            return None
         body_output, targets = cross_entropy.match_lengths(body_output, targets)
         mask = self.mask(targets)
         hidden, labels = PackedRows(mask).pack(body_output), tf.boolean_mask(targets, mask)
         table = tf.convert_to_tensor(self.softmax.table)
         total = cross_entropy.fused_cross_entropy(
-            hidden * self._output_scale, table, labels, smoothing
+            hidden * self._output_scale, table, labels, smoothing, consistency
         )
         return total, tf.cast(tf.size(labels), tf.float32)

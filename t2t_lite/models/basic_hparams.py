@@ -86,12 +86,13 @@ def basic_params1() -> HParams:
         decoder_start_id=-1,
         softmax_scaled=False,
         softmax_bias=False,
-        # Modalities, by their names of 2017; and augmentation.
+        # Modalities, by their names of 2017; augmentation; and R-Drop.
         input_modalities="default",
         target_modality="default",
         audio_compression=0,
         audio_mel_bins=40,
         augmentation="default",
+        consistency=0.0,
         # Fine-tuning.
         freeze="",
         lora_rank=0,

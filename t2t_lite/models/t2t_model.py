@@ -61,6 +61,9 @@ class T2TModel(Layer):
         }
         if self._prepends and sides != {(True, problem_hparams.vocab_size["targets"])}:
             raise UserError("prepend_mode needs one vocabulary for both sides. Set it to none.")
+        self._consistency = hparams.consistency
+        if self._consistency and problem_hparams.feature("targets").step_shape:
+            raise UserError("consistency is for ids and classes, not for numbers. Set it to 0.")
         found = {f: m for f, m in zip(("inputs", "targets"), made, strict=True) if m is not None}
         name = registry.default_name(type(self).__name__)
         self.abilities._check(name, hparams, problem_hparams, found)
@@ -143,12 +146,15 @@ class T2TModel(Layer):
         Args:
             features: The batch.
             training: Turns on dropout and label smoothing.
-            logits_for: `all` positions; the `last` alone, with no loss; or `none`, which lets the
-                modality take its shortcut to the loss.
+            logits_for: `all` positions; the `last` alone, with no loss; or `none`, as for an
+                update. Only that takes the modality's shortcut to the loss, and `consistency`.
 
         Returns:
             The logits, and the losses to be summed. `training` among them is the mean per target.
         """
+        consistency = self._consistency if training and logits_for == "none" else 0.0
+        if consistency:
+            features = {name: tf.concat([x, x], 0) for name, x in features.items()}
         places = None
         if self._prepends and logits_for != "last":  # A search has forced the inputs already.
             ids, mask, places = prepend.joined(features["inputs"], features["targets"])
@@ -166,20 +172,24 @@ class T2TModel(Layer):
             output = tf.gather(output, places, batch_dims=1)
         if logits_for == "last":
             return self.top(output[:, -1:], embedded), {}
+        if "training" in losses:
+            return None if logits_for == "none" else self.top(output, embedded), losses
+        smoothing = self.hparams.label_smoothing if training else 0.0
+        logits, summed = None, None
         is_standard = (type(self).top, type(self).loss) == (T2TModel.top, T2TModel.loss)
-        logits = None if logits_for == "none" and is_standard else self.top(output, embedded)
-        if "training" not in losses:
-            smoothing = self.hparams.label_smoothing if training else 0.0
-            if logits is None:
-                total, count = self.target_modality.top_and_loss(
-                    output, embedded, targets, smoothing
-                )
-            else:
-                total, count = self.loss(logits, targets, smoothing)
-            if self.target_modality.feature.step_shape:  # Numbers do not show their padding.
-                count = self._count_targets(features)[0]
-            losses["training"] = total / tf.maximum(count, 1) * self.problem_hparams.loss_multiplier
-        return logits, losses
+        if logits_for == "none" and is_standard:
+            summed = self.target_modality._fused_loss(output, targets, smoothing, consistency)
+        if summed is None:
+            logits = self.top(output, embedded)
+            total, count = self.loss(logits, targets, smoothing)
+            if consistency:
+                total += consistency * self.target_modality._divergence(logits, targets)
+        else:
+            total, count = summed
+        if self.target_modality.feature.step_shape:  # Numbers do not show their padding.
+            count = self._count_targets(features)[0]
+        losses["training"] = total / tf.maximum(count, 1) * self.problem_hparams.loss_multiplier
+        return None if logits_for == "none" else logits, losses
 
     def start_decoding(self, features: Features) -> State:
         """The state before the first step. `features` has the `inputs`, or else `targets`."""

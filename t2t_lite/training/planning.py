@@ -38,7 +38,7 @@ _MAY_CHANGE = (
     r"learning_rate.*|.*dropout|label_smoothing|weight_decay|clip_grad_norm|optimizer_.*|"
     r"batch_size|use_fixed_batch_size|(min|max)_.*length.*|length_bucket_step|"
     r"eval_drop_long_sequences|sampling_.*|decode_.*|initializer.*|moe_.*_coef|"
-    r"augmentation|pack_dataset"
+    r"augmentation|consistency|pack_dataset"
 )
 _MAY_CHANGE_AT_A_WARM_START = rf"{_MAY_CHANGE}|optimizer|average_decay|freeze|lora_.*"
 
