@@ -6,8 +6,8 @@ from pathlib import Path
 import sacrebleu
 from commands import PEERS, t2t
 
-from t2t_lite.data_generators.downloads import maybe_download
-from t2t_lite.data_generators.lines import read_lines
+from t2t_lite.data_generators.sources.downloads import maybe_download
+from t2t_lite.data_generators.sources.lines import read_lines
 
 MULTI30K = "https://raw.githubusercontent.com/multi30k/dataset/master/data/task1/raw"
 

@@ -8,7 +8,7 @@ import data
 from commands import HERE, PEERS, t2t, timed
 from contest import Result, contest
 
-from t2t_lite.data_generators.lines import read_lines
+from t2t_lite.data_generators.sources.lines import read_lines
 
 T2T_MODEL = {
     "t2t_usr_dir": HERE / "peers" / "t2t_problem",

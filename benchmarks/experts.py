@@ -11,7 +11,7 @@ import data
 from commands import Measured, t2t
 from contest import Result, contest, table
 
-from t2t_lite.data_generators.lines import read_lines
+from t2t_lite.data_generators.sources.lines import read_lines
 
 # In each, a token meets 256 hidden units a layer.
 ROUTINGS = {

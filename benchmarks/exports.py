@@ -17,7 +17,7 @@ from commands import t2t, timed
 from contest import Result, contest, table
 from decoding import import_t5
 
-from t2t_lite.data_generators.lines import read_lines
+from t2t_lite.data_generators.sources.lines import read_lines
 
 
 def exported(model: Path, folder: Path, quantization: str) -> Path:

@@ -11,7 +11,7 @@ import training
 from commands import t2t, timed
 from contest import contest, table
 
-from t2t_lite.data_generators.lines import read_lines
+from t2t_lite.data_generators.sources.lines import read_lines
 
 LANGUAGES = {"inputs": "en", "targets": "de"}
 SENTENCES_PER_DOCUMENT = 60

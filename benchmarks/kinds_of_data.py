@@ -15,7 +15,7 @@ from commands import t2t
 from data import reference
 from PIL import Image
 
-from t2t_lite.data_generators import archives
+from t2t_lite.data_generators.sources import archives
 
 
 def spoken_digits(folder: Path) -> dict:
@@ -97,7 +97,8 @@ def main() -> None:
 def generalise(folder: Path) -> None:
     """500 draws of up to 400 symbols. The dev set has 10,000, which would take long."""
     (folder / "fewer.py").write_text(
-        "from t2t_lite.data_generators.algorithmic import AlgorithmicAdditionBinary40 as Problem\n"
+        "from t2t_lite.data_generators.catalogue import algorithmic\n"
+        "Problem = algorithmic.AlgorithmicAdditionBinary40\n"
         "Problem.train_size, Problem.dev_size = 10, 500\n"
     )
     long = {"data_dir": folder / "long", "problem": "algorithmic_addition_binary40"}

@@ -9,7 +9,7 @@ import data
 from commands import HERE, t2t
 from contest import table
 
-from t2t_lite.data_generators.lines import read_lines
+from t2t_lite.data_generators.sources.lines import read_lines
 
 HPARAMS = (
     "num_encoder_layers=2,num_decoder_layers=1,hidden_size=64,filter_size=192,num_heads=2,"

@@ -18,7 +18,7 @@ import psutil
 from commands import program, t2t
 from contest import table
 
-from t2t_lite.data_generators.lines import read_lines
+from t2t_lite.data_generators.sources.lines import read_lines
 
 
 def corpus(folder: Path, count: int) -> dict[str, Path]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import sacrebleu
 from commands import t2t
 
-from t2t_lite.data_generators.lines import read_lines
+from t2t_lite.data_generators.sources.lines import read_lines
 
 
 def main() -> None:

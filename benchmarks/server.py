@@ -20,7 +20,7 @@ import data
 from commands import program, t2t
 from contest import table
 
-from t2t_lite.data_generators.lines import read_lines
+from t2t_lite.data_generators.sources.lines import read_lines
 
 HOST = "127.0.0.1"
 OVERLOAD, SECONDS_OF_OVERLOAD = 10, 60

@@ -117,7 +117,7 @@ class _ModalityRegistry(Registry):
 PROBLEMS = _ProblemRegistry(
     "problem",
     {
-        "data_generators.algorithmic": [
+        "data_generators.catalogue.algorithmic": [
             *(
                 f"algorithmic_{task}_{base}40"
                 for task in ("addition", "identity", "multiplication", "reverse")
@@ -129,29 +129,35 @@ PROBLEMS = _ProblemRegistry(
             "algorithmic_shift_decimal40",
             "algorithmic_sort_problem",
         ],
-        "data_generators.cipher": [
+        "data_generators.catalogue.cipher": [
             f"algorithmic_cipher_{kind}{n}" for kind in ("shift", "vigenere") for n in (5, 200)
         ],
         "data_generators.class_folders": ["class_folders"],
-        "data_generators.cmudict": ["g2p_cmudict", "g2p_cmudict_pronasyl"],
-        "data_generators.cnn_dailymail": ["summarize_cnn_dailymail32k"],
+        "data_generators.catalogue.cmudict": ["g2p_cmudict", "g2p_cmudict_pronasyl"],
+        "data_generators.catalogue.cnn_dailymail": ["summarize_cnn_dailymail32k"],
         "data_generators.corpora": ["corpora"],
-        "data_generators.language_models": ["languagemodel_ptb10k", "languagemodel_shakespeare"],
-        "data_generators.large_images": ["image_flowers", "image_imagenet"],
-        "data_generators.list_programs": ["algorithmic_list_programs"],
-        "data_generators.multi30k": [
+        "data_generators.catalogue.language_models": [
+            "languagemodel_ptb10k",
+            "languagemodel_shakespeare",
+        ],
+        "data_generators.catalogue.large_images": ["image_flowers", "image_imagenet"],
+        "data_generators.catalogue.list_programs": ["algorithmic_list_programs"],
+        "data_generators.catalogue.multi30k": [
             "multi30k_ende",
             "multi30k_ende_tok",
             "multi30k_enfr",
         ],
-        "data_generators.small_images": ["image_cifar10", "image_mnist"],
+        "data_generators.catalogue.small_images": ["image_cifar10", "image_mnist"],
         "data_generators.span_corruption": ["span_corruption"],
-        "data_generators.spoken_digits": ["audio_spoken_digits"],
-        "data_generators.sst": ["sentiment_sst_binary"],
+        "data_generators.catalogue.spoken_digits": ["audio_spoken_digits"],
+        "data_generators.catalogue.sst": ["sentiment_sst_binary"],
         "data_generators.text_files": ["text_files"],
         "data_generators.tfds_source": ["tfds"],
-        "data_generators.translate_ende": ["translate_ende_wmt32k", "translate_ende_wmt8k"],
-        "data_generators.translate_enfr": [
+        "data_generators.catalogue.translate_ende": [
+            "translate_ende_wmt32k",
+            "translate_ende_wmt8k",
+        ],
+        "data_generators.catalogue.translate_enfr": [
             "translate_enfr_wmt32k",
             "translate_enfr_wmt8k",
             "translate_enfr_wmt_small32k",

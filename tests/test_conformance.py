@@ -12,8 +12,8 @@ import pytest
 
 from t2t_lite import registry
 from t2t_lite.data_generators import datagen
-from t2t_lite.data_generators.algorithmic import AlgorithmicProblem
-from t2t_lite.data_generators.stored_data import StoredData
+from t2t_lite.data_generators.catalogue.algorithmic import AlgorithmicProblem
+from t2t_lite.data_generators.shards.stored_data import StoredData
 from t2t_lite.hparams import split_assignments
 from t2t_lite.metrics.text import TEXT_METRICS
 from t2t_lite.metrics.tokens import TOKEN_METRICS

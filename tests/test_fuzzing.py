@@ -10,11 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from t2t_lite import registry
-from t2t_lite.data_generators import record_index, records, text_encoder
-from t2t_lite.data_generators.lines import read_lines
+from t2t_lite.data_generators import text_encoder
 from t2t_lite.data_generators.sentencepiece_encoder import SentencePieceEncoder
-from t2t_lite.data_generators.stored_data import StoredData
-from t2t_lite.data_generators.tables import TableFile
+from t2t_lite.data_generators.shards import record_index, records
+from t2t_lite.data_generators.shards.stored_data import StoredData
+from t2t_lite.data_generators.sources.lines import read_lines
+from t2t_lite.data_generators.sources.tables import TableFile
 from t2t_lite.errors import UserError
 from t2t_lite.importers.opening import open_model
 from t2t_lite.importers.pretrained import Options

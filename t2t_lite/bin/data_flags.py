@@ -7,15 +7,15 @@ from typing import Any
 
 from t2t_lite import registry
 from t2t_lite.bin.command import Command
-from t2t_lite.data_generators import plain_text, survey
 from t2t_lite.data_generators.class_folders import ClassFolders, Folder
 from t2t_lite.data_generators.corpora import Corpora
 from t2t_lite.data_generators.mixture import Task
 from t2t_lite.data_generators.own_data import Reading
-from t2t_lite.data_generators.pairs import Joined, PairSource, ParallelFiles, TargetsFile
 from t2t_lite.data_generators.problem import Problem
+from t2t_lite.data_generators.sources import plain_text, survey
+from t2t_lite.data_generators.sources.pairs import Joined, PairSource, ParallelFiles, TargetsFile
+from t2t_lite.data_generators.sources.tables import TableFile
 from t2t_lite.data_generators.span_corruption import SpanCorruption
-from t2t_lite.data_generators.tables import TableFile
 from t2t_lite.data_generators.text_files import TextFiles
 from t2t_lite.data_generators.tfds_source import Tfds
 from t2t_lite.errors import UnknownNameError, UserError

@@ -13,7 +13,7 @@ from typing import Any
 import t2t_lite
 from t2t_lite.bin import model_flags
 from t2t_lite.bin.command import Command
-from t2t_lite.data_generators import plain_text
+from t2t_lite.data_generators.sources import plain_text
 from t2t_lite.inference import files
 from t2t_lite.inference.settings import DecodeSettings
 

@@ -13,7 +13,7 @@ from typing import Any
 import t2t_lite
 from t2t_lite.bin import model_flags
 from t2t_lite.bin.command import Command
-from t2t_lite.data_generators.lines import read_lines
+from t2t_lite.data_generators.sources.lines import read_lines
 from t2t_lite.inference.settings import DecodeSettings
 from t2t_lite.serving import server
 from t2t_lite.serving.limits import Limits

@@ -152,10 +152,10 @@ def _tokenizer() -> _Names:
 
 
 def _translate_ende() -> _Names:
-    from t2t_lite.data_generators import translate_ende as ours
+    from t2t_lite.data_generators.catalogue import translate_ende as ours
 
     sources = {"_ENDE_TRAIN_DATASETS": ours.TRAIN_SOURCES, "_ENDE_EVAL_DATASETS": ours.DEV_SOURCES}
-    return _ours("translate_ende") | sources
+    return _ours("catalogue.translate_ende") | sources
 
 
 def _transformer() -> _Names:
@@ -165,8 +165,8 @@ def _transformer() -> _Names:
 
 
 _CONTENTS: dict[str, Callable[[], _Names]] = {
-    "data_generators.algorithmic": lambda: _ours("algorithmic"),
-    "data_generators.cnn_dailymail": lambda: _ours("cnn_dailymail"),
+    "data_generators.algorithmic": lambda: _ours("catalogue.algorithmic"),
+    "data_generators.cnn_dailymail": lambda: _ours("catalogue.cnn_dailymail"),
     "data_generators.generator_utils": lambda: _ours("generator_utils"),
     "data_generators.problem": _problem,
     "data_generators.text_encoder": _text_encoder,
@@ -174,7 +174,7 @@ _CONTENTS: dict[str, Callable[[], _Names]] = {
     "data_generators.tokenizer": _tokenizer,
     "data_generators.translate": lambda: _ours("translate"),
     "data_generators.translate_ende": _translate_ende,
-    "data_generators.translate_enfr": lambda: _ours("translate_enfr"),
+    "data_generators.translate_enfr": lambda: _ours("catalogue.translate_enfr"),
     "layers.common_hparams": lambda: {
         "basic_params1": registry.HPARAMS_SETS["basic_1"],
         "RangedHParams": RangedHParams,

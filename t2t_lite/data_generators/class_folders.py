@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from t2t_lite import registry
-from t2t_lite.data_generators import audio_encoder, image_encoder
-from t2t_lite.data_generators.account import Dropped
+from t2t_lite.data_generators.encoders import audio_encoder, image_encoder
 from t2t_lite.data_generators.own_data import OwnData
-from t2t_lite.data_generators.pairs import Pair
-from t2t_lite.data_generators.survey import Side
+from t2t_lite.data_generators.shards.account import Dropped
+from t2t_lite.data_generators.sources.pairs import Pair
+from t2t_lite.data_generators.sources.survey import Side
 from t2t_lite.errors import UserError
 from t2t_lite.store.atomic import StrPath
 

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from t2t_lite import registry
-from t2t_lite.data_generators import portrait, record_index, vocabularies
-from t2t_lite.data_generators.account import Account, summary, write_dropped
+from t2t_lite.data_generators.encoders import vocabularies
 from t2t_lite.data_generators.overrides import Overrides
 from t2t_lite.data_generators.own_data import OwnData
 from t2t_lite.data_generators.problem import Problem, seed_generators
+from t2t_lite.data_generators.shards import portrait, record_index
+from t2t_lite.data_generators.shards.account import Account, summary, write_dropped
 from t2t_lite.errors import UserError
 from t2t_lite.store import manifest, remote
 from t2t_lite.store.atomic import StrPath

@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from t2t_lite.data_generators import archives, records, shards
-from t2t_lite.data_generators.account import Dropped
-from t2t_lite.data_generators.archives import gunzip_file
-from t2t_lite.data_generators.downloads import maybe_download, maybe_download_from_drive
+from t2t_lite.data_generators.shards import example_writer, records
+from t2t_lite.data_generators.shards.account import Dropped
+from t2t_lite.data_generators.sources import archives
+from t2t_lite.data_generators.sources.archives import gunzip_file
+from t2t_lite.data_generators.sources.downloads import maybe_download, maybe_download_from_drive
 from t2t_lite.data_generators.text_encoder import SubwordTextEncoder
 from t2t_lite.data_generators.text_iterators import text2text_txt_tab_iterator, txt_line_iterator
 from t2t_lite.data_generators.text_problems import without_dropped
@@ -130,7 +131,9 @@ def generate_files(
     cases = (Dropped("none") if case is None else case for case in generator)
     kept = itertools.islice(without_dropped(cases, paths[0].name), max_cases or None)
     paths[0].parent.mkdir(parents=True, exist_ok=True)
-    shards.write_shards(map(_with_lists, kept), paths, in_a_row=cycle_every_n, shuffle=False)
+    example_writer.write_shards(
+        map(_with_lists, kept), paths, in_a_row=cycle_every_n, shuffle=False
+    )
 
 
 def shuffle_dataset(

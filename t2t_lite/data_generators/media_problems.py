@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from t2t_lite.data_generators.account import Dropped
-from t2t_lite.data_generators.array_encoder import ArrayEncoder, UnreadableError
-from t2t_lite.data_generators.audio_encoder import AudioEncoder
-from t2t_lite.data_generators.image_encoder import ImageEncoder
+from t2t_lite.data_generators.encoders.array_encoder import ArrayEncoder, UnreadableError
+from t2t_lite.data_generators.encoders.audio_encoder import AudioEncoder
+from t2t_lite.data_generators.encoders.image_encoder import ImageEncoder
+from t2t_lite.data_generators.encoders.real_encoder import RealEncoder
 from t2t_lite.data_generators.problem import Problem
 from t2t_lite.data_generators.problem_hparams import ModalityType, ProblemHParams
-from t2t_lite.data_generators.real_encoder import RealEncoder
-from t2t_lite.data_generators.steps import Sample, Step
+from t2t_lite.data_generators.shards.account import Dropped
+from t2t_lite.data_generators.shards.steps import Sample, Step
 from t2t_lite.data_generators.text_encoder import ClassLabelEncoder
 from t2t_lite.data_generators.text_problems import Text2TextProblem
 from t2t_lite.errors import UserError

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from t2t_lite import limits
-from t2t_lite.data_generators import beam_runner, extension, vocabularies
-from t2t_lite.data_generators.account import Dropped
+from t2t_lite.data_generators.encoders import extension, vocabularies
 from t2t_lite.data_generators.media_problems import MediaProblem
 from t2t_lite.data_generators.problem import DatasetSplit, Problem
+from t2t_lite.data_generators.shards import beam_runner
+from t2t_lite.data_generators.shards.account import Dropped
 from t2t_lite.data_generators.text_problems import VOCAB_TYPES, Sample, Text2TextProblem, VocabType
 from t2t_lite.errors import UnknownNameError, UserError
 from t2t_lite.store.atomic import StrPath

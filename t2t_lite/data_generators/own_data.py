@@ -9,14 +9,14 @@ import random
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from t2t_lite.data_generators import survey
-from t2t_lite.data_generators.account import Dropped
-from t2t_lite.data_generators.array_encoder import located
+from t2t_lite.data_generators.encoders.array_encoder import located
 from t2t_lite.data_generators.media_problems import MediaProblem, digest
-from t2t_lite.data_generators.pairs import Pair, PairSource
 from t2t_lite.data_generators.problem import DatasetSplit
 from t2t_lite.data_generators.sentencepiece_encoder import SAMPLED_CHARACTERS
-from t2t_lite.data_generators.steps import ORIGIN, Sample
+from t2t_lite.data_generators.shards.account import Dropped
+from t2t_lite.data_generators.shards.steps import ORIGIN, Sample
+from t2t_lite.data_generators.sources import survey
+from t2t_lite.data_generators.sources.pairs import Pair, PairSource
 from t2t_lite.data_generators.text_encoder import ClassLabelEncoder
 from t2t_lite.data_generators.text_problems import VocabType
 from t2t_lite.errors import UnknownNameError, UserError

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from t2t_lite import registry
-from t2t_lite.data_generators.account import Account
-from t2t_lite.data_generators.array_encoder import ArrayEncoder
+from t2t_lite.data_generators.encoders.array_encoder import ArrayEncoder
 from t2t_lite.data_generators.problem_hparams import ModalityType, ProblemHParams
-from t2t_lite.data_generators.records import Example
+from t2t_lite.data_generators.shards.account import Account
+from t2t_lite.data_generators.shards.records import Example
 from t2t_lite.data_generators.text_encoder import TextEncoder
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
@@ -182,7 +182,7 @@ class Problem:
 
     def dataset(self, mode: str, data_dir: StrPath, hparams: HParams | None = None) -> Any:
         """A split as a `tf.data.Dataset` of single examples, in stored order."""
-        from t2t_lite.data_generators import tf_dataset
+        from t2t_lite.data_generators.shards import tf_dataset
 
         return tf_dataset.dataset(self, mode, data_dir, hparams or HParams())
 

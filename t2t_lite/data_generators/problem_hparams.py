@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from t2t_lite import limits
-from t2t_lite.data_generators import vocabularies
+from t2t_lite.data_generators.encoders import vocabularies
 from t2t_lite.store import manifest
 from t2t_lite.store.manifest import Json
 

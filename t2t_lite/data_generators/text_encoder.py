@@ -6,9 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from t2t_lite import limits
-from t2t_lite.data_generators import subwords, tokenizer
-from t2t_lite.data_generators.lines import read_lines
-from t2t_lite.data_generators.subword_learner import Learner
+from t2t_lite.data_generators import tokenizer
+from t2t_lite.data_generators.encoders import subwords
+from t2t_lite.data_generators.encoders.subword_learner import Learner
+from t2t_lite.data_generators.sources.lines import read_lines
 from t2t_lite.errors import UserError
 from t2t_lite.store import atomic
 from t2t_lite.store.atomic import StrPath

@@ -2,8 +2,8 @@
 
 from t2t_lite import registry
 from t2t_lite.data_generators.own_data import OwnData, Reading
-from t2t_lite.data_generators.pairs import Joined, ParallelFiles, TargetsFile
-from t2t_lite.data_generators.tables import TableFile
+from t2t_lite.data_generators.sources.pairs import Joined, ParallelFiles, TargetsFile
+from t2t_lite.data_generators.sources.tables import TableFile
 
 __all__ = ["Joined", "ParallelFiles", "Reading", "TableFile", "TargetsFile", "TextFiles"]
 

@@ -10,15 +10,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from t2t_lite.data_generators import steps, vocabularies
-from t2t_lite.data_generators.account import Account, Dropped, summary
-from t2t_lite.data_generators.array_encoder import ArrayEncoder
+from t2t_lite.data_generators.encoders import vocabularies
+from t2t_lite.data_generators.encoders.array_encoder import ArrayEncoder
 from t2t_lite.data_generators.problem import DatasetSplit, Problem, split_name
 from t2t_lite.data_generators.problem_hparams import ModalityType, ProblemHParams
 from t2t_lite.data_generators.sentencepiece_encoder import SentencePieceEncoder
-from t2t_lite.data_generators.sharding import Job
-from t2t_lite.data_generators.split_writer import SplitWriter
-from t2t_lite.data_generators.steps import Sample, Step
+from t2t_lite.data_generators.shards import steps
+from t2t_lite.data_generators.shards.account import Account, Dropped, summary
+from t2t_lite.data_generators.shards.sharding import Job
+from t2t_lite.data_generators.shards.split_writer import SplitWriter
+from t2t_lite.data_generators.shards.steps import Sample, Step
 from t2t_lite.data_generators.text_encoder import (
     RESERVED_TOKENS,
     ByteTextEncoder,

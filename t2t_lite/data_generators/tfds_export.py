@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from t2t_lite.data_generators import reading, records
 from t2t_lite.data_generators.problem import DatasetSplit
 from t2t_lite.data_generators.problem_hparams import Feature, ProblemHParams
-from t2t_lite.data_generators.stored_data import StoredData
+from t2t_lite.data_generators.shards import reading, records
+from t2t_lite.data_generators.shards.stored_data import StoredData
 from t2t_lite.data_generators.text_encoder import EOS_ID
 from t2t_lite.hparams import HParams
 from t2t_lite.store.atomic import StrPath

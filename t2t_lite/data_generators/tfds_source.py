@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 
 from t2t_lite import registry
-from t2t_lite.data_generators.account import Dropped
 from t2t_lite.data_generators.own_data import OwnData, Reading
-from t2t_lite.data_generators.pairs import Pair
-from t2t_lite.data_generators.survey import Side
+from t2t_lite.data_generators.shards.account import Dropped
+from t2t_lite.data_generators.sources.pairs import Pair
+from t2t_lite.data_generators.sources.survey import Side
 from t2t_lite.errors import UnknownNameError, UserError, nearest
 from t2t_lite.store.atomic import StrPath
 

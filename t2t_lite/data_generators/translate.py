@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from t2t_lite.data_generators import archives
-from t2t_lite.data_generators.account import Dropped
 from t2t_lite.data_generators.generator_utils import generate_lines_for_vocab
-from t2t_lite.data_generators.lines import read_lines
 from t2t_lite.data_generators.problem import DatasetSplit
+from t2t_lite.data_generators.shards.account import Dropped
+from t2t_lite.data_generators.sources import archives
+from t2t_lite.data_generators.sources.lines import read_lines
 from t2t_lite.data_generators.text_iterators import text2text_txt_iterator
 from t2t_lite.data_generators.text_problems import Sample, Text2TextProblem, without_dropped
 from t2t_lite.errors import UserError

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from t2t_lite.data_generators.array_encoder import located
-from t2t_lite.data_generators.lines import read_lines
+from t2t_lite.data_generators.encoders.array_encoder import located
 from t2t_lite.data_generators.problem_hparams import Feature
+from t2t_lite.data_generators.sources.lines import read_lines
 from t2t_lite.data_generators.text_encoder import EOS_ID, NUM_RESERVED_TOKENS
 from t2t_lite.errors import UserError
 from t2t_lite.importers.pretrained import Pretrained

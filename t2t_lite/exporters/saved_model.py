@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from t2t_lite.data_generators import records
+from t2t_lite.data_generators.shards import records
 from t2t_lite.decoding.greedy import Draws
 from t2t_lite.errors import UserError
 from t2t_lite.exporters import checking, text_graphs

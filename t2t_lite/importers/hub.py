@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from t2t_lite import registry
-from t2t_lite.data_generators.piece_encoder import PieceEncoder
+from t2t_lite.data_generators.encoders.piece_encoder import PieceEncoder
 from t2t_lite.data_generators.problem_hparams import ModalityType, ProblemHParams
 from t2t_lite.errors import UserError
 from t2t_lite.importers import hub_tokenizers

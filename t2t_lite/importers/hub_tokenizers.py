@@ -6,7 +6,7 @@ import re
 
 import sentencepiece
 
-from t2t_lite.data_generators.lines import read_lines
+from t2t_lite.data_generators.sources.lines import read_lines
 from t2t_lite.errors import UserError
 from t2t_lite.importers.hub_files import HubFiles
 from t2t_lite.store.manifest import Json

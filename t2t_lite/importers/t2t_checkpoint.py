@@ -6,7 +6,7 @@ from pathlib import Path, PureWindowsPath
 import numpy as np
 import tensorflow as tf
 
-from t2t_lite.data_generators.lines import read_lines
+from t2t_lite.data_generators.sources.lines import read_lines
 from t2t_lite.errors import UserError
 from t2t_lite.store.atomic import StrPath
 

@@ -5,7 +5,7 @@ import logging
 from pathlib import Path
 
 from t2t_lite import registry, t2t_settings
-from t2t_lite.data_generators.lines import read_lines
+from t2t_lite.data_generators.sources.lines import read_lines
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.importers.pretrained import Options

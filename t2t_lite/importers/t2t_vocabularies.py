@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from t2t_lite.data_generators.lines import read_lines
+from t2t_lite.data_generators.sources.lines import read_lines
 from t2t_lite.data_generators.text_encoder import (
     ByteTextEncoder,
     ClassLabelEncoder,

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from t2t_lite.data_generators.array_encoder import UnreadableError
+from t2t_lite.data_generators.encoders.array_encoder import UnreadableError
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.data_generators.text_encoder import EOS_ID
 from t2t_lite.errors import UserError

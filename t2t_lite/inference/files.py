@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from t2t_lite.data_generators import plain_text
-from t2t_lite.data_generators.array_encoder import located
-from t2t_lite.data_generators.lines import line_groups
+from t2t_lite.data_generators.encoders.array_encoder import located
+from t2t_lite.data_generators.sources import plain_text
+from t2t_lite.data_generators.sources.lines import line_groups
 from t2t_lite.errors import UserError
 from t2t_lite.inference.model import Model, Output, Scored
 from t2t_lite.inference.settings import DecodeSettings

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import regex
 
-from t2t_lite.data_generators.plain_text import joined_lines
+from t2t_lite.data_generators.sources.plain_text import joined_lines
 from t2t_lite.errors import UserError
 from t2t_lite.store.atomic import StrPath
 

@@ -9,7 +9,7 @@ import regex
 import sacrebleu
 from rapidfuzz.distance import LCSseq, Levenshtein
 
-from t2t_lite.data_generators.list_programs import explains
+from t2t_lite.data_generators.catalogue.list_programs import explains
 from t2t_lite.metrics.bleu import ngrams
 
 __all__: list[str] = []

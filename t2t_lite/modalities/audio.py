@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from t2t_lite import registry
-from t2t_lite.data_generators.audio_encoder import STEPS_PER_SECOND
+from t2t_lite.data_generators.encoders.audio_encoder import STEPS_PER_SECOND
 from t2t_lite.data_generators.problem_hparams import Feature
 from t2t_lite.hparams import HParams
 from t2t_lite.layers.convolution import Convolution, spatial_mean, strided, zeroed

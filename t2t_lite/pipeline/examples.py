@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from t2t_lite.data_generators import reading, records
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
-from t2t_lite.data_generators.records import Example
-from t2t_lite.data_generators.stored_data import StoredData
+from t2t_lite.data_generators.shards import reading, records
+from t2t_lite.data_generators.shards.records import Example
+from t2t_lite.data_generators.shards.stored_data import StoredData
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 

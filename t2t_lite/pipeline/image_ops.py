@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from t2t_lite import registry
-from t2t_lite.data_generators.image_encoder import as_frames, as_image, pillow
+from t2t_lite.data_generators.encoders.image_encoder import as_frames, as_image, pillow
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.pipeline.augmentation import Op, State
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
-from t2t_lite.data_generators.records import Example
+from t2t_lite.data_generators.shards.records import Example
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.pipeline.batching import Batch

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from t2t_lite.data_generators import records
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
+from t2t_lite.data_generators.shards import records
 from t2t_lite.data_generators.text_encoder import EOS_ID
 from t2t_lite.errors import UserError
 from t2t_lite.inference.engine import Hypothesis

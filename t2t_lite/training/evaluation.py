@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from t2t_lite.data_generators.problem import DatasetSplit, split_name
-from t2t_lite.data_generators.stored_data import StoredData
+from t2t_lite.data_generators.shards.stored_data import StoredData
 from t2t_lite.errors import UserError
 from t2t_lite.importers.pretrained import Options
 from t2t_lite.inference import loading

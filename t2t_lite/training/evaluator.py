@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from t2t_lite.data_generators.records import Example
-from t2t_lite.data_generators.stored_data import StoredData
+from t2t_lite.data_generators.shards.records import Example
+from t2t_lite.data_generators.shards.stored_data import StoredData
 from t2t_lite.data_generators.text_encoder import EOS_ID
 from t2t_lite.errors import UnknownNameError
 from t2t_lite.inference.codec import Codec

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tensorboard.compat.proto import event_pb2, summary_pb2
 
-from t2t_lite.data_generators import records
+from t2t_lite.data_generators.shards import records
 
 __all__: list[str] = []
 

@@ -6,8 +6,8 @@ import shlex
 from typing import TYPE_CHECKING
 
 from t2t_lite import machine, registry
-from t2t_lite.data_generators.account import summary
-from t2t_lite.data_generators.stored_data import StoredData
+from t2t_lite.data_generators.shards.account import summary
+from t2t_lite.data_generators.shards.stored_data import StoredData
 from t2t_lite.errors import UserError
 from t2t_lite.store import remote
 from t2t_lite.store.atomic import StrPath

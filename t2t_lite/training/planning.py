@@ -6,7 +6,7 @@ import logging
 from t2t_lite import registry
 from t2t_lite.data_generators.problem import DatasetSplit
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
-from t2t_lite.data_generators.stored_data import StoredData
+from t2t_lite.data_generators.shards.stored_data import StoredData
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.importers.opening import open_model

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from t2t_lite.data_generators import vocabularies
-from t2t_lite.data_generators.stored_data import StoredData
+from t2t_lite.data_generators.encoders import vocabularies
+from t2t_lite.data_generators.shards.stored_data import StoredData
 from t2t_lite.layers.base import named_weights
 from t2t_lite.models.building import build_model, is_all_ours
 from t2t_lite.optimizers.schedules import schedule

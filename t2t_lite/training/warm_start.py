@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from t2t_lite.data_generators import vocabularies
+from t2t_lite.data_generators.encoders import vocabularies
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.importers.hub import HPARAMS_SET as HUB_SET
 from t2t_lite.importers.pretrained import Pretrained

@@ -1,6 +1,6 @@
 import pytest
 
-from t2t_lite.data_generators.stored_data import StoredData
+from t2t_lite.data_generators.shards.stored_data import StoredData
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.importers.opening import open_model

@@ -10,8 +10,9 @@ import tensorflow as tf
 
 from t2t_lite import registry
 from t2t_lite.compat.usr_dir import import_usr_dir
-from t2t_lite.data_generators import datagen, records
-from t2t_lite.data_generators.stored_data import StoredData
+from t2t_lite.data_generators import datagen
+from t2t_lite.data_generators.shards import records
+from t2t_lite.data_generators.shards.stored_data import StoredData
 from t2t_lite.errors import UserError
 from tests.corpus import write
 from tests.support import TINY, assert_refused, call, read_jsonl, snapshot, succeed

@@ -49,8 +49,8 @@ def offline():
 def unchecked():
     """Lets these small files stand in for downloads whose checksums are known."""
     with (
-        mock.patch("t2t_lite.data_generators.downloads.check_sum"),
-        mock.patch("t2t_lite.data_generators.archives.check_sum"),
+        mock.patch("t2t_lite.data_generators.sources.downloads.check_sum"),
+        mock.patch("t2t_lite.data_generators.sources.archives.check_sum"),
     ):
         yield
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from t2t_lite import registry
-from t2t_lite.data_generators import cipher, list_programs
+from t2t_lite.data_generators.catalogue import cipher, list_programs
+from t2t_lite.data_generators.catalogue.programs import Program, ProgramError
 from t2t_lite.data_generators.problem import seed_generators
-from t2t_lite.data_generators.programs import Program, ProgramError
 from tests.support import recorded
 
 

@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from t2t_lite.data_generators import archives, downloads
+from t2t_lite.data_generators.sources import archives, downloads
 from t2t_lite.errors import UserError
 from tests.data_generators.sources import write_tar
 from tests.support import snapshot

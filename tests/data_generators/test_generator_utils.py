@@ -4,7 +4,8 @@ import pytest
 import tensorflow as tf
 
 from t2t_lite.data_generators import generator_utils as utils
-from t2t_lite.data_generators import records, text_iterators
+from t2t_lite.data_generators import text_iterators
+from t2t_lite.data_generators.shards import records
 from t2t_lite.data_generators.text_encoder import ByteTextEncoder
 from t2t_lite.errors import UserError
 from tests.corpus import write

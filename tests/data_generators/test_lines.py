@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from t2t_lite.data_generators.lines import line_groups, read_lines
+from t2t_lite.data_generators.sources.lines import line_groups, read_lines
 from t2t_lite.errors import UserError
 
 CLEAN = "Grüße\n\n猫 x\n"

@@ -10,7 +10,7 @@ import pytest
 import soundfile
 from PIL import Image
 
-from t2t_lite.data_generators.array_encoder import UnreadableError
+from t2t_lite.data_generators.encoders.array_encoder import UnreadableError
 from t2t_lite.data_generators.media_problems import AudioEncoder, ImageEncoder, RealEncoder
 from t2t_lite.errors import UserError
 from tests import media

@@ -6,8 +6,9 @@ from unittest import mock
 import pytest
 
 from t2t_lite import registry
-from t2t_lite.data_generators import datagen, records, translate
-from t2t_lite.data_generators.account import Dropped
+from t2t_lite.data_generators import datagen, translate
+from t2t_lite.data_generators.shards import records
+from t2t_lite.data_generators.shards.account import Dropped
 from t2t_lite.data_generators.text_encoder import SubwordTextEncoder
 from t2t_lite.errors import UserError
 from tests.data_generators import sources

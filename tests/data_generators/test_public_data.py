@@ -9,9 +9,10 @@ import pytest
 from PIL import Image
 
 from t2t_lite import registry
-from t2t_lite.data_generators import datagen, records, shards
-from t2t_lite.data_generators.large_images import FlowersData, ImagenetData
-from t2t_lite.data_generators.stored_data import StoredData
+from t2t_lite.data_generators import datagen
+from t2t_lite.data_generators.catalogue.large_images import FlowersData, ImagenetData
+from t2t_lite.data_generators.shards import example_writer, records
+from t2t_lite.data_generators.shards.stored_data import StoredData
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.pipeline.examples import Examples
@@ -81,7 +82,7 @@ def test_t2ts_own_records_of_images_are_read_as_they_are(tmp_path):
         "image/format": ["png"],
         "image/class/label": [0],
     }
-    shards.write_shards([record], [tmp_path / "image_mnist-train-00000-of-00001"])
+    example_writer.write_shards([record], [tmp_path / "image_mnist-train-00000-of-00001"])
     data = StoredData(tmp_path, "image_mnist")
     (example,) = Examples(data, "train", data.problem_hparams(), HParams()).read([0])
     np.testing.assert_array_equal(example["inputs"][0, :, :, 0], pixels)

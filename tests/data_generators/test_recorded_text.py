@@ -6,8 +6,9 @@ import shutil
 
 import pytest
 
-from t2t_lite.data_generators import datagen, records, tokenizer
-from t2t_lite.data_generators.lines import read_lines
+from t2t_lite.data_generators import datagen, tokenizer
+from t2t_lite.data_generators.shards import records
+from t2t_lite.data_generators.sources.lines import read_lines
 from t2t_lite.data_generators.text_encoder import (
     ByteTextEncoder,
     SubwordTextEncoder,

@@ -4,7 +4,8 @@ import pytest
 import tensorflow as tf
 
 from t2t_lite import registry
-from t2t_lite.data_generators import datagen, records
+from t2t_lite.data_generators import datagen
+from t2t_lite.data_generators.shards import records
 from t2t_lite.errors import UserError
 
 EXAMPLE = {"ids": [3, -1, 2**40], "floats": [0.5], "names": [b"a", b"\xff"]}

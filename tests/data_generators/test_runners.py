@@ -3,8 +3,9 @@
 import pytest
 
 from t2t_lite import machine
-from t2t_lite.data_generators import local_runner, own_data, records, split_writer
-from t2t_lite.data_generators.stored_data import StoredData
+from t2t_lite.data_generators import own_data
+from t2t_lite.data_generators.shards import local_runner, records, split_writer
+from t2t_lite.data_generators.shards.stored_data import StoredData
 from tests import corpus
 from tests.support import assert_refused, call, read_json, succeed
 

@@ -2,8 +2,8 @@ import gzip
 
 import pytest
 
-from t2t_lite.data_generators.account import Dropped
-from t2t_lite.data_generators.tables import TableFile
+from t2t_lite.data_generators.shards.account import Dropped
+from t2t_lite.data_generators.sources.tables import TableFile
 from t2t_lite.errors import UserError
 
 PAIRS = [("Hi, you", "Hallo"), ("1.10", "Tschüs")]

@@ -10,7 +10,7 @@ from t2t_lite.data_generators import datagen, spans
 from t2t_lite.data_generators.class_folders import ClassFolders, Folder
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.data_generators.sentencepiece_encoder import SentencePieceEncoder
-from t2t_lite.data_generators.stored_data import StoredData
+from t2t_lite.data_generators.shards.stored_data import StoredData
 from t2t_lite.data_generators.text_encoder import ByteTextEncoder, SubwordTextEncoder
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams

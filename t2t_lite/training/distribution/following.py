@@ -6,7 +6,7 @@ import logging
 from collections.abc import Sequence
 
 from t2t_lite.data_generators.problem import DatasetSplit
-from t2t_lite.data_generators.stored_data import StoredData
+from t2t_lite.data_generators.shards.stored_data import StoredData
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.pipeline.examples import Examples

@@ -1,0 +1,1 @@
+"""The problems that come with the toolkit: public data sets and synthetic tasks."""

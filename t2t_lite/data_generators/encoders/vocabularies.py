@@ -1,0 +1,122 @@
+"""Stores encoders in a directory, described so that they load with no problem class."""
+
+import hashlib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from t2t_lite.data_generators.encoders.audio_encoder import AudioEncoder
+from t2t_lite.data_generators.encoders.image_encoder import ImageEncoder, PixelEncoder
+from t2t_lite.data_generators.encoders.piece_encoder import PieceEncoder
+from t2t_lite.data_generators.encoders.real_encoder import RealEncoder
+from t2t_lite.data_generators.sentencepiece_encoder import SentencePieceEncoder
+from t2t_lite.data_generators.text_encoder import (
+    ByteTextEncoder,
+    ClassLabelEncoder,
+    SubwordTextEncoder,
+    TextEncoder,
+    TokenTextEncoder,
+)
+from t2t_lite.errors import UserError
+from t2t_lite.store import atomic, manifest
+from t2t_lite.store.manifest import Json
+
+__all__: list[str] = []
+
+Encoders = dict[str, TextEncoder]
+
+_SHAPE = ("height", "width", "channels", "central_fraction")
+# For each stored type: its class, the argument that takes its file, and its other arguments.
+_TYPES: dict[str, tuple[type, str | None, tuple[str, ...]]] = {
+    "integers": (TextEncoder, None, ("num_reserved_ids",)),
+    "bytes": (ByteTextEncoder, None, ("num_reserved_ids",)),
+    "labels": (ClassLabelEncoder, "class_labels_fname", ()),
+    "tokens": (TokenTextEncoder, "vocab_filename", ("reverse", "replace_oov", "num_reserved_ids")),
+    "subwords": (SubwordTextEncoder, "filename", ()),
+    "sentencepiece": (SentencePieceEncoder, "model", ()),
+    "pieces": (PieceEncoder, "content", ("start",)),
+    "image": (ImageEncoder, None, (*_SHAPE, "is_sequence")),
+    "pixels": (PixelEncoder, None, _SHAPE),
+    "audio": (AudioEncoder, None, ("sample_rate",)),
+    "real": (RealEncoder, None, ("size", "is_sequence", "mean", "deviation")),
+}
+_CUSTOM = "custom"  # A user's own encoder class, which only the user's problem can build.
+
+
+def identity(encoder: Any) -> Json:
+    """What decides an encoder's ids. The hash is of its entries as we would write them."""
+    for name, (cls, file_argument, arguments) in _TYPES.items():
+        if type(encoder) is cls:
+            described = {"type": name, **{a: getattr(encoder, a) for a in arguments}}
+            if file_argument:
+                described["sha256"] = hashlib.sha256(encoder.to_bytes()).hexdigest()  # type: ignore[attr-defined]
+            return described
+    return {"type": _CUSTOM, "class": type(encoder).__name__}
+
+
+def have_same_ids(one: Any, other: Any) -> bool:
+    """Whether they read ids alike. They may begin their texts with different language codes."""
+    return identity(one) | {"start": None} == identity(other) | {"start": None}
+
+
+def in_languages(encoders: Mapping[str, Any], source: str | None, target: str | None) -> Encoders:
+    """The encoders of a multilingual model, set to those of the languages that are given."""
+    changed = dict(encoders)
+    for feature, language in {"inputs": source, "targets": target}.items():
+        if language and not getattr(encoders.get(feature), "languages", None):
+            raise UserError(f"This model has no language codes. Drop the language {language!r}.")
+        if language:
+            changed[feature] = encoders[feature].in_language(language)
+    return changed
+
+
+def is_ours(encoder: Any) -> bool:
+    return any(type(encoder) is cls for cls, *_ in _TYPES.values())
+
+
+def is_custom(described: Json) -> bool:
+    return described["type"] == _CUSTOM
+
+
+def store(encoders: Mapping[str, Any], directory: Path, stem: str) -> Json:
+    """Writes the vocabularies that `directory` lacks, and describes each feature's encoder."""
+    described: Json = {}
+    files: dict[str, str] = {}  # By hash, so that a shared vocabulary is one file.
+    for feature, encoder in encoders.items():
+        entry = described[feature] = identity(encoder)
+        if "sha256" not in entry:
+            continue
+        if entry["sha256"] not in files:
+            source = Path(encoder.filename) if encoder.filename else None
+            name = f"vocab.{stem}.{feature}.{entry['type']}"
+            if source and source.parent.resolve() == directory.resolve():
+                name = source.name
+            else:
+                atomic.write_bytes(directory / name, encoder.to_bytes())
+            files[entry["sha256"]] = name
+        entry["file"] = files[entry["sha256"]]
+    return described
+
+
+def load(described: Json, directory: Path, build_custom: Callable[[], Encoders]) -> Encoders:
+    """The encoders that `store` described. A vocabulary that has changed since is refused."""
+    with manifest.interpreting(directory):
+        ours = {f: _load_one(e, directory) for f, e in described.items() if not is_custom(e)}
+    return {feature: ours.get(feature) or build_custom()[feature] for feature in described}
+
+
+def _load_one(entry: Json, directory: Path) -> TextEncoder:
+    cls, file_argument, names = _TYPES[entry["type"]]
+    arguments = {name: entry[name] for name in names}
+    if file_argument is None:
+        return cls(**arguments)
+    path = manifest.inside(directory, entry["file"])
+    if not path.is_file():
+        raise UserError(f"The vocabulary {path} is missing. Restore it from a copy.")
+    encoder = cls(**{file_argument: path}, **arguments)
+    if identity(encoder)["sha256"] != entry["sha256"]:
+        raise UserError(
+            f"The vocabulary {path} has changed since it was recorded, so its ids would mean "
+            "other text. Restore the original."
+        )
+    return encoder

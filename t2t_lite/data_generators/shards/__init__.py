@@ -1,0 +1,1 @@
+"""From samples to records on disk, with an account of each, and back."""

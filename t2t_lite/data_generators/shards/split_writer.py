@@ -1,0 +1,114 @@
+"""Writes the shards of a problem of samples, with their indexes, and keeps the accounts."""
+
+import copy
+import dataclasses
+import logging
+import sys
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from t2t_lite.data_generators.shards import beam_runner, local_runner, portrait, record_index
+from t2t_lite.data_generators.shards.account import Account, Dropped
+from t2t_lite.data_generators.shards.sharding import Chunk, Job, Shard
+from t2t_lite.data_generators.shards.steps import ORIGIN
+from t2t_lite.store import atomic
+from t2t_lite.store.data_dir import DataDir
+
+__all__: list[str] = []
+
+_SAMPLES_IN_A_CHUNK, _FILES_IN_A_CHUNK, _BYTES_IN_A_CHUNK = 2048, 64, 1 << 22
+_SECONDS_PER_REPORT = 30
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass
+class SplitWriter:
+    """`write` is called for each stream of samples, and then `finish`.
+
+    Attributes:
+        paths: Those of each split's shards.
+        text_encoders: Of the features that the samples have as text.
+        has_arrays: Whether a sample may stand for an image or a recording.
+        is_portable: Whether other processes can run the jobs' steps.
+    """
+
+    directory: DataDir
+    stem: str
+    paths: Mapping[str, list[Path]]
+    text_encoders: Mapping[str, Any]
+    has_arrays: bool
+    is_portable: bool
+
+    def __post_init__(self) -> None:
+        self._accounts = {split: Account() for split in self.paths}
+        self._written: dict[Path, Shard] = {}
+
+    def write(
+        self, split: str, samples: Iterable[Any], job: Job, paths: Sequence[Path], beam_options: str
+    ) -> None:
+        """What is dropped counts against `split`."""
+        account = self._accounts.setdefault(split, Account())
+        observer = portrait.Observer(self.text_encoders)
+        chunks = self._observed(self._chunks(samples, account, is_encoded=not job.steps), observer)
+        if beam_options:
+            shards = beam_runner.run(job, chunks, beam_options)
+        else:
+            shards = local_runner.run(job, chunks, paths, self.is_portable)
+        try:
+            for path, shard in zip(paths, shards, strict=True):
+                atomic.write_bytes(path, shard.content)
+                for dropped in shard.dropped:
+                    account.drop(*dropped)
+                self._written[path] = shard._replace(content=b"", dropped=[])
+        finally:
+            shards.close()  # type: ignore[attr-defined]
+        account.facts = observer.facts()
+
+    def finish(self) -> dict[str, Account]:
+        keys = {}
+        for split, paths in self.paths.items():
+            if shards := [self._written.pop(path) for path in paths]:
+                keys[split] = np.concatenate([shard.keys for shard in shards])
+                index = record_index.joined([shard.places for shard in shards])
+                record_index.store(index, paths, self.directory.index_path(self.stem, split))
+        for split, own in keys.items():
+            training = None if split == "train" else keys.get("train")
+            self._accounts[split].kept = len(own)
+            self._accounts[split].facts |= portrait.repeats(own, training)
+        return self._accounts
+
+    def _chunks(
+        self, samples: Iterable[Any], account: Account, is_encoded: bool
+    ) -> Iterator[Chunk]:
+        """They hold copies, since a generator may yield one object again and again."""
+        most = _FILES_IN_A_CHUNK if self.has_arrays else _SAMPLES_IN_A_CHUNK
+        chunk, size = Chunk(0, [], []), 0
+        for number, item in enumerate(samples, start=1):
+            if isinstance(item, Dropped):
+                account.drop(item.reason, item.line or number, item.file)
+                continue
+            sample = dict(item) if isinstance(item, dict | Mapping) else {"": item}
+            if is_encoded or self.has_arrays:
+                sample = {name: copy.copy(value) for name, value in sample.items()}
+            chunk.origins.append(sample.pop(ORIGIN, None) or (number, ""))
+            chunk.samples.append(sample)
+            size += sum(map(sys.getsizeof, sample.values()))
+            if len(chunk.samples) == most or size > _BYTES_IN_A_CHUNK:
+                yield chunk
+                chunk, size = Chunk(chunk.start + len(chunk.samples), [], []), 0
+        if chunk.samples:
+            yield chunk
+
+    def _observed(self, chunks: Iterable[Chunk], observer: portrait.Observer) -> Iterator[Chunk]:
+        reported = time.monotonic()
+        for chunk in chunks:
+            observer.add(chunk.samples, chunk.origins)
+            if time.monotonic() - reported > _SECONDS_PER_REPORT:
+                _log.info("%s samples are read.", f"{chunk.start:,}")
+                reported = time.monotonic()
+            yield chunk

@@ -1,0 +1,80 @@
+"""From a sample of text to an example of ids, in steps that another process can be given.
+
+A step is a function of a module, with any settings bound by `functools.partial`. It returns the
+sample changed, or `Dropped`.
+"""
+
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from t2t_lite.data_generators.shards.account import Dropped
+from t2t_lite.data_generators.text_encoder import EOS_ID, PAD_ID
+from t2t_lite.errors import UserError
+
+__all__: list[str] = []
+
+Sample = dict[str, Any]
+Step = Callable[[Sample], Sample | Dropped]
+
+#: Under this key a sample may have its line and its file, for the list of what is dropped.
+ORIGIN = "t2t_lite/origin"
+
+
+def applied(steps: Sequence[Step], sample: Any) -> Sample | Dropped:
+    for step in steps:
+        if isinstance(sample := step(sample), Dropped):
+            break
+    return sample
+
+
+def text_of(problem: str, sample: Any, feature: str) -> str:
+    text = sample.get(feature) if isinstance(sample, dict | Mapping) else None
+    if isinstance(text, bytes):  # T2T's encoders took these, too.
+        with contextlib.suppress(UnicodeDecodeError):
+            text = text.decode()
+    if not isinstance(text, str):
+        raise UserError(
+            f"{problem} yielded {sample!r:.200}. Yield a dict whose {feature!r} is text."
+        )
+    return text
+
+
+def as_ids(
+    problem: str, sides: Mapping[str, tuple[Any, str]], longest: int, sample: Sample
+) -> Sample | Dropped:
+    """`sides` has the encoder and the prefix of each feature that is text."""
+    example = dict(sample)
+    for feature, (encoder, prefix) in sides.items():
+        try:
+            ids = encoder.encode(prefix + text_of(problem, sample, feature))
+        except KeyError:
+            return Dropped("unknown_token")
+        if PAD_ID in ids or EOS_ID in ids:
+            return Dropped("reserved_token")
+        if 0 < longest <= len(ids):
+            return Dropped("too_long")
+        example[feature] = [*ids, EOS_ID]
+    return example
+
+
+def with_class(problem: str, classes: int, example: Sample) -> Sample:
+    label = example.pop("label", None)
+    if label not in range(classes):
+        raise UserError(
+            f"{problem} yielded the label {label!r}. Yield an integer from 0 to {classes - 1}."
+        )
+    return {**example, "targets": [int(label)]}
+
+
+def unless_copied(problem: str, prefixes: Sequence[str], sample: Sample) -> Sample | Dropped:
+    """Case and spacing make no difference. An input may begin with one of the prefixes."""
+    given, wanted = (text_of(problem, sample, feature) for feature in ("inputs", "targets"))
+    words = wanted.casefold().split()
+    is_copy = any(given.removeprefix(prefix).casefold().split() == words for prefix in prefixes)
+    return Dropped("copy") if is_copy else sample
+
+
+def unless_uneven(most: float, example: Sample) -> Sample | Dropped:
+    shorter, longer = sorted((len(example["inputs"]), len(example["targets"])))
+    return Dropped("length_ratio") if longer > most * shorter else example

@@ -1,0 +1,120 @@
+"""A data directory opened for training or evaluation."""
+
+import dataclasses
+from pathlib import Path
+
+from t2t_lite import registry
+from t2t_lite.data_generators.encoders import vocabularies
+from t2t_lite.data_generators.problem import Problem, split_name
+from t2t_lite.data_generators.problem_hparams import ProblemHParams
+from t2t_lite.data_generators.shards import record_index
+from t2t_lite.data_generators.shards.record_index import RecordIndex
+from t2t_lite.errors import UserError
+from t2t_lite.hparams import HParams
+from t2t_lite.store import manifest
+from t2t_lite.store.atomic import StrPath
+from t2t_lite.store.data_dir import INCEPTION, DataDir
+from t2t_lite.store.manifest import Json
+
+__all__: list[str] = []
+
+
+class StoredData:
+    """One problem's part of a data directory, checked to be whole.
+
+    Args:
+        data_dir: A directory written by `t2t-datagen`, ours or T2T's.
+        problem: Its name, with `_rev` or `_copy` if wanted. Ours remember it.
+        like: A model's problem. Without `problem`, its name serves if the directory has no other,
+            and its suffixes do in any case.
+    """
+
+    def __init__(self, data_dir: StrPath, problem: str | None = None, like: str = "") -> None:
+        self.directory = DataDir(data_dir)
+        self.path = self.directory.path
+        if not self.path.is_dir():
+            raise UserError(f"The data directory {self.path} does not exist. Run t2t-datagen.")
+        entries = self.directory.entries()
+        self.problem_name = problem or self._default_problem(list(entries), like)
+        self.problem: Problem = registry.problem(self.problem_name)
+        self._stem = self.problem.dataset_filename()
+        same_files = (entry for entry in reversed(entries.values()) if entry["stem"] == self._stem)
+        self.entry: Json | None = next(same_files, None)
+        if self._stem == INCEPTION and self.entry and self.entry["problem"] != self.problem.name:
+            raise UserError(f"{self.path} holds {self.entry['problem']}. Drop --problem.")
+        if self.entry and not self.entry["complete"]:
+            raise UserError(f"t2t-datagen did not finish writing {self.path}. Run it again.")
+        if not self.shards("train"):
+            holds = (
+                f"It holds {', '.join(entries)}." if entries else self.problem.advice_when_missing()
+            )
+            raise UserError(f"{self.path} has no training data of {self.problem.name}. {holds}")
+
+    def _default_problem(self, names: list[str], like: str) -> str:
+        base = registry.parse_problem_name(like)[0]
+        if len(names) == 1:
+            return names[0] + like.removeprefix(base)
+        if base in names or (like and not names):
+            return like
+        if names:
+            raise UserError(f"{self.path} holds {', '.join(names)}. Choose one with --problem.")
+        raise UserError(
+            f"{self.path} has no datagen.json. Run t2t-datagen; or, if Tensor2Tensor made the "
+            "directory, name its problem with --problem."
+        )
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes when the data does."""
+        if self.entry:
+            return self.entry["fingerprint"]
+        return record_index.signature(self.shards("train"))
+
+    def problem_hparams(self, model_hparams: HParams | None = None) -> ProblemHParams:
+        if self.entry:  # Datagen's flags may have replaced the problem's own vocabulary.
+            self.problem._encoders = vocabularies.load(
+                self.entry["vocabulary"],
+                self.path,
+                lambda: self.problem.feature_encoders(str(self.path)),
+            )
+        found = self.problem.get_hparams(model_hparams, self.path)
+        if self.entry and found.has_inputs and "inputs_prefix" in self.entry:  # And its prefix.
+            own = getattr(self.problem, "targets_prefix", "")
+            found.prefix = self.problem.redirect(
+                {"inputs": self.entry["inputs_prefix"], "targets": own}
+            )
+        with manifest.interpreting(self.path):
+            remembered = self.entry.get("remembered", {}) if self.entry else {}
+            manifest.check_fields(remembered, ProblemHParams)
+            return dataclasses.replace(found, **remembered)
+
+    def check_ids(self, of_model: ProblemHParams, hparams: HParams, model_dir: StrPath) -> None:
+        """Refuses data whose ids would mean other text to that model."""
+        if not self.problem_hparams(hparams).has_ids_of(of_model):
+            raise self.other_vocabulary(model_dir)
+
+    def other_vocabulary(self, model_dir: StrPath) -> UserError:
+        return UserError(
+            f"{self.path} has another vocabulary than the model in {model_dir}. Run t2t-datagen "
+            f"with --vocab_from={model_dir}."
+        )
+
+    def shards(self, dataset_split: str) -> list[Path]:
+        """The shards of a split; none if the problem has no such split."""
+        split = split_name(dataset_split)
+        shards = self.directory.shards(self._stem, split)
+        recorded = self.entry["splits"].get(split) if self.entry else None
+        if recorded and recorded["shards"] != (found := record_index.signatures(shards)):
+            pairs = zip(shards, found, recorded["shards"], strict=False)
+            changed = next((shard for shard, now, then in pairs if now != then), None)
+            raise UserError(
+                f"The shard {changed} has changed since it was written. Run t2t-datagen again."
+                if changed
+                else f"The {split} shards of {self.path} are missing. Run t2t-datagen again."
+            )
+        return shards
+
+    def index(self, dataset_split: str) -> RecordIndex:
+        """The index of a split. A directory of T2T's is never written to."""
+        path = self.directory.index_path(self._stem, split_name(dataset_split))
+        return record_index.load_or_build(self.shards(dataset_split), path if self.entry else None)

@@ -1,0 +1,1 @@
+"""Readers of what users have: lines, tables, archives and downloads."""

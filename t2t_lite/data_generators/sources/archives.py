@@ -1,0 +1,167 @@
+"""Takes the files that a problem declares out of their archives.
+
+Only the content of wanted members is written. No link, device or permission is ever made, and
+nothing lands outside the folder.
+"""
+
+import fnmatch
+import glob
+import gzip
+import logging
+import lzma
+import tarfile
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import IO, Any
+
+from t2t_lite import limits
+from t2t_lite.data_generators.sources.downloads import check_sum, maybe_download
+from t2t_lite.errors import UserError
+from t2t_lite.store import atomic
+from t2t_lite.store.atomic import StrPath
+
+__all__: list[str] = []
+
+_DAMAGE = (
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    gzip.BadGzipFile,
+    EOFError,
+    zlib.error,
+    lzma.LZMAError,
+)
+
+_log = logging.getLogger(__name__)
+
+
+def fetch(
+    folder: StrPath, url: str, patterns: Sequence[str], sha256: str | None = None
+) -> list[Path]:
+    """The plain files that these names or wildcards stand for in the archive at `url`.
+
+    What `folder` has already, archive or member, is used as it is. A member in `.gz` is unpacked
+    in its turn, and the archive's own name stands for a download that is no archive.
+    """
+    if not all(matches(folder, pattern) for pattern in patterns):
+        archive = maybe_download(folder, archive_name(url), url, sha256)
+        if missing := [pattern for pattern in patterns if not matches(folder, pattern)]:
+            unpack(archive, folder, missing)
+    found = [path for pattern in patterns for path in matches(folder, pattern)]
+    for path in found:
+        if path.suffix == ".gz":
+            gunzip_file(path, path.with_suffix(""))
+    return [path.with_suffix("") if path.suffix == ".gz" else path for path in found]
+
+
+def fetch_file(folder: StrPath, url: str, sha256: str) -> Path:
+    """A download that is no archive, unpacked if it is gzip. The sum is that of the plain file."""
+    name = archive_name(url)
+    (path,) = fetch(folder, url, [name])
+    check_sum(path, sha256, str(path), "Delete it and any .gz beside it, and run again.")
+    return path
+
+
+def archive_name(url: str) -> str:
+    return url.replace("\\", "/").rpartition("/")[2]
+
+
+def matches(folder: StrPath, pattern: str) -> list[Path]:
+    """What a name or wildcard stands for in `folder`. Of `x` and `x.gz`, only `x` counts."""
+    for literal in (pattern.removesuffix(".gz"), pattern):
+        if Path(folder, literal).exists():
+            return [Path(folder, literal)]
+    names = set(glob.glob(pattern, root_dir=folder))  # noqa: PTH207  It may be absolute.
+    names -= {f"{name}.gz" for name in names}
+    return [Path(folder, name) for name in sorted(names)]
+
+
+def unpack(archive: StrPath, folder: StrPath, patterns: Sequence[str]) -> None:
+    """Takes files, folders or wildcards out of a tar or zip archive: all of them, or none."""
+    _log.info("Unpacking %s", archive)
+    wanted = [PurePosixPath(pattern).as_posix() for pattern in patterns]
+
+    def is_wanted(name: str) -> bool:
+        name = PurePosixPath(name).as_posix()
+        return any(fnmatch.fnmatchcase(name, p) or f"{name}/".startswith(f"{p}/") for p in wanted)
+
+    with tempfile.TemporaryDirectory(prefix=".unpacking", dir=folder) as draft:
+        unpacked = 0
+        try:
+            for name, content in _members(Path(archive), is_wanted):
+                path = Path(draft, _harmless(name, archive))
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with content, path.open("wb") as file:
+                    unpacked = _copy(content, file, archive, unpacked)
+        except _DAMAGE:
+            raise _damaged(archive, "a tar or zip archive") from None
+        found = {pattern: matches(draft, _harmless(pattern, archive)) for pattern in wanted}
+        if absent := [pattern for pattern, paths in found.items() if not paths]:
+            raise UserError(
+                f"{archive} does not hold {absent[0]}. Check the archive, or put that file in "
+                f"{folder}."
+            )
+        for path in {path for paths in found.values() for path in paths}:
+            final = Path(folder, path.relative_to(draft))
+            final.parent.mkdir(parents=True, exist_ok=True)
+            path.replace(final)
+
+
+def gunzip_file(gz_path: StrPath, new_path: StrPath) -> None:
+    """Unpacks a gzip file, unless `new_path` exists."""
+    if Path(new_path).exists():
+        return
+    _log.info("Unpacking %s", gz_path)
+    with gzip.open(gz_path) as source, atomic.writing(new_path) as file:
+        try:
+            _copy(source, file, gz_path, 0)
+        except _DAMAGE:
+            raise _damaged(gz_path, "gzip") from None
+
+
+def _copy(source: Any, file: IO[bytes], archive: StrPath, unpacked: int) -> int:
+    """Returns how many bytes have come out of the archive in all."""
+    packed = Path(archive).stat().st_size
+    while block := source.read(1 << 20):
+        limits.check_unpacked(archive, packed, unpacked := unpacked + len(block))
+        file.write(block)
+    return unpacked
+
+
+def _members(archive: Path, is_wanted: Callable[[str], bool]) -> Iterator[tuple[str, IO[bytes]]]:
+    """The name and content of each wanted file. A link has the content of its fellow member."""
+    if not tarfile.is_tarfile(archive):
+        with zipfile.ZipFile(archive) as zipped:
+            for entry in zipped.infolist():
+                if not entry.is_dir() and is_wanted(entry.filename):
+                    yield entry.filename, zipped.open(entry)
+        return
+    with tarfile.open(archive) as tar:
+        for member in tar:
+            try:
+                content = tar.extractfile(member) if is_wanted(member.name) else None
+            except (KeyError, RecursionError):
+                raise UserError(
+                    f"{archive} holds {member.name} as a link to no file of its own. Check where "
+                    "the archive came from."
+                ) from None
+            if content:
+                yield member.name, content
+        while tar.fileobj and tar.fileobj.read(1 << 20):  # The checksum is at the very end.
+            pass
+
+
+def _harmless(name: str, archive: StrPath) -> str:
+    path = PureWindowsPath(name)  # It knows both kinds of separator, and drives.
+    if path.anchor or ".." in path.parts:
+        raise UserError(
+            f"Will not unpack {name} from {archive}: it would land outside the folder. Check the "
+            "name, and where the archive came from."
+        )
+    return name
+
+
+def _damaged(path: StrPath, kind: str) -> UserError:
+    return UserError(f"{path} is damaged, cut short or not {kind}. Delete it, and run again.")

@@ -1,0 +1,135 @@
+"""Pairs of texts from a user's files."""
+
+import dataclasses
+import itertools
+import os
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+from t2t_lite.data_generators.shards.account import Dropped
+from t2t_lite.data_generators.sources.lines import read_lines
+from t2t_lite.data_generators.sources.plain_text import joined_lines
+from t2t_lite.errors import UserError
+from t2t_lite.store.atomic import StrPath
+
+if TYPE_CHECKING:
+    from t2t_lite.data_generators.sources.survey import Side
+
+__all__ = ["Joined", "ParallelFiles", "TargetsFile"]
+
+
+class Pair(NamedTuple):
+    """A side is text, or the content of a file. `file` is named where a source has several."""
+
+    line: int
+    inputs: Any
+    targets: Any
+    file: str = ""
+
+
+class PairSource(Protocol):
+    """Files that can be read several times over."""
+
+    @property
+    def paths(self) -> list[StrPath]: ...
+
+    @property
+    def has_inputs(self) -> bool: ...
+
+    def __iter__(self) -> Iterator[Pair | Dropped]: ...
+
+    def type_of(self, feature: str, side: "Side") -> str:
+        """What kind of data a side is, where the user has not said."""
+
+
+def pair(line: int, inputs: str, targets: str) -> Pair | Dropped:
+    """Strips both texts, and drops the pair if either is empty."""
+    inputs, targets = inputs.strip(), targets.strip()
+    return Pair(line, inputs, targets) if inputs and targets else Dropped("empty", line)
+
+
+@dataclasses.dataclass(frozen=True)
+class ParallelFiles:
+    """Two text files, in which line n of `targets` answers line n of `inputs`."""
+
+    inputs: StrPath
+    targets: StrPath
+    encoding: str = "utf-8"
+    has_inputs = True
+
+    @property
+    def paths(self) -> list[StrPath]:
+        return [self.inputs, self.targets]
+
+    def type_of(self, feature: str, side: "Side") -> str:
+        return (feature == "inputs" and side.type_of_files()) or "text"
+
+    def __iter__(self) -> Iterator[Pair | Dropped]:
+        counts, last_text = [0, 0], 0
+        rows = itertools.zip_longest(*(read_lines(path, self.encoding) for path in self.paths))
+        for line, (inputs, targets) in enumerate(rows, start=1):
+            if inputs is not None and targets is not None:
+                counts[0] = counts[1] = line
+            else:
+                counts[inputs is None] = line
+                last_text = line if (inputs or targets or "").strip() else last_text
+            yield pair(line, inputs or "", targets or "")
+        if last_text:  # Blank lines at the end of one file shift nothing.
+            raise UserError(
+                f"{self.inputs} has {counts[0]:,} lines and {self.targets} has {counts[1]:,}. "
+                "Each line must have its partner: add the missing lines, or remove the extra ones."
+            )
+
+
+@dataclasses.dataclass(frozen=True)
+class TargetsFile:
+    """One text file, each line of which is an example for a language model."""
+
+    path: StrPath
+    encoding: str = "utf-8"
+    has_inputs = False
+
+    @property
+    def paths(self) -> list[StrPath]:
+        return [self.path]
+
+    def type_of(self, feature: str, side: "Side") -> str:
+        return "text"
+
+    def __iter__(self) -> Iterator[Pair | Dropped]:
+        for line, text in enumerate(read_lines(self.path, self.encoding), start=1):
+            yield pair(line, text, text)
+
+
+@dataclasses.dataclass(frozen=True)
+class Joined:
+    """Several sources of one kind as one corpus. Each is checked, and its lines counted, apart."""
+
+    parts: Sequence[PairSource]
+
+    @property
+    def paths(self) -> list[StrPath]:
+        return [path for part in self.parts for path in part.paths]
+
+    @property
+    def has_inputs(self) -> bool:
+        return self.parts[0].has_inputs
+
+    def type_of(self, feature: str, side: "Side") -> str:
+        return self.parts[0].type_of(feature, side)
+
+    def __iter__(self) -> Iterator[Pair | Dropped]:
+        for part in self.parts:
+            file = os.fspath(part.paths[0])
+            for item in part:
+                if isinstance(item, Pair):
+                    yield Pair(*item[:3], file)
+                else:
+                    yield Dropped(item.reason, item.line, file)
+
+
+def notice_other_kinds(source: Any) -> None:
+    """Warns of each file that is given as plain text, and looks like something else."""
+    for part in getattr(source, "parts", [source]):
+        for path in part.paths if isinstance(part, ParallelFiles | TargetsFile) else ():
+            next(joined_lines(path, part.encoding), None)

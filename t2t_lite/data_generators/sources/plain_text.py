@@ -1,0 +1,115 @@
+"""Text as a user names it: a file, a wildcard for several, or `-` for standard input."""
+
+import contextlib
+import glob
+import itertools
+import json
+import logging
+import os
+import re
+import shutil
+import sys
+import tempfile
+import weakref
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from t2t_lite.data_generators.sources.lines import line_groups, read_lines
+from t2t_lite.errors import UserError
+from t2t_lite.store import remote
+from t2t_lite.store.atomic import StrPath
+
+__all__: list[str] = []
+
+STANDARD_INPUT = "-"
+
+_LINES_INSPECTED = 20
+_MARKUP = re.compile(r"<(\?xml|!doctype|html|tmx|xliff|srcset|refset|tstset)\b", re.IGNORECASE)
+
+_log = logging.getLogger(__name__)
+
+
+def matching(pattern: StrPath) -> list[StrPath]:
+    """The files in their natural order, with `part9` before `part10`. A file's own name wins."""
+    text = os.fspath(pattern)
+    if not re.search(r"[*?[]", text) or os.path.lexists(text):
+        return [pattern]
+    if remote.is_remote(text):
+        from t2t_lite.store import mirror
+
+        found = mirror.matching(text)
+    else:
+        found = glob.glob(str(Path(text).expanduser()))  # noqa: PTH207  It may be absolute.
+    if not found:
+        raise UserError(f"No file matches {text}. Check the path.")
+    return [*sorted(sorted(found), key=lambda x: re.sub(r"\d+", lambda n: n[0].zfill(20), x))]
+
+
+def joined_lines(
+    pattern: StrPath, encoding: str = "utf-8", is_checked: bool = True
+) -> Iterator[str]:
+    """With `is_checked`, a file that looks like another kind than plain text gets a warning."""
+    for path in matching(pattern):
+        lines = read_lines(path, encoding)
+        if path == STANDARD_INPUT:
+            lines = itertools.chain.from_iterable(
+                line_groups(sys.stdin.buffer, "Standard input", encoding)
+            )
+        head = list(itertools.islice(lines, _LINES_INSPECTED))
+        if is_checked and (kind := _other_kind([x for x in head if x.strip()], path)):
+            _log.warning(
+                "%s looks like %s, but is read as plain text, a line to an example. For datagen, "
+                "give pairs as --train_file; otherwise save just the text.",
+                *(path, kind),
+            )
+        yield from itertools.chain(head, lines)
+
+
+def _other_kind(head: Sequence[str], path: StrPath) -> str | None:
+    tabs = {line.strip().count("\t") for line in head}
+    if head and _MARKUP.match(head[0].lstrip()):
+        return "XML or HTML"
+    if head and all(map(json_object, head)):
+        return "JSON Lines"
+    is_called_so = ".csv" in Path(str(path).lower()).suffixes
+    return "a table" if is_called_so or (len(head) > 2 and len(tabs) == 1 and any(tabs)) else None
+
+
+def json_object(line: str) -> dict | None:
+    try:
+        # Numbers stay as they were written: 1.10 is not 1.1.
+        value = json.loads(line, parse_int=str, parse_float=str)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def is_pipe(path: StrPath) -> bool:
+    place = Path(path).expanduser()
+    return path == STANDARD_INPUT or (place.exists() and not (place.is_file() or place.is_dir()))
+
+
+def rereadable(path: StrPath) -> StrPath:
+    """A local file with the same content, which may be read several times."""
+    if remote.is_remote(path):
+        return remote.for_reading(path)
+    return _Spooled(path) if is_pipe(path) else path
+
+
+class _Spooled(os.PathLike):
+    """A pipe's content in a temporary file. Messages show the pipe's name."""
+
+    def __init__(self, pipe: StrPath) -> None:
+        is_standard = pipe == STANDARD_INPUT
+        self._name, folder = "Standard input" if is_standard else str(pipe), tempfile.mkdtemp()
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        self._path = Path(folder, "pipe")
+        opened = contextlib.nullcontext(sys.stdin.buffer) if is_standard else Path(pipe).open("rb")  # noqa: SIM115
+        with opened as source, self._path.open("wb") as file:
+            shutil.copyfileobj(source, file)
+
+    def __fspath__(self) -> str:
+        return str(self._path)
+
+    def __str__(self) -> str:
+        return self._name
