@@ -4,7 +4,7 @@ SCRIPTS := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 BIN := .venv/$(SCRIPTS)
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --quiet -c constraints.txt
 
-.PHONY: quickstart install test lint bench
+.PHONY: quickstart install test lint docs bench
 
 quickstart: .venv/quickstart.stamp
 	@$(BIN)/python examples/quickstart.py
@@ -19,6 +19,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: install
+	$(BIN)/python docs/reference/generate.py
 
 bench: install .peers/current/stamp $(if $(PYTHON37),.peers/original/stamp)
 	$(BIN)/python benchmarks/side_by_side.py $(BENCH)

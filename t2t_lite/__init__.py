@@ -39,8 +39,20 @@ def load(
             or an export for CTranslate2.
         precision: `float32`, `bfloat16`, `float16`, or `auto` for the fastest safe one here.
         ensemble_with: More models of the same vocabulary, whose probabilities are averaged in.
-        **options: Those of `t2t_lite.importers.pretrained.Options`, such as `checkpoint_path`,
-            `hparams="sampling_method=random"` or `target_language`.
+        **options: Any of the following, each of which is also a flag.
+
+    Keyword Args:
+        checkpoint_path: A checkpoint to use in place of the best one, or of T2T's latest.
+        hparams: Other length limits, sampling or decoding defaults. For a T2T directory without
+            `hparams.json`, the `--hparams` that it was trained with.
+        hparams_set, model, problem: Checked against the model, or taken where T2T has not stored
+            them.
+        data_dir: Its vocabulary is checked against the model's. T2T keeps a model's there.
+        vocab_file: A T2T model's vocabulary; or two, for inputs and targets, with a comma between.
+        target_space_id: That of a T2T model's problem.
+        source_language, target_language: Codes of a multilingual model.
+        inputs_prefix: Replaces the text that is put before each input.
+        task: Replaces it by the prefix of that task of a mixture.
     """
     from t2t_lite.importers.pretrained import Options
     from t2t_lite.inference import loading

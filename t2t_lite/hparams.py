@@ -4,98 +4,14 @@ import copy
 import json
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, Self
 
-from t2t_lite import limits, t2t_settings
+from t2t_lite import t2t_settings
 from t2t_lite.errors import UnknownNameError, UserError
+from t2t_lite.known_hparams import RULES, Rule
 
 __all__ = ["HParams"]
-
-_Rule = tuple[Callable[[Any], bool], str]
-_POSITIVE: _Rule = (lambda value: value > 0, "above 0")
-_NOT_NEGATIVE: _Rule = (lambda value: value >= 0, "0 or more")
-_FRACTION: _Rule = (lambda value: 0 <= value < 1, "at least 0 and below 1")
-
-
-def _one_of(*choices: str | None) -> _Rule:
-    return (lambda value: value in choices, f"one of {', '.join(c for c in choices if c)}")
-
-
-def between(least: float, most: float) -> _Rule:
-    return (lambda value: least <= value <= most, f"from {least:,} to {most:,}")
-
-
-def _count(least: int, most: int) -> _Rule:
-    holds, wanted = between(least, most)
-    return (lambda value: type(value) is int and holds(value), f"a whole number {wanted}")
-
-
-# The valid values of the built-in hparams. A user's own are checked for their type alone.
-_RULES: dict[str, _Rule] = {
-    name: rule
-    for names, rule in {
-        "filter_size hidden_size num_heads max_positions attention_layer_size audio_mel_bins "
-        "kernel_height kernel_width relative_buckets": _count(1, limits.WIDTH),
-        "attention_key_channels attention_value_channels lora_rank max_relative_position "
-        "moe_shared_size": _count(0, limits.WIDTH),
-        "num_hidden_layers moe_group_k moe_k moe_num_experts": _count(1, limits.LAYERS),
-        "num_decoder_layers num_encoder_layers audio_compression compress_steps "
-        "moe_num_groups": _count(0, limits.LAYERS),
-        "batch_size decode_beam_size initializer_gain "
-        "learning_rate learning_rate_constant learning_rate_decay_rate learning_rate_decay_steps "
-        "min_length_bucket norm_epsilon optimizer_adam_epsilon "
-        "optimizer_yellowfin_learning_rate optimizer_yellowfin_window "
-        "optimizer_adafactor_memory_exponent optimizer_kfac_damping optimizer_kfac_invert_every "
-        "optimizer_kfac_largest_factor optimizer_kfac_measure_every": _POSITIVE,
-        "clip_grad_norm consistency decode_alpha "
-        "decode_max_length decode_min_length decode_no_repeat_ngram_size "
-        "learning_rate_warmup_steps max_input_seq_length max_length "
-        "max_target_seq_length min_length optimizer_multistep_accumulate_steps "
-        "optimizer_adafactor_clipping_threshold "
-        "optimizer_adam_w_weight_decay optimizer_kfac_norm_constraint "
-        "moe_loss_coef moe_z_loss_coef "
-        "optimizer_muon_weight_decay sampling_temp weight_decay": _NOT_NEGATIVE,
-        "average_decay optimizer_adafactor_beta1 optimizer_adafactor_beta2 "
-        "optimizer_kfac_decay optimizer_kfac_momentum "
-        "optimizer_momentum_momentum optimizer_yellowfin_beta optimizer_yellowfin_momentum "
-        "attention_dropout dropout label_smoothing layer_prepostprocess_dropout "
-        "learning_rate_hold_fraction learning_rate_warmup_fraction optimizer_adam_beta1 "
-        "optimizer_adam_beta2 optimizer_muon_momentum relu_dropout symbol_dropout": _FRACTION,
-        "layer_preprocess_sequence": (
-            lambda value: bool(re.fullmatch("none|[nd]*", value)),
-            "none, or the letters n (norm) and d (dropout)",
-        ),
-        "layer_postprocess_sequence": (
-            lambda value: bool(re.fullmatch("none|[nda]*", value)),
-            "none, or the letters n (norm), d (dropout) and a (add)",
-        ),
-        "length_bucket_step": (lambda value: value > 1, "above 1"),
-        "initializer": _one_of(
-            "uniform_unit_scaling", "normal_unit_scaling", "orthogonal", "uniform", "xavier"
-        ),
-        "learning_rate_decay_scheme": _one_of("noam", "none", "exp", "sqrt"),
-        "attention_mechanism": _one_of("bahdanau", "luong"),
-        "optimizer_adafactor_decay_type": _one_of("pow", "adam"),
-        "optimizer_kfac_momentum_type": _one_of("adam", "regular"),
-        "moe_gating": _one_of("bias", "noisy", "switch"),
-        "moe_hidden_sizes": (
-            lambda value: bool(re.fullmatch(r"\[?[1-9]\d*(, ?[1-9]\d*)*\]?", value)),
-            "a width, or several as in [512,256]",
-        ),
-        "multiply_embedding_mode": _one_of("sqrt_depth", "none"),
-        "norm_type": _one_of("layer", "rms", "none"),
-        "pos": _one_of("timing", "emb", "none", None),
-        "prepend_mode": _one_of("none", "prepend_inputs_masked_attention"),
-        "ffn_activation": _one_of("relu", "gelu", "gelu_tanh", "silu"),
-        "beam_rule decode_beam_rule": _one_of("t2t", "hub", "hub_early"),
-        "sampling_method": _one_of("argmax", "random"),
-        "self_attention_type": _one_of(
-            "dot_product", "dot_product_relative", "dot_product_bucketed", "dot_product_rotary"
-        ),
-    }.items()
-    for name in names.split()
-}
 
 _ASSIGNMENT = re.compile(r"\s*(\w+)\s*=\s*(\[[^\]]*\]|[^,]*?)\s*(?:,\s*|$)")
 
@@ -114,7 +30,7 @@ class HParams:
     _values: dict[str, Any]
     _read: set[str]
     _t2t_names = t2t_settings.HPARAMS
-    _rules = _RULES
+    _rules = RULES
 
     def __init__(self, **values: Any) -> None:
         self.__dict__.update(_values={}, _read=set())
@@ -141,9 +57,9 @@ class HParams:
 
     def parse(self, text: str) -> Self:
         """Sets existing names from text such as `hidden_size=256,pos=none,sizes=[1,2]`."""
-        return self.override_from_dict(self.parsed(text))
+        return self.override_from_dict(self._parsed(text))
 
-    def parsed(self, text: str) -> dict[str, Any]:
+    def _parsed(self, text: str) -> dict[str, Any]:
         """The names and values in such text, checked but not set."""
         values = {}
         for name, written in split_assignments(text).items():
@@ -161,7 +77,7 @@ class HParams:
     def get(self, name: str, default: Any = None) -> Any:
         return getattr(self, name) if name in self else default
 
-    def names_read(self) -> set[str]:
+    def _names_read(self) -> set[str]:
         """The names that anything has looked up. The others have had no effect."""
         return set(self._read)
 
@@ -216,6 +132,18 @@ def split_assignments(text: str) -> dict[str, str]:
     return assignments
 
 
+def joined_assignments(values: Mapping[str, Any]) -> str:
+    """The other way."""
+    return ",".join(f"{name}={as_text(value)}" for name, value in values.items())
+
+
+def as_text(value: Any) -> str:
+    """As `--hparams` takes it."""
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(as_text, value))}]"
+    return "none" if value is None else str(value)
+
+
 def _from_text(name: str, text: str, like: Any) -> Any:
     """Reads `text` as the type of `like`. What does not fit is left for `_converted` to refuse."""
     if isinstance(like, list | tuple):
@@ -234,7 +162,7 @@ def _from_text(name: str, text: str, like: Any) -> Any:
 
 def _converted(name: str, value: Any, like: Any) -> Any:
     """`value` as the type of `like`, where nothing is lost by that."""
-    if like is None or (value is None and (isinstance(like, str) or name not in _RULES)):
+    if like is None or (value is None and (isinstance(like, str) or name not in RULES)):
         return value
     if isinstance(like, list | tuple) and isinstance(value, list | tuple):
         return [_converted(name, item, like[0] if like else None) for item in value]
@@ -251,7 +179,7 @@ def _converted(name: str, value: Any, like: Any) -> Any:
     raise UserError(f"The hparam {name} takes {wanted.get(type(like), 'a list')}, not {value!r}.")
 
 
-def _checked(name: str, value: Any, rules: Mapping[str, _Rule]) -> Any:
+def _checked(name: str, value: Any, rules: Mapping[str, Rule]) -> Any:
     try:
         stored = json.loads(json.dumps(value))  # What a model directory will give back.
     except TypeError:

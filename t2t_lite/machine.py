@@ -8,7 +8,7 @@ from pathlib import Path
 
 from t2t_lite.errors import UnknownNameError
 
-__all__ = ["configure"]
+__all__: list[str] = []
 
 PRECISIONS = ("auto", "float32", "bfloat16", "float16")
 MOST_REPLICAS = 4  # Beyond that, their batches are too small, and operations share cores instead.

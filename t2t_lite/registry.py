@@ -22,7 +22,6 @@ from t2t_lite.errors import UnknownNameError, UserError
 
 __all__ = [
     "hparams",
-    "import_usr_dir",
     "list_hparams",
     "list_models",
     "list_problems",
@@ -65,7 +64,7 @@ class Registry:
         self._modules = {n: f"t2t_lite.{m}" for m, names in built_in.items() for n in names}
         self._entries: dict[str, Any] = {}
 
-    def register(self, entry_or_name: Any = None) -> Any:
+    def register(self, entry_or_name: Any = None, /) -> Any:
         """The decorator, bare or called with a name."""
         if callable(entry_or_name):
             return self._add(default_name(entry_or_name.__name__), entry_or_name)

@@ -1,7 +1,6 @@
 """What becomes of each flag and hparam of Tensor2Tensor 1.15.7 that we do not have ourselves.
 
-These tables drive the binaries, `HParams` and the importer. They are also `docs/t2t-settings.md`,
-which `python -m t2t_lite.t2t_settings` prints.
+These tables drive the binaries, `HParams` and the importer. The reference has a page of them.
 """
 
 import logging
@@ -288,32 +287,3 @@ DECODE_HPARAMS: dict[str, Rule] = {
         shard_google_format=False,
     ),
 }
-
-_INTRODUCTION = """\
-# Tensor2Tensor's flags and hparams
-
-Every flag and hparam of Tensor2Tensor 1.15.7 does one of three things here. If `--help`,
-[Hparams](hparams.md) or [Decoding](decoding.md) lists it, it works. Otherwise it is below: it has
-no meaning, and says so in one line; or it is refused, with what to use instead. A refused setting
-is let through at the value in brackets, which asks for nothing.
-"""
-
-
-def page() -> str:
-    """The tables as Markdown."""
-    lines = [_INTRODUCTION]
-    tables = {"Flags": FLAGS, "`--hparams`": HPARAMS, "`--decode_hparams`": DECODE_HPARAMS}
-    for title, table in tables.items():
-        rows: dict[tuple[str, str], list[str]] = {}
-        for name, rule in table.items():
-            outcome = "No meaning" if rule.harmless is None else "Refused"
-            usual = f" (`{' or '.join(map(repr, rule.harmless))}`)" if rule.harmless else ""
-            rows.setdefault((outcome, rule.note), []).append(f"`{name}`{usual}")
-        lines += [f"## {title}", "", "| Names | Outcome | Note |", "|---|---|---|"]
-        lines += [f"| {', '.join(names)} | {' | '.join(key)} |" for key, names in rows.items()]
-        lines.append("")
-    return "\n".join(lines)
-
-
-if __name__ == "__main__":
-    print(page(), end="")

@@ -110,7 +110,7 @@ def test_it_learns_and_predicts_after_a_reload_in_any_batch(name, inputs, target
     for number in range(400):
         if step([batch], 0.01, number).loss < goal:
             break
-    if step.averages:  # The first step of a run takes its statistics as they are.
+    if step.statistics:  # The first step of a run takes its statistics as they are.
         step([batch], 0.0, 0)
     checkpoint.write(tmp_path / "saved", {"model": named_weights(model)}, {})
     fresh, _ = kinds.model_and_batch(name, inputs[0], targets[0], changes, seed=1)

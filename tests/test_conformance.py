@@ -4,13 +4,12 @@
 """
 
 import contextlib
-import re
 from unittest import mock
 
 import numpy as np
 import pytest
 
-from t2t_lite import registry
+from t2t_lite import known_hparams, registry
 from t2t_lite.data_generators import datagen
 from t2t_lite.data_generators.catalogue.algorithmic import AlgorithmicProblem
 from t2t_lite.data_generators.shards.stored_data import StoredData
@@ -24,9 +23,9 @@ from t2t_lite.pipeline.examples import Examples
 from t2t_lite.training.planning import model_of_set
 from t2t_lite.training.step import TrainStep
 from tests.data_generators import sources
-from tests.support import FEW_EXPERTS, NO_DROPOUT, ROOT, TINY, features, ids, tiny_model
+from tests.support import FEW_EXPERTS, NO_DROPOUT, TINY, features, ids, tiny_model
 
-PAGES = "hparams", "experts", "models", "optimizers"
+KNOWN = {name for group in known_hparams.GROUPS.values() for name in group}
 
 
 def built_in(names):
@@ -50,9 +49,7 @@ def test_each_optimizer_learns_a_batch(optimizer):
 def test_each_set_runs_and_each_of_its_names_is_documented(name):
     hparams = registry.hparams(name)
     assert 0 < schedule(hparams)(Moment(5000, 10_000)) <= 1
-    pages = [(ROOT / f"docs/{page}.md").read_text("utf-8") for page in PAGES]
-    documented = set(re.findall(r"`(\w+)`", "".join(pages)))
-    assert {name, *hparams.values()} - documented == set()
+    assert hparams.values().keys() <= KNOWN
     if not name.startswith("basic_"):
         model = model_of_set(name) or "transformer" + "_moe" * ("moe" in name)
         small = split_assignments(f"{TINY},{FEW_EXPERTS}") | {"num_hidden_layers": 3}

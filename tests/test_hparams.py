@@ -45,4 +45,4 @@ def test_a_misspelt_attribute_is_refused(hparams):
 
 def test_it_knows_which_names_were_read(hparams):
     assert hparams.hidden_size + hparams.get("dropout") == 8.1
-    assert hparams.names_read() == {"hidden_size", "dropout"}
+    assert hparams._names_read() == {"hidden_size", "dropout"}

@@ -8,13 +8,9 @@ from t2t_lite import registry, t2t_settings
 from t2t_lite.errors import UserError
 from t2t_lite.inference.settings import DecodeSettings
 from tests import corpus
-from tests.support import ROOT, assert_refused, call, read_json, recorded, succeed
+from tests.support import assert_refused, call, read_json, recorded, succeed
 
 SETS = recorded("hparams_sets")
-
-
-def test_the_page_is_the_table():
-    assert (ROOT / "docs/t2t-settings.md").read_text("utf-8") == t2t_settings.page()
 
 
 def test_every_flag_works_or_is_answered_and_its_default_is_harmless(golden):

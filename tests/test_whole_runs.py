@@ -113,6 +113,19 @@ def test_the_example_modality(tmp_path):
     assert train(tmp_path, "count_dots", 60, hparams, spawn, **flags)["eval_rmse"] < 4
 
 
+def test_the_example_optimizer(data_dir, tmp_path):
+    hparams = QUICK.replace("learning_rate_constant=0.02", "optimizer=lion")
+    flags = {"t2t_usr_dir": ROOT / "examples/new_optimizer.py", "hparams": hparams}
+    result = spawn("trainer", data_dir=data_dir, output_dir=tmp_path, train_steps=400, **flags)
+    assert "learning_rate_constant=0.002," in succeed(result).err  # Its own, for a quarter width.
+    assert read_jsonl(tmp_path / "metrics.jsonl")[-1]["eval_accuracy"] > 0.5
+
+
+def test_every_example_has_a_test_here():
+    examples = {path.name for path in ROOT.glob("examples/*.py")}
+    assert examples == set(re.findall(r'"examples/(\w+\.py)"', Path(__file__).read_text("utf-8")))
+
+
 def test_the_back_translation_recipe(tmp_path):
     real = corpus.files(tmp_path, 400)
     more = [corpus.translate(x) for x in corpus.sentences(400, 1)]

@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 from absl import flags
@@ -67,9 +68,12 @@ class Command:
         define(name, *arguments, flag_values=self.flags, module_name=self.name)
         self._order.append(name)
 
+    def defined(self) -> list[flags.Flag]:
+        return [self.flags[name] for name in self._order]
+
     def given(self, *names: str) -> list[str]:
         """Those of the flags that are on the command line, with a value that is not empty."""
-        return [n for n in names if self.flags[n].present and self.flags[n].value not in (None, "")]
+        return [name for name in names if self.flags[name].present]
 
     def values(self, *names: str) -> dict[str, Any]:
         """Of those that are given."""
@@ -134,7 +138,7 @@ class Command:
             raise flags.Error(f"Cannot use {stray[0]!r}. Write each flag as --name=value")
         for name in self._order:
             if self.flags[name].value == "":
-                self.flags[name].value = self.flags[name].default
+                self.flags[name].unparse()
         for name in self.given(*(name for name in _ONLY_LOCAL.split() if name in self.flags)):
             remote.refuse(self.flags[name].value, f"--{name}")
         return True
@@ -160,7 +164,7 @@ class Command:
 
     def _help(self) -> str:
         lines = [f"{self._usage}\nFlags:"]
-        for flag in map(self.flags.__getitem__, self._order):
+        for flag in self.defined():
             default = "" if flag.default in (None, False, "") else f" (default: {flag.default})"
             lines += [f"  --{flag.name}", flags.text_wrap(flag.help + default, 100, " " * 6)]
         return "\n".join(lines)
@@ -180,6 +184,11 @@ class Command:
 def listed(text: str) -> list[str]:
     """The items of a flag such as `a,b`."""
     return [item.strip() for item in text.split(",") if item.strip()]
+
+
+def listed_paths(text: str) -> list[str]:
+    """Likewise, unless the comma is in a path's own name."""
+    return [text] if text and Path(text).expanduser().exists() else listed(text)
 
 
 @contextlib.contextmanager

@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 import t2t_lite
-from t2t_lite.bin.command import Command, listed
+from t2t_lite.bin.command import Command, listed_paths
 from t2t_lite.importers.pretrained import Options
 from t2t_lite.inference.model import Model
 
@@ -15,15 +15,25 @@ def define(command: Command) -> None:
     command.text("checkpoint_path", "A checkpoint in place of the best one, or T2T's latest.")
     command.text("decode_hparams", "How to search, as in beam_size=4,alpha=0.6.", "")
     command.text("hparams", "Other length limits, sampling or decoding defaults.", "")
-    command.text("inputs_prefix", "Replaces the text that the model puts before each input.")
     command.text("task", "For a model of a mixture, the task whose prefix to put there.")
-    command.text("source_language", "For a multilingual model, the code of the inputs' language.")
-    command.text("target_language", "And that of the outputs'.")
     command.text("t2t_usr_dir", "A package or .py file that registers your model or problem.")
     command.text("model", "Not needed. If given, it is checked.")
     command.text("hparams_set", "Needed only for a T2T directory without hparams.json.")
     command.text("vocab_file", "A T2T model's vocabulary, or two as INPUTS,TARGETS.")
     command.integer("target_space_id", "That of a T2T model's problem.", least=0)
+
+
+def define_encoding(command: Command) -> None:
+    """How raw text becomes ids. A data directory has settled that for its own."""
+    command.text("inputs_prefix", "Replaces the text that the model puts before each input.")
+    command.text("source_language", "For a multilingual model, the code of the inputs' language.")
+    command.text("target_language", "And that of the outputs'.")
+
+
+def define_computing(command: Command) -> None:
+    text = command.text
+    text("precision", "float32, bfloat16, float16, or auto for the fastest safe one.", "float32")
+    text("ensemble_with", "More model directories, with commas, that decode with this one.", "")
 
 
 def define_checks(command: Command) -> None:
@@ -36,22 +46,19 @@ def define_loading(command: Command) -> None:
     command.text(
         "output_dir", "A model directory, ours or Tensor2Tensor's, or an export.", required=True
     )
-    command.text(
-        "precision", "float32, bfloat16, float16, or auto for the fastest safe one.", "float32"
-    )
-    command.text(
-        "ensemble_with", "More model directories, with commas, that decode with this one.", ""
-    )
+    define_computing(command)
     define(command)
+    define_encoding(command)
     define_checks(command)
 
 
 def load(flags: Any) -> Model:
-    others = listed(flags.ensemble_with)
+    others = listed_paths(flags.ensemble_with)
     return t2t_lite.load(
         flags.output_dir, precision=flags.precision, ensemble_with=others, **options(flags)
     )
 
 
 def options(flags: Any) -> dict[str, Any]:
-    return {field.name: flags[field.name].value for field in dataclasses.fields(Options)}
+    names = (field.name for field in dataclasses.fields(Options))
+    return {name: flags[name].value for name in names if name in flags}

@@ -7,6 +7,7 @@ t2t-bleu --translation=FILE --reference=FILE --metrics=bleu,chrf,wer [--baseline
 from collections.abc import Sequence
 from typing import Any
 
+from t2t_lite.bin.aligned import read_aligned
 from t2t_lite.bin.command import Command, listed
 from t2t_lite.metrics import bleu, comparison
 
@@ -23,7 +24,7 @@ command.text("encoding", "Of files that are not UTF-8.", "utf-8")
 
 
 def main(flags: Any) -> None:
-    lines = bleu.read_aligned(flags.translation, flags.reference, flags.encoding)
+    lines = read_aligned(flags.translation, flags.reference, flags.encoding)
     if command.given("metrics", "baseline", "tokenize"):
         _compare(flags, *lines)
         return
@@ -38,7 +39,7 @@ def _compare(flags: Any, outputs: list[str], references: list[str]) -> None:
     if "bleu" not in names:
         command.refuse(["tokenize"], "without the metric bleu")
     if flags.baseline:
-        others = bleu.read_aligned(flags.baseline, flags.reference, flags.encoding)[0]
+        others = read_aligned(flags.baseline, flags.reference, flags.encoding)[0]
         others = [*others, *[""] * len(outputs)][: len(outputs)]  # They may end in blank lines.
     scores = comparison.score_lines(
         outputs, references, names, baseline=others, tokenize=flags.tokenize

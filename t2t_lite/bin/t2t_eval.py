@@ -8,23 +8,20 @@ from typing import Any
 
 import t2t_lite
 from t2t_lite.bin import model_flags
-from t2t_lite.bin.command import Command, listed
+from t2t_lite.bin.command import Command, listed, listed_paths
 from t2t_lite.inference.settings import DecodeSettings
 
 __all__: list[str] = []
 
 command = Command("t2t-eval", __doc__)
 command.text("output_dir", "A model directory, ours or Tensor2Tensor's.", required=True)
-command.text(
-    "precision", "float32, bfloat16, float16, or auto for the fastest safe one.", "float32"
-)
 command.text("data_dir", "A data directory with the model's vocabulary.", required=True)
 command.switch("eval_use_test_set", "Scores the test set in place of the dev set.")
 command.text("problem", "Which problem of the data directory, if not the model's own.")
 command.text("metrics", "More than the problem's own, such as wer,rouge_l.", "")
 command.switch("eval_run_autoregressive", "Loss and accuracy follow the model's own tokens.")
-command.text("ensemble_with", "More model directories, with commas, that decode with this one.", "")
 command.text("baseline_dir", "Another model, to score as well and to test against.")
+model_flags.define_computing(command)
 model_flags.define(command)
 
 
@@ -41,7 +38,7 @@ def main(flags: Any) -> None:
         precision=flags.precision,
         metrics=listed(flags.metrics),
         autoregressive=flags.eval_run_autoregressive,
-        ensemble_with=listed(flags.ensemble_with),
+        ensemble_with=listed_paths(flags.ensemble_with),
         baseline_dir=flags.baseline_dir,
         **model_flags.options(flags),
     )

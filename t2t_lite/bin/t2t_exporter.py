@@ -21,6 +21,7 @@ command.choice("format", "The runtime to write for.", exporting.FORMATS, "saved_
 command.choice("quantization", "Of CTranslate2's weights.", exporting.QUANTIZATIONS, "float32")
 command.text("check_inputs", "Inputs, one to a line, on which to compare export and model.")
 model_flags.define(command)
+model_flags.define_encoding(command)
 model_flags.define_checks(command)
 
 

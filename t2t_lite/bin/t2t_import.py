@@ -10,11 +10,11 @@ from typing import Any
 
 import t2t_lite
 from t2t_lite.bin import model_flags
+from t2t_lite.bin.aligned import read_aligned
 from t2t_lite.bin.command import Command
 from t2t_lite.importers.importing import import_model
 from t2t_lite.inference.settings import DecodeSettings
-from t2t_lite.metrics.bleu import read_aligned
-from t2t_lite.store.checkpoint import listed
+from t2t_lite.store.checkpoint import some_of
 
 __all__: list[str] = []
 
@@ -26,6 +26,7 @@ command.text("problem", "T2T's problem. A registered one gives the vocabulary an
 command.text("check_inputs", "Lines that the original has decoded.")
 command.text("check_outputs", "What it wrote. The import reports how many lines it reproduces.")
 model_flags.define(command)
+model_flags.define_encoding(command)
 
 
 def main(flags: Any) -> None:
@@ -43,7 +44,7 @@ def main(flags: Any) -> None:
         others = differing_lines(t2t_lite.load(flags.output_dir), inputs, outputs, settings)
         print(f"Reproduced {len(inputs) - len(others)} of {len(inputs)} lines.")
         if others:
-            print(f"These differ: {listed(others)}.")
+            print(f"These differ: {some_of(others)}.")
 
 
 def run(arguments: Sequence[str] | None = None) -> None:

@@ -4,10 +4,9 @@ t2t-report --output_dir=DIR[,DIR...] --report_file=report.html
 """
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-from t2t_lite.bin.command import Command, listed
+from t2t_lite.bin.command import Command, listed_paths
 from t2t_lite.training.report.document import write_report
 
 __all__: list[str] = []
@@ -18,8 +17,7 @@ command.text("report_file", "The file to write.", "report.html")
 
 
 def main(flags: Any) -> None:
-    is_one = Path(flags.output_dir).expanduser().is_dir()  # Its name may have a comma.
-    write_report([flags.output_dir] if is_one else listed(flags.output_dir), flags.report_file)
+    write_report(listed_paths(flags.output_dir), flags.report_file)
 
 
 def run(arguments: Sequence[str] | None = None) -> None:

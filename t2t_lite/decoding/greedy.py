@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from t2t_lite.decoding.search import Choice, Hypotheses, is_end, write
 
-__all__: list[str] = []
+__all__ = ["Draws"]
 
 
 class GreedySearch:

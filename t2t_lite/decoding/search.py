@@ -11,7 +11,7 @@ import tensorflow as tf
 from t2t_lite.data_generators.text_encoder import EOS_ID
 from t2t_lite.decoding.constraints import Constraints
 
-__all__ = ["State", "Step"]
+__all__ = ["State"]
 
 Hypotheses = dict[str, tf.Tensor]  # A strategy's own record, each tensor `[B, ...]`.
 
@@ -23,7 +23,7 @@ class State(NamedTuple):
 
     Attributes:
         shared: `[B, ...]`: the same for all beams of a row, such as the encoder's output.
-        beams: `[B * K, ...]`: reordered with the beams, such as a cache of past keys.
+        beams: `[B * K, ...]`: reordered with the beams, such as an LSTM's memory.
     """
 
     shared: Any

@@ -86,7 +86,8 @@ def _as_saved_model(
     found: Pretrained, folder: Path, settings: DecodeSettings, samples: checking.Samples
 ) -> Agreement:
     chosen = settings._for_model(found.hparams)
-    for name in ("temperature", "mbr", "split_sentences", "batch_size", "write_beam_scores"):
+    lacking = "temperature mbr split_sentences batch_size write_beam_scores keep_markers"
+    for name in lacking.split():
         if getattr(chosen, name):
             cure = "Give temperature=0" if name == "temperature" else "Drop it"
             raise UserError(f"A SavedModel has no {name}. {cure} in --decode_hparams.")

@@ -13,7 +13,6 @@ import numpy as np
 import tensorflow as tf
 
 from t2t_lite.data_generators.shards import records
-from t2t_lite.decoding.greedy import Draws
 from t2t_lite.errors import UserError
 from t2t_lite.exporters import checking, text_graphs
 from t2t_lite.inference.codec import Codec
@@ -45,9 +44,8 @@ def write(model: T2TModel, settings: Any, folder: Path) -> None:
 
     @tf.function(input_signature=[arrays], autograph=not is_all_ours(model))
     def search(features: Tensors) -> Tensors:
-        greedy = Draws(top_k=1) if model.is_sampling else None
-        options = in_the_graph(settings)
-        return model.infer(features, extra_length, alpha=settings.alpha, draws=greedy, **options)
+        options = in_the_graph(settings) | {"alpha": settings.alpha, "draws": model._greedily}
+        return model.infer(features, extra_length, **options)
 
     def from_examples(input: tf.Tensor) -> Tensors:
         parsed = tf.io.parse_example(input, {source: tf.io.RaggedFeature(tf.int64)})

@@ -1,6 +1,5 @@
 """A dense Transformer as a folder of CTranslate2's, with our settings and vocabularies added."""
 
-import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -86,8 +85,7 @@ def write(model: T2TModel, found: Pretrained, quantization: str, folder: Path) -
     spec.validate()
     spec.optimize(quantization)
     spec.save(str(folder))
-    stored = found.problem.store(folder)
-    ModelDir(folder).write_settings(dataclasses.replace(found.settings, problem_hparams=stored))
+    found.write_settings(ModelDir(folder))
 
 
 class _Translation:

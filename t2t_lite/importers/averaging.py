@@ -20,7 +20,7 @@ _log = logging.getLogger(__name__)
 
 
 def average_checkpoints(
-    model_dir: StrPath, output_dir: StrPath, *, n: int = 8, min_steps: int = 0
+    model_dir: StrPath, output_dir: StrPath, *, n: int = 5, min_steps: int = 0
 ) -> list[int]:
     """Writes the mean of the last `n` from step `min_steps` on, and returns their steps."""
     new_folder.check(output_dir, "--output_dir")

@@ -26,7 +26,7 @@ def import_model(source: StrPath, output_dir: StrPath, **options: Any) -> None:
         source: A T2T output directory or checkpoint; the name or folder of a model from the
             Hugging Face hub; or a model directory of ours, whose adapters are then merged.
         output_dir: A new or empty folder.
-        **options: Those of `t2t_lite.importers.pretrained.Options`.
+        **options: Those of `t2t_lite.load`.
     """
     new_folder.check(output_dir, "--output_dir")
     write_model(_read(source, Options(**options)), output_dir)
@@ -72,6 +72,5 @@ def _write(found: Pretrained, directory: ModelDir) -> int:
     step = found.step if slots else 0
     groups = {"model": weights, "optimizer": slots}
     checkpoint.write(directory.checkpoint_path(step), groups, {"step": step})
-    stored = found.problem.store(directory.path)
-    directory.write_settings(dataclasses.replace(found.settings, problem_hparams=stored))
+    found.write_settings(directory)
     return sum(int(np.prod(weight.shape)) for weight in weights.values())

@@ -11,31 +11,17 @@ from t2t_lite.hparams import HParams
 from t2t_lite.store import checkpoint
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.checkpoint import LazyArrays
-from t2t_lite.store.model_dir import ModelSettings, exported
+from t2t_lite.store.model_dir import ModelDir, ModelSettings, exported
 
 if TYPE_CHECKING:
     from t2t_lite.models.t2t_model import T2TModel
 
-__all__ = ["Options"]
+__all__: list[str] = []
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Options:
-    """What may be said about a model beside its path. Each is also a flag.
-
-    Attributes:
-        checkpoint_path: A checkpoint to use in place of the best one, or of T2T's latest.
-        hparams: Other length limits, sampling or decoding defaults. For a T2T directory without
-            `hparams.json`, the `--hparams` that it was trained with.
-        hparams_set, model, problem: Checked against the model, or taken where T2T has not stored
-            them.
-        data_dir: Its vocabulary is checked against the model's. T2T keeps a model's there.
-        vocab_file: A T2T model's vocabulary; or two, for inputs and targets, with a comma between.
-        target_space_id: That of a T2T model's problem.
-        source_language, target_language: Codes of a multilingual model.
-        inputs_prefix: Replaces the text that is put before each input.
-        task: Replaces it by the prefix of that task of a mixture.
-    """
+    """What may be said about a model beside its path. `t2t_lite.load` describes each."""
 
     checkpoint_path: StrPath | None = None
     hparams: str = ""
@@ -82,6 +68,11 @@ class Pretrained:
     def check_weights(self) -> None:
         if self.is_export:
             raise exported(self.origin.parent)
+
+    def write_settings(self, directory: ModelDir) -> None:
+        """With the vocabularies."""
+        stored = self.problem.store(directory.path)
+        directory.write_settings(dataclasses.replace(self.settings, problem_hparams=stored))
 
     def build(self, precision: str = "float32") -> "T2TModel":
         """The model with its weights. Every weight must have a place, and every place a weight."""

@@ -16,7 +16,7 @@ from t2t_lite.importers import t2t_hparams, t2t_names, t2t_vocabularies
 from t2t_lite.importers.pretrained import Options, Pretrained, foreign_settings
 from t2t_lite.importers.t2t_checkpoint import Checkpoint
 from t2t_lite.store import manifest, remote
-from t2t_lite.store.checkpoint import LazyArrays, listed
+from t2t_lite.store.checkpoint import LazyArrays, some_of
 
 __all__: list[str] = []
 
@@ -79,7 +79,7 @@ class _Variables:
         if left:
             raise UserError(
                 f"{stored.prefix} has weights that our Transformer has no place for: "
-                f"{listed(left)}. Only T2T's plain Transformer can be imported."
+                f"{some_of(left)}. Only T2T's plain Transformer can be imported."
             )
         self._roles = set(tables)
         self.has_classes = "targets/classes/bias" in self.parts

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from t2t_lite.data_generators.sources.lines import read_lines
 from t2t_lite.errors import UserError
+from t2t_lite.store import remote
 from t2t_lite.store.atomic import StrPath
 
 __all__: list[str] = []
@@ -25,6 +26,9 @@ class Checkpoint:
 
     def __init__(self, path: StrPath) -> None:
         given = Path(path).expanduser()
+        if remote.is_remote(path):  # A prefix is no file, so its folder is mirrored.
+            folder, _, name = str(path).rstrip("/").rpartition("/")
+            given = remote.for_reading(folder) / name
         self.prefix = _latest(given) if given.is_dir() else Path(re.sub(_ENDING, "", str(given)))
         index = Path(f"{self.prefix}.index")
         self._shards = self._whole_set_of_shards() if index.is_file() else []

@@ -39,7 +39,7 @@ def read(folder: Path, options: Options) -> tuple[str, HParams]:
                 raise UserError(f"{path}: {error}") from None
             _log.warning("Further training will do without %s=%s of %s.", name, value, path)
     if options.hparams_set:
-        _log.info("%s holds the values of --hparams_set=%s.", path, options.hparams_set)
+        _log.info("%s is used in place of --hparams_set=%s.", path, options.hparams_set)
     return options.hparams_set or _USUAL_SET, hparams.parse(options.hparams)
 
 

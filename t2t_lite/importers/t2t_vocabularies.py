@@ -14,6 +14,7 @@ from t2t_lite.data_generators.text_encoder import (
     TokenTextEncoder,
 )
 from t2t_lite.errors import UserError
+from t2t_lite.store import remote
 
 __all__: list[str] = []
 
@@ -33,7 +34,7 @@ def named(files: str, sizes: Mapping[str, int], has_classes: bool) -> dict[str, 
             has_labels = len(paths) > 1
             encoders[feature] = _labels(sizes[feature], path if has_labels else None)
         else:
-            encoders[feature] = _encoder(Path(path).expanduser())
+            encoders[feature] = _encoder(remote.for_reading(path))
     return encoders
 
 
@@ -96,6 +97,6 @@ def _encoder(path: Path) -> Any:
 
 def _labels(count: int, path: str | None) -> ClassLabelEncoder:
     if path:
-        return ClassLabelEncoder(class_labels_fname=path)
+        return ClassLabelEncoder(class_labels_fname=remote.for_reading(path))
     _log.info("Classes go by their numbers. To name them: --vocab_file=VOCABULARY,LABELS.")
     return ClassLabelEncoder([str(number) for number in range(count)])

@@ -59,8 +59,10 @@ class Codec:
     ) -> tuple[dict[Key, Any], set[Key]]:
         """The ids or arrays that a search starts from, and which of them are truncated.
 
+        `limit` is a search's `max_input_size`, or 0 in scoring, which has no such setting.
         If it `may_skip`, a line whose file or numbers cannot be read is left out, with a warning.
         """
+        setting = "max_input_size" if limit else "the hparam max_input_seq_length"
         limit = self.limit(limit)
         if self._problem.has_inputs:
             rows = self._encoded("inputs", texts, may_skip)
@@ -69,7 +71,7 @@ class Codec:
         long = [key for key, ids in rows.items() if len(ids) > limit]
         warn_of_lines(
             long,
-            f"the input is truncated to {limit:,} tokens. Split the line, or raise max_input_size.",
+            f"the input is truncated to {limit:,} tokens. Split the line, or raise {setting}.",
         )
         return {key: self.shortened(ids, limit) for key, ids in rows.items()}, set(long)
 
@@ -88,6 +90,12 @@ class Codec:
             long, f"the target is truncated to {self.target_limit:,} tokens, and scored that far."
         )
         return {key: ids[: self.target_limit] for key, ids in rows.items()}, set(long)
+
+    def example(self, line: str, output: str, limit: int) -> dict[str, Any]:
+        """The ids of a line that has been decoded, and of its output, without any warning."""
+        inputs = self.shortened(self._encoded("inputs", {1: line})[1], self.limit(limit))
+        targets = self._encoded("targets", {1: output})[1][: self.target_limit]
+        return {"inputs": inputs, "targets": targets}
 
     def text(self, ids: Sequence[int], keep_markers: bool = False) -> str:
         """The text of an output, given without EOS."""

@@ -21,7 +21,7 @@ from t2t_lite.inference.settings import DecodeSettings
 from t2t_lite.store import atomic
 from t2t_lite.store.atomic import StrPath
 
-__all__ = ["decode_file", "differing_lines", "score_file"]
+__all__ = ["decode_file", "score_file"]
 
 _LINES_PER_GROUP = 2048
 _FILES_PER_GROUP = 256  # They are all in memory at once.
@@ -67,7 +67,7 @@ def decode_file(
         record["outputs"] = [output._asdict() for output in outputs]
         pairs = []
         if outputs and (with_alignments or attention_dir):
-            attention = model.attention(line, outputs[0].text)
+            attention = model._attention_of_decoded(line, outputs[0].text, chosen.max_input_size)
             pairs = attention.alignment()
             if attention_dir:
                 attention.save(Path(attention_dir).expanduser() / f"line-{number}")
@@ -82,7 +82,7 @@ def decode_file(
         if with_prefixes:
             lines, prefixes = ([line.partition("\t")[i] for line in lines] for i in (0, 2))
         inputs = [_located(model, line, source) for line in lines]
-        found = model.search(inputs, chosen, first_line, prefixes=prefixes)
+        found = model._search(inputs, chosen, prefixes, first_line)
         return list(map(answer, itertools.count(first_line), lines, found))
 
     groups = _groups(source, encoding, prompt, is_plain=not with_prefixes)

@@ -83,14 +83,14 @@ class Model:
         """
         if {"return_beams", "n_best", "write_beam_scores"} & settings.keys():
             raise UserError("decode gives one text a line. Call search for beams and scores.")
-        found = self.search(lines, DecodeSettings(beam_size, alpha, **settings), prefixes=prefixes)
+        chosen = DecodeSettings(beam_size=beam_size, alpha=alpha, **settings)
+        found = self.search(lines, chosen, prefixes=prefixes)
         return [outputs[0].text if outputs else "" for outputs in found]
 
     def search(
         self,
         lines: Iterable[str],
         settings: DecodeSettings | None = None,
-        first_line: int = 1,
         *,
         prefixes: Iterable[str] | None = None,
     ) -> list[list[Output]]:
@@ -99,10 +99,20 @@ class Model:
         Args:
             lines: Inputs, or a language model's prompts.
             settings: With `n_best` or `return_beams`, a line has several outputs, and else one.
-            first_line: The number of the first line, for warnings and to seed sampling.
             prefixes: As for `decode`. They are in the outputs' texts, and not in their scores.
         """
-        settings = self._checked(settings or DecodeSettings())
+        return self._search(lines, settings or DecodeSettings(), prefixes)
+
+    def _search(
+        self,
+        lines: Iterable[str],
+        settings: DecodeSettings,
+        prefixes: Iterable[str] | None,
+        first_line: int = 1,
+        may_skip: bool = True,
+    ) -> list[list[Output]]:
+        """A line's number is for warnings, and seeds its draws. `may_skip` is the codec's."""
+        settings = self._checked(settings)
         texts, language = _numbered(lines, first_line), settings.split_sentences
         parts = {
             (number, place): part
@@ -110,7 +120,7 @@ class Model:
             if text
             for place, part in enumerate(choosing.sentences(text, language) if language else [text])
         }
-        rows, truncated = self._codec.sources(parts, settings.max_input_size, may_skip=True)
+        rows, truncated = self._codec.sources(parts, settings.max_input_size, may_skip)
         starts = {}
         if prefixes is not None:
             if language:
@@ -152,10 +162,21 @@ class Model:
 
     def attention(self, line: str, output: str | None = None) -> Attention:
         """That of an output, by default the best, to its line. Both are cut to their limits."""
-        if not self._attends:
-            raise UserError("Attention is shown for a model from text to text, and no other.")
+        self._check_attends()
         output = self.decode([line])[0] if output is None else output
         [example], _ = self._examples({1: line.strip()}, {1: output.strip()})
+        return self._attention(example)
+
+    def _attention_of_decoded(self, line: str, output: str, max_input_size: int) -> Attention:
+        """The input is cut as the search has cut it, which has warned of that already."""
+        self._check_attends()
+        return self._attention(self._codec.example(line.strip(), output.strip(), max_input_size))
+
+    def _check_attends(self) -> None:
+        if not self._attends:
+            raise UserError("Attention is shown for a model from text to text, and no other.")
+
+    def _attention(self, example: dict[str, Any]) -> Attention:
         sides = [(feature, example[feature]) for feature in ("inputs", "targets")]
         pieces = [self._codec.pieces(*side) for side in sides]
         words = [self._codec.words(*side) for side in sides]

@@ -90,9 +90,7 @@ class Runner:
 
     def _compile_search(self, samples: bool, has_prefixes: bool, **options: Any) -> Callable:
         def search(features: dict, extra_length: tf.Tensor, alpha: tf.Tensor, *draws: Any) -> tuple:
-            # A model whose hparams sample is greedy when it draws from the likeliest id alone.
-            greedy = Draws(top_k=1) if self._model.is_sampling else None
-            how = Draws(*draws) if samples else greedy
+            how = Draws(*draws) if samples else self._model._greedily
             found = self._model.infer(features, extra_length, alpha=alpha, draws=how, **options)
             if options["top_beams"] == 1:
                 return found["outputs"][:, None], found["scores"][:, None]

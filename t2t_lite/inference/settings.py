@@ -6,7 +6,8 @@ from typing import Any, Self
 
 from t2t_lite import t2t_settings
 from t2t_lite.errors import UserError
-from t2t_lite.hparams import HParams, between
+from t2t_lite.hparams import HParams
+from t2t_lite.known_hparams import Rule, between
 
 __all__ = ["DecodeSettings"]
 
@@ -24,7 +25,7 @@ _OF_THE_MODEL: dict[str, Any] = {
 }
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class DecodeSettings:
     """How to search. Where a setting is None, the model's `decode_*` hparam of that name holds.
 
@@ -93,7 +94,7 @@ class DecodeSettings:
     def parse(cls, text: str) -> Self:
         """The settings in text such as `beam_size=1,alpha=0`."""
         text = re.sub(r"\bbatch_size=0\b,?", "", text)  # T2T's way to ask for the default.
-        return cls(**cls._hparams().parsed(text))
+        return cls(**cls._hparams()._parsed(text))
 
     def _for_model(self, hparams: HParams) -> Any:
         """The same, with the model's defaults filled in."""
@@ -137,11 +138,14 @@ class _DecodeHParams(HParams):
         "n_best": between(1, _MOST_OUTPUTS),
         "mbr": between(0, _MOST_OUTPUTS),
         "beam_size": between(1, _MOST_OUTPUTS),
-        "temperature": (lambda value: value == 0 or 0.001 <= value <= 1000, "0, or 0.001 to 1000"),
+        "temperature": Rule(
+            lambda value: value == 0 or 0.001 <= value <= 1000, "0, or 0.001 to 1000"
+        ),
         "top_k": between(0, 2**31 - 1),
-        "top_p": (lambda value: 0 < value <= 1, "above 0 and at most 1"),
+        "top_p": Rule(lambda value: 0 < value <= 1, "above 0 and at most 1"),
         "seed": between(0, 2**63 - 1),
         "alpha": between(0, 10),
+        "beam_rule": HParams._rules["decode_beam_rule"],
         **dict.fromkeys(["extra_length", "min_length", "max_length"], between(0, _LONGEST_OUTPUT)),
         "no_repeat_ngram_size": between(0, 100),
     }

@@ -35,7 +35,7 @@ class Dense(Layer):
         self.bias = self.add_weight((outputs,), "zeros", name="bias") if use_bias else None
         self.adapter: list[keras.Variable] = []
 
-    def add_adapter(self, rank: int) -> None:
+    def _add_adapter(self, rank: int) -> None:
         """From now on the kernel counts as `kernel + lora_down @ lora_up`, at first the same."""
         inputs, outputs = self.kernel.shape
         initializer = keras.initializers.RandomNormal(stddev=inputs**-0.5)

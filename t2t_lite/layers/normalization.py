@@ -10,7 +10,7 @@ __all__ = ["LayerNorm"]
 
 
 class LayerNorm(Layer):
-    """`(x - mean) / sqrt(variance + epsilon) * scale + bias` over each of `[rows, depth]`."""
+    """`(x - mean) / sqrt(variance + epsilon) * scale + bias` over the last axis."""
 
     def __init__(self, depth: int, epsilon: float = 1e-6, name: str | None = None) -> None:
         super().__init__(name)
@@ -20,7 +20,9 @@ class LayerNorm(Layer):
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
         weights = tf.convert_to_tensor(self.scale), tf.convert_to_tensor(self.bias)
-        return tf.cast(_layer_norm(tf.cast(x, tf.float32), *weights, self.epsilon), x.dtype)
+        rows = x if x.shape.rank == 2 else tf.reshape(x, [-1, x.shape[-1]])
+        y = tf.cast(_layer_norm(tf.cast(rows, tf.float32), *weights, self.epsilon), x.dtype)
+        return y if rows is x else tf.ensure_shape(tf.reshape(y, tf.shape(x)), x.shape)
 
 
 class RmsNorm(Layer):

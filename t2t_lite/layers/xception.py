@@ -11,14 +11,6 @@ from t2t_lite.layers.normalization import LayerNorm
 __all__: list[str] = []
 
 
-class GridNorm(LayerNorm):
-    """Layer norm at each position of `[batch, height, width, depth]`."""
-
-    def call(self, x: tf.Tensor) -> tf.Tensor:
-        rows = super().call(tf.reshape(x, [-1, x.shape[3]]))
-        return tf.ensure_shape(tf.reshape(rows, tf.shape(x)), x.shape)
-
-
 class Unit(Layer):
     """ReLU, a convolution without bias, and layer norm. `options` are the convolution's."""
 
@@ -28,7 +20,7 @@ class Unit(Layer):
         super().__init__(name)
         self._has_relu = has_relu
         self.convolution = Convolution(inputs, outputs, name="filters", **options)
-        self.norm = GridNorm(outputs, name="norm")
+        self.norm = LayerNorm(outputs, name="norm")
 
     def call(self, x: tf.Tensor, real: tf.Tensor | None = None) -> tf.Tensor:
         return self.norm(self.convolution(tf.nn.relu(x) if self._has_relu else x, real))

@@ -6,11 +6,7 @@ from collections.abc import Sequence
 
 import regex
 
-from t2t_lite.data_generators.sources.plain_text import joined_lines
-from t2t_lite.errors import UserError
-from t2t_lite.store.atomic import StrPath
-
-__all__ = ["bleu_of_files", "bleu_tokenize", "corpus_bleu"]
+__all__ = ["bleu_tokenize", "corpus_bleu"]
 
 _ORDERS = (1, 2, 3, 4)
 _PUNCTUATION = r"((?!\\)\p{P})"  # T2T's character class lost its backslash.
@@ -51,31 +47,6 @@ def corpus_bleu(
         log_precisions += math.log((matches[order] or smoothing) / candidates[order])
     log_brevity = min(0.0, 1 - reference_length / candidates[1])
     return 100 * math.exp(log_precisions / len(_ORDERS) + log_brevity)
-
-
-def bleu_of_files(
-    translation: StrPath, reference: StrPath, cased: bool = True, encoding: str = "utf-8"
-) -> float:
-    """`corpus_bleu` of two files: what `t2t-bleu` prints."""
-    return corpus_bleu(*read_aligned(translation, reference, encoding), cased)
-
-
-def read_aligned(
-    translation: StrPath, reference: StrPath, encoding: str
-) -> tuple[list[str], list[str]]:
-    """The lines of both files, which must be as many. Blank ones at the end shift nothing."""
-    found, wanted = (
-        [line.strip() for line in joined_lines(path, encoding)] for path in (translation, reference)
-    )
-    count = min(len(found), len(wanted))
-    if any(found[count:] + wanted[count:]):
-        raise UserError(
-            f"{translation} has {len(found):,} lines and {reference} has {len(wanted):,}. "
-            "Give one translation for each reference."
-        )
-    if not any(wanted):
-        raise UserError(f"{reference} has no text to score against. Check the path.")
-    return found[:count], wanted[:count]
 
 
 def ngrams(tokens: Sequence[str], order: int) -> collections.Counter[tuple[str, ...]]:

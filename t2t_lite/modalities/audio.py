@@ -11,14 +11,14 @@ from t2t_lite.layers.convolution import Convolution, spatial_mean, strided, zero
 from t2t_lite.layers.xception import Block, through
 from t2t_lite.modalities.modality import Modality
 
-__all__ = ["LogMelModality", "SpectralModality", "WaveformModality"]
+__all__: list[str] = []
 
 _FRAMES_PER_STEP = 4  # One every 10 ms, each 25 ms long.
 _QUIETEST = 1e-6  # 60 dB below the loudest.
 _USUAL_SPREAD = 3.0  # Of the logarithms.
 
 
-@registry.MODALITIES.register("audio:default")
+@registry.register_modality("audio:default")
 class LogMelModality(Modality):
     """The log-mel spectrum, and two convolutions that leave one vector for each step."""
 
@@ -36,7 +36,7 @@ class LogMelModality(Modality):
         return x[:, :, 0], mask
 
 
-@registry.MODALITIES.register("audio:audio_waveform_modality")
+@registry.register_modality("audio:audio_waveform_modality")
 class WaveformModality(Modality):
     """Xception's blocks over the samples, each of which halves their number.
 
@@ -73,7 +73,7 @@ class WaveformModality(Modality):
         return x[:, :, 0], real[:, :, 0]
 
 
-@registry.MODALITIES.register("audio:audio_spectral_modality")
+@registry.register_modality("audio:audio_spectral_modality")
 class SpectralModality(WaveformModality):
     """The same blocks over the log spectrum. They halve its time, and keep its frequencies."""
 

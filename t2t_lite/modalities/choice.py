@@ -7,11 +7,11 @@ from t2t_lite import registry
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.errors import UnknownNameError, UserError
 from t2t_lite.hparams import HParams
+from t2t_lite.modalities.identity import IdentityModality
+from t2t_lite.modalities.image import PixelModality
 from t2t_lite.modalities.modality import Modality
 
 __all__: list[str] = []
-
-_PIXELS = "image:pixels"
 
 _log = logging.getLogger(__name__)
 
@@ -37,8 +37,8 @@ def modalities(
         # As in T2T, unlike vocabularies switch all sharing off.
         unshared = HParams(**hparams.values() | {"shared_embedding_and_softmax_weights": False})
         found = make("inputs", "inputs"), make("targets", "targets", unshared)
-        for name in unshared.names_read() - {"shared_embedding_and_softmax_weights"}:
-            hparams.get(name)
+        for name in unshared._names_read() - {"shared_embedding_and_softmax_weights"}:
+            hparams.get(name)  # What was read from the copy has had an effect.
         return found
     if hparams.shared_embedding_and_softmax_weights or hparams.shared_embedding:
         shared = make("targets", "shared")
@@ -65,17 +65,18 @@ def _overrides(hparams: HParams, problem: ProblemHParams) -> dict[str, str]:
 
 
 def _checked(name: str, feature: str, problem: ProblemHParams) -> type[Modality]:
-    cls, kind, new_kind = (
-        registry.MODALITIES[name],
-        problem.feature(feature).kind,
-        name.split(":")[0],
-    )
+    cls, kind = registry.MODALITIES[name], problem.feature(feature).kind
+    new_kind = name.split(":")[0]
     if feature == "inputs":
         has_bottom = (cls.bottom, cls.masked_bottom) != (Modality.bottom, Modality.masked_bottom)
-        suits = has_bottom and name != _PIXELS and kind in (new_kind, *cls.also_takes)
+        suits = has_bottom and (new_kind in (kind, "generic") or kind in cls.also_takes)
+        suits &= not issubclass(cls, PixelModality)
     else:
         suits = cls.top is not Modality.top and new_kind in (kind, "generic")
-        suits &= (name == _PIXELS) == (kind == "image") or not registry.MODALITIES.is_built_in(name)
+        suits &= not (kind == "image" and cls is IdentityModality)
+        if problem.is_searched:  # The decoder reads what it has written.
+            reading = cls.bottom, cls.previous_bottom
+            suits &= reading != (Modality.bottom, Modality.previous_bottom)
     if not suits:
         hparam = "input_modalities" if feature == "inputs" else "target_modality"
         raise UserError(

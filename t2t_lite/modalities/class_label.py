@@ -12,10 +12,10 @@ from t2t_lite.layers.dense import Dense
 from t2t_lite.layers.xception import Block, Unit
 from t2t_lite.modalities.modality import Features, Modality, as_grid, pooled
 
-__all__ = ["ClassLabel1DModality", "ClassLabel2DModality", "ClassLabelModality"]
+__all__: list[str] = []
 
 
-@registry.MODALITIES.register("class_label:default")
+@registry.register_modality("class_label:default")
 class ClassLabelModality(Modality):
     """The mean of the body's output, and a dense layer."""
 
@@ -32,7 +32,7 @@ class ClassLabelModality(Modality):
         return tf.cast(self.classes(pooled(body_output, features)), tf.float32)[:, None, :]
 
 
-@registry.MODALITIES.register("class_label:class_label_2d")
+@registry.register_modality("class_label:class_label_2d")
 class ClassLabel2DModality(Modality):
     """Xception's exit flow, over a grid of any shape."""
 
@@ -60,7 +60,7 @@ class ClassLabel2DModality(Modality):
         return x, real
 
 
-@registry.MODALITIES.register("class_label:class_label_1d")
+@registry.register_modality("class_label:class_label_1d")
 class ClassLabel1DModality(ClassLabel2DModality):
     """The exit flow along a sequence. An image is read row by row."""
 

@@ -11,7 +11,7 @@ from t2t_lite.layers.convolution import zeroed
 from t2t_lite.modalities.modality import Features, Modality
 from t2t_lite.modalities.real import as_floats, steps_of
 
-__all__ = ["IdentityModality"]
+__all__: list[str] = []
 
 _KINDS = ("symbol", "class_label", "image", "audio", "real")
 
@@ -45,9 +45,8 @@ class IdentityModality(Modality):
     def top(self, body_output: tf.Tensor, features: Features) -> tf.Tensor:
         if self.feature.has_end:
             return tf.cast(body_output, tf.float32)
-        x, real = steps_of(body_output, features, self.feature)
-        return zeroed(tf.cast(x, tf.float32), real)
+        return tf.cast(steps_of(body_output, features, self.feature), tf.float32)
 
 
 for _name in ("generic:default", "generic:identity", *(f"{kind}:identity" for kind in _KINDS)):
-    registry.MODALITIES.register(_name)(IdentityModality)
+    registry.register_modality(_name)(IdentityModality)

@@ -15,7 +15,7 @@ from t2t_lite.layers.xception import Block, Unit, through
 from t2t_lite.modalities.modality import Features, Modality
 from t2t_lite.modalities.symbol import SymbolModality
 
-__all__ = ["ImageModality", "PixelModality", "SmallImageModality"]
+__all__: list[str] = []
 
 
 class _EntryFlow(Layer):
@@ -33,7 +33,7 @@ class _EntryFlow(Layer):
         return through(self.blocks, self.second(self.first(x)), None)[0]
 
 
-@registry.MODALITIES.register("image:default")
+@registry.register_modality("image:default")
 class ImageModality(Modality):
     """Xception's entry flow, which shrinks each side 16-fold.
 
@@ -60,7 +60,7 @@ class ImageModality(Modality):
         return grids[:, 0], None
 
 
-@registry.MODALITIES.register("image:small_image_modality")
+@registry.register_modality("image:small_image_modality")
 class SmallImageModality(ImageModality):
     """One convolution, which halves each side if `compress_steps` is above 0."""
 
@@ -69,7 +69,7 @@ class SmallImageModality(ImageModality):
         return Unit(self.feature.step_shape[2], self.depth, "entry", False, strides=strides)
 
 
-@registry.MODALITIES.register("image:pixels")
+@registry.register_modality("image:pixels")
 class PixelModality(SymbolModality):
     """An image as targets: 256 ids for each channel of each pixel. Black counts like any value."""
 

@@ -33,7 +33,7 @@ class Modality(Layer):
 
     #: The kinds of input that it takes, beside the type under which it is registered.
     also_takes: tuple[str, ...] = ()
-    #: Whether it gives one vector for each step of its input.
+    #: Whether it gives one vector for each step of its input. One that gives a grid does not.
     keeps_length = True
     #: What the decoder reads before the first target.
     start_id = 0
@@ -60,7 +60,7 @@ class Modality(Layer):
         """
         return self.bottom(data), mask
 
-    def targets_bottom(self, data: tf.Tensor) -> tf.Tensor:
+    def _targets_bottom(self, data: tf.Tensor) -> tf.Tensor:
         """What the body may know of the targets: ids shifted right, and of others nothing."""
         if self.feature.step_shape or self.feature.kind == "class_label":
             return tf.zeros([tf.shape(data)[0], tf.shape(data)[1], self.depth], self.compute_dtype)
@@ -72,13 +72,19 @@ class Modality(Layer):
         return self.bottom(data)
 
     def top(self, body_output: tf.Tensor, features: Features) -> tf.Tensor:
-        """Float32 logits `[batch, length, vocab_size]`. `features` are those the body was given."""
+        """Float32 logits `[batch, length, vocab_size]`.
+
+        `features` are those that the body was given. A search with a cache has none.
+        """
         raise NotImplementedError
 
     def loss(
         self, logits: tf.Tensor, targets: tf.Tensor, smoothing: float
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """The summed loss, and the number of targets. Only ids that end in EOS have padding."""
+        """The summed loss of training, and the number of targets. Evaluation goes by `judge`.
+
+        Padding is id 0 among ids that end in EOS. Among numbers it is 0 in the logits too.
+        """
         if self.feature.has_end:
             return cross_entropy.padded_cross_entropy(logits, targets, smoothing)
         if self.feature.step_shape:
@@ -99,7 +105,7 @@ class Modality(Layer):
         return tf.reduce_sum(tf.where(self.mask(targets), cross_entropy.divergence(logits), 0.0))
 
     def judge(self, logits: tf.Tensor, targets: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """For each target, minus its loss; and how many ids the model prefers to it."""
+        """For evaluation: minus each target's loss, and how many ids the model prefers to it."""
         if self.feature.step_shape:
             errors = _squared_errors(logits, targets)
             return -errors, tf.zeros_like(errors, tf.int32)

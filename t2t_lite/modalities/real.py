@@ -7,14 +7,13 @@ import tensorflow as tf
 from t2t_lite import registry
 from t2t_lite.data_generators.problem_hparams import Feature
 from t2t_lite.hparams import HParams
-from t2t_lite.layers.convolution import zeroed
 from t2t_lite.layers.dense import Dense
 from t2t_lite.modalities.modality import Features, Modality, as_grid, pooled
 
-__all__ = ["RealModality"]
+__all__: list[str] = []
 
 
-@registry.MODALITIES.register("real:default")
+@registry.register_modality("real:default")
 class RealModality(Modality):
     """A dense layer in, or out. Targets are one step, or one for each step of the inputs."""
 
@@ -31,8 +30,7 @@ class RealModality(Modality):
         return self._projected(as_floats(data, self.compute_dtype))
 
     def top(self, body_output: tf.Tensor, features: Features) -> tf.Tensor:
-        x, real = steps_of(body_output, features, self.feature)
-        return zeroed(tf.cast(self._projected(x), tf.float32), real)
+        return tf.cast(self._projected(steps_of(body_output, features, self.feature)), tf.float32)
 
     def _projected(self, x: tf.Tensor) -> tf.Tensor:
         inputs, outputs = self.projection.kernel.shape
@@ -45,10 +43,8 @@ def as_floats(data: tf.Tensor, dtype: str) -> tf.Tensor:
     return tf.cast(tf.cast(data, tf.float32) / 127.5 - 1 if data.dtype == tf.uint8 else data, dtype)
 
 
-def steps_of(
-    body_output: tf.Tensor, features: Features, targets: Feature
-) -> tuple[tf.Tensor, tf.Tensor | None]:
-    """A vector for each target, `[batch, length, depth]`, and their mask."""
+def steps_of(body_output: tf.Tensor, features: Features, targets: Feature) -> tf.Tensor:
+    """A vector for each target, `[batch, length, depth]`."""
     if targets.length == 1:
-        return pooled(body_output, features)[:, None], None
-    return as_grid(body_output, features)[0][:, :, 0], features["targets_mask"]
+        return pooled(body_output, features)[:, None]
+    return as_grid(body_output, features)[0][:, :, 0]

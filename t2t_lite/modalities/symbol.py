@@ -16,7 +16,7 @@ from t2t_lite.modalities.modality import Features, Modality
 __all__ = ["SymbolModality"]
 
 
-@registry.MODALITIES.register("symbol:default")
+@registry.register_modality("symbol:default")
 class SymbolModality(Modality):
     """Embeds ids `[batch, length]`. Id 0 is padding, and embeds as zeros."""
 

@@ -1,8 +1,7 @@
 """What a body can take and give, so that any other problem is refused by name."""
 
+import dataclasses
 from collections.abc import Mapping
-from types import MappingProxyType
-from typing import NamedTuple
 
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.errors import UserError
@@ -21,7 +20,8 @@ _WORDS = {
 }
 
 
-class Abilities(NamedTuple):
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Abilities:
     """The defaults suit a body that reads and writes sequences.
 
     Attributes:
@@ -44,7 +44,7 @@ class Abilities(NamedTuple):
     takes_xla: bool = True
     is_bounded: bool = False
     any_width: tuple[str, ...] = ("inputs", "targets")
-    modalities: Mapping[str, str] = MappingProxyType({})
+    modalities: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     def _check(
         self, name: str, hparams: HParams, problem: ProblemHParams, found: Mapping[str, Modality]

@@ -20,7 +20,7 @@ def adapt(model: T2TModel) -> None:
             weight.trainable = is_head or name.endswith("/gating/bias")
         kernels = {path: x for path, x in sublayers(model).items() if isinstance(x, Dense)}
         for path in _matching("lora_layers", hparams.lora_layers, list(kernels)):
-            kernels[path].add_adapter(hparams.lora_rank)
+            kernels[path]._add_adapter(hparams.lora_rank)
     if hparams.freeze:
         weights = named_weights(model)
         for name in _matching("freeze", hparams.freeze, list(weights)):

@@ -1,5 +1,7 @@
 """The Transformer's decoder alone."""
 
+import dataclasses
+
 from t2t_lite import registry
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.errors import UserError
@@ -7,14 +9,14 @@ from t2t_lite.hparams import HParams
 from t2t_lite.models.transformer import Transformer
 from t2t_lite.models.transformer_hparams import transformer_base_v1
 
-__all__ = ["AttentionLm", "attention_lm_base"]
+__all__: list[str] = []
 
 
 @registry.register_model
 class AttentionLm(Transformer):
     """A language model, which with `prepend_mode` reads any inputs as the start of its text."""
 
-    abilities = Transformer.abilities._replace(writes=("text",))
+    abilities = dataclasses.replace(Transformer.abilities, writes=("text",))
     _may_encode = False
 
     def __init__(self, hparams: HParams, problem_hparams: ProblemHParams) -> None:

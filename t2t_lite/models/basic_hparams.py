@@ -3,12 +3,12 @@
 from t2t_lite import registry
 from t2t_lite.hparams import HParams
 
-__all__ = ["basic_lite", "basic_params1"]
+__all__ = ["basic_params1"]
 
 
 @registry.register_hparams("basic_1")
 def basic_params1() -> HParams:
-    """T2T's `basic_1`. `docs/hparams.md` says what each name means."""
+    """T2T's, for models of your own. It lacks the Transformer's names."""
     return HParams(
         # Batches.
         batch_size=4096,

@@ -20,7 +20,7 @@ from t2t_lite.models.abilities import Abilities
 from t2t_lite.models.basic_hparams import basic_lite, basic_params1
 from t2t_lite.models.t2t_model import T2TModel
 
-__all__ = ["LstmSeq2seq", "LstmSeq2seqAttention", "lstm_attention", "lstm_lite", "lstm_seq2seq"]
+__all__: list[str] = []
 
 
 class _Stack(Layer):
@@ -226,5 +226,6 @@ def lstm_luong_attention() -> HParams:
 
 @registry.register_hparams
 def lstm_lite() -> HParams:
+    """For minutes on a CPU."""
     sizes = {"hidden_size": 128, "num_hidden_layers": 1, "dropout": 0.1, "batch_size": 2048}
     return _with_attention(basic_lite().override_from_dict(sizes), "luong")

@@ -18,7 +18,7 @@ from t2t_lite.models.abilities import Abilities
 from t2t_lite.models.basic_hparams import basic_lite, basic_params1
 from t2t_lite.models.t2t_model import T2TModel
 
-__all__ = ["NeuralGPU", "neural_gpu", "neural_gpu_lite"]
+__all__: list[str] = []
 
 
 @registry.register_model
@@ -54,8 +54,8 @@ class NeuralGPU(T2TModel):
         ]
         self.dropout = Dropout(hparams.dropout)
 
-    def check_lengths(self, inputs: np.ndarray, targets: np.ndarray) -> None:
-        super().check_lengths(inputs, targets)
+    def _check_lengths(self, inputs: np.ndarray, targets: np.ndarray) -> None:
+        super()._check_lengths(inputs, targets)
         if longer := np.count_nonzero(targets > inputs):
             raise UserError(
                 f"neural_gpu writes no more than it reads, and {longer:,} examples have longer "

@@ -14,7 +14,7 @@ from t2t_lite.models.abilities import Abilities
 from t2t_lite.models.basic_hparams import basic_lite
 from t2t_lite.models.t2t_model import T2TModel
 
-__all__ = ["Resnet", "resnet_lite"]
+__all__: list[str] = []
 
 _NARROWEST = 16
 
@@ -77,7 +77,7 @@ class Resnet(T2TModel):
     def __init__(self, hparams: HParams, problem_hparams: ProblemHParams) -> None:
         super().__init__(hparams, problem_hparams)
         assert self.input_modality is not None
-        size, halving = ((3, 3), (2, 2)) if self.reads_one_image else ((3, 1), (2, 1))
+        size, halving = ((3, 3), (2, 2)) if self._reads_one_image else ((3, 1), (2, 1))
         count, depth = hparams.num_hidden_layers, hparams.hidden_size
         widths = [min(max(depth >> i, _NARROWEST), depth) for i in range(count, -1, -1)]
         strides = [halving] * hparams.compress_steps or [(1, 1)]
@@ -91,7 +91,7 @@ class Resnet(T2TModel):
         self.dropout = Dropout(hparams.dropout)
 
     def body(self, features: Features) -> tf.Tensor:
-        x, real = features["inputs"], None if self.reads_one_image else features["inputs_mask"]
+        x, real = features["inputs"], None if self._reads_one_image else features["inputs_mask"]
         for part in self.parts:
             x, real = part(x, real), part.shrunk(real)
         return self.dropout(spatial_mean(x, real))[:, None]

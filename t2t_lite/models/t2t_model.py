@@ -13,10 +13,12 @@ from t2t_lite.decoding.beam import BeamSearch, HubBeamSearch
 from t2t_lite.decoding.constraints import Constraints
 from t2t_lite.decoding.greedy import Draws, GreedySearch, Sampling
 from t2t_lite.decoding.search import State, Strategy, search
-from t2t_lite.errors import UserError
+from t2t_lite.errors import UnknownNameError, UserError
 from t2t_lite.hparams import HParams
+from t2t_lite.known_hparams import BEAM_RULES
 from t2t_lite.layers import side_outputs
 from t2t_lite.layers.base import Layer
+from t2t_lite.layers.convolution import zeroed
 from t2t_lite.modalities.choice import modalities
 from t2t_lite.modalities.modality import Features
 from t2t_lite.models import prepend
@@ -26,6 +28,8 @@ from t2t_lite.pipeline import packing
 __all__ = ["T2TModel"]
 
 Losses = dict[str, tf.Tensor]
+
+_LOGITS_FOR = ("all", "last", "none")
 
 
 class T2TModel(Layer):
@@ -69,15 +73,20 @@ class T2TModel(Layer):
         self.abilities._check(name, hparams, problem_hparams, found)
 
     @property
-    def reads_one_image(self) -> bool:
+    def _reads_one_image(self) -> bool:
         """Whether the inputs are a grid with no padding."""
         modality = self.input_modality
         return bool(modality and modality.feature.kind == "image" and not modality.keeps_length)
 
-    def check_lengths(self, inputs: np.ndarray, targets: np.ndarray) -> None:
-        """Refuses data by the lengths of its examples."""
+    @property
+    def _writes_steps(self) -> bool:
+        """Whether the targets are numbers, some for each step of the inputs."""
         feature = self.target_modality.feature
-        if feature.step_shape and feature.length is None and (inputs != targets).any():
+        return bool(feature.step_shape) and feature.length is None
+
+    def _check_lengths(self, inputs: np.ndarray, targets: np.ndarray) -> None:
+        """Refuses data by the lengths of its examples."""
+        if self._writes_steps and (inputs != targets).any():
             raise UserError(
                 f"{np.count_nonzero(inputs != targets):,} examples have another number of steps "
                 "in their targets than in their inputs. Give one step of numbers for each."
@@ -106,7 +115,7 @@ class T2TModel(Layer):
             mask = self._mask("inputs", features)
             result |= self._laid_out(*self.input_modality.masked_bottom(features["inputs"], mask))
         if "targets" in features:
-            x = self.target_modality.targets_bottom(features["targets"])
+            x = self.target_modality._targets_bottom(features["targets"])
             if "targets_position" in features:  # Each packed example starts as the first does.
                 x = tf.where((features["targets_position"] > 0)[:, :, None], x, x[:, :1])
             result |= {"targets": x, "targets_mask": self._mask("targets", features)}
@@ -124,6 +133,11 @@ class T2TModel(Layer):
             if self.abilities.takes_grids:
                 x, mask = x[:, :, None], mask[:, :, None]
             return {"inputs": x, "inputs_mask": mask}
+        if not self._reads_one_image:
+            raise UserError(
+                f"{type(self.input_modality).__name__} gives a grid. That is for one image, and "
+                "its class must set keeps_length = False."
+            )
         _, height, width, depth = x.shape
         if not self.abilities.takes_grids:
             x = tf.reshape(x, [-1, height * width, depth])
@@ -132,7 +146,8 @@ class T2TModel(Layer):
 
     def top(self, body_output: tf.Tensor, features: Features) -> tf.Tensor:
         """From the body's output to logits `[batch, length, vocabulary]`."""
-        return self.target_modality.top(body_output, features)
+        logits = self.target_modality.top(body_output, features)
+        return zeroed(logits, features["targets_mask"]) if self._writes_steps else logits
 
     def loss(self, logits: tf.Tensor, targets: tf.Tensor, smoothing: float) -> tuple[Any, Any]:
         """The summed loss and the number of targets."""
@@ -152,6 +167,8 @@ class T2TModel(Layer):
         Returns:
             The logits, and the losses to be summed. `training` among them is the mean per target.
         """
+        if logits_for not in _LOGITS_FOR:
+            raise UnknownNameError("logits_for", logits_for, _LOGITS_FOR)
         consistency = self._consistency if training and logits_for == "none" else 0.0
         if consistency:
             features = {name: tf.concat([x, x], 0) for name, x in features.items()}
@@ -244,6 +261,8 @@ class T2TModel(Layer):
         """
         if not 1 <= top_beams <= beam_size:
             raise ValueError(f"top_beams must be from 1 to beam_size, not {top_beams}.")
+        if beam_rule not in BEAM_RULES:
+            raise UnknownNameError("beam_rule", beam_rule, BEAM_RULES)
         source = self.problem_hparams.source
         given = tf.cast(features[source], self.problem_hparams.feature(source).dtype)
         sources = {source: given, **{n: x for n, x in features.items() if n == "inputs_mask"}}
@@ -285,8 +304,7 @@ class T2TModel(Layer):
         length = tf.shape(targets)[1]
         sources = {name: x for name, x in features.items() if name.startswith("inputs")}
         sources = sources or {"targets": tf.zeros_like(targets[:, :1])}  # An empty prompt.
-        greedy = Draws(top_k=1) if self.is_sampling else None
-        own = self.infer(sources, length, draws=greedy)["outputs"]
+        own = self.infer(sources, length, draws=self._greedily)["outputs"]
         if forced := self.problem_hparams.forced_ids:
             own = tf.concat([targets[:, : len(forced)], own], 1)
         own = tf.pad(own, [[0, 0], [0, length]], constant_values=EOS_ID)[:, :length]
@@ -294,7 +312,8 @@ class T2TModel(Layer):
         own = tf.where(mask, tf.maximum(own, EOS_ID), 0)  # Once it has ended, it reads EOS.
         logits, _ = self({**features, "targets": own})
         total, count = self.loss(logits, targets, 0.0)
-        return logits, {"training": total / tf.maximum(count, 1)}
+        mean = total / tf.maximum(count, 1)
+        return logits, {"training": mean * self.problem_hparams.loss_multiplier}
 
     def sample(self, features: Features) -> tuple[tf.Tensor, tf.Tensor, Losses]:
         """One id for each position of the given targets, by `sampling_method` and `sampling_temp`.
@@ -303,16 +322,21 @@ class T2TModel(Layer):
             The ids `[batch, length]`, and the logits and losses of `call`.
         """
         logits, losses = self(features)
-        if not self.is_sampling:
+        if not self._is_sampling:
             return tf.argmax(logits, -1, tf.int32), logits, losses
         rows = tf.reshape(logits, [-1, logits.shape[-1]]) / self.hparams.sampling_temp
         ids = tf.random.categorical(rows, 1, tf.int32)
         return tf.reshape(ids, tf.shape(logits)[:-1]), logits, losses
 
     @property
-    def is_sampling(self) -> bool:
+    def _is_sampling(self) -> bool:
         """Whether a search of width 1 draws its ids at random."""
         return self.hparams.sampling_method == "random" and self.hparams.sampling_temp > 0
+
+    @property
+    def _greedily(self) -> Draws | None:
+        """The `draws` that take the likeliest id, whatever the hparams say."""
+        return Draws(top_k=1) if self._is_sampling else None
 
     def _count_targets(self, features: Features) -> tuple[tf.Tensor, tf.Tensor]:
         """How many targets a batch has, and over how many terms its training loss is a mean."""
@@ -338,7 +362,7 @@ class T2TModel(Layer):
         return tf.repeat([forced], tf.shape(given)[0], axis=0) if forced else None
 
     def _single_path(self, draws: Draws | None, keys: Any, batch: tf.Tensor) -> Strategy:
-        if draws is None and not self.is_sampling:
+        if draws is None and not self._is_sampling:
             return GreedySearch()
         if keys is None:
             keys = tf.random.uniform([batch, 2], maxval=2**31 - 1, dtype=tf.int32)

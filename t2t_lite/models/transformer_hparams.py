@@ -11,17 +11,11 @@ __all__ = [
     "transformer_base_single_gpu",
     "transformer_base_v1",
     "transformer_big",
-    "transformer_hub",
-    "transformer_lite",
     "transformer_prepend",
     "transformer_relative",
     "transformer_small",
     "transformer_test",
     "transformer_tiny",
-    "transformer_tiny_adafactor",
-    "transformer_tiny_kfac",
-    "transformer_tiny_muon",
-    "transformer_tiny_yellowfin",
 ]
 
 
@@ -94,6 +88,7 @@ def transformer_base() -> HParams:
 
 @registry.register_hparams
 def transformer_base_single_gpu() -> HParams:
+    """T2T's, with smaller batches and a longer warm-up."""
     return _changed(
         transformer_base(),
         batch_size=1024,
@@ -105,7 +100,7 @@ def transformer_base_single_gpu() -> HParams:
 
 @registry.register_hparams
 def transformer_prepend() -> HParams:
-    """For summaries: the decoder reads the inputs before it writes the targets."""
+    """T2T's for summaries: the decoder reads the inputs before it writes the targets."""
     return _changed(
         transformer_base(),
         prepend_mode="prepend_inputs_masked_attention",
@@ -128,27 +123,31 @@ def _resized(layers: int, hidden_size: int, filter_size: int, heads: int) -> HPa
 
 @registry.register_hparams
 def transformer_big() -> HParams:
+    """T2T's."""
     return _changed(_resized(6, 1024, 4096, 16), batch_size=2048, layer_prepostprocess_dropout=0.3)
 
 
 @registry.register_hparams
 def transformer_small() -> HParams:
+    """T2T's."""
     return _resized(2, 256, 1024, 4)
 
 
 @registry.register_hparams
 def transformer_tiny() -> HParams:
+    """T2T's."""
     return _resized(2, 128, 512, 4)
 
 
 @registry.register_hparams
 def transformer_test() -> HParams:
+    """T2T's."""
     return _resized(2, 16, 8, 2)
 
 
 @registry.register_hparams
 def transformer_relative() -> HParams:
-    """Positions enter through attention, as distances, in place of the timing signal."""
+    """T2T's. Positions enter through attention, as distances, in place of the timing signal."""
     return _changed(
         transformer_base(),
         pos=None,
@@ -197,22 +196,25 @@ def _tiny_with(optimizer: str, rate: float) -> HParams:
 
 @registry.register_hparams
 def transformer_tiny_adafactor() -> HParams:
+    """`transformer_tiny` with Adafactor."""
     return _tiny_with("adafactor", 0.05)
 
 
 @registry.register_hparams
 def transformer_tiny_kfac() -> HParams:
+    """`transformer_tiny` with K-FAC."""
     return _tiny_with("kfac", 0.04)
 
 
 @registry.register_hparams
 def transformer_tiny_muon() -> HParams:
+    """`transformer_tiny` with Muon."""
     return _tiny_with("muon", 0.006)
 
 
 @registry.register_hparams
 def transformer_tiny_yellowfin() -> HParams:
-    """It starts as plain SGD at a rate of 1, which would diverge without the clipping."""
+    """`transformer_tiny` with YellowFin, whose first steps would diverge without the clipping."""
     return _changed(_tiny_with("yellowfin", 1.0), clip_grad_norm=1.0)
 
 

@@ -9,13 +9,7 @@ from t2t_lite.models.transformer_hparams import (
     transformer_tiny,
 )
 
-__all__ = [
-    "attention_lm_moe_base",
-    "transformer_moe_base",
-    "transformer_moe_lite",
-    "transformer_moe_small",
-    "transformer_moe_tiny",
-]
+__all__: list[str] = []
 
 
 def _with_experts(dense: HParams, count: int) -> HParams:
@@ -31,16 +25,19 @@ def _with_experts(dense: HParams, count: int) -> HParams:
 
 @registry.register_hparams
 def transformer_moe_lite() -> HParams:
+    """`transformer_lite` with 8 experts of half the width in every layer."""
     return _with_experts(transformer_lite(), 8)
 
 
 @registry.register_hparams
 def transformer_moe_tiny() -> HParams:
+    """`transformer_tiny` with 8 experts of half the width in every layer."""
     return _with_experts(transformer_tiny(), 8)
 
 
 @registry.register_hparams
 def transformer_moe_small() -> HParams:
+    """`transformer_small` with 16 experts of half the width in every layer."""
     return _with_experts(transformer_small(), 16)
 
 
@@ -52,7 +49,7 @@ def _of_2017(**values: object) -> HParams:
 
 @registry.register_hparams
 def transformer_moe_base() -> HParams:
-    """Five layers, of which the middle one has 64 experts."""
+    """Five layers, of which the middle one has 64 experts. In T2T it needed `layer_types`."""
     return _of_2017(
         num_hidden_layers=5,
         moe_num_experts=64,

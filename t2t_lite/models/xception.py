@@ -8,13 +8,14 @@ from t2t_lite.hparams import HParams
 from t2t_lite.layers.base import Layer
 from t2t_lite.layers.convolution import Pair
 from t2t_lite.layers.dropout import Dropout
-from t2t_lite.layers.xception import GridNorm, Unit
+from t2t_lite.layers.normalization import LayerNorm
+from t2t_lite.layers.xception import Unit
 from t2t_lite.modalities.modality import Features
 from t2t_lite.models.abilities import Abilities
 from t2t_lite.models.basic_hparams import basic_lite, basic_params1
 from t2t_lite.models.t2t_model import T2TModel
 
-__all__ = ["Xception", "xception_base", "xception_lite"]
+__all__: list[str] = []
 
 
 class _Residual(Layer):
@@ -25,7 +26,7 @@ class _Residual(Layer):
         self.units = [
             Unit(depth, depth, f"step_{i}", size=size, is_separable=True) for i in range(3)
         ]
-        self.norm, self.dropout = GridNorm(depth, name="norm"), Dropout(dropout)
+        self.norm, self.dropout = LayerNorm(depth, name="norm"), Dropout(dropout)
 
     def call(self, x: tf.Tensor, real: tf.Tensor | None = None) -> tf.Tensor:
         y = x
@@ -49,14 +50,14 @@ class Xception(T2TModel):
 
     def __init__(self, hparams: HParams, problem_hparams: ProblemHParams) -> None:
         super().__init__(hparams, problem_hparams)
-        size = hparams.kernel_height, hparams.kernel_width if self.reads_one_image else 1
+        size = hparams.kernel_height, hparams.kernel_width if self._reads_one_image else 1
         self.blocks = [
             _Residual(hparams.hidden_size, size, hparams.dropout, f"layer_{i}")
             for i in range(hparams.num_hidden_layers)
         ]
 
     def body(self, features: Features) -> tf.Tensor:
-        x, real = features["inputs"], None if self.reads_one_image else features["inputs_mask"]
+        x, real = features["inputs"], None if self._reads_one_image else features["inputs_mask"]
         for block in self.blocks:
             x = block(x, real)
         return x
@@ -83,6 +84,7 @@ def xception_base() -> HParams:
 
 @registry.register_hparams
 def xception_lite() -> HParams:
+    """For minutes on a CPU."""
     return basic_lite().override_from_dict(
         {
             "batch_size": 64,

@@ -14,7 +14,7 @@ _LEAST_SQUARE = 1e-30
 _LEAST_SCALE = 1e-3  # So that a weight which starts at zero can move.
 
 
-@registry.OPTIMIZERS.register
+@registry.register_optimizer
 class Adafactor(Optimizer):
     """At update t, from 1, with gradient g and learning rate r:
 
@@ -30,6 +30,8 @@ class Adafactor(Optimizer):
     """
 
     is_separable = True
+    usual_rate = 0.05
+    _legacy_factor = 1.0
 
     def __init__(self, hparams: HParams, weights: Mapping[str, tf.Variable]) -> None:
         super().__init__(hparams, weights)

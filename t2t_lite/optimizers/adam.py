@@ -11,7 +11,7 @@ from t2t_lite.optimizers.optimizer import Gradients, Optimizer
 __all__: list[str] = []
 
 
-@registry.OPTIMIZERS.register
+@registry.register_optimizer
 class Adam(Optimizer):
     """At update t, from 1, with gradient g and learning rate r:
 

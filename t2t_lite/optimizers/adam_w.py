@@ -12,7 +12,7 @@ from t2t_lite.optimizers.optimizer import Gradients
 __all__: list[str] = []
 
 
-@registry.OPTIMIZERS.register
+@registry.register_optimizer
 class AdamW(Adam):
     """With learning rate r, `w = (1 - r * weight_decay) * w`, and then Adam's update.
 

@@ -11,7 +11,7 @@ from t2t_lite.optimizers.optimizer import Gradients, Optimizer
 __all__: list[str] = []
 
 
-@registry.OPTIMIZERS.register
+@registry.register_optimizer
 class Momentum(Optimizer):
     """With gradient g and learning rate r:
 
@@ -20,6 +20,8 @@ class Momentum(Optimizer):
     """
 
     is_separable = True
+    usual_rate = 0.2
+    _legacy_factor = 1.0
 
     def __init__(self, hparams: HParams, weights: Mapping[str, tf.Variable]) -> None:
         super().__init__(hparams, weights)

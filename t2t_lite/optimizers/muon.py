@@ -19,7 +19,7 @@ _NEWTON_SCHULZ = [(8.0172, -22.941, 16.6113), (3.6119, -2.6521, 0.5123), (2.661,
 _ADAM_STEP_SIZE = 0.2  # The typical root mean square of Adam's update.
 
 
-@registry.OPTIMIZERS.register
+@registry.register_optimizer
 class Muon(Optimizer):
     """Steps along the orthogonalised momentum. For a kernel `[a, b]` with gradient g and rate r:
 
@@ -30,6 +30,7 @@ class Muon(Optimizer):
     """
 
     is_separable = True
+    usual_rate = 0.006
 
     def __init__(self, hparams: HParams, weights: Mapping[str, tf.Variable]) -> None:
         super().__init__(hparams, weights)

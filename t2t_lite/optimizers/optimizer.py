@@ -9,7 +9,7 @@ from t2t_lite.hparams import HParams
 from t2t_lite.modalities.modality import Features
 from t2t_lite.models.t2t_model import T2TModel
 
-__all__: list[str] = []
+__all__ = ["Optimizer"]
 
 Gradients = Mapping[str, tf.Tensor]
 
@@ -23,7 +23,12 @@ class Optimizer:
     """
 
     #: Whether each weight's update needs its own gradient alone, so that cores can share the work.
+    #: Each then makes an optimizer for its share, so every slot must be named after its weight.
     is_separable = False
+    #: Where the automatic settings start from, for a width of 128. None if it finds its own.
+    usual_rate: float | None = 0.004
+    #: What T2T's `legacy` schedule is multiplied by: this for steps of Adam's size, and else 1.
+    _legacy_factor = 0.002
 
     def __init__(self, hparams: HParams, weights: Mapping[str, tf.Variable]) -> None:
         self.weights = dict(weights)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+from t2t_lite import registry
 from t2t_lite.errors import UnknownNameError
 from t2t_lite.hparams import HParams
 
@@ -34,9 +35,8 @@ def _legacy(hparams: HParams, now: Moment) -> float:
         factor = _exp_decay(hparams, now)
     else:
         factor = 500 / math.sqrt(max(step - warmup, 1)) if scheme == "sqrt" else 1.0
-    # Muon's steps have Adam's size, so it takes Adam's correction.
-    is_adams = hparams.optimizer in ("adam", "adam_w", "muon")
-    return hparams.learning_rate * factor * (0.002 if is_adams else 1)
+    optimizer = registry.OPTIMIZERS[hparams.optimizer]  # One of Keras's is taken for an Adam.
+    return hparams.learning_rate * factor * getattr(optimizer, "_legacy_factor", 0.002)
 
 
 def _exp_decay(hparams: HParams, now: Moment) -> float:

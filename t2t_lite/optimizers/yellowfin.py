@@ -14,7 +14,7 @@ _AVERAGES = ("least", "most", "square", "norm", "distance", "density")
 _LEAST_VARIANCE = 1e-6
 
 
-@registry.OPTIMIZERS.register("yellowfin")
+@registry.register_optimizer("yellowfin")
 class YellowFin(Optimizer):
     """With g all gradients, r the schedule's factor, and <x> a moving average without its bias:
 
@@ -30,6 +30,9 @@ class YellowFin(Optimizer):
     `density` is the average share of g that is not zero. From the second update on, mu and the
     rate move a share `1 - beta` of the way to their best. A gradient of zeros tunes nothing.
     """
+
+    usual_rate = None
+    _legacy_factor = 1.0
 
     def __init__(self, hparams: HParams, weights: Mapping[str, tf.Variable]) -> None:
         super().__init__(hparams, weights)

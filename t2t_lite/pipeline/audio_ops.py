@@ -8,13 +8,13 @@ import numpy as np
 from t2t_lite import registry
 from t2t_lite.pipeline.augmentation import Op, State
 
-__all__ = ["FrequencyMask", "TimeMask"]
+__all__: list[str] = []
 
 _STEPS_PER_MASK = 25  # A second.
 _MEL_CORNER = 700 / 8000  # Of the highest frequency, at the usual sample rate.
 
 
-@registry.AUGMENTATIONS.register
+@registry.register_augmentation
 class TimeMask(Op):
     """Silences up to `amount` of each second, in one piece."""
 
@@ -30,7 +30,7 @@ class TimeMask(Op):
         return masked
 
 
-@registry.AUGMENTATIONS.register
+@registry.register_augmentation
 class FrequencyMask(Op):
     """Filters out one band, of up to `amount` of the mel scale."""
 

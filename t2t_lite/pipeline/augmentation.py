@@ -1,6 +1,7 @@
 """Random changes to training examples, and `OneOf`, which picks among them."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -46,6 +47,7 @@ class Op:
         self,
         inputs: _Names = "inputs",
         outputs: _Names | None = None,
+        *,
         mode: str = "train",
         ds_id: str | None = None,
     ) -> None:
@@ -93,7 +95,7 @@ class OneOf(Op):
             raise ValueError(f"OneOf has {len(ops)} ops and {len(self.probs)} probs.")
         if min(self.probs) < 0 or not abs(math.fsum(self.probs) - 1) <= 1e-8:
             raise ValueError(f"probs must be 0 or more, and sum to 1, unlike {self.probs}.")
-        super().__init__(ops[0].inputs, ops[0].outputs, ops[0].mode, ops[0].ds_id)
+        super().__init__(ops[0].inputs, ops[0].outputs, ds_id=ops[0].ds_id)
         self.ops = ops
         self.kinds = frozenset().union(*(op.kinds for op in ops))
 
@@ -109,7 +111,7 @@ class OneOf(Op):
         return self.ops[state.random.choice(len(self.ops), p=self.probs)].forward(data, state)
 
 
-@registry.AUGMENTATIONS.register("none")
+@registry.register_augmentation("none")
 class Unchanged(Op):
     """In a choice such as `erase|none`, this leaves some examples as they are."""
 
@@ -124,7 +126,7 @@ class Augmenter:
     """
 
     def __init__(self, problem: ProblemHParams, hparams: HParams) -> None:
-        terms = hparams.augmentation.replace("default", problem.augmentation).split("+")
+        terms = re.sub(r"\bdefault\b", problem.augmentation, hparams.augmentation).split("+")
         self.ops = [_parsed(term) for term in map(str.strip, terms) if term not in ("", "none")]
         self._task_names = list(problem.tasks) or [""]
         for op in self.ops:

@@ -9,14 +9,14 @@ from t2t_lite.data_generators.encoders.image_encoder import as_frames, as_image,
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.pipeline.augmentation import Op, State
 
-__all__ = ["Colour", "Crop", "Erase", "Flip", "ResizedCrop", "Warp"]
+__all__: list[str] = []
 
 
 class _ImageOp(Op):
     kinds = frozenset({"image"})
 
 
-@registry.AUGMENTATIONS.register
+@registry.register_augmentation
 class Crop(_ImageOp):
     """Moves the image by up to `amount` of each side. Its mirror image fills the gap."""
 
@@ -31,7 +31,7 @@ class Crop(_ImageOp):
         return data
 
 
-@registry.AUGMENTATIONS.register
+@registry.register_augmentation
 class ResizedCrop(_ImageOp):
     """Inception's: a box of from `amount` to all of the area, stretched to the model's size."""
 
@@ -51,7 +51,7 @@ class ResizedCrop(_ImageOp):
         return as_frames([as_image(frame).resize(self._size, smooth, box) for frame in data])
 
 
-@registry.AUGMENTATIONS.register
+@registry.register_augmentation
 class Flip(_ImageOp):
     """Mirrors left and right in a share `amount` of the examples."""
 
@@ -61,7 +61,7 @@ class Flip(_ImageOp):
         return data[:, :, ::-1] if state.random.random() < self.amount else data
 
 
-@registry.AUGMENTATIONS.register
+@registry.register_augmentation
 class Colour(_ImageOp):
     """Scales brightness, contrast and saturation, each by up to `amount` either way."""
 
@@ -78,7 +78,7 @@ class Colour(_ImageOp):
         return np.rint(changed).clip(0, 255).astype(np.uint8).reshape(data.shape)
 
 
-@registry.AUGMENTATIONS.register
+@registry.register_augmentation
 class Erase(_ImageOp):
     """Paints a box, `amount` of each side long, in the image's mean grey."""
 
@@ -92,7 +92,7 @@ class Erase(_ImageOp):
         return erased
 
 
-@registry.AUGMENTATIONS.register
+@registry.register_augmentation
 class Warp(_ImageOp):
     """Turns, shears and scales by about `amount`, and moves by half that, as handwriting varies."""
 

@@ -9,7 +9,7 @@ from t2t_lite.data_generators.text_encoder import NUM_RESERVED_TOKENS, TokenText
 from t2t_lite.errors import UserError
 from t2t_lite.pipeline.augmentation import Op, State
 
-__all__ = ["SubwordSampling", "TokenDropout"]
+__all__: list[str] = []
 
 
 class _TextOp(Op):
@@ -32,7 +32,7 @@ class _TextOp(Op):
         return chosen
 
 
-@registry.AUGMENTATIONS.register
+@registry.register_augmentation
 class TokenDropout(_TextOp):
     """Leaves out a share `amount` of the ids, though never all of an example's."""
 
@@ -43,7 +43,7 @@ class TokenDropout(_TextOp):
         return kept if (kept >= NUM_RESERVED_TOKENS).any() else data
 
 
-@registry.AUGMENTATIONS.register
+@registry.register_augmentation
 class SubwordSampling(_TextOp):
     """Spells the same text another way: a share `amount` of the pieces are cut at random."""
 
@@ -83,7 +83,7 @@ class SubwordSampling(_TextOp):
         return ids
 
 
-@registry.AUGMENTATIONS.register
+@registry.register_augmentation
 class FreshSpans(Op):
     """Hides other spans of an example of span corruption, and leaves any other example alone."""
 

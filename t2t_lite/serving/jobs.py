@@ -39,11 +39,9 @@ class Jobs:
         self, settings: DecodeSettings, has_prefixes: bool, items: list
     ) -> list[list[Output]]:
         lines, prefixes = ([item[side] for item in items] for side in (0, 1))
-        found = self.model.search(lines, settings, prefixes=prefixes if has_prefixes else None)
-        for number, (line, outputs) in enumerate(zip(lines, found, strict=True), start=1):
-            if line.strip() and not outputs:  # It could not be read, and this raises the reason.
-                self.model._codec.sources({number: line.strip()})
-        return found
+        return self.model._search(
+            lines, settings, prefixes if has_prefixes else None, may_skip=False
+        )
 
     def scoring(self, inputs: list[str] | None, targets: list[str]) -> Job:
         self._check_lines(targets, "targets")

@@ -5,14 +5,14 @@ from typing import Any
 
 from t2t_lite.errors import UserError
 
-__all__ = ["Limits"]
+__all__: list[str] = []
 
 
 def _limit(default: int, help: str) -> Any:
     return dataclasses.field(default=default, metadata={"help": help})
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Limits:
     """Each is also a flag of `t2t-server`."""
 

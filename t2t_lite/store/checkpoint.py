@@ -104,10 +104,10 @@ def assign(arrays: LazyArrays, variables: Mapping[str, Any], origin: object) -> 
     """Fills `variables`, whose names and shapes must be exactly those of the arrays."""
     if left := arrays.keys() - variables:
         raise UserError(
-            f"{origin} has weights with no place here: {listed(left)}. {_SAME_SETTINGS}"
+            f"{origin} has weights with no place here: {some_of(left)}. {_SAME_SETTINGS}"
         )
     if lacking := variables.keys() - arrays:
-        raise UserError(f"{origin} lacks the weights {listed(lacking)}. {_SAME_SETTINGS}")
+        raise UserError(f"{origin} lacks the weights {some_of(lacking)}. {_SAME_SETTINGS}")
     for name, variable in variables.items():
         array = arrays[name]()
         if array.shape != tuple(variable.shape):
@@ -118,7 +118,7 @@ def assign(arrays: LazyArrays, variables: Mapping[str, Any], origin: object) -> 
         variable.assign(array)
 
 
-def listed(names: Any) -> str:
+def some_of(names: Any) -> str:
     """Some of the names, and how many more there are."""
     more = len(names) - _MOST_NAMES_LISTED
     some = ", ".join(map(str, sorted(names)[:_MOST_NAMES_LISTED]))

@@ -74,7 +74,7 @@ class ModelSettings:
         return hparams
 
     def parsed(self, overrides: str) -> dict[str, Any]:
-        return HParams(**self.hparams).parsed(overrides)
+        return HParams(**self.hparams)._parsed(overrides)
 
 
 def exported(path: Path) -> UserError:

@@ -11,6 +11,7 @@ import tensorflow as tf
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.importers.pretrained import Pretrained
 from t2t_lite.models.replicas import Replicas
+from t2t_lite.optimizers.from_keras import optimizer_class
 from t2t_lite.training import warm_start
 from t2t_lite.training.budget import Budget
 
@@ -43,9 +44,6 @@ _SIZES = [
 # A size is taken only if each of its weights gets this many tokens of training, and of corpus.
 _TRAINED_TOKENS_PER_WEIGHT = 7
 _CORPUS_TOKENS_PER_WEIGHT = 0.2
-
-# Learning rates for a width of 128 and the usual steps. Any other optimizer gets Adam's.
-_RATES = {"adam": 0.004, "adafactor": 0.05, "kfac": 0.04, "momentum": 0.2, "muon": 0.006}
 
 _SHARE_OF_PEAK = 0.45  # How much of the machine's matrix-product speed training attains.
 _BFLOAT16_GAIN = 1.4
@@ -263,7 +261,7 @@ def _dropout(epochs: float) -> float:
 
 
 def _learning_rate(size: _Size, steps: float, optimizer: str) -> float:
-    if optimizer == "yellowfin":
+    if (usual := optimizer_class(optimizer).usual_rate) is None:
         return 1.0  # A factor on the rate that it finds for itself.
-    rate = _RATES.get(optimizer, _RATES["adam"]) * math.sqrt(128 / size.hidden_size)
+    rate = usual * math.sqrt(128 / size.hidden_size)
     return float(f"{rate * min(1, _USUAL_STEPS / steps) ** 0.25:.2g}")

@@ -52,6 +52,8 @@ def evaluate(
         chrF each have a `_signature`. A baseline adds each score's `_baseline`, and a `_p_value`
         for those two.
     """
+    of_text = "inputs_prefix", "source_language", "target_language"
+    Options(**options)._refuse(of_text, "a data directory, whose text is encoded already")
     how = data_dir, use_test_set, settings, problem, precision, metrics, autoregressive
     scores, texts = _evaluated(output_dir, ensemble_with, *how, **options)
     others = None

@@ -76,7 +76,7 @@ class Evaluator:
             not self._problem.is_searched and not self._problem.feature("targets").length
         )
         if self._is_aligned:
-            model.check_lengths(*self._examples.lengths.T)
+            model._check_lengths(*self._examples.lengths.T)
 
     def keep_only(self, task: str) -> None:
         if task not in self._tasks:

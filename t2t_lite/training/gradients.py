@@ -99,8 +99,8 @@ class Differentiator:
         gradients = dict(zip(weights, map(tf.convert_to_tensor, found), strict=True))
         paths = {id(layer): path for path, layer in sublayers(self._model).items()}
         loads = {paths[id(x)].partition("/feed_forward")[0]: n for x, n in side.loads.items()}
-        averages = self._passes.averages
-        statistics = {n: side.statistics.get(id(w), w) * terms for n, w in averages.items()}
+        moving = self._passes.statistics
+        statistics = {n: side.statistics.get(id(w), w) * terms for n, w in moving.items()}
         return Sums(loss, terms, targets, loads, statistics, gradients)
 
 

@@ -9,6 +9,7 @@ from t2t_lite import machine, registry
 from t2t_lite.data_generators.shards.account import summary
 from t2t_lite.data_generators.shards.stored_data import StoredData
 from t2t_lite.errors import UserError
+from t2t_lite.hparams import joined_assignments
 from t2t_lite.store import remote
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.model_dir import ModelDir, ModelSettings, exported
@@ -125,8 +126,10 @@ def _see_through(
 
 
 def choose_threads(model: str | None, cluster: Cluster) -> None:
-    """A user's model may have to run as one replica, and an asynchronous worker always does."""
-    if not cluster.servers and (not model or registry.MODELS.is_built_in(model)):
+    """A user's layers may have to run as one replica, and an asynchronous worker always does."""
+    is_ours = not model or registry.MODELS.is_built_in(model)
+    is_ours &= all(map(registry.MODALITIES.is_built_in, registry.MODALITIES.names()))
+    if is_ours and not cluster.servers:
         machine.keep_operations_on_their_threads()
 
 
@@ -196,7 +199,7 @@ def _difference(directory: ModelDir, settings: ModelSettings, data: StoredData) 
 
 def _announce(run: "Run", budget: Budget) -> None:
     """Says what will be trained, and which of the user's hparams nothing has read."""
-    plan, read = run.plan, run.model.hparams.names_read()
+    plan, read = run.plan, run.model.hparams._names_read()
     wanted = plan.given.keys() | (
         {"moe_layers"} if plan.hparams.values().get("moe_layers") else set()
     )
@@ -208,7 +211,7 @@ def _announce(run: "Run", budget: Budget) -> None:
                 "The hparam %s has no effect with this model, optimizer and schedule.", name
             )
     if plan.chosen:
-        values = ",".join(f"{name}={value}" for name, value in plan.chosen.items() if name in read)
+        values = joined_assignments({n: value for n, value in plan.chosen.items() if n in read})
         named = "" if plan.is_warm else f" --hparams_set={plan.hparams_set}"
         _log.info("Chose: --model=%s%s --hparams=%s", plan.model, named, shlex.quote(values))
     count = sum(math.prod(weight.shape) for weight in run.model.weights if weight.trainable)

@@ -12,6 +12,7 @@ from t2t_lite.layers.base import named_weights
 from t2t_lite.modalities.cross_entropy import padded_cross_entropy
 from t2t_lite.models.neural_gpu import NeuralGPU
 from t2t_lite.optimizers.from_keras import optimizer_class
+from t2t_lite.optimizers.optimizer import MeasuringOptimizer
 from t2t_lite.optimizers.schedules import Moment, schedule
 
 __all__ = ["NeuralGpuStep", "StepResult"]
@@ -50,7 +51,10 @@ class NeuralGpuStep:
     def __init__(self, model: NeuralGPU, train_steps: int = 250_000, seed: int = 0) -> None:
         self._model, self._last_step, self._seed = model, train_steps, seed
         self._weights = {n: w.value for n, w in named_weights(model).items() if w.trainable}
-        self._optimizer = optimizer_class(model.hparams.optimizer)(model.hparams, self._weights)
+        cls = optimizer_class(model.hparams.optimizer)
+        if issubclass(cls, MeasuringOptimizer):
+            raise UserError(f"This step cannot run {model.hparams.optimizer}. Use t2t-trainer.")
+        self._optimizer = cls(model.hparams, self._weights)
         self._rate, self._updates = schedule(model.hparams), 0
         self._train, self._evaluate, self._decode = (
             tf.function(method, autograph=False, reduce_retracing=True)

@@ -30,12 +30,12 @@ class Passes:
     All randomness is a function of the seed, the step and the part's place within the step.
 
     Attributes:
-        averages: The weights that follow a statistic of the batches, by their stored names.
+        statistics: The weights that follow a statistic of the batches, by their stored names.
     """
 
     def __init__(self, model: T2TModel, seed: int, replicas: int | None, where: Placement) -> None:
         self.model, self.where, self._seed = model, where, seed
-        self.averages = _averages(model)
+        self.statistics = _statistics(model)
         # The state of each Keras `SeedGenerator` is among the variables, but not the weights.
         saved = {id(weight) for weight in model.weights}
         self._seed_states = [v for v in model.variables if id(v) not in saved]
@@ -44,7 +44,7 @@ class Passes:
     def _replica_count(self, wanted: int | None) -> int | None:
         model, devices = self.model, self.where.devices
         # Replicas would race to write any state other than the weights.
-        has_others = len(model.non_trainable_weights) > len(self.averages)
+        has_others = len(model.non_trainable_weights) > len(self.statistics)
         if self._seed_states or (has_others and not is_all_ours(model)):
             if len(devices) > 1:
                 _log.warning("The model has state besides its weights, so one device computes.")
@@ -114,7 +114,7 @@ def _dealt(batch: Batch, count: int) -> list[Batch]:
     return [{name: rows[part::count] for name, rows in batch.items()} for part in range(count)]
 
 
-def _averages(model: T2TModel) -> dict[str, Any]:
+def _statistics(model: T2TModel) -> dict[str, Any]:
     norms = (x for x in sublayers(model).values() if isinstance(x, BatchNorm) and x.scale.trainable)
     moving = {id(weight) for norm in norms for weight in (norm.mean, norm.variance)}
     return {name: weight for name, weight in named_weights(model).items() if id(weight) in moving}

@@ -22,9 +22,10 @@ from t2t_lite.training.request import Request
 
 __all__: list[str] = []
 
-# The model that a set is for, by the start of its name. Any other is for a Transformer.
+# The model that a set of ours is for, by the start of its name. The rest are for Transformers.
 _MODEL_OF_A_SET = {
     "attention_lm_base": "attention_lm",
+    "attention_lm_moe": "attention_lm_moe",
     "lstm_seq2seq": "lstm_seq2seq",
     "lstm_": "lstm_seq2seq_attention",
     "neural_gpu": "neural_gpu",
@@ -35,12 +36,13 @@ _WITH_EXPERTS = "transformer_moe"
 
 # The hparams that leave the weights, the optimizer's slots and their meaning as they are.
 _MAY_CHANGE = (
-    r"learning_rate.*|.*dropout|label_smoothing|weight_decay|clip_grad_norm|optimizer_.*|"
+    r"learning_rate.*|.*dropout|label_smoothing|weight_decay|clip_grad_norm|"
+    r"optimizer_(?!adafactor_factored|adafactor_beta1|yellowfin_window|kfac_largest_factor).*|"
     r"batch_size|use_fixed_batch_size|(min|max)_.*length.*|length_bucket_step|"
     r"eval_drop_long_sequences|sampling_.*|decode_.*|initializer.*|moe_.*_coef|"
     r"augmentation|consistency|pack_dataset"
 )
-_MAY_CHANGE_AT_A_WARM_START = rf"{_MAY_CHANGE}|optimizer|average_decay|freeze|lora_.*"
+_MAY_CHANGE_AT_A_WARM_START = rf"{_MAY_CHANGE}|optimizer.*|average_decay|freeze|lora_.*"
 
 _log = logging.getLogger(__name__)
 
@@ -85,10 +87,10 @@ class Plan:
 
 def new(data: StoredData, request: Request, budget: Budget, precision: str, workers: int) -> Plan:
     """`workers` machines or GPUs like this one will compute it, in `precision`."""
-    model = request.model or _usual_model(data, request)
+    model = request.model or usual_model(data, request.hparams_set, request.hparams)
     hparams_set = request.hparams_set or _class_of(model).usual_hparams_set
     hparams = registry.hparams(hparams_set)
-    given = hparams.parsed(request.hparams)
+    given = hparams._parsed(request.hparams)
     plan = _plan(data, model, hparams_set, hparams.override_from_dict(given), request, given)
     if not request.model and hparams.values().get("moe_layers"):
         plan.model = _WITH_EXPERTS
@@ -102,17 +104,21 @@ def new(data: StoredData, request: Request, budget: Budget, precision: str, work
 
 
 def model_of_set(name: str) -> str | None:
-    return next((model for start, model in _MODEL_OF_A_SET.items() if name.startswith(start)), None)
+    """A user's set is for the model that calls it its `usual_hparams_set`."""
+    if registry.HPARAMS_SETS.is_built_in(name):
+        return next((m for start, m in _MODEL_OF_A_SET.items() if name.startswith(start)), None)
+    own = (model for model in registry.MODELS.names() if not registry.MODELS.is_built_in(model))
+    return next((model for model in own if _class_of(model).usual_hparams_set == name), None)
 
 
-def _usual_model(data: StoredData, request: Request) -> str:
-    named = request.hparams_set or ""
-    if model := model_of_set(named):
+def usual_model(data: StoredData, named: str | None, hparams: str) -> str:
+    """That for the data, and for the `named` set if there is one."""
+    if named and (model := model_of_set(named)):
         return model
     problem = data.problem_hparams(registry.hparams(named or T2TModel.usual_hparams_set))
     if problem.is_searched:
         return "transformer"
-    is_open = not named and "moe_" not in request.hparams
+    is_open = not named and "moe_" not in hparams
     is_image = problem.feature("inputs").kind == "image" and problem.feature("inputs").length == 1
     return "resnet" if is_open and is_image else "transformer_encoder"
 
@@ -124,7 +130,12 @@ def _fitted(plan: Plan, operations: float, steps: int | None) -> automatic.Choic
         chosen = automatic.choose(lengths, problem, operations, steps, given)
         return automatic.with_experts(chosen, plan.hparams.moe_k) if plan.has_experts else chosen
     inputs = problem.feature("inputs") if problem.has_inputs else None
-    if plan.model == "resnet" and inputs and inputs.kind == "image" and inputs.length == 1:
+    if (
+        plan.hparams_set == "resnet_lite"
+        and inputs
+        and inputs.kind == "image"
+        and inputs.length == 1
+    ):
         return automatic_resnet.choose(inputs, len(lengths), operations, steps, given)
     return automatic.choose_limits(lengths, problem, given)
 
@@ -148,8 +159,8 @@ def warm(data: StoredData, request: Request, path: StrPath) -> Plan:
     origin = open_model(path, options)
     origin.check_weights()
     settings = origin.settings
-    given = settings.parsed(request.hparams)
     named = registry.hparams(request.hparams_set).values() if request.hparams_set else {}
+    given = HParams(**named | settings.hparams)._parsed(request.hparams)
     model, may_change, experts = settings.model, _MAY_CHANGE_AT_A_WARM_START, {}
     if not _has_experts(model):
         may_change += "|moe_.*"

@@ -61,7 +61,7 @@ class Run(Work):
             self.step.swap_averages()
         # A user's layer may change a weight that is not trained, as batch normalisation does.
         is_fixed = is_all_ours(self.model)
-        still = {name: w for name, w in weights.items() if name not in self.step.averages}
+        still = {name: w for name, w in weights.items() if name not in self.step.statistics}
         self._frozen = {name: w for name, w in still.items() if is_fixed and not w.trainable}
         self._changing = {name: w for name, w in weights.items() if name not in self._frozen}
         self.take_leaders_weights()

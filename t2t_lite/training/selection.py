@@ -9,10 +9,10 @@ from t2t_lite.errors import UnknownNameError, UserError
 from t2t_lite.metrics.tokens import MINIMIZED
 from t2t_lite.training.progress import Progress
 
-__all__ = ["Selection"]
+__all__: list[str] = []
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Selection:
     """The `--eval_early_stopping_*` flags.
 

@@ -43,7 +43,7 @@ class TrainStep:
 
     Attributes:
         slots: The optimizer's state, by its stored names.
-        averages: The weights that it changes although they are not trained, likewise.
+        statistics: The weights that it changes although they are not trained, likewise.
     """
 
     def __init__(
@@ -52,30 +52,31 @@ class TrainStep:
         seed: int,
         execution: Execution | None = None,
         where: Placement | None = None,
+        loss_scale: float = 1.0,
     ) -> None:
         self._where = where = where or Placement()
         execution = execution or Execution()
         self._passes = Passes(model, seed, execution.replicas, where)
         self._differentiate = Differentiator(self._passes, execution)
         self._weights, self.replicas = self._differentiate.weights, self._passes.replicas
-        self.loss_scale = LossScale(model.compute_dtype)
+        self.loss_scale = LossScale(model.compute_dtype, loss_scale)
         hparams = model.hparams
         self._clip_norm, self._weight_decay = hparams.clip_grad_norm, hparams.weight_decay
         cls = optimizer_class(hparams.optimizer)
         is_shared = cls.is_separable and len(where.devices) == 1
-        self.averages = {name: weight.value for name, weight in self._passes.averages.items()}
+        self.statistics = {name: weight.value for name, weight in self._passes.statistics.items()}
         with where.strategy.scope():
             shares = _shares(self._weights, self.replicas.count if is_shared else 1)
             optimizers = [cls(hparams, share) for share in shares]
-            if self.averages:
-                optimizers.append(MovingAverages(hparams, self.averages))
-            changing = self._weights | self.averages
+            if self.statistics:
+                optimizers.append(MovingAverages(hparams, self.statistics))
+            changing = self._weights | self.statistics
             self._followers = [WeightAverage(hparams, changing)] if hparams.average_decay else []
         self._measure = self._compiled_measuring(optimizers[0])
         self.slots = {
             n: slot for o in [*optimizers, *self._followers] for n, slot in o.slots.items()
         }
-        self._average = traced_by_structure(self._means_on_each_copy)
+        self._mean = traced_by_structure(self._means_on_each_copy)
         self._stages = [list(map(self._compiled_update, x)) for x in (optimizers, self._followers)]
         self._updating = threading.Lock()  # Asynchronous workers take turns at the optimizer.
 
@@ -99,7 +100,7 @@ class TrainStep:
         while True:
             scale = self.loss_scale.value
             sums = self._differentiate(batches, step, scale)
-            loss, targets, norm, loads, gradients = self._average(sums, tf.constant(scale))
+            loss, targets, norm, loads, gradients = self._mean(sums, tf.constant(scale))
             loads = {layer: counts.numpy() for layer, counts in loads.items()}
             outcome = Outcome(float(loss), int(targets), float(norm), loads)
             if outcome.is_finite or not math.isfinite(outcome.loss) or not self.loss_scale.lower():

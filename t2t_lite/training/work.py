@@ -13,7 +13,6 @@ from t2t_lite.pipeline.batching import Batch
 from t2t_lite.pipeline.training_batches import Cursor, TrainingBatches
 from t2t_lite.training.distribution.placement import Placement
 from t2t_lite.training.execution import Execution
-from t2t_lite.training.loss_scale import LossScale
 from t2t_lite.training.planning import Plan
 from t2t_lite.training.progress import Progress
 from t2t_lite.training.step import TrainStep
@@ -41,9 +40,8 @@ class Work:
             self.model = build_model(
                 plan.model, hparams, plan.problem, execution.precision, where.expert_devices
             )
-        self.model.check_lengths(*batching.truncated_lengths(plan.examples.lengths, hparams).T)
-        self.step = TrainStep(self.model, plan.seed, execution, where)
-        self.step.loss_scale = LossScale(execution.precision, progress.loss_scale)
+        self.model._check_lengths(*batching.truncated_lengths(plan.examples.lengths, hparams).T)
+        self.step = TrainStep(self.model, plan.seed, execution, where, progress.loss_scale)
 
     def take_leaders_weights(self) -> None:
         weights = [weight.value for weight in self.model.weights]

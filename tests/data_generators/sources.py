@@ -110,6 +110,11 @@ def write_small_texts(folder):
             media.write(folder / "multi30k" / f"{stem}.{ending}", content)
     for split, word in {"train": "N", "valid": "a", "test": "b"}.items():
         media.write(folder / f"ptb/ptb.{split}.txt", f" a {word} <unk> b \n".encode())
+    for part, words in {"train": range(200), "test": range(200, 205)}.items():
+        spelt = ("".join("ABCDEFGHIJ"[int(digit)] for digit in str(n)) for n in words)
+        media.write(
+            folder / f"cmudict/g014b2b.{part}", "".join(f"{x}\tAA B\n" for x in spelt).encode()
+        )
     verses = "".join(f"Line {number}:\nof a play.\n\n" for number in range(200))
     media.write(folder / "tinyshakespeare/input.txt", verses.encode())
     with zipfile.ZipFile(folder / "SST-2.zip", "w") as archive:

@@ -51,6 +51,16 @@ def test_the_real_texts_have_their_checksums_and_published_sizes(reference, tmp_
     assert (len(labels), sum(labels)) == (872, 444)
 
 
+def test_the_papers_split_of_the_dictionary_has_its_words_and_no_dev_word_is_trained_on(
+    reference, tmp_path
+):
+    unpacked(reference.glob("data/cmudict/pronasyl/*.gz"), tmp_path / "cmudict")
+    splits = [samples("g2p_cmudict_pronasyl", x, tmp_path) for x in ("train", "eval", "test")]
+    train, dev, test = ({sample["inputs"] for sample in split} for split in splits)
+    assert (len(train) + len(dev), len(train | dev), len(test)) == (106_837, 106_837, 12_000)
+    assert (len(splits[0]) + len(splits[1]), len(splits[2])) == (113_438, 12_753)
+
+
 def test_the_real_digits_have_their_official_test_sets(reference, tmp_path):
     shutil.copytree(reference / "data/mnist", tmp_path / "mnist", copy_function=shutil.copyfile)
     (tmp_path / "mnist").chmod(0o755)

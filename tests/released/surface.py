@@ -3,10 +3,14 @@
 import importlib
 import inspect
 import pkgutil
+import sys
 
 import t2t_lite
 from t2t_lite import registry
 from t2t_lite.bin.command import Command
+
+# Users are given these, and never make them.
+ONLY_RETURNED = {"Agreement", "Attention", "Feature", "Finding", "Model", "ProblemHParams", "Trial"}
 
 
 def described(name, thing):
@@ -24,13 +28,21 @@ def described(name, thing):
     return name + str(inspect.Signature(parameters)).replace("''", "")
 
 
+def members(cls):
+    """Its own and those of its private bases, whether they have a value or only a type."""
+    for base in cls.__mro__:
+        is_private = base.__name__ not in getattr(sys.modules[base.__module__], "__all__", ())
+        if base.__module__.startswith("t2t_lite") and (base is cls or is_private):
+            names = {*vars(base), *inspect.get_annotations(base)}
+            yield from (x for x in names if not x.startswith("_") or x == "__call__")
+
+
 def names_of(module):
     for name in getattr(module, "__all__", ()):
         thing, full = getattr(module, name), f"{module.__name__}.{name}"
-        yield described(full, thing)
-        if inspect.isclass(thing) and thing.__module__ == module.__name__:
-            own = [x for x in vars(thing) if not x.startswith("_")]
-            yield from (described(f"{full}.{x}", getattr(thing, x, None)) for x in own)
+        yield full if name in ONLY_RETURNED else described(full, thing)
+        if inspect.isclass(thing):
+            yield from (described(f"{full}.{x}", getattr(thing, x, None)) for x in members(thing))
     if isinstance(command := getattr(module, "command", None), Command):
         yield from (f"{command.name} --{flag}" for flag in command.flags)
 
@@ -48,12 +60,11 @@ def routes():
     from tests.support import ROOT
 
     app = create_app(t2t_lite.load(ROOT / "tests/released/format-1/translation/model"))
-    schema = app.openapi()
+    schema, served = app.openapi(), {route.path for route in app.routes}
     yield from (f"{verb.upper()} {x}" for x, verbs in schema["paths"].items() for verb in verbs)
-    for route in app.routes:
-        yield from (
-            f"{verb} {route.path}" for verb in getattr(route, "methods", {"HEAD"}) - {"HEAD"}
-        )
+    yield from (
+        f"GET {path}" for path in ("/", "/docs", "/openapi.json", "/metrics") if path in served
+    )
     for name, body in schema["components"]["schemas"].items():
         if "ValidationError" not in name:  # FastAPI's own.
             yield from (f"JSON {name}.{field}" for field in body.get("properties", ()))

@@ -24,7 +24,7 @@ _MOST_NAMED = 4
 _log = logging.getLogger(__name__)
 
 
-@registry.OPTIMIZERS.register
+@registry.register_optimizer
 class Kfac(MeasuringOptimizer):
     """With F the blocks of the Fisher matrix, damped, and with gradient g and learning rate r:
 
@@ -35,6 +35,9 @@ class Kfac(MeasuringOptimizer):
     F is a moving average over batches whose targets are drawn from the model. It is measured and
     inverted periodically, and at steps 0, 1, 2, 4, 8 and so on, when it changes fastest.
     """
+
+    usual_rate = 0.04
+    _legacy_factor = 1.0
 
     def __init__(self, hparams: HParams, weights: Mapping[str, tf.Variable]) -> None:
         super().__init__(hparams, weights)

@@ -35,7 +35,7 @@ async function ask(route, body, tries = 5) {
   $("key-form").hidden = response.status !== 401;
   if (response.status === 401) throw new Error("This server needs its API key. Enter it above.");
   const answer = await response.json().catch(() => ({ error: response.statusText }));
-  if (!response.ok) throw new Error(answer.error);
+  if (!response.ok) throw Object.assign(new Error(answer.error), { status: response.status });
   return answer;
 }
 
@@ -88,7 +88,9 @@ async function decode() {
     while (results.length < inputs.length) {
       $("status").textContent = `${results.length} of ${inputs.length} lines`;
       const some = inputs.slice(results.length, results.length + Math.min(model.limits.max_lines, 64));
-      const answer = await ask("v1/decode", { inputs: some, beam_size: beams, n_best: beams });
+      const answer = await ask("v1/decode", { inputs: some, beam_size: beams, n_best: beams }).catch((error) =>
+        // The server's own settings, such as split_sentences, may allow one output only.
+        error.status === 400 ? ask("v1/decode", { inputs: some, beam_size: beams }) : Promise.reject(error));
       for (const outputs of answer.outputs) addLine(inputs[results.length], outputs, results.push(outputs));
     }
   } catch (error) {

@@ -4,9 +4,9 @@ import itertools
 import os
 from typing import TYPE_CHECKING, Any
 
+from t2t_lite.hparams import joined_assignments
 from t2t_lite.metrics.text import Decoded
 from t2t_lite.store.command_line import command_line
-from t2t_lite.store.manifest import Json
 from t2t_lite.training.budget import Budget
 from t2t_lite.training.request import Request, Routine
 
@@ -27,7 +27,7 @@ def note_start(run: "Run", request: Request, budget: Budget, routine: Routine) -
         "problem": run.data.problem_name,
         "model": plan.model,
         "hparams_set": request.hparams_set if plan.is_warm or step else plan.hparams_set,
-        "hparams": _as_text(plan.given | plan.chosen),
+        "hparams": joined_assignments(plan.given | plan.chosen),
         "warm_start_from": request.warm_start_from and os.fspath(request.warm_start_from),
         "random_seed": plan.seed,
         "precision": run.model.compute_dtype,
@@ -51,15 +51,6 @@ def note_start(run: "Run", request: Request, budget: Budget, routine: Routine) -
         for name, split in splits.items()
     }
     run.directory.update_history(commands=commands, data=data, training=run.batches.account)
-
-
-def _as_text(hparams: Json) -> str:
-    """As `--hparams` takes them."""
-
-    def spelt(value: Any) -> str:
-        return f"[{','.join(map(str, value))}]" if isinstance(value, list) else str(value)
-
-    return ",".join(f"{name}={spelt(value)}" for name, value in hparams.items())
 
 
 def note_samples(run: "Run", decoded: Decoded) -> None:

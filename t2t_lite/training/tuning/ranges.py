@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, Self
 
 from t2t_lite import registry
 from t2t_lite.errors import UserError
-from t2t_lite.hparams import HParams, split_assignments
+from t2t_lite.hparams import HParams, as_text, split_assignments
 
-__all__ = ["RangedHParams"]
+__all__: list[str] = []
 
 _SCALES = {"linear": 1, "log": 2, "reverse_log": 3}
 
@@ -132,15 +132,8 @@ class _RangeError(UserError, ValueError):
     """T2T raised the latter."""
 
 
-def as_text(value: Any) -> str:
-    """As `--hparams` takes it."""
-    if isinstance(value, list | tuple):
-        return f"[{','.join(map(as_text, value))}]"
-    return "none" if value is None else str(value)
-
-
 def _value(hparams: HParams, name: str, text: str) -> Any:
-    values = hparams.parsed(f"{name}={text}")
+    values = hparams._parsed(f"{name}={text}")
     if name not in values:
         raise UserError(f"{name} has no meaning here, so there is no use in searching it. Drop it.")
     return values[name]

@@ -18,7 +18,7 @@ from t2t_lite import extras
 from t2t_lite.errors import UserError
 from t2t_lite.store import locks
 
-__all__ = ["Trial"]
+__all__: list[str] = []
 
 _NAME = "t2t-tune"
 _RANDOM_TRIALS = 6

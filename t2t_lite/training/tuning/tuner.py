@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from t2t_lite import registry
+from t2t_lite.data_generators.shards.stored_data import StoredData
 from t2t_lite.errors import UserError
-from t2t_lite.hparams import HParams, split_assignments
+from t2t_lite.hparams import HParams, joined_assignments, split_assignments
 from t2t_lite.metrics.tokens import MINIMIZED
 from t2t_lite.store import remote
 from t2t_lite.store.atomic import StrPath
@@ -19,7 +20,7 @@ from t2t_lite.training import leading, trainer
 from t2t_lite.training.budget import Budget
 from t2t_lite.training.distribution.cluster import Cluster
 from t2t_lite.training.progress import DivergedError
-from t2t_lite.training.tuning.ranges import RangedHParams, as_text
+from t2t_lite.training.tuning.ranges import RangedHParams
 from t2t_lite.training.tuning.study import QUARTERS, Study, Trial
 
 __all__ = ["RangedHParams", "Trial", "tune"]
@@ -68,7 +69,7 @@ def tune(
         n: x for n, x in training.items() if x is not None
     }
     remote.refuse(output_dir, "A study")  # SQLite needs locks.
-    searched = _checked_ranges(hparams_range, ranges, training)
+    searched = _checked_ranges(hparams_range, ranges, data_dir, training)
     terms = {f"--{name}": str(value) for name, value in training.items() if value}
     terms |= {
         "--data_dir": remote.as_given(str(remote.for_reading(data_dir).resolve())),
@@ -94,11 +95,12 @@ def tune(
 
 
 def with_changes(hparams: str, changes: dict[str, Any]) -> str:
-    values = split_assignments(hparams) | changes
-    return ",".join(f"{name}={as_text(value)}" for name, value in values.items())
+    return joined_assignments(split_assignments(hparams) | changes)
 
 
-def _checked_ranges(name: str | None, text: str, training: dict[str, Any]) -> RangedHParams:
+def _checked_ranges(
+    name: str | None, text: str, data_dir: StrPath, training: dict[str, Any]
+) -> RangedHParams:
     """Refuses all that can be refused before a trial."""
     if Cluster.from_environment().tasks:
         raise UserError("A trial runs on one machine. Unset TF_CONFIG.")
@@ -110,22 +112,25 @@ def _checked_ranges(name: str | None, text: str, training: dict[str, Any]) -> Ra
     if name:
         registry.RANGES[name](searched)
     leading.choose_threads(model, Cluster())
-    hparams = _starting_hparams(training)
+    hparams = _starting_hparams(data_dir, training)
     searched._parse(text, hparams)._check(
-        hparams, list(hparams.parsed(training.get("hparams", "")))
+        hparams, list(hparams._parsed(training.get("hparams", "")))
     )
     return searched
 
 
-def _starting_hparams(training: dict[str, Any]) -> HParams:
+def _starting_hparams(data_dir: StrPath, training: dict[str, Any]) -> HParams:
     """The names and types that the trials will have."""
     from t2t_lite.importers.opening import open_model
+    from t2t_lite.training import planning
 
     if "hparams_set" in training:
         return registry.hparams(training["hparams_set"])
     if "warm_start_from" in training:
         return open_model(training["warm_start_from"]).hparams
-    return registry.hparams(registry.model(training.get("model", "transformer")).usual_hparams_set)
+    data = StoredData(data_dir, training.get("problem"))
+    model = training.get("model") or planning.usual_model(data, None, training.get("hparams", ""))
+    return registry.hparams(registry.model(model).usual_hparams_set)
 
 
 def _train(
