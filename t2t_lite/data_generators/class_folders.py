@@ -36,7 +36,7 @@ class Folder:
     def paths(self) -> list[StrPath]:
         return [self.path]
 
-    def type_of(self, feature: str, side: Side) -> str:
+    def _type_of(self, feature: str, side: Side) -> str:
         return "label" if feature == "targets" else side.type_of_files() or "image"
 
     def __iter__(self) -> Iterator[Pair | Dropped]:

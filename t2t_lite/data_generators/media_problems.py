@@ -37,7 +37,7 @@ class MediaProblem(Text2TextProblem):
         {"split": "train", "shards": 10},
         {"split": "eval", "shards": 1},
     )
-    reads_arrays = True
+    _reads_arrays = True
 
     def fixed_encoders(self) -> dict[str, Any]:
         """An `ImageEncoder`, `AudioEncoder`, `RealEncoder` or `ClassLabelEncoder` by feature."""
@@ -49,7 +49,7 @@ class MediaProblem(Text2TextProblem):
         return [feature for feature in super()._text_features if feature not in fixed]
 
     @property
-    def learns_vocab(self) -> bool:
+    def _learns_vocab(self) -> bool:
         return bool(self._text_features) and type(self).feature_encoders.__module__ == __name__
 
     def feature_encoders(self, data_dir: str) -> dict[str, Any]:
@@ -60,7 +60,7 @@ class MediaProblem(Text2TextProblem):
         fixed = {
             f: e for f, e in encoders.items() if isinstance(e, ArrayEncoder | ClassLabelEncoder)
         }
-        last = functools.partial(_as_records, self.name, fixed, self.max_sample_length)
+        last = functools.partial(_as_records, self.name, fixed, self._max_sample_length)
         return super()._steps(encoders) + [last] * bool(fixed)
 
     def _digested(self, sample: Sample | Dropped) -> Any:
@@ -71,7 +71,7 @@ class MediaProblem(Text2TextProblem):
 
     def _settings(self) -> str:
         fixed = {
-            feature: e.to_bytes() if isinstance(e, ClassLabelEncoder) else _public(vars(e))
+            feature: e._to_bytes() if isinstance(e, ClassLabelEncoder) else _public(vars(e))
             for feature, e in self.fixed_encoders().items()
         }
         return super()._settings() + ascii(fixed)
@@ -100,7 +100,7 @@ class MediaProblem(Text2TextProblem):
         return "none"
 
     def eval_metrics(self) -> list[str]:
-        targets = self.redirect(self._encoders)["targets"]
+        targets = self._redirect(self._encoders)["targets"]
         if isinstance(targets, ClassLabelEncoder):
             return ["accuracy"]
         if isinstance(targets, RealEncoder):
@@ -120,10 +120,10 @@ def _as_records(
             raise UserError(f"{problem} yielded a sample without {feature}. Give it both.")
         value, is_class = sample[feature], isinstance(encoder, ClassLabelEncoder)
         try:
-            record = [_class_number(value, encoder)] if is_class else encoder.to_record(value)
+            record = [_class_number(value, encoder)] if is_class else encoder._to_record(value)
         except UnreadableError as error:
             return Dropped(error.reason, file=_file_named(value, encoder))
-        if longest and not is_class and encoder.lengths(len(record)) > longest:
+        if longest and not is_class and encoder._lengths(len(record)) > longest:
             return Dropped("too_long", file=_file_named(value, encoder))
         example[feature] = record
     return example

@@ -116,7 +116,7 @@ class MixtureProblem(Text2TextProblem):
                         sample, line=sample.line or place, file=sample.file or name
                     )
                     continue
-                texts = problem.redirect(_as_texts(problem, sample, data_dir))
+                texts = problem._redirect(_as_texts(problem, sample, data_dir))
                 given = prefix + texts["inputs"] if "inputs" in texts else ""
                 line, file = sample.get(ORIGIN, (place, ""))
                 origin = line, file or name

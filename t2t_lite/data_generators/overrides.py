@@ -62,7 +62,7 @@ class Overrides:
         given: dict[str, Any] = {
             "vocab_type": self.vocab_type,
             "approx_vocab_size": self.approx_vocab_size,
-            "max_sample_length": self.max_length,
+            "_max_sample_length": self.max_length,
             "inputs_prefix": self.inputs_prefix,
         }
         of_writing = {
@@ -105,7 +105,7 @@ class Overrides:
         if self.beam_pipeline_options:
             beam_runner.options(self.beam_pipeline_options)
         is_fixed = (
-            self.vocab_from or problem.use_vocab_from_other_problem or not problem.learns_vocab
+            self.vocab_from or problem.use_vocab_from_other_problem or not problem._learns_vocab
         )
         if is_fixed and (self.vocab_type or self.approx_vocab_size):
             raise UserError(

@@ -111,7 +111,7 @@ class OwnData(MediaProblem):
             return {"targets": "text"}
         types = {}
         for feature, side in sides.items():
-            found, borrowed = source.type_of(feature, side), _type_of(self._borrowed.get(feature))
+            found, borrowed = source._type_of(feature, side), _type_of(self._borrowed.get(feature))
             if found in _FILE_TYPES and borrowed not in (None, found) and not given[feature]:
                 raise UserError(
                     f"The {feature} are of the type {found}, and the model's are {borrowed}. Drop "

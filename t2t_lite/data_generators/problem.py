@@ -65,9 +65,9 @@ class Problem:
     #: If set, training packs several examples into each row of this length.
     packed_length: int | None = None
     #: Whether dev scores pick the best checkpoint. If not, it is the latest.
-    selects_checkpoint = True
+    _selects_checkpoint = True
     #: Whether its records can be read only with its encoders.
-    reads_arrays = False
+    _reads_arrays = False
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
@@ -114,7 +114,7 @@ class Problem:
         """A text that changes when the data would. With None, datagen rebuilds every time."""
         return None
 
-    def advice_when_missing(self) -> str:
+    def _advice_when_missing(self) -> str:
         """What to tell a user whose data directory lacks the shards."""
         return "Run t2t-datagen."
 
@@ -163,20 +163,20 @@ class Problem:
                     f"The {feature} of {self.name} are {kind}, and have no encoder for that. "
                     "Extend t2t_lite's MediaProblem."
                 )
-        result.vocabulary = self.redirect(encoders)
-        result.modality = self.redirect(result.modality)
-        result.vocab_size = self.redirect(result.vocab_size)
+        result.vocabulary = self._redirect(encoders)
+        result.modality = self._redirect(result.modality)
+        result.vocab_size = self._redirect(result.vocab_size)
         if isinstance(encoder := result.vocabulary["targets"], ArrayEncoder):
             if not result.has_inputs:
                 raise UserError(
                     f"{self.name} has no inputs, so its targets must be text. Add some."
                 )
-            if (written := encoder.as_target()) is not encoder:
+            if (written := encoder._as_target()) is not encoder:
                 result.vocabulary["targets"] = written
                 result.modality["targets"] = written.modality
                 result.vocab_size["targets"] = written.vocab_size
-        result.prefix = self.redirect({f: result.prefix.get(f, "") for f in result.modality})
-        ids = self.redirect({"inputs": result.input_space_id, "targets": result.target_space_id})
+        result.prefix = self._redirect({f: result.prefix.get(f, "") for f in result.modality})
+        ids = self._redirect({"inputs": result.input_space_id, "targets": result.target_space_id})
         result.input_space_id, result.target_space_id = ids["inputs"], ids["targets"]
         return result
 
@@ -188,7 +188,7 @@ class Problem:
 
     # What the toolkit calls.
 
-    def redirect(self, by_feature: Mapping[str, _Value]) -> dict[str, _Value]:
+    def _redirect(self, by_feature: Mapping[str, _Value]) -> dict[str, _Value]:
         """Applies `_rev`, then `_copy`, to anything that is kept by feature."""
         result = dict(by_feature)
         if self._was_reversed:
@@ -201,6 +201,6 @@ class Problem:
         """Fields of `ProblemHParams` that the data directory must keep, as the class lacks them."""
         return {}
 
-    def overrides(self, *hooks: str) -> bool:
+    def _overrides(self, *hooks: str) -> bool:
         """Whether this problem's class has its own version of any of the methods."""
         return any(getattr(type(self), hook) is not getattr(Problem, hook) for hook in hooks)

@@ -55,7 +55,7 @@ class Feature(NamedTuple):
     @property
     def tokens_per_step(self) -> int:
         """For how many tokens a step counts, where it is an image or a stretch of sound."""
-        return getattr(self.encoder, "tokens_per_step", 1)
+        return getattr(self.encoder, "_tokens_per_step", 1)
 
     @property
     def is_file(self) -> bool:

@@ -122,7 +122,7 @@ class SentencePieceEncoder(TextEncoder):
         size = self.vocab_size
         return [self._processor.id_to_piece(int(i)) if 0 <= i < size else "" for i in ids]
 
-    def to_bytes(self) -> bytes:
+    def _to_bytes(self) -> bytes:
         """The content of the vocabulary file."""
         return self._model
 

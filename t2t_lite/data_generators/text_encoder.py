@@ -106,12 +106,12 @@ class _EntryEncoder(TextEncoder):
         self._entries = list(entries)
         self._ids = {entry: i for i, entry in enumerate(self._entries)}  # The last duplicate wins.
 
-    def to_bytes(self) -> bytes:
+    def _to_bytes(self) -> bytes:
         """The content of the vocabulary file."""
         return "".join(f"{entry}\n" for entry in self._entries).encode()
 
     def store_to_file(self, filename: StrPath) -> None:
-        atomic.write_bytes(filename, self.to_bytes())
+        atomic.write_bytes(filename, self._to_bytes())
 
 
 class ClassLabelEncoder(_EntryEncoder):
@@ -184,7 +184,7 @@ class TokenTextEncoder(_EntryEncoder):
         else:
             raise ValueError("Give either vocab_filename or vocab_list.")
 
-    def has(self, word: str) -> bool:
+    def _has(self, word: str) -> bool:
         return word in self._ids
 
     def encode(self, s: str) -> list[int]:
@@ -309,7 +309,7 @@ class SubwordTextEncoder(_EntryEncoder):
         self.filename = None
         self._set_entries(learner.learn(min_count, num_iterations))
 
-    def to_bytes(self) -> bytes:
+    def _to_bytes(self) -> bytes:
         return "".join(f"'{entry}'\n" for entry in self._entries).encode()
 
     def dump(self) -> None:

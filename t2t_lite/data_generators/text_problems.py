@@ -85,7 +85,7 @@ class Text2TextProblem(Problem):
     inputs_prefix = ""
     targets_prefix = ""
     #: Samples with more ids than this on either side are dropped. 0 keeps all.
-    max_sample_length = 0
+    _max_sample_length = 0
     #: Training samples are dropped if one side has over so many times the other's ids. 0 keeps all.
     max_length_ratio = 0.0
     #: Whether to drop training samples that repeat an earlier one, or whose target is their input.
@@ -186,12 +186,12 @@ class Text2TextProblem(Problem):
             yield example
 
     def _made_encoders(self, data_dir: str, tmp_dir: str) -> dict[str, Any]:
-        if self.learns_vocab:
+        if self._learns_vocab:
             self.get_or_create_vocab(data_dir, tmp_dir)
         return self.feature_encoders(data_dir)
 
     @property
-    def learns_vocab(self) -> bool:
+    def _learns_vocab(self) -> bool:
         """Whether the encoders come from `get_or_create_vocab`, and so obey the settings above."""
         return type(self).feature_encoders.__module__ == __name__
 
@@ -210,7 +210,7 @@ class Text2TextProblem(Problem):
     def _steps(self, encoders: Mapping[str, Any]) -> list[Step]:
         """From a sample to an example."""
         sides = {feature: (encoders[feature], text) for feature, text in self._prefixes.items()}
-        return [functools.partial(steps.as_ids, self.name, sides, self.max_sample_length)]
+        return [functools.partial(steps.as_ids, self.name, sides, self._max_sample_length)]
 
     def _filtered(self, own: list[Step]) -> list[Step]:
         if (self.drop_copies or self.max_length_ratio) and len(self._text_features) < 2:
@@ -278,7 +278,7 @@ class Text2TextProblem(Problem):
         names = (
             "is_generate_per_split dataset_splits has_inputs vocab_type vocab_filename "
             "approx_vocab_size max_subtoken_length max_samples_for_vocab oov_token "
-            "additional_reserved_tokens inputs_prefix targets_prefix max_sample_length "
+            "additional_reserved_tokens inputs_prefix targets_prefix _max_sample_length "
             "max_length_ratio drop_duplicates drop_copies"
         )
         return ascii([getattr(self, name) for name in names.split()])

@@ -84,7 +84,7 @@ class _Split:
     def labels(self) -> dict[str, list[str]]:
         return {side: x.names for side, x in self._features.items() if _type(x) == "label"}
 
-    def type_of(self, feature: str, side: Side) -> str:
+    def _type_of(self, feature: str, side: Side) -> str:
         found = self._features[feature]
         are_whole = (
             _type(found) == "number" and not found.shape and np.dtype(found.np_dtype).kind in "iub"

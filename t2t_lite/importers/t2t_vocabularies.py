@@ -45,7 +45,9 @@ def found(folders: Sequence[Path], sizes: Mapping[str, int], has_classes: bool) 
         if feature == "targets" and has_classes:
             encoders[feature] = _labels(size, None)
             continue
-        fitting = ({e.to_bytes(): e for e in group if e.vocab_size == size} for group in candidates)
+        fitting = (
+            {e._to_bytes(): e for e in group if e.vocab_size == size} for group in candidates
+        )
         choices = list(next(filter(None, fitting), {}).values())
         if len(choices) == 1:
             encoders[feature] = choices[0]

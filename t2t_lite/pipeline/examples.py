@@ -33,14 +33,14 @@ class Examples:
         self._read = reading.example_reader(data.problem, split, hparams, encoders)
         self._arrays = reading.array_encoders(encoders)
         self._features = {name: problem_hparams.feature(name) for name in problem_hparams.modality}
-        if data.problem.overrides("preprocess_example", "example_reading_spec"):
+        if data.problem._overrides("preprocess_example", "example_reading_spec"):
             examples = (self._read(c) for shard in self._shards for _, c in records.scan(shard))
             lengths = ((len(e.get("inputs", ())), len(e["targets"])) for e in examples)
             self.lengths = np.fromiter(lengths, np.dtype((np.int32, 2)))
         else:
             stored = dict(zip(("inputs", "targets"), index.lengths.T, strict=True))
-            sides = data.problem.redirect(stored)
-            sides |= {name: encoder.lengths(sides[name]) for name, encoder in self._arrays.items()}
+            sides = data.problem._redirect(stored)
+            sides |= {name: encoder._lengths(sides[name]) for name, encoder in self._arrays.items()}
             self.lengths = np.stack([sides["inputs"], sides["targets"]], axis=1)
         self.tasks = index.tasks if len(index.tasks) else np.broadcast_to(np.int16(0), len(self))
 

@@ -50,7 +50,7 @@ class Validation:
         self.selection = selection._among(
             self._evaluator.metrics, has_inputs, run.progress.best_metric
         )
-        self._selects = run.data.problem.selects_checkpoint or selection != Selection()
+        self._selects = run.data.problem._selects_checkpoint or selection != Selection()
         self.is_on = frequency != 0 and len(self._evaluator.usable) > 0
         if not self.is_on:
             cause = "--local_eval_frequency is 0" if frequency == 0 else "there is no dev example"

@@ -33,7 +33,7 @@ class AlgorithmicProblem(Text2TextProblem):
     num_shards = 10
 
     is_generate_per_split = True
-    selects_checkpoint = False
+    _selects_checkpoint = False
     _extra_symbols = 0
 
     def generator(self, nbr_symbols: int, max_length: int, nbr_cases: int) -> Iterable[Case]:
@@ -55,7 +55,7 @@ class AlgorithmicProblem(Text2TextProblem):
             yield {feature: " ".join(map(str, symbols)) for feature, symbols in case.items()}
 
     def generate_encoded_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Any:
-        if self.max_sample_length or self.inputs_prefix or not self._has_own_encoders:
+        if self._max_sample_length or self.inputs_prefix or not self._has_own_encoders:
             yield from super().generate_encoded_samples(data_dir, tmp_dir, dataset_split)
             return
         for case in self._cases(dataset_split):  # The way through text is several times slower.

@@ -71,7 +71,7 @@ class _InceptionProblem(MediaProblem):
     def dataset_filename(self) -> str:
         return INCEPTION
 
-    def advice_when_missing(self) -> str:
+    def _advice_when_missing(self) -> str:
         return self._dataset("train").download_message()
 
     def fixed_encoders(self) -> dict[str, Any]:

@@ -33,33 +33,33 @@ class ArrayEncoder:
     length: int | None = None
     vocab_size = 0
     #: How many tokens of text take as much memory in a model as one step does.
-    tokens_per_step = 1
+    _tokens_per_step = 1
 
-    def to_record(self, value: Any) -> list[Any]:
+    def _to_record(self, value: Any) -> list[Any]:
         """What datagen stores for a value: a list of bytes or of floats."""
         raise NotImplementedError
 
-    def from_record(self, stored: np.ndarray) -> np.ndarray:
+    def _from_record(self, stored: np.ndarray) -> np.ndarray:
         """The array that such a list stands for."""
         raise NotImplementedError
 
-    def lengths(self, stored_lengths: np.ndarray) -> np.ndarray:
+    def _lengths(self, stored_lengths: np.ndarray) -> np.ndarray:
         """How many steps lists of these lengths stand for."""
         return stored_lengths
 
-    def fitted(self, array: np.ndarray) -> np.ndarray:
+    def _fitted(self, array: np.ndarray) -> np.ndarray:
         """The last change before the model, which follows any augmentation."""
         return array
 
     def encode(self, s: Any) -> np.ndarray:
         """What the model gets for a value: just what it would get by way of datagen."""
-        return self.fitted(self.from_record(np.array(self.to_record(s), object)))
+        return self._fitted(self._from_record(np.array(self._to_record(s), object)))
 
     def decode(self, ids: Any, strip_extraneous: bool = False) -> str:
         """A model's output as a line of text."""
         raise NotImplementedError
 
-    def as_target(self) -> "ArrayEncoder":
+    def _as_target(self) -> "ArrayEncoder":
         """The encoder to use where a model is to write such values."""
         return self
 

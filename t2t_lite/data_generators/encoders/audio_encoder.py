@@ -38,7 +38,7 @@ class AudioEncoder(ArrayEncoder):
         self.sample_rate = sample_rate
         self.step_shape = (sample_rate // STEPS_PER_SECOND,)
 
-    def to_record(self, value: Any) -> list[bytes]:
+    def _to_record(self, value: Any) -> list[bytes]:
         """Each step as 16-bit integers. Silence fills the last."""
         samples = value if isinstance(value, np.ndarray) else self._read(value)
         if samples.ndim != 1 or samples.dtype.kind != "f":
@@ -52,11 +52,11 @@ class AudioEncoder(ArrayEncoder):
         steps = np.pad(whole, (0, -len(whole) % self.step_shape[0])).reshape(-1, *self.step_shape)
         return [step.tobytes() for step in steps]
 
-    def from_record(self, stored: np.ndarray) -> np.ndarray:
+    def _from_record(self, stored: np.ndarray) -> np.ndarray:
         whole = np.frombuffer(b"".join(stored), "<i2").reshape(-1, *self.step_shape)
         return whole.astype(np.float32) / _FULL_SCALE
 
-    def as_target(self) -> ArrayEncoder:
+    def _as_target(self) -> ArrayEncoder:
         raise UserError("No modality writes audio, so it can only be an input. Make it the inputs.")
 
     def _read(self, value: Any) -> np.ndarray:

@@ -44,13 +44,13 @@ def fitted(
 
 def _missing(encoder: Any, text: str) -> Iterable[str]:
     if isinstance(encoder, TokenTextEncoder):
-        return (word for word in text.split() if not encoder.has(word))
-    unknown = (piece for piece in encoder.cut(text) if not encoder.has(piece))
-    return (c for piece in unknown for c in piece if not c.isspace() and not encoder.has(c))
+        return (word for word in text.split() if not encoder._has(word))
+    unknown = (piece for piece in encoder.cut(text) if not encoder._has(piece))
+    return (c for piece in unknown for c in piece if not c.isspace() and not encoder._has(c))
 
 
 def _extended(encoder: Any, added: list[str]) -> Any:
-    new = [piece for piece in added if not encoder.has(piece)]
+    new = [piece for piece in added if not encoder._has(piece)]
     if isinstance(encoder, PieceEncoder):
         return encoder.extended(new)
     words = encoder.decode_list(range(encoder.vocab_size))[:: -1 if encoder.reverse else 1]

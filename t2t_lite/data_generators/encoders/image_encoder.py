@@ -64,9 +64,9 @@ class ImageEncoder(ArrayEncoder):
         self.is_sequence, self.central_fraction = is_sequence, central_fraction
         self.step_shape = (height, width, channels)
         self.length = None if is_sequence else 1
-        self.tokens_per_step = max(height * width // _PIXELS_PER_TOKEN, 1)
+        self._tokens_per_step = max(height * width // _PIXELS_PER_TOKEN, 1)
 
-    def to_record(self, value: Any) -> list[bytes]:
+    def _to_record(self, value: Any) -> list[bytes]:
         """A PNG of each frame."""
         is_several = isinstance(value, list | tuple) or getattr(value, "ndim", 0) == 4
         least = math.ceil(max(self.height, self.width) / self.central_fraction)
@@ -79,16 +79,16 @@ class ImageEncoder(ArrayEncoder):
             raise UnreadableError("empty", "The sequence has no image. Give it some.")
         return [_png(self._resized(self._in_mode(frame))) for frame in frames]
 
-    def from_record(self, stored: np.ndarray) -> np.ndarray:
+    def _from_record(self, stored: np.ndarray) -> np.ndarray:
         frames = [self._in_mode(pillow().open(io.BytesIO(x), formats=_FORMATS)) for x in stored]
         return as_frames(frames)
 
-    def fitted(self, array: np.ndarray) -> np.ndarray:
+    def _fitted(self, array: np.ndarray) -> np.ndarray:
         if array.shape[1:] == self.step_shape:
             return array
         return as_frames([self._resized(as_image(x)) for x in array])
 
-    def as_target(self) -> ArrayEncoder:
+    def _as_target(self) -> ArrayEncoder:
         if self.is_sequence:
             raise UserError("A sequence of images can only be an input. Make it the inputs.")
         return PixelEncoder(self.height, self.width, self.channels, self.central_fraction)
@@ -119,14 +119,14 @@ class PixelEncoder(ArrayEncoder):
         self.length = height * width * channels
         self._images = ImageEncoder(height, width, channels, False, central_fraction)
 
-    def to_record(self, value: Any) -> list[bytes]:
-        return self._images.to_record(value)
+    def _to_record(self, value: Any) -> list[bytes]:
+        return self._images._to_record(value)
 
-    def from_record(self, stored: np.ndarray) -> np.ndarray:
-        pixels = self._images.fitted(self._images.from_record(stored))
+    def _from_record(self, stored: np.ndarray) -> np.ndarray:
+        pixels = self._images._fitted(self._images._from_record(stored))
         return pixels.ravel().astype(np.int32) + NUM_RESERVED_TOKENS
 
-    def lengths(self, stored_lengths: np.ndarray) -> np.ndarray:
+    def _lengths(self, stored_lengths: np.ndarray) -> np.ndarray:
         return np.full_like(stored_lengths, self.length)
 
     def pixels(self, ids: Any) -> np.ndarray:

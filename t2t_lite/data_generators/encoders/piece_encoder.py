@@ -72,15 +72,15 @@ class PieceEncoder(TextEncoder):
             pieces += [part] if place % 2 else self._cutter.cut(part)
         return pieces
 
-    def has(self, piece: str) -> bool:
+    def _has(self, piece: str) -> bool:
         """Whether text can be this piece. A user's `</s>` is text, and ends nothing."""
         return piece in self._ids and piece not in self._silent
 
     def encode(self, s: str) -> list[int]:
-        return self.start_ids + [self._ids[p if self.has(p) else UNKNOWN] for p in self.cut(s)]
+        return self.start_ids + [self._ids[p if self._has(p) else UNKNOWN] for p in self.cut(s)]
 
     def decode(self, ids: Iterable[int], strip_extraneous: bool = False) -> str:
-        text = self._cutter.join([p for p in self.decode_list(ids) if self.has(p)]).strip()
+        text = self._cutter.join([p for p in self.decode_list(ids) if self._has(p)]).strip()
         return _UNTIDY.sub("", text).replace(" ' ", "'") if self.content.get("tidies") else text
 
     def decode_list(self, ids: Iterable[int]) -> list[str]:
@@ -92,7 +92,7 @@ class PieceEncoder(TextEncoder):
         content = {**self.content, **self._cutter.extended(pieces)}
         return type(self)({**content, "pieces": [*content["pieces"], *pieces]}, self.start)
 
-    def to_bytes(self) -> bytes:
+    def _to_bytes(self) -> bytes:
         """The content of the vocabulary file."""
         return json.dumps(self.content, sort_keys=True).encode()
 

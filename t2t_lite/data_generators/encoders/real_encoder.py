@@ -47,7 +47,7 @@ class RealEncoder(ArrayEncoder):
         self.step_shape, self.vocab_size = (size,), size
         self.length = None if is_sequence else 1
 
-    def to_record(self, value: Any) -> list[float]:
+    def _to_record(self, value: Any) -> list[float]:
         """The scaled numbers, for which float32 has digits enough."""
         found = np.ravel(numbers_in(value) if isinstance(value, str) else value).astype(float)
         steps, rest = divmod(len(found), self.size)
@@ -61,10 +61,10 @@ class RealEncoder(ArrayEncoder):
             raise _no_number(value)
         return scaled.ravel().tolist()
 
-    def from_record(self, stored: np.ndarray) -> np.ndarray:
+    def _from_record(self, stored: np.ndarray) -> np.ndarray:
         return stored.astype(np.float32).reshape(-1, self.size)
 
-    def lengths(self, stored_lengths: np.ndarray) -> np.ndarray:
+    def _lengths(self, stored_lengths: np.ndarray) -> np.ndarray:
         return stored_lengths // self.size
 
     def values(self, array: Any) -> np.ndarray:

@@ -49,7 +49,7 @@ def identity(encoder: Any) -> Json:
         if type(encoder) is cls:
             described = {"type": name, **{a: getattr(encoder, a) for a in arguments}}
             if file_argument:
-                described["sha256"] = hashlib.sha256(encoder.to_bytes()).hexdigest()  # type: ignore[attr-defined]
+                described["sha256"] = hashlib.sha256(encoder._to_bytes()).hexdigest()  # type: ignore[attr-defined]
             return described
     return {"type": _CUSTOM, "class": type(encoder).__name__}
 
@@ -92,7 +92,7 @@ def store(encoders: Mapping[str, Any], directory: Path, stem: str) -> Json:
             if source and source.parent.resolve() == directory.resolve():
                 name = source.name
             else:
-                atomic.write_bytes(directory / name, encoder.to_bytes())
+                atomic.write_bytes(directory / name, encoder._to_bytes())
             files[entry["sha256"]] = name
         entry["file"] = files[entry["sha256"]]
     return described

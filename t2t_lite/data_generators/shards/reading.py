@@ -22,14 +22,14 @@ def example_reader(
     """A function that parses a record, applies `_rev` and `_copy`, decodes and preprocesses it."""
     arrays = array_encoders(encoders)
     parse: Callable[[bytes], Example] = records.parse
-    if problem.overrides("example_reading_spec"):
+    if problem._overrides("example_reading_spec"):
         from t2t_lite.data_generators.shards import tf_dataset
 
         parse = tf_dataset.parser(*problem.example_reading_spec())
 
     def read(content: bytes) -> Example:
-        example = problem.redirect(records.with_our_names(parse(content)))
-        example |= {f: e.from_record(example[f]) for f, e in arrays.items() if f in example}
+        example = problem._redirect(records.with_our_names(parse(content)))
+        example |= {f: e._from_record(example[f]) for f, e in arrays.items() if f in example}
         example = problem.preprocess_example(example, mode, hparams)
         return {name: np.asarray(values) for name, values in example.items()}
 
@@ -41,7 +41,7 @@ def array_encoders(encoders: Mapping[str, Any]) -> dict[str, ArrayEncoder]:
 
 
 def fitted(example: Example, encoders: Mapping[str, ArrayEncoder]) -> Example:
-    return example | {f: e.fitted(example[f]) for f, e in encoders.items() if f in example}
+    return example | {f: e._fitted(example[f]) for f, e in encoders.items() if f in example}
 
 
 def length_limits(hparams: HParams) -> dict[str, int | None]:

@@ -46,7 +46,9 @@ class StoredData:
             raise UserError(f"t2t-datagen did not finish writing {self.path}. Run it again.")
         if not self.shards("train"):
             holds = (
-                f"It holds {', '.join(entries)}." if entries else self.problem.advice_when_missing()
+                f"It holds {', '.join(entries)}."
+                if entries
+                else self.problem._advice_when_missing()
             )
             raise UserError(f"{self.path} has no training data of {self.problem.name}. {holds}")
 
@@ -80,7 +82,7 @@ class StoredData:
         found = self.problem.get_hparams(model_hparams, self.path)
         if self.entry and found.has_inputs and "inputs_prefix" in self.entry:  # And its prefix.
             own = getattr(self.problem, "targets_prefix", "")
-            found.prefix = self.problem.redirect(
+            found.prefix = self.problem._redirect(
                 {"inputs": self.entry["inputs_prefix"], "targets": own}
             )
         with manifest.interpreting(self.path):

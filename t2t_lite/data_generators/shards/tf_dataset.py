@@ -22,7 +22,7 @@ def dataset(problem: Problem, mode: str, data_dir: StrPath, hparams: HParams) ->
     directory = DataDir(data_dir)
     shards = directory.shards(problem.dataset_filename(), split)
     encoders = (
-        problem.get_hparams(hparams, directory.path).vocabulary if problem.reads_arrays else {}
+        problem.get_hparams(hparams, directory.path).vocabulary if problem._reads_arrays else {}
     )
     read = reading.example_reader(problem, mode, hparams, encoders)
     arrays = reading.array_encoders(encoders)

@@ -38,7 +38,7 @@ class PairSource(Protocol):
 
     def __iter__(self) -> Iterator[Pair | Dropped]: ...
 
-    def type_of(self, feature: str, side: "Side") -> str:
+    def _type_of(self, feature: str, side: "Side") -> str:
         """What kind of data a side is, where the user has not said."""
 
 
@@ -61,7 +61,7 @@ class ParallelFiles:
     def paths(self) -> list[StrPath]:
         return [self.inputs, self.targets]
 
-    def type_of(self, feature: str, side: "Side") -> str:
+    def _type_of(self, feature: str, side: "Side") -> str:
         return (feature == "inputs" and side.type_of_files()) or "text"
 
     def __iter__(self) -> Iterator[Pair | Dropped]:
@@ -93,7 +93,7 @@ class TargetsFile:
     def paths(self) -> list[StrPath]:
         return [self.path]
 
-    def type_of(self, feature: str, side: "Side") -> str:
+    def _type_of(self, feature: str, side: "Side") -> str:
         return "text"
 
     def __iter__(self) -> Iterator[Pair | Dropped]:
@@ -115,8 +115,8 @@ class Joined:
     def has_inputs(self) -> bool:
         return self.parts[0].has_inputs
 
-    def type_of(self, feature: str, side: "Side") -> str:
-        return self.parts[0].type_of(feature, side)
+    def _type_of(self, feature: str, side: "Side") -> str:
+        return self.parts[0]._type_of(feature, side)
 
     def __iter__(self) -> Iterator[Pair | Dropped]:
         for part in self.parts:

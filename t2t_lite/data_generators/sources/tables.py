@@ -57,7 +57,7 @@ class TableFile:
         self._explained: set[str] = set()
         self._targets_name = ""
 
-    def type_of(self, feature: str, side: Side) -> str:
+    def _type_of(self, feature: str, side: Side) -> str:
         if feature == "inputs":
             return side.type_of_files() or "text"
         name = columns.plain(self._targets_name)
