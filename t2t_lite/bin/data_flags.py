@@ -61,7 +61,7 @@ def problem(command: Command) -> Problem:
     if flags.problem not in (None, *(cls.name for cls in own)):  # type: ignore[attr-defined]
         command.refuse(_ALL, "with --problem")
         return registry.problem(flags.problem)
-    found = _own(command, Reading(*(flags[name].value for name in _READING)))
+    found = _own(command, Reading(**{name: flags[name].value for name in _READING}))
     if flags.problem not in (None, found.name):
         raise UserError(
             f"These flags make the problem {found.name}, not {flags.problem}. Drop --problem."

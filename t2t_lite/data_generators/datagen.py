@@ -16,7 +16,7 @@ from t2t_lite.data_generators.own_data import OwnData
 from t2t_lite.data_generators.problem import Problem, seed_generators
 from t2t_lite.data_generators.shards import portrait, record_index
 from t2t_lite.data_generators.shards.account import Account, summary, write_dropped
-from t2t_lite.errors import UserError
+from t2t_lite.errors import UnknownNameError, UserError
 from t2t_lite.store import manifest, remote
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.data_dir import SPLITS, DataDir
@@ -47,11 +47,25 @@ def generate(
         data_dir: Where to write. It is made if need be.
         tmp_dir: Where the problem keeps its raw files.
         random_seed: Seeds the `random` and `numpy.random` modules, for shuffling and the problem.
-        **overrides: Those of `overrides.Overrides`, such as `vocab_type` or `vocab_from`.
+        **overrides: Any of those below. Each replaces a text problem's own setting, unless None.
+
+    Keyword Args:
+        vocab_type: One of `VocabType`.
+        approx_vocab_size: The size of a vocabulary that is learnt.
+        max_length: Samples with more ids than this on either side are dropped.
+        inputs_prefix: Text to put before each input. With `vocab_from`, the default is the model's.
+        vocab_from: A model directory whose vocabularies are used in place of learning one.
+        add_pieces: How many pieces those may gain, for text that they cannot spell.
+        source_language, target_language: Codes of that model, if it is multilingual.
+        max_length_ratio, drop_duplicates, drop_copies: Filters of the training samples.
+        beam_pipeline_options: With these, Apache Beam makes the training shards.
 
     Returns:
         For each split, how many samples were `read`, `kept` and `dropped` by reason.
     """
+    known = vars(Overrides())
+    for name in sorted(overrides.keys() - known):
+        raise UnknownNameError("keyword of datagen", name, known)
     original = registry.problem(problem) if isinstance(problem, str) else problem
     given, directory = Overrides(**overrides), DataDir(data_dir)
     if found := _made_by_t2t(original, directory, has_options=given != Overrides()):

@@ -16,24 +16,12 @@ from t2t_lite.errors import UnknownNameError, UserError
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.model_dir import ModelDir
 
-__all__ = ["Overrides"]
+__all__: list[str] = []
 
 
 @dataclasses.dataclass(frozen=True)
 class Overrides:
-    """None leaves a setting to the problem.
-
-    Attributes:
-        vocab_type: One of `VocabType`.
-        approx_vocab_size: The size of a vocabulary that is learnt.
-        max_length: Samples with more ids than this on either side are dropped.
-        inputs_prefix: Text to put before each input. With `vocab_from`, the default is the model's.
-        vocab_from: A model directory whose vocabularies are used in place of learning one.
-        add_pieces: How many pieces those may gain, for text that they cannot spell.
-        source_language, target_language: Codes of that model, if it is multilingual.
-        max_length_ratio, drop_duplicates, drop_copies: Filters of the training samples.
-        beam_pipeline_options: With these, Apache Beam makes the training shards.
-    """
+    """The keywords of `datagen.generate`, which says what each means."""
 
     vocab_type: str | None = None
     approx_vocab_size: int | None = None

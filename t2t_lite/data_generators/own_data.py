@@ -21,7 +21,7 @@ from t2t_lite.data_generators.text_encoder import ClassLabelEncoder
 from t2t_lite.data_generators.text_problems import VocabType
 from t2t_lite.errors import UnknownNameError, UserError
 
-__all__ = ["Reading"]
+__all__: list[str] = []
 
 _PAIRS_PER_SHARD = 100_000
 _FILES_PER_SHARD = 2000
@@ -33,7 +33,7 @@ _FILE_TYPES = ("image", "audio")
 _log = logging.getLogger(__name__)
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Reading:
     """How to read the data. None leaves a choice to what it looks like.
 

@@ -10,7 +10,7 @@ from t2t_lite.data_generators.encoders import vocabularies
 from t2t_lite.store import manifest
 from t2t_lite.store.manifest import Json
 
-__all__ = ["Feature", "ModalityType", "ProblemHParams"]
+__all__ = ["Feature", "ProblemHParams"]
 
 
 class ModalityType:

@@ -11,7 +11,7 @@ import numpy as np
 
 from t2t_lite.errors import UserError
 
-__all__ = ["ArrayEncoder", "UnreadableError"]
+__all__: list[str] = []
 
 
 class UnreadableError(UserError):

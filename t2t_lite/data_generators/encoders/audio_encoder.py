@@ -11,7 +11,7 @@ from t2t_lite import extras
 from t2t_lite.data_generators.encoders.array_encoder import ArrayEncoder, UnreadableError, opened
 from t2t_lite.errors import UserError
 
-__all__ = ["AudioEncoder"]
+__all__: list[str] = []
 
 SUFFIXES = (".wav", ".wave", ".flac", ".ogg", ".mp3")
 STEPS_PER_SECOND = 25

@@ -15,7 +15,7 @@ from t2t_lite.data_generators.encoders.array_encoder import ArrayEncoder, Unread
 from t2t_lite.data_generators.text_encoder import NUM_RESERVED_TOKENS
 from t2t_lite.errors import UserError
 
-__all__ = ["ImageEncoder"]
+__all__: list[str] = []
 
 SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff")
 MOST_PIXELS = 128_000_000  # Over all frames of a file.

@@ -16,7 +16,7 @@ from t2t_lite.errors import UnknownNameError, UserError
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.manifest import Json
 
-__all__ = ["PieceEncoder"]
+__all__: list[str] = []
 
 UNKNOWN = "<unk>"
 _UNTIDY = re.compile(r" (?=[.?!,]|n't|'(m|s|ve|re))")

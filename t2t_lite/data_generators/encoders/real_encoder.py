@@ -9,7 +9,7 @@ import numpy as np
 
 from t2t_lite.data_generators.encoders.array_encoder import ArrayEncoder, UnreadableError
 
-__all__ = ["RealEncoder"]
+__all__: list[str] = []
 
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+")
 _MAY_MARK_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")

@@ -21,7 +21,7 @@ from t2t_lite.errors import UserError
 from t2t_lite.store import remote
 from t2t_lite.store.atomic import StrPath
 
-__all__ = ["read_lines"]
+__all__: list[str] = []
 
 ZIP, PARQUET = b"PK\x03\x04", b"PAR1\x15"
 

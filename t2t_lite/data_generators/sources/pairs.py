@@ -15,7 +15,7 @@ from t2t_lite.store.atomic import StrPath
 if TYPE_CHECKING:
     from t2t_lite.data_generators.sources.survey import Side
 
-__all__ = ["Joined", "ParallelFiles", "TargetsFile"]
+__all__: list[str] = []
 
 
 class Pair(NamedTuple):

@@ -18,7 +18,7 @@ from t2t_lite.data_generators.sources.survey import Side
 from t2t_lite.errors import UserError
 from t2t_lite.store.atomic import StrPath
 
-__all__ = ["TableFile"]
+__all__: list[str] = []
 
 _ROWS_INSPECTED = 100
 _LAST_HEADER_ROW = 10
