@@ -5,11 +5,13 @@ as 0 is the background.
 """
 
 import io
+import logging
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from t2t_lite.data_generators.class_folders import Folder
 from t2t_lite.data_generators.encoders import image_encoder
 from t2t_lite.data_generators.encoders.array_encoder import UnreadableError
 from t2t_lite.data_generators.shards import example_writer, records
@@ -22,6 +24,8 @@ from t2t_lite.store.atomic import StrPath
 __all__ = ["Dataset", "build_records"]
 
 Box = tuple[float, float, float, float]
+
+_log = logging.getLogger(__name__)
 
 
 class Dataset:
@@ -66,22 +70,40 @@ class Dataset:
 
 def build_records(
     dataset: Dataset,
+    files: Folder | Iterable[tuple[StrPath, str]],
+    classes: Sequence[str],
+    data_dir: StrPath,
+    descriptions: Mapping[str, str] | None = None,
+    boxes: Mapping[str, Sequence[Box]] | None = None,
+) -> dict[str, Any]:
+    """Writes a subset's shards. A warning names each file that is dropped.
+
+    Args:
+        dataset: The subset.
+        files: A `class_folders.Folder`; or each file's path and its class.
+        classes: All the classes, in the order of their labels.
+        data_dir: Where to write.
+        descriptions: For ImageNet, whose classes are synsets: their names in words.
+        boxes: By a file's name, each object's `xmin`, `ymin`, `xmax` and `ymax`, from 0 to 1.
+
+    Returns:
+        How many files were `read`, `kept` and `dropped` by reason.
+    """
+    pairs = files if isinstance(files, Folder) else (Pair(n, *x) for n, x in enumerate(files, 1))
+    account = write_subset(dataset, pairs, classes, data_dir, descriptions, boxes)
+    for _, reason, file in account.rows():
+        _log.warning("Dropped %s: %s", file, reason.replace("_", " "))
+    return account.to_json()
+
+
+def write_subset(
+    dataset: Dataset,
     files: Iterable[Pair | Dropped],
     classes: Sequence[str],
     data_dir: StrPath,
     descriptions: Mapping[str, str] | None = None,
     boxes: Mapping[str, Sequence[Box]] | None = None,
 ) -> Account:
-    """Writes a subset's shards, and returns the count of what was kept and dropped.
-
-    Args:
-        dataset: The subset.
-        files: Each file and its class, as a `class_folders.Folder` gives them.
-        classes: All the classes, in the order of their labels.
-        data_dir: Where to write.
-        descriptions: For ImageNet, whose classes are synsets: their names in words.
-        boxes: By a file's name, each object's `xmin`, `ymin`, `xmax` and `ymax`, from 0 to 1.
-    """
     labels = {name: number for number, name in enumerate(classes, start=1)}
 
     def example(file: Pair | Dropped) -> dict[str, Any] | Dropped:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from t2t_lite import registry
-from t2t_lite.data_generators.catalogue.inception import Box, Dataset, build_records
+from t2t_lite.data_generators.catalogue.inception import Box, Dataset, write_subset
 from t2t_lite.data_generators.class_folders import Folder
 from t2t_lite.data_generators.encoders.image_encoder import ImageEncoder
 from t2t_lite.data_generators.media_problems import MediaProblem
@@ -93,7 +93,7 @@ class _InceptionProblem(MediaProblem):
     def generate_data(self, data_dir: str, tmp_dir: str, task_id: int = -1) -> dict[str, Account]:
         files, notes = self._files(tmp_dir), self._annotations(tmp_dir)
         return {
-            split: build_records(self._dataset(name), files[name], self._classes, data_dir, *notes)
+            split: write_subset(self._dataset(name), files[name], self._classes, data_dir, *notes)
             for split, name in {"train": "train", "dev": "validation"}.items()
         }
 
