@@ -48,7 +48,9 @@ def counts(data_dir, split="train"):
 
 
 def dropped(data_dir):
-    return (data_dir / "dropped.text_files.tsv").read_text().splitlines()[1:]
+    header, *rows = (data_dir / "dropped.text_files.tsv").read_text().splitlines()
+    assert header == "split\tline\treason\tfile" and all(row.count("\t") == 3 for row in rows)
+    return [row.removesuffix("\t") for row in rows]
 
 
 @pytest.mark.parametrize("vocab_type", ["sentencepiece", "subword", "character"])

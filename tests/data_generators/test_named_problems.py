@@ -135,9 +135,9 @@ def test_stories_are_split_at_their_highlights_and_all_are_counted(tmp_path):
     assert stored_text(data, f"{name}-dev-*-of-00010") == [("Dev.", "D.")]
     assert stored_text(data, f"{name}-test-*-of-00010") == [("Test.", "T.")]
     assert (data / f"dropped.{name}.tsv").read_text().splitlines()[1:] == [
-        "train\t3\tno_article",
-        "train\t4\tno_highlights",
-        "train\t5\tmissing_story",
+        "train\t3\tno_article\t",
+        "train\t4\tno_highlights\t",
+        "train\t5\tmissing_story\t",
     ]
 
 

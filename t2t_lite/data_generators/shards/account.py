@@ -76,11 +76,10 @@ def summary(counts: Json) -> str:
 
 
 def write_dropped(path: Path, accounts: Mapping[str, Account]) -> None:
-    """Writes a table of the split, line and reason of everything dropped, with any file."""
-    are_named = any(any(names) for a in accounts.values() for names in a.files.values())
+    """Writes a table of the split, line, reason and any file of everything dropped."""
     with atomic.writing(path) as file:
-        file.write(b"split\tline\treason" + b"\tfile" * are_named + b"\n")
+        file.write(b"split\tline\treason\tfile\n")
         for split, account in accounts.items():
             for line, reason, name in sorted(account.rows()):
                 cells = [split, str(line), reason, re.sub(r"[\t\r\n]", " ", name)]
-                file.write("\t".join(cells[: 3 + are_named]).encode(errors="replace") + b"\n")
+                file.write("\t".join(cells).encode(errors="replace") + b"\n")
