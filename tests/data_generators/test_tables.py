@@ -58,6 +58,16 @@ def test_columns_go_by_name_or_number(read):
     assert read("a.jsonl", '{"id": 1, "en": "a", "de": "x"}', "de", "en") == [("x", "a")]
 
 
+def test_a_row_that_holds_a_columns_number_is_no_header(read):
+    text = "1\ta\n2\tb\n3\tc\n"
+    assert read("a.tsv", text, None, "2") == [("a", "a"), ("b", "b"), ("c", "c")]
+    assert read("a.tsv", "7\t8\n2\t1\n", "1", "2") == [("7", "8"), ("2", "1")]
+    with pytest.raises(UserError, match="Cannot find"):
+        read("a.tsv", text, None, "3")
+    assert read("a.csv", "id,2019,2020\n1,a,x\n", "2020", "2019") == [("x", "a")]
+    assert read("a.csv", "0,1\na,x\n", "0", "1") == [("a", "x")]
+
+
 def test_each_bad_row_is_dropped_with_its_line(read):
     rows = read("a.tsv", "Title\ninputs\ttargets\na\tx\nb\n\nc\t \nd\te\tf\n")
     reasons = {"above_header": 1, "missing_column": 4, "extra_column": 7}

@@ -55,9 +55,16 @@ class Columns:
         """Those of a table whose header, if it has one, does not name them."""
         if not self.given and width == 2 and not _is_misplaced(first_row):
             return [0, 1]
-        if self.given and all(n.isdecimal() and 1 <= int(n) <= width for n in self.given):
+        if self.are_places(width):
             return [int(number) - 1 for number in self.given]
         raise self._unclear(first_row)
+
+    @property
+    def are_numbers(self) -> bool:
+        return bool(self.given) and all(name.isdecimal() for name in self.given)
+
+    def are_places(self, width: int) -> bool:
+        return self.are_numbers and all(1 <= int(number) <= width for number in self.given)
 
     def explained(self, names: Sequence[str], columns: list[int]) -> list[int]:
         inputs, targets = (names[column] for column in columns)

@@ -125,25 +125,28 @@ class TableFile:
     def _layout(self, head: Sequence[Row]) -> tuple[int, list[int], int]:
         """The header's line (0 for none), the two columns from 0, and the table's width."""
         filled = [(line, cells) for line, cells in head if _width(cells)]
-        for line, cells in filled[:_LAST_HEADER_ROW]:
-            if found := self._columns.named(cells):
-                self._targets_name = cells[found[1]]
-                return line, found, _width(cells)
         if not filled:
             return 0, [0, 1], 2
         widths = collections.Counter(_width(cells) for _, cells in filled if _width(cells) > 1)
         width = widths.most_common(1)[0][0] if widths else max(len(cells) for _, cells in filled)
+        first_line, first = next((row for row in filled if _width(row[1]) >= width), filled[0])
+        headers = filled[:_LAST_HEADER_ROW]
+        if self._columns.are_numbers:  # A row of data may well hold them, as its id.
+            headers = [] if self._columns.are_places(width) else [(first_line, first)]
+        for line, cells in headers:
+            if found := self._columns.named(cells):
+                self._targets_name = cells[found[1]]
+                return line, found, _width(cells)
         if width < 2 and self.has_inputs:
             raise UserError(
                 f"{self.path} has only one column. Separate inputs from targets by a tab or a "
                 "comma, or give two files as --train_inputs and --train_targets."
             )
-        line, first = next((row for row in filled if _width(row[1]) >= width), filled[0])
         found = self._columns.numbered(first, width)
         if len(first) >= width and columns.is_header(first):
             self._targets_name = first[found[1]]
-            return line, self._columns.explained(first, found), width
-        self._explain(f"no header is recognised, so line {line} is data: {first!r:.120}")
+            return first_line, self._columns.explained(first, found), width
+        self._explain(f"no header is recognised, so line {first_line} is data: {first!r:.120}")
         return 0, found, width
 
     def _object_pairs(self, objects: Iterable[dict | str]) -> Iterator[Pair | Dropped]:
