@@ -75,6 +75,13 @@ def test_each_bad_row_is_dropped_with_its_line(read):
     assert set(rows) == {Dropped(*r) for r in [*reasons.items(), ("empty", 5), ("empty", 6)]}
 
 
+@pytest.mark.parametrize("end", ["", ","])
+def test_a_stray_separator_is_noticed_before_an_empty_last_column(read, end):
+    rows = ["a,x,", "Hello, world,Hallo Welt,", "b,y,good", "c,z,,"]
+    found = read("a.csv", "source,target,note\n" + "".join(f"{row}{end}\n" for row in rows))
+    assert found == [("a", "x"), Dropped("extra_column", 3), ("b", "y"), ("c", "z")]
+
+
 def test_what_a_spreadsheet_adds_is_dropped_with_its_line(read):
     rows = read("a.csv", "inputs,targets\na,#N/A\ninputs,targets\nb,y\nTotal,2\n")
     reasons = [Dropped("spreadsheet_error", 2), Dropped("repeated_header", 3)]

@@ -73,7 +73,7 @@ class TableFile:
     def __iter__(self) -> Iterator[Pair | Dropped]:
         start = lines.first_bytes(self.path)
         if start.startswith(lines.ZIP):
-            return self._row_pairs(workbooks.rows(self.path, self.sheet))
+            return self._row_pairs(workbooks.rows(self.path, self.sheet), has_separators=False)
         if self.sheet is not None:
             raise UserError(f"{self.path} is no XLSX workbook. Drop --sheet.")
         if start.startswith(lines.PARQUET):
@@ -97,12 +97,18 @@ class TableFile:
     def _lines(self) -> Iterator[str]:
         return lines.read_lines(self.path, self.encoding)
 
-    def _row_pairs(self, rows: Iterator[Row]) -> Iterator[Pair | Dropped]:
+    def _row_pairs(
+        self, rows: Iterator[Row], has_separators: bool = True
+    ) -> Iterator[Pair | Dropped]:
         head = list(itertools.islice(rows, _ROWS_INSPECTED))
         header_line, (left, right), width = self._layout(head)
         header = dict(head).get(header_line)
+        sizes = collections.Counter(len(cells) for _, cells in head if _width(cells))
+        usual_size = max(width, len(header or ()), *(size for size, _ in sizes.most_common(1)))
         for line, cells, is_last in _with_last(itertools.chain(head, rows)):
             filled = _width(cells)
+            # Where the last column is empty, a stray separator shows only in the count of cells.
+            has_more = has_separators and len(cells) > usual_size and filled > max(left, right) + 1
             if line == header_line:
                 continue
             if not filled:
@@ -115,7 +121,7 @@ class TableFile:
                 yield Dropped("total_row", line)
             elif len(cells) <= max(left, right):
                 yield Dropped("missing_column", line)
-            elif filled > width:  # A stray separator has shifted the cells.
+            elif filled > width or has_more:  # A stray separator has shifted the cells.
                 yield Dropped("extra_column", line)
             elif cells[left] in _SPREADSHEET_ERRORS or cells[right] in _SPREADSHEET_ERRORS:
                 yield Dropped("spreadsheet_error", line)
