@@ -133,3 +133,8 @@ def test_a_memory_cannot_take_in_another_file(tmp_path):
     start = f'<!DOCTYPE tmx [<!ENTITY x SYSTEM "{(tmp_path / "private").as_uri()}">]>'
     with pytest.raises(UserError, match="broken XML"):
         read(memory(tmp_path / "a.tmx", [{"en": "a &x;", "de": "b"}], start=start))
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_a_table_may_have_a_remote_address(kind, tmp_path):
+    assert read(WRITERS[kind](tmp_path / f"t.{kind}").as_uri()) == PAIRS

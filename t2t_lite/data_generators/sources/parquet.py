@@ -1,10 +1,10 @@
 """The rows of a Parquet file."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from t2t_lite import extras, limits
 from t2t_lite.errors import UserError
+from t2t_lite.store import remote
 from t2t_lite.store.atomic import StrPath
 
 __all__: list[str] = []
@@ -15,7 +15,7 @@ _ROWS_AT_ONCE = 128
 def objects(path: StrPath) -> Iterator[dict]:
     arrow = extras.imported("pyarrow", "tables", "A Parquet file")
     parquet = extras.imported("pyarrow.parquet", "tables", "A Parquet file")
-    local, unpacked = Path(path).expanduser(), 0
+    local, unpacked = remote.for_reading(path), 0
     packed = local.stat().st_size
     try:
         with parquet.ParquetFile(local, buffer_size=1 << 20, pre_buffer=False) as file:

@@ -5,12 +5,12 @@ import itertools
 import warnings
 import zipfile
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from t2t_lite import extras, limits
 from t2t_lite.data_generators.sources.delimited import Row
 from t2t_lite.errors import UnknownNameError, UserError
+from t2t_lite.store import remote
 from t2t_lite.store.atomic import StrPath
 
 __all__: list[str] = []
@@ -23,7 +23,7 @@ def rows(path: StrPath, sheet: str | None) -> Iterator[Row]:
     """A formula counts by the value that it last had."""
     library = extras.imported("openpyxl", "tables", "A workbook")
     try:
-        with Path(path).expanduser().open("rb") as file:
+        with remote.for_reading(path).open("rb") as file:
             sizes = [(x.compress_size, x.file_size) for x in zipfile.ZipFile(file).infolist()]
             limits.check_unpacked(path, *map(sum, zip(*sizes, strict=True)))
             with warnings.catch_warnings(action="ignore"):  # They are about styles.
