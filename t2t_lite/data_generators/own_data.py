@@ -15,7 +15,7 @@ from t2t_lite.data_generators.problem import DatasetSplit
 from t2t_lite.data_generators.sentencepiece_encoder import SAMPLED_CHARACTERS
 from t2t_lite.data_generators.shards.account import Dropped
 from t2t_lite.data_generators.shards.steps import ORIGIN, Sample
-from t2t_lite.data_generators.sources import survey
+from t2t_lite.data_generators.sources import survey, tables
 from t2t_lite.data_generators.sources.pairs import Pair, PairSource
 from t2t_lite.data_generators.text_encoder import ClassLabelEncoder
 from t2t_lite.data_generators.text_problems import VocabType
@@ -86,7 +86,9 @@ class OwnData(MediaProblem):
     def _surveys(self) -> dict[str, survey.Survey]:
         if DatasetSplit.TRAIN not in self._sources:
             raise UserError(f"{self.name} needs data. Give t2t-datagen {self._flags}.")
-        return {split: survey.survey(source) for split, source in self._sources.items()}
+        found = {split: survey.survey(source) for split, source in self._sources.items()}
+        tables.check_order(self._sources.values())
+        return found
 
     @functools.cached_property
     def _held_out(self) -> set[int]:

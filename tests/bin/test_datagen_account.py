@@ -100,6 +100,16 @@ def test_each_table_of_a_wildcard_has_its_own_header(tmp_path, data):
     assert stored_pairs(data) == [("a", "x"), ("b", "y")]
 
 
+@pytest.mark.parametrize("flags", [{"train_file": "?"}, {"train_file": "1", "eval_file": "2"}])
+@pytest.mark.parametrize("other", [["de\ten", "y\tb"], ['{"de": "y", "en": "b"}']])
+def test_tables_with_their_columns_in_opposite_orders_need_names(flags, other, tmp_path, data):
+    corpus.write(tmp_path / "1", ["en\tde", "a\tx"])
+    corpus.write(tmp_path / "2", other)
+    assert_refused(call("datagen", data_dir=data, **flags), "1 and 2", "opposite sides")
+    succeed(call("datagen", data_dir=data, inputs_column="en", targets_column="de", **flags))
+    assert ("b", "y") in stored_pairs(data, "eval" if "eval_file" in flags else "train")
+
+
 def test_standard_input_is_a_file_like_any_other(data):
     succeed(call("datagen", data_dir=data, train_file="-", stdin=b"a\tx\nb\ty\n"))
     assert stored_pairs(data) == [("a", "x"), ("b", "y")]

@@ -35,11 +35,16 @@ _LANGUAGE = re.compile(
 
 @dataclasses.dataclass
 class Columns:
-    """Those that the user has given, by name or by number from 1; or none."""
+    """Those that the user has given, by name or by number from 1; or none.
+
+    Attributes:
+        names: What the table calls the two that are read, once that is known.
+    """
 
     path: StrPath
     given: list[str]
     explain: Callable[[str], None]
+    names: Sequence[str] = ()
 
     def named(self, cells: Sequence[str]) -> list[int]:
         """The two from 0, if these cells are a header that names them."""

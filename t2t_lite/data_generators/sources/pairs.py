@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from t2t_lite.data_generators.shards.account import Dropped
+from t2t_lite.data_generators.sources import plain_text
 from t2t_lite.data_generators.sources.lines import read_lines
-from t2t_lite.data_generators.sources.plain_text import joined_lines
 from t2t_lite.errors import UserError
 from t2t_lite.store.atomic import StrPath
 
@@ -128,8 +128,16 @@ class Joined:
                     yield Dropped(item.reason, item.line, file)
 
 
-def notice_other_kinds(source: Any) -> None:
+def parts_of(source: PairSource) -> list[PairSource]:
+    """Those that are not `Joined`."""
+    if not isinstance(source, Joined):
+        return [source]
+    return [each for part in source.parts for each in parts_of(part)]
+
+
+def notice_other_kinds(source: PairSource) -> None:
     """Warns of each file that is given as plain text, and looks like something else."""
-    for part in getattr(source, "parts", [source]):
-        for path in part.paths if isinstance(part, ParallelFiles | TargetsFile) else ():
-            next(joined_lines(path, part.encoding), None)
+    for part in parts_of(source):
+        if isinstance(part, ParallelFiles | TargetsFile):
+            for path in part.paths:
+                plain_text.notice_other_kind(path, read_lines(path, part.encoding))

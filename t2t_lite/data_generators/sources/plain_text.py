@@ -11,7 +11,7 @@ import shutil
 import sys
 import tempfile
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from t2t_lite.data_generators.sources.lines import line_groups, read_lines
@@ -56,13 +56,20 @@ def joined_lines(
                 line_groups(sys.stdin.buffer, "Standard input", encoding)
             )
         head = list(itertools.islice(lines, _LINES_INSPECTED))
-        if is_checked and (kind := _other_kind([x for x in head if x.strip()], path)):
-            _log.warning(
-                "%s looks like %s, but is read as plain text, a line to an example. For datagen, "
-                "give pairs as --train_file; otherwise save just the text.",
-                *(path, kind),
-            )
+        if is_checked:
+            notice_other_kind(path, head)
         yield from itertools.chain(head, lines)
+
+
+def notice_other_kind(path: StrPath, lines: Iterable[str]) -> None:
+    """Warns if the first lines look like another kind of file than plain text."""
+    head = [line for line in itertools.islice(lines, _LINES_INSPECTED) if line.strip()]
+    if kind := _other_kind(head, path):
+        _log.warning(
+            "%s looks like %s, but is read as plain text, a line to an example. For datagen, "
+            "give pairs as --train_file; otherwise save just the text.",
+            *(path, kind),
+        )
 
 
 def _other_kind(head: Sequence[str], path: StrPath) -> str | None:

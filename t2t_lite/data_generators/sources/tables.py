@@ -12,7 +12,7 @@ from typing import Any
 from t2t_lite.data_generators.shards.account import Dropped
 from t2t_lite.data_generators.sources import columns, delimited, lines, parquet, tmx, workbooks
 from t2t_lite.data_generators.sources.delimited import Row
-from t2t_lite.data_generators.sources.pairs import Pair, pair
+from t2t_lite.data_generators.sources.pairs import Pair, PairSource, pair, parts_of
 from t2t_lite.data_generators.sources.plain_text import json_object
 from t2t_lite.data_generators.sources.survey import Side
 from t2t_lite.errors import UserError
@@ -55,15 +55,15 @@ class TableFile:
         given = [str(x) for x in (self.inputs_column, self.targets_column) if x is not None]
         self._columns = columns.Columns(self.path, given, self._explain)
         self._explained: set[str] = set()
-        self._targets_name = ""
+        self._is_tmx = False
 
     def _type_of(self, feature: str, side: Side) -> str:
         if feature == "inputs":
             return side.type_of_files() or "text"
-        name = columns.plain(self._targets_name)
+        name = columns.plain(self._columns.names[1]) if self._columns.names else ""
         if name == "score" and side.are_numbers(share=0.5):
             return "number"
-        is_text = name in columns.TEXT_NAMES
+        is_text = self._is_tmx or name in columns.TEXT_NAMES
         return "text" if is_text else side.type_of_column(name in columns.LABEL_NAMES)
 
     @property
@@ -79,8 +79,8 @@ class TableFile:
         if start.startswith(lines.PARQUET):
             return self._object_pairs(parquet.objects(self.path))
         if _TMX.match(start.replace(b"\0", b"")):
-            self._targets_name = "translation"
-            return tmx.pairs(self.path, self._columns.given, self._explain)
+            self._is_tmx = True
+            return tmx.pairs(self.path, self._columns)
         head = [line for line in itertools.islice(self._lines(), _ROWS_INSPECTED) if line.strip()]
         if head and re.match(r"\s*<(\?xml|!doctype|html)\b", head[0], re.IGNORECASE):
             raise UserError(f"{self.path} is XML or HTML, but no TMX. Save it as CSV or TMX.")
@@ -141,7 +141,7 @@ class TableFile:
             headers = [] if self._columns.are_places(width) else [(first_line, first)]
         for line, cells in headers:
             if found := self._columns.named(cells):
-                self._targets_name = cells[found[1]]
+                self._columns.names = [cells[column] for column in found]
                 return line, found, _width(cells)
         if width < 2 and self.has_inputs:
             raise UserError(
@@ -150,7 +150,7 @@ class TableFile:
             )
         found = self._columns.numbered(first, width)
         if len(first) >= width and columns.is_header(first):
-            self._targets_name = first[found[1]]
+            self._columns.names = [first[column] for column in found]
             return first_line, self._columns.explained(first, found), width
         self._explain(f"no header is recognised, so line {first_line} is data: {first!r:.120}")
         return 0, found, width
@@ -164,7 +164,7 @@ class TableFile:
                 continue
             row = _flattened(nested)
             keys = keys or self._keys(list(row))
-            self._targets_name, values = keys[1], [row.get(key) for key in keys]
+            self._columns.names, values = keys, [row.get(key) for key in keys]
             if any(value is None for value in values):
                 yield Dropped("missing_column", line)
             elif not all(map(_is_text, values)):
@@ -184,6 +184,20 @@ class TableFile:
         if guess not in self._explained:
             _log.info("%s: %s", self.path, guess)
         self._explained.add(guess)
+
+
+def check_order(sources: Iterable[PairSource]) -> None:
+    """Refuses tables of which one has as inputs what another has as targets. Read them first."""
+    seen: dict[str, tuple[int, StrPath]] = {}
+    for table in (x for source in sources for x in parts_of(source) if isinstance(x, TableFile)):
+        names = [columns.plain(name) for name in table._columns.names]
+        for side, name in enumerate(names if len(set(names)) == 2 else ()):
+            earlier_side, path = seen.setdefault(name, (side, table.path))
+            if name and side != earlier_side:
+                raise UserError(
+                    f"{path} and {table.path} have {name!r} on opposite sides. Give "
+                    "--inputs_column and --targets_column, as names."
+                )
 
 
 def _width(cells: Sequence[str]) -> int:

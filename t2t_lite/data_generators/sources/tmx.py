@@ -1,11 +1,12 @@
 """The pairs of a translation memory in TMX."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from t2t_lite import extras
 from t2t_lite.data_generators.shards.account import Dropped
 from t2t_lite.data_generators.sources import lines
+from t2t_lite.data_generators.sources.columns import Columns
 from t2t_lite.data_generators.sources.pairs import Pair, pair
 from t2t_lite.errors import UserError
 from t2t_lite.store.atomic import StrPath
@@ -16,19 +17,18 @@ _LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
 _CODES = {"bpt", "ept", "it", "ph", "ut"}  # They hold the original document's markup.
 
 
-def pairs(
-    path: StrPath, given: list[str], explain: Callable[[str], None]
-) -> Iterator[Pair | Dropped]:
-    """Without two `given` languages it must have just two, and its source is the input."""
-    languages = [_plain(language) for language in given]
+def pairs(path: StrPath, columns: Columns) -> Iterator[Pair | Dropped]:
+    """Without two given languages it must have just two, and its source is the input."""
+    languages = [_plain(language) for language in columns.given]
     seen: dict[str, None] = {}
     for line, source, texts in _units(path):
         seen |= dict.fromkeys(texts)
         if not languages and len(texts) > 1:
             languages = sorted(texts, key=lambda found: not _is(found, source))
-            explain(f"reading inputs from {languages[0]} and targets from {languages[1]}")
+            columns.explain(f"reading inputs from {languages[0]} and targets from {languages[1]}")
+            columns.names = languages[:2]
         sides = [_variants(texts, language) for language in languages]
-        if any(len(side) > 1 for side in sides) or (not given and len(seen) > 2):
+        if any(len(side) > 1 for side in sides) or (not columns.given and len(seen) > 2):
             raise _unclear(path, seen)
         if sides and all(sides):
             yield pair(line, sides[0][0], sides[1][0])
