@@ -1,5 +1,7 @@
 """`Problem`: a named data set, and how its features are to be read."""
 
+import dataclasses
+import functools
 import random
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from t2t_lite import registry
+from t2t_lite.data_generators.encoders import vocabularies
 from t2t_lite.data_generators.encoders.array_encoder import ArrayEncoder
 from t2t_lite.data_generators.problem_hparams import ModalityType, ProblemHParams
 from t2t_lite.data_generators.shards.account import Account
@@ -15,8 +18,9 @@ from t2t_lite.data_generators.shards.records import Example
 from t2t_lite.data_generators.text_encoder import TextEncoder
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
+from t2t_lite.store import manifest, remote
 from t2t_lite.store.atomic import StrPath
-from t2t_lite.store.data_dir import shard_name
+from t2t_lite.store.data_dir import DataDir, shard_name
 from t2t_lite.store.manifest import Json
 
 __all__ = ["DatasetSplit", "ModalityType", "Problem", "SpaceID"]
@@ -139,10 +143,18 @@ class Problem:
         return [str(Path(data_dir, shard_name(stem, split, i, count))) for i in range(count)]
 
     def get_feature_encoders(self, data_dir: StrPath | None = None) -> dict[str, Any]:
-        """`feature_encoders`, made once."""
+        """The encoders that datagen has recorded there, or else `feature_encoders`; made once."""
         if not self._encoders:
-            self._encoders = self.feature_encoders(str(data_dir or "."))
+            folder = remote.for_reading(data_dir or ".")
+            own = functools.partial(self.feature_encoders, str(folder))
+            recorded = self._recorded(data_dir).get("vocabulary")
+            self._encoders = vocabularies.load(recorded, folder, own) if recorded else own()
         return self._encoders
+
+    def _recorded(self, data_dir: StrPath | None) -> Json:
+        """The manifest's entry, if it is whole. Datagen's flags may have overruled the class."""
+        entry = DataDir(data_dir).entry(self.dataset_filename()) if data_dir else None
+        return entry if entry and entry["complete"] else {}
 
     def get_hparams(
         self, model_hparams: HParams | None = None, data_dir: StrPath | None = None
@@ -175,10 +187,15 @@ class Problem:
                 result.vocabulary["targets"] = written
                 result.modality["targets"] = written.modality
                 result.vocab_size["targets"] = written.vocab_size
+        recorded = self._recorded(data_dir)
+        if "inputs_prefix" in recorded:
+            result.prefix = {**result.prefix, "inputs": recorded["inputs_prefix"]}
         result.prefix = self._redirect({f: result.prefix.get(f, "") for f in result.modality})
         ids = self._redirect({"inputs": result.input_space_id, "targets": result.target_space_id})
         result.input_space_id, result.target_space_id = ids["inputs"], ids["targets"]
-        return result
+        with manifest.interpreting(Path(data_dir or ".")):
+            manifest.check_fields(remembered := recorded.get("remembered", {}), ProblemHParams)
+            return dataclasses.replace(result, **remembered)
 
     def dataset(self, mode: str, data_dir: StrPath, hparams: HParams | None = None) -> Any:
         """A split as a `tf.data.Dataset` of single examples, in stored order."""

@@ -57,6 +57,10 @@ class DataDir:
                     manifest.check_types(split, _OF_A_SPLIT)
         return entries
 
+    def entry(self, stem: str) -> Json | None:
+        """That of the latest problem to write the shards of `stem`."""
+        return next((x for x in reversed(self.entries().values()) if x["stem"] == stem), None)
+
     def record(self, entry: Json) -> None:
         others = {name: e for name, e in self.entries().items() if name != entry["problem"]}
         self._write(entry, others)

@@ -1,5 +1,6 @@
 import pytest
 
+from t2t_lite import registry
 from t2t_lite.data_generators.shards.stored_data import StoredData
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
@@ -161,3 +162,11 @@ def test_a_models_vocabulary_can_be_reused(generate, data, model_dir):
     succeed(generate("six\n", "sechs\n", vocab_from=model_dir))
     assert stored_pairs(data) == [("six", "sechs")]
     assert StoredData(data).problem_hparams().has_ids_of(open_model(model_dir).problem)
+
+
+def test_a_problem_reads_its_directory_as_the_flags_made_it(generate, data):
+    succeed(generate("a\n", "x\n", vocab_type="character", inputs_prefix="b"))
+    (example,) = registry.problem("text_files").dataset("train", data).as_numpy_iterator()
+    assert example["inputs"].tolist() == [ord("b") + 2, ord("a") + 2, 1]
+    found = registry.problem("text_files_rev").get_hparams(data_dir=data)
+    assert (found.vocab_size["inputs"], found.prefix) == (258, {"inputs": "", "targets": "b"})

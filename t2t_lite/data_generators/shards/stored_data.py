@@ -1,20 +1,17 @@
 """A data directory opened for training or evaluation."""
 
-import dataclasses
+import copy
 from pathlib import Path
 
 from t2t_lite import registry
-from t2t_lite.data_generators.encoders import vocabularies
 from t2t_lite.data_generators.problem import Problem, split_name
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.data_generators.shards import record_index
 from t2t_lite.data_generators.shards.record_index import RecordIndex
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
-from t2t_lite.store import manifest
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.data_dir import INCEPTION, DataDir
-from t2t_lite.store.manifest import Json
 
 __all__: list[str] = []
 
@@ -24,22 +21,27 @@ class StoredData:
 
     Args:
         data_dir: A directory written by `t2t-datagen`, ours or T2T's.
-        problem: Its name, with `_rev` or `_copy` if wanted. Ours remember it.
+        problem: An instance; or its name, with `_rev` or `_copy` if wanted. Ours remember it.
         like: A model's problem. Without `problem`, its name serves if the directory has no other,
             and its suffixes do in any case.
     """
 
-    def __init__(self, data_dir: StrPath, problem: str | None = None, like: str = "") -> None:
+    def __init__(
+        self, data_dir: StrPath, problem: Problem | str | None = None, like: str = ""
+    ) -> None:
         self.directory = DataDir(data_dir)
         self.path = self.directory.path
         if not self.path.is_dir():
             raise UserError(f"The data directory {self.path} does not exist. Run t2t-datagen.")
         entries = self.directory.entries()
-        self.problem_name = problem or self._default_problem(list(entries), like)
-        self.problem: Problem = registry.problem(self.problem_name)
+        if isinstance(problem, Problem):
+            self.problem_name, self.problem = problem.name, copy.copy(problem)
+            self.problem._encoders = {}  # They may be those of another directory.
+        else:
+            self.problem_name = problem or self._default_problem(list(entries), like)
+            self.problem = registry.problem(self.problem_name)
         self._stem = self.problem.dataset_filename()
-        same_files = (entry for entry in reversed(entries.values()) if entry["stem"] == self._stem)
-        self.entry: Json | None = next(same_files, None)
+        self.entry = self.directory.entry(self._stem)
         if self._stem == INCEPTION and self.entry and self.entry["problem"] != self.problem.name:
             raise UserError(f"{self.path} holds {self.entry['problem']}. Drop --problem.")
         if self.entry and not self.entry["complete"]:
@@ -73,22 +75,7 @@ class StoredData:
         return record_index.signature(self.shards("train"))
 
     def problem_hparams(self, model_hparams: HParams | None = None) -> ProblemHParams:
-        if self.entry:  # Datagen's flags may have replaced the problem's own vocabulary.
-            self.problem._encoders = vocabularies.load(
-                self.entry["vocabulary"],
-                self.path,
-                lambda: self.problem.feature_encoders(str(self.path)),
-            )
-        found = self.problem.get_hparams(model_hparams, self.path)
-        if self.entry and found.has_inputs and "inputs_prefix" in self.entry:  # And its prefix.
-            own = getattr(self.problem, "targets_prefix", "")
-            found.prefix = self.problem._redirect(
-                {"inputs": self.entry["inputs_prefix"], "targets": own}
-            )
-        with manifest.interpreting(self.path):
-            remembered = self.entry.get("remembered", {}) if self.entry else {}
-            manifest.check_fields(remembered, ProblemHParams)
-            return dataclasses.replace(found, **remembered)
+        return self.problem.get_hparams(model_hparams, self.path)
 
     def check_ids(self, of_model: ProblemHParams, hparams: HParams, model_dir: StrPath) -> None:
         """Refuses data whose ids would mean other text to that model."""

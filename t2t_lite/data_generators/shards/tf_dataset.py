@@ -9,21 +9,18 @@ import tensorflow as tf
 from t2t_lite.data_generators.problem import Problem, split_name
 from t2t_lite.data_generators.shards import reading, records
 from t2t_lite.data_generators.shards.records import Example
+from t2t_lite.data_generators.shards.stored_data import StoredData
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.store.atomic import StrPath
-from t2t_lite.store.data_dir import DataDir
 
 __all__: list[str] = []
 
 
 def dataset(problem: Problem, mode: str, data_dir: StrPath, hparams: HParams) -> tf.data.Dataset:
-    split = split_name(mode)
-    directory = DataDir(data_dir)
-    shards = directory.shards(problem.dataset_filename(), split)
-    encoders = (
-        problem.get_hparams(hparams, directory.path).vocabulary if problem._reads_arrays else {}
-    )
+    data = StoredData(data_dir, problem)
+    problem, split, shards = data.problem, split_name(mode), data.shards(mode)
+    encoders = data.problem_hparams(hparams).vocabulary if problem._reads_arrays else {}
     read = reading.example_reader(problem, mode, hparams, encoders)
     arrays = reading.array_encoders(encoders)
     limits = reading.length_limits(hparams)
