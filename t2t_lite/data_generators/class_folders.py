@@ -7,17 +7,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from t2t_lite import registry
-from t2t_lite.data_generators.encoders import audio_encoder, image_encoder
 from t2t_lite.data_generators.own_data import OwnData
 from t2t_lite.data_generators.shards.account import Dropped
 from t2t_lite.data_generators.sources.pairs import Pair
-from t2t_lite.data_generators.sources.survey import Side
+from t2t_lite.data_generators.sources.survey import FILE_TYPES, Side
 from t2t_lite.errors import UserError
 from t2t_lite.store.atomic import StrPath
 
 __all__ = ["ClassFolders", "Folder"]
 
-_SUFFIXES = {"image": image_encoder.SUFFIXES, "audio": audio_encoder.SUFFIXES}
 _OF_THE_SYSTEM = ("thumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r")
 _SPLIT_NAMES = {"train", "training", "test", "testing", "val", "valid", "validation", "dev", "eval"}
 
@@ -43,14 +41,17 @@ class Folder:
         root = Path(self.path).expanduser().absolute()
         files = list(_files(self._checked(root), frozenset()))
         kinds = collections.Counter(
-            kind for kind, ends in _SUFFIXES.items() for f in files if f.name.lower().endswith(ends)
+            kind
+            for kind, ends in FILE_TYPES.items()
+            for f in files
+            if f.name.lower().endswith(ends)
         )
         if not any(file.parent != root for file in files) or not kinds:
             raise UserError(
                 f"{self.path} holds no folders of images or recordings. Put each class's JPEG, "
                 "PNG or WAV files into a folder of its name."
             )
-        wanted = _SUFFIXES[kinds.most_common(1)[0][0]]
+        wanted = FILE_TYPES[kinds.most_common(1)[0][0]]
         for number, file in enumerate(files, start=1):
             if file.parent == root:
                 yield Dropped("in_no_class", number, str(file))

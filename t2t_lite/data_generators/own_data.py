@@ -16,10 +16,11 @@ from t2t_lite.data_generators.sentencepiece_encoder import SAMPLED_CHARACTERS
 from t2t_lite.data_generators.shards.account import Dropped
 from t2t_lite.data_generators.shards.steps import ORIGIN, Sample
 from t2t_lite.data_generators.sources import survey, tables
-from t2t_lite.data_generators.sources.pairs import Pair, PairSource
+from t2t_lite.data_generators.sources.pairs import Pair, PairSource, parts_of
 from t2t_lite.data_generators.text_encoder import ClassLabelEncoder
 from t2t_lite.data_generators.text_problems import VocabType
 from t2t_lite.errors import UnknownNameError, UserError
+from t2t_lite.store.atomic import StrPath
 
 __all__: list[str] = []
 
@@ -28,7 +29,6 @@ _FILES_PER_SHARD = 2000
 _TEXT_BYTES_PER_SHARD = 1 << 25
 _MOST_HELD_OUT = 1000
 _PAIRS_PER_HELD_OUT = 20
-_FILE_TYPES = ("image", "audio")
 
 _log = logging.getLogger(__name__)
 
@@ -114,7 +114,7 @@ class OwnData(MediaProblem):
         types = {}
         for feature, side in sides.items():
             found, borrowed = source._type_of(feature, side), _type_of(self._borrowed.get(feature))
-            if found in _FILE_TYPES and borrowed not in (None, found) and not given[feature]:
+            if found in survey.FILE_TYPES and borrowed not in (None, found) and not given[feature]:
                 raise UserError(
                     f"The {feature} are of the type {found}, and the model's are {borrowed}. Drop "
                     "--vocab_from."
@@ -136,8 +136,9 @@ class OwnData(MediaProblem):
             borrowed: Any = self._borrowed.get(feature)
             if _type_of(borrowed) == name and (name != "label" or side.has_only(borrowed)):
                 found[feature] = borrowed
-            elif name in _FILE_TYPES:
-                files = [self._located(value, DatasetSplit.TRAIN) for value in side.sample]
+            elif name in survey.FILE_TYPES:
+                lists = _lists(self._sources[DatasetSplit.TRAIN], feature)
+                files = [located(x, *lists) if isinstance(x, str) else x for x in side.sample]
                 found[feature] = (
                     side.images(files, self._reading.image_size)
                     if name == "image"
@@ -210,7 +211,7 @@ class OwnData(MediaProblem):
 
     @property
     def _file_features(self) -> list[str]:
-        return [feature for feature, name in self._types.items() if name in _FILE_TYPES]
+        return [feature for feature, name in self._types.items() if name in survey.FILE_TYPES]
 
     def fingerprint(self, data_dir: str, tmp_dir: str) -> str:
         for cached in ("_surveys", "_held_out", "_types", "_fixed"):  # The files may have changed.
@@ -220,7 +221,7 @@ class OwnData(MediaProblem):
         for feature in self._file_features:
             for split, source in self._sources.items():
                 for pair in (item for item in source if isinstance(item, Pair)):
-                    file = self._located(getattr(pair, feature), split, pair.file)
+                    file = self._located(pair, feature, split)
                     whole.update(ascii(digest(file, self._fixed[feature])).encode())
         self._announce()
         return whole.hexdigest()
@@ -245,14 +246,21 @@ class OwnData(MediaProblem):
             sample: Sample = {ORIGIN: (item.line, item.file)}
             for feature, name in self._types.items():
                 value = getattr(item, feature)
-                if name in _FILE_TYPES:
-                    value = self._located(value, dataset_split, item.file)
+                if name in survey.FILE_TYPES:
+                    value = self._located(item, feature, dataset_split)
                 sample[feature] = survey.label(value) if name == "label" else value
             yield sample
 
-    def _located(self, value: Any, split: str, list_file: str = "") -> Any:
+    def _located(self, pair: Pair, feature: str, split: str) -> Any:
         source = self._sources.get(split) or self._sources[DatasetSplit.TRAIN]
-        return located(value, list_file or source.paths[0]) if isinstance(value, str) else value
+        value, own = getattr(pair, feature), pair.file if feature == "inputs" else pair.targets_file
+        lists = [own] if own else _lists(source, feature)
+        return located(value, *lists) if isinstance(value, str) else value
+
+
+def _lists(source: PairSource, feature: str) -> list[StrPath]:
+    """The files that hold one side."""
+    return [part.paths[0 if feature == "inputs" else -1] for part in parts_of(source)]
 
 
 def pieces_for(text_bytes: int) -> int:

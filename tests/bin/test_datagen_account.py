@@ -2,9 +2,11 @@
 
 import random
 
+import numpy as np
 import pytest
 
-from tests import corpus
+from t2t_lite import registry
+from tests import corpus, media
 from tests.bin.test_datagen import counts, dropped, stored_pairs
 from tests.support import assert_refused, call, read_json, succeed
 
@@ -108,6 +110,20 @@ def test_tables_with_their_columns_in_opposite_orders_need_names(flags, other, t
     assert_refused(call("datagen", data_dir=data, **flags), "1 and 2", "opposite sides")
     succeed(call("datagen", data_dir=data, inputs_column="en", targets_column="de", **flags))
     assert ("b", "y") in stored_pairs(data, "eval" if "eval_file" in flags else "train")
+
+
+@pytest.mark.parametrize("parts", [1, 2])
+def test_each_sides_files_are_looked_for_beside_its_own_list(parts, tmp_path, data):
+    expected = [(10 * part, 200 + part) for part in range(parts)]
+    for part, shades in enumerate(expected):
+        for side, shade in zip(("noisy", "clean"), shades, strict=True):
+            folder = tmp_path / f"{side}{part}"
+            media.write(folder / "a.png", media.image(np.full([1, 1], shade, np.uint8)))
+            corpus.write(folder / "list", ["a.png"])
+    lists = {"train_inputs": "noisy*/list", "train_targets": "clean*/list"}
+    succeed(call("datagen", data_dir=data, targets_type="image", **lists))
+    examples = registry.problem("text_files").dataset("train", data).as_numpy_iterator()
+    assert sorted((x["inputs"].item(), x["targets"].item() - 2) for x in examples) == expected
 
 
 def test_standard_input_is_a_file_like_any_other(data):

@@ -64,10 +64,10 @@ class ArrayEncoder:
         return self
 
 
-def located(name: str, listed_in: str | os.PathLike[str]) -> str:
-    """A file is looked for beside the file that names it, and then in the working folder."""
+def located(name: str, *listed_in: str | os.PathLike[str]) -> str:
+    """A file is looked for beside the files that may name it, and then in the working folder."""
     names = dict.fromkeys([name, name.replace("\\", "/")])  # The latter if Windows wrote it.
-    folders = Path(listed_in).expanduser().parent, Path()
+    folders = dict.fromkeys([*(Path(file).expanduser().parent for file in listed_in), Path()])
     places = (str(folder / each) for folder in folders for each in names)
     return next(filter(os.path.isfile, places), name)
 

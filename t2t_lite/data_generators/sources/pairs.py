@@ -19,12 +19,13 @@ __all__: list[str] = []
 
 
 class Pair(NamedTuple):
-    """A side is text, or the content of a file. `file` is named where a source has several."""
+    """A side is text, or the content of a file. A source of several files names each side's."""
 
     line: int
     inputs: Any
     targets: Any
     file: str = ""
+    targets_file: str = ""
 
 
 class PairSource(Protocol):
@@ -119,13 +120,13 @@ class Joined:
         return self.parts[0]._type_of(feature, side)
 
     def __iter__(self) -> Iterator[Pair | Dropped]:
-        for part in self.parts:
-            file = os.fspath(part.paths[0])
+        for part in parts_of(self):
+            file, targets_file = os.fspath(part.paths[0]), os.fspath(part.paths[-1])
             for item in part:
                 if isinstance(item, Pair):
-                    yield Pair(*item[:3], file)
+                    yield Pair(*item[:3], file, targets_file)
                 else:
-                    yield Dropped(item.reason, item.line, file)
+                    yield Dropped(item.reason, item.line, item.file or file)
 
 
 def parts_of(source: PairSource) -> list[PairSource]:

@@ -25,7 +25,8 @@ from t2t_lite.errors import UserError
 
 __all__: list[str] = []
 
-TYPES = ("text", "label", "number", "image", "audio")
+FILE_TYPES = {"image": image_encoder.SUFFIXES, "audio": audio_encoder.SUFFIXES}
+TYPES = ("text", "label", "number", *FILE_TYPES)
 
 _SAMPLED = 1000
 _FILES_INSPECTED = 300
@@ -70,8 +71,8 @@ class Side:
 
     def type_of_files(self) -> str | None:
         """`image` or `audio`, if nearly all values are names of such files."""
-        for name, module in {"image": image_encoder, "audio": audio_encoder}.items():
-            named = sum(value.lower().endswith(module.SUFFIXES) for value in self.sample)
+        for name, suffixes in FILE_TYPES.items():
+            named = sum(value.lower().endswith(suffixes) for value in self.sample)
             if named >= _CLEAR_MAJORITY * len(self.sample):
                 return name
         return None
@@ -170,7 +171,7 @@ def survey(source: PairSource) -> Survey:
     account, digest, sides = Account(), hashlib.sha256(), {"inputs": Side(), "targets": Side()}
     kept = account.keep(source)
     while some := list(itertools.islice(kept, _PAIRS_AT_ONCE)):
-        lines, inputs, targets, _ = zip(*some, strict=True)
+        lines, inputs, targets, *_ = zip(*some, strict=True)
         sides["inputs"].extend(inputs)
         sides["targets"].extend(targets)
         given = [x if isinstance(x, str) else media_problems.digest(x, None) for x in inputs]
