@@ -12,8 +12,8 @@ from t2t_lite.data_generators.corpora import Corpora
 from t2t_lite.data_generators.mixture import Task
 from t2t_lite.data_generators.own_data import Reading
 from t2t_lite.data_generators.problem import Problem
-from t2t_lite.data_generators.sources import plain_text, survey
-from t2t_lite.data_generators.sources.pairs import Joined, PairSource, ParallelFiles, TargetsFile
+from t2t_lite.data_generators.sources import survey
+from t2t_lite.data_generators.sources.pairs import PairSource, ParallelFiles, TargetsFile, matching
 from t2t_lite.data_generators.sources.tables import TableFile
 from t2t_lite.data_generators.span_corruption import SpanCorruption
 from t2t_lite.data_generators.text_files import TextFiles
@@ -125,30 +125,17 @@ def _sources(command: Command, split: str, count: int) -> list[Any]:
 
     def source(inputs: str, targets: str, table: str) -> PairSource | None:
         if table:
-            how = flags.inputs_column, flags.targets_column, flags.encoding, flags.sheet
-            return _joined(TableFile, [table], *how)
+            how = {name: flags[name].value for name in [*_COLUMNS, "encoding", "sheet"]}
+            return matching(TableFile, table, **how)
         if (not targets and (inputs or split == "train")) or (
             targets and not inputs and any(columns[0])
         ):
             raise UserError(f"Give --{names[0]} and --{names[1]} a file each for every corpus.")
         if inputs:
-            return _joined(ParallelFiles, [inputs, targets], flags.encoding)
-        return _joined(TargetsFile, [targets], flags.encoding) if targets else None
+            return matching(ParallelFiles, inputs, targets, encoding=flags.encoding)
+        return matching(TargetsFile, targets, encoding=flags.encoding) if targets else None
 
     return list(map(source, *columns))
-
-
-def _joined(kind: Any, patterns: list[str], *arguments: Any) -> PairSource:
-    """One source for each file that a wildcard matches, and for its partner."""
-    sides = [plain_text.matching(pattern) for pattern in patterns]
-    if len(sides[0]) != len(sides[-1]):
-        raise UserError(
-            f"{patterns[0]} matches {len(sides[0])} files and {patterns[1]} matches "
-            f"{len(sides[1])}. Give each file its partner."
-        )
-    files = (map(plain_text.rereadable, paths) for paths in zip(*sides, strict=True))
-    parts = [kind(*paths, *arguments) for paths in files]
-    return Joined(parts) if len(parts) > 1 else parts[0]
 
 
 def _mixture(command: Command, corpora: list[tuple[Any, ...]]) -> Corpora:

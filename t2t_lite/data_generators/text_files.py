@@ -2,10 +2,18 @@
 
 from t2t_lite import registry
 from t2t_lite.data_generators.own_data import OwnData, Reading
-from t2t_lite.data_generators.sources.pairs import Joined, ParallelFiles, TargetsFile
+from t2t_lite.data_generators.sources.pairs import Joined, ParallelFiles, TargetsFile, matching
 from t2t_lite.data_generators.sources.tables import TableFile
 
-__all__ = ["Joined", "ParallelFiles", "Reading", "TableFile", "TargetsFile", "TextFiles"]
+__all__ = [
+    "Joined",
+    "ParallelFiles",
+    "Reading",
+    "TableFile",
+    "TargetsFile",
+    "TextFiles",
+    "matching",
+]
 
 
 @registry.register_problem

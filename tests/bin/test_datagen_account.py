@@ -1,11 +1,13 @@
 """What datagen tells of a corpus, its filters, and corpora in several files."""
 
+import itertools
 import random
 
 import numpy as np
 import pytest
 
 from t2t_lite import registry
+from t2t_lite.data_generators.text_files import matching
 from tests import corpus, media
 from tests.bin.test_datagen import counts, dropped, stored_pairs
 from tests.support import assert_refused, call, read_json, succeed
@@ -93,6 +95,24 @@ def test_wildcards_pair_their_files_and_each_is_counted_apart(tmp_path, data):
     (tmp_path / "9.de").unlink()
     assert_refused(call("datagen", **flags), "matches 2 files", "matches 1")
     assert_refused(call("datagen", data_dir=data, train_file="*.csv"), "No file matches")
+
+
+@pytest.mark.parametrize(
+    ("form", "pattern"), [("{}.@", "*.@"), ("@/{}.@", "./@/*"), ("{0}.@.{0}", "*.@.*")]
+)
+def test_wildcards_pair_their_files_by_name_however_they_sort(form, pattern, tmp_path, caplog):
+    for name, language in itertools.product(["x", "x.dev"], ["en", "de"]):
+        media.write(tmp_path / form.format(name).replace("@", language), name.encode())
+    source = matching(corpus.ParallelFiles, *(pattern.replace("@", x) for x in ("en", "de")))
+    assert sorted(pair[1:3] for pair in source) == [("x", "x"), ("x.dev", "x.dev")]
+    assert not caplog.text
+
+
+def test_files_that_only_their_order_pairs_get_a_warning(tmp_path, caplog):
+    for name in ("a.en", "b.en", "a.de", "c.de"):
+        corpus.write(tmp_path / name, [name])
+    matching(corpus.ParallelFiles, "*.en", "*.de")
+    assert "b.en with c.de" in caplog.text
 
 
 def test_each_table_of_a_wildcard_has_its_own_header(tmp_path, data):

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from t2t_lite.data_generators.shards.account import Dropped
@@ -127,6 +127,21 @@ class Joined:
                     yield Pair(*item[:3], file, targets_file)
                 else:
                     yield Dropped(item.reason, item.line, item.file or file)
+
+
+def matching(kind: Callable[..., PairSource], *patterns: StrPath, **options: Any) -> PairSource:
+    """A source of all the files that wildcards match, as `matching(ParallelFiles, "*.en", "*.de")`.
+
+    Args:
+        kind: `ParallelFiles`, `TableFile` or `TargetsFile`.
+        *patterns: A wildcard for each file that `kind` takes; or a file, a pipe or `-`.
+        **options: The other arguments of `kind`, such as `encoding`.
+    """
+    if len(patterns) not in (1, 2):
+        raise UserError(f"Got {len(patterns)} wildcards. Give one or two, and options by name.")
+    files = plain_text.partners(*patterns) if patterns[1:] else zip(plain_text.matching(*patterns))
+    parts = [kind(*map(plain_text.rereadable, paths), **options) for paths in files]
+    return Joined(parts) if len(parts) > 1 else parts[0]
 
 
 def parts_of(source: PairSource) -> list[PairSource]:

@@ -24,6 +24,7 @@ __all__: list[str] = []
 STANDARD_INPUT = "-"
 
 _LINES_INSPECTED = 20
+_WILDCARDS = re.compile(r"(?:[*?]|\[.+?\])+")
 _MARKUP = re.compile(r"<(\?xml|!doctype|html|tmx|xliff|srcset|refset|tstset)\b", re.IGNORECASE)
 
 _log = logging.getLogger(__name__)
@@ -43,6 +44,38 @@ def matching(pattern: StrPath) -> list[StrPath]:
     if not found:
         raise UserError(f"No file matches {text}. Check the path.")
     return [*sorted(sorted(found), key=lambda x: re.sub(r"\d+", lambda n: n[0].zfill(20), x))]
+
+
+def partners(first: StrPath, second: StrPath) -> list[tuple[StrPath, StrPath]]:
+    """The files of two wildcards, paired by the part of their names that varies."""
+    left, right = _by_variation(first), _by_variation(second)
+    if len(left) != len(right):
+        raise UserError(
+            f"{first} matches {len(left)} files and {second} matches {len(right)}. Give each file "
+            "its partner."
+        )
+    if left.keys() == right.keys():
+        return [(path, right[variation]) for variation, path in left.items()]
+    pairs = list(zip(left.values(), right.values(), strict=True))
+    _log.warning(
+        "The names differ, so the files are paired by their order alone: %s. If that is wrong, "
+        "name partners alike.",
+        ", ".join(f"{one} with {other}" for one, other in pairs),
+    )
+    return pairs
+
+
+def _by_variation(pattern: StrPath) -> dict[str, StrPath]:
+    """Each file under what the wildcards have matched, less the start and end that all share."""
+    paths = matching(pattern)
+    text = os.fspath(pattern) if remote.is_remote(pattern) else str(Path(pattern).expanduser())
+    form = "(.*)".join(map(re.escape, _WILDCARDS.split(text)))
+    keys = ["\0".join(x.groups()) if (x := re.fullmatch(form, str(p))) else str(p) for p in paths]
+    for _ in ("end", "start"):
+        turned = [key[::-1] for key in keys]
+        shared = len(os.path.commonprefix(turned))  # noqa: RUF071  They are no paths.
+        keys = [key[shared:] for key in turned]
+    return dict(zip(keys, paths, strict=True))
 
 
 def joined_lines(
