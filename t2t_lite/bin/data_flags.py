@@ -1,15 +1,12 @@
 """The flags with which `t2t-datagen` is told of a user's own data, and the problem they make."""
 
-import dataclasses
 import os
-from pathlib import Path
 from typing import Any
 
 from t2t_lite import registry
 from t2t_lite.bin.command import Command
 from t2t_lite.data_generators.class_folders import ClassFolders, Folder
-from t2t_lite.data_generators.corpora import Corpora
-from t2t_lite.data_generators.mixture import Task
+from t2t_lite.data_generators.corpora import Corpora, Corpus
 from t2t_lite.data_generators.own_data import Reading
 from t2t_lite.data_generators.problem import Problem
 from t2t_lite.data_generators.sources import survey
@@ -153,17 +150,9 @@ def _mixture(command: Command, corpora: list[tuple[Any, ...]]) -> Corpora:
     except ValueError:
         raise UserError("--corpus_weights takes numbers, as in 3,1.") from None
     tags, directions = listed("corpus_tags", ""), listed("corpus_directions", "forward")
-    reading = Reading(holds_out=not any(dev for _, dev, _ in corpora))
-    tasks: list[Task] = []
+    found = []
     for sources, rate, tag, direction in zip(corpora, rates, tags, directions, strict=True):
         if direction not in ("forward", "reverse"):
             raise UnknownNameError("direction", direction, ["forward", "reverse"])
-        if sources[0].has_inputs:
-            reading = dataclasses.replace(reading, targets_type="text")
-        elif direction == "reverse":
-            raise UserError("Targets alone cannot be reversed. Drop --corpus_directions.")
-        files = TextFiles(*sources, reading=reading, was_reversed=direction == "reverse")  # type: ignore[misc]
-        name = tag or Path(sources[0].paths[0]).name
-        name += f".{len(tasks) + 1}" * any(name == task.name for task in tasks)
-        tasks.append(Task(files, rate, f"{tag} " if tag else "", name))
-    return Corpora(tasks, command.flags.corpus_temperature)
+        found.append(Corpus(*sources, weight=rate, tag=tag, is_reversed=direction == "reverse"))
+    return Corpora(found, command.flags.corpus_temperature)

@@ -41,14 +41,12 @@ class Reading:
         inputs_type, targets_type: `text`, `label`, `number`, `image` or `audio`.
         image_size: The longer side that images are brought to, in pixels.
         sample_rate: What recordings are brought to, in hertz.
-        holds_out: Whether a dev set is taken from the training data when none is given.
     """
 
     inputs_type: str | None = None
     targets_type: str | None = None
     image_size: int | None = None
     sample_rate: int | None = None
-    holds_out: bool = True
 
     def __post_init__(self) -> None:
         for name in (self.inputs_type, self.targets_type):
@@ -64,6 +62,8 @@ class OwnData(MediaProblem):
     #: What a user must give t2t-datagen for this problem.
     _flags: str
     _overruling = " --{}_type changes that."
+    #: Whether a dev set is taken from the training data when none is given.
+    _holds_out = True
 
     def __init__(
         self,
@@ -94,7 +94,7 @@ class OwnData(MediaProblem):
     def _held_out(self) -> set[int]:
         """The places, among the usable training pairs, of those that serve as the dev set."""
         pairs = self._surveys[DatasetSplit.TRAIN].pairs
-        if DatasetSplit.EVAL in self._sources or not self._reading.holds_out:
+        if DatasetSplit.EVAL in self._sources or not self._holds_out:
             return set()
         count = min(_MOST_HELD_OUT, pairs // _PAIRS_PER_HELD_OUT)
         if not count:

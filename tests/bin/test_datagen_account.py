@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 from t2t_lite import registry
+from t2t_lite.data_generators import datagen
+from t2t_lite.data_generators.corpora import Corpora, Corpus
 from t2t_lite.data_generators.text_files import matching
 from tests import corpus, media
 from tests.bin.test_datagen import counts, dropped, stored_pairs
@@ -167,3 +169,14 @@ def test_the_vocabulary_is_learnt_from_all_of_the_corpus(generate, data, monkeyp
     generate([(f"{word} {word}", word) for word in ("first", "middle", "last") for _ in range(900)])
     facts = read_json(data / "datagen.json")["splits"]["train"]["facts"]
     assert facts["inputs"]["lengths"]["100"] == 3
+
+
+@pytest.mark.parametrize("has_dev", [False, True])
+def test_corpora_hold_out_dev_sets_unless_one_has_its_own(has_dev, tmp_path, data):
+    pairs = corpus.TableFile(corpus.write(tmp_path / "t.tsv", ["a\tx"] * 20))
+    parts = [Corpus(pairs, pairs if has_dev else None), Corpus(pairs, tag="<en>", is_reversed=True)]
+    found = datagen.generate(Corpora(parts), data, vocab_type="character")
+    assert [found[split]["kept"] for split in ("train", "dev")] == (
+        [40, 20] if has_dev else [38, 2]
+    )
+    assert set(stored_pairs(data)) == {("a", "x"), ("<en> x", "a")}
