@@ -213,7 +213,9 @@ def generate_lines_for_vocab(
     It takes every n-th line, where n is `1 + size // (2 * file_byte_budget)`, until it has
     `file_byte_budget` characters. So it comes from about the first half of a large file.
     """
-    for url, members in sources:
+    declared = [(url, members) for url, members in sources]
+    archives.check_apart(declared)
+    for url, members in declared:
         for path in archives.fetch(tmp_dir, url, members):
             skipped = int(path.stat().st_size / file_byte_budget / 2)
             budget = file_byte_budget

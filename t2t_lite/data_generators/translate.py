@@ -51,6 +51,9 @@ class TranslateProblem(Text2TextProblem):
         """The pairs of all corpora in turn. `custom_iterator` gets them as `compile_data` files."""
         _refuse_cleaning(self.datatypes_to_clean)
         sources = self.source_data_files(dataset_split)
+        splits = [each["split"] for each in self.dataset_splits if self.is_generate_per_split]
+        others = (source for split in splits for source in self.source_data_files(split))
+        _check_apart([*sources, *others, *self.vocab_data_files()])
         name = f"{self.name}-compiled-{'train' if dataset_split == DatasetSplit.TRAIN else 'dev'}"
         if custom_iterator:
             stem = compile_data(tmp_dir, sources, name)
@@ -83,6 +86,7 @@ def compile_data(
 ) -> str:
     """Joins corpora into `filename.lang1` and `filename.lang2`. Returns their path, less that."""
     _refuse_cleaning(datatypes_to_clean)
+    _check_apart(datasets)
     stem = Path(tmp_dir, filename)
     if not _is_only_compiled(tmp_dir, datasets, filename):
         stem.parent.mkdir(parents=True, exist_ok=True)
@@ -101,6 +105,14 @@ def _refuse_cleaning(datatypes: Sequence[str] | None) -> None:
         )
 
 
+def _check_apart(sources: Sequence[Source]) -> None:
+    archives.check_apart((url, _members(files)) for url, files in sources)
+
+
+def _members(files: Sequence[Any]) -> Sequence[str]:
+    return files[{"tsv": 3, "tmx": 1}.get(files[0], 0) :]
+
+
 def _is_only_compiled(tmp_dir: StrPath, sources: Sequence[Source], name: str) -> bool:
     """Whether joined files must serve, because what they were made from is no longer there."""
     if not all(Path(tmp_dir, f"{name}.lang{side}").is_file() for side in (1, 2)):
@@ -112,8 +124,7 @@ def _is_only_compiled(tmp_dir: StrPath, sources: Sequence[Source], name: str) ->
 
 
 def _is_at_hand(tmp_dir: StrPath, url: str, files: Sequence[Any]) -> bool:
-    patterns = files[3:] if files[0] == "tsv" else files
-    is_unpacked = all(archives.matches(tmp_dir, pattern) for pattern in patterns)
+    is_unpacked = all(archives.matches(tmp_dir, pattern) for pattern in _members(files))
     return is_unpacked or Path(tmp_dir, archives.archive_name(url)).is_file()
 
 

@@ -194,3 +194,18 @@ def test_what_t2t_did_with_its_cleaner_is_refused(tmp_path):
     with pytest.raises(UserError, match="TMX"):
         translate.compile_data(tmp_path, [["a.tmx.gz", ("tmx", "a.tmx.gz")]], "joined")
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("second", ["train", "eval"])
+def test_archives_whose_members_have_one_name_are_refused(second, tmp_path):
+    class Twins(translate.TranslateProblem):
+        def source_data_files(self, dataset_split):
+            archives = ["a.tgz"] * (dataset_split == "train") + ["b.tgz"] * (
+                dataset_split == second
+            )
+            return [[archive, ("x.en", "x.de")] for archive in archives]
+
+    for name in "ab":
+        sources.write_tar(tmp_path / f"{name}.tgz", {"x.en": name, "x.de": name})
+    with pytest.raises(UserError, match=r"a\.tgz and b\.tgz both hold x\.de"):
+        datagen.generate(Twins(), tmp_path / "data", tmp_dir=tmp_path)

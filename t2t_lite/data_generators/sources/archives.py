@@ -7,13 +7,14 @@ nothing lands outside the folder.
 import fnmatch
 import glob
 import gzip
+import itertools
 import logging
 import lzma
 import tarfile
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import IO, Any
 
@@ -54,6 +55,17 @@ def fetch(
         if path.suffix == ".gz":
             gunzip_file(path, path.with_suffix(""))
     return [path.with_suffix("") if path.suffix == ".gz" else path for path in found]
+
+
+def check_apart(sources: Iterable[tuple[str, Sequence[str]]]) -> None:
+    """Refuses addresses whose members would be one file in the folder, which serves them all."""
+    members = {(name.removesuffix(".gz"), url) for url, names in sources for name in names}
+    for (name, url), (pattern, other) in itertools.permutations(sorted(members), 2):
+        if url != other and (name == pattern or fnmatch.fnmatchcase(name, pattern)):
+            raise UserError(
+                f"{url} and {other} both hold {name}, and --tmp_dir has room for one. Unpack each "
+                "into a folder of its own there, and name its files with that folder."
+            )
 
 
 def fetch_file(folder: StrPath, url: str, sha256: str) -> Path:
