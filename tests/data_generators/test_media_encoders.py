@@ -143,7 +143,9 @@ def test_each_form_of_a_number_is_read(text):
     assert RealEncoder(mean=0.5, deviation=2).encode(text).tolist() == [[-1.0]]
 
 
-@pytest.mark.parametrize("text", ["1,500", "nan", "1e999", "1e39", "", "1_0", "3 4", "n/a"])
+@pytest.mark.parametrize(
+    "text", ["1,500", "nan", "1e999", "1e39", "", "1_0", "3 4", "n/a", "10²", "10₂"]
+)
 def test_what_is_not_clearly_one_number_is_refused(text):
     with pytest.raises(UnreadableError):
         RealEncoder().encode(text)

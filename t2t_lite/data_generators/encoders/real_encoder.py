@@ -83,6 +83,8 @@ class RealEncoder(ArrayEncoder):
 
 def numbers_in(text: str) -> list[float]:
     """`1.5`, `1,5`, `1,250.5`, `1 2` and `[1, 2]` are read. `1,500` could be either, and is not."""
+    if not text.isascii() and any(unicodedata.category(c) == "No" for c in text):
+        raise _no_number(text)  # Powers, indices and the like, which NFKC makes plain digits.
     ungrouped = re.sub(r"(?<=\d)[\xa0\u202f'](?=\d{3}\b)", "", text)
     text = unicodedata.normalize("NFKC", ungrouped).strip().replace("\u2212", "-")
     if _MAY_MARK_THOUSANDS.fullmatch(text):
