@@ -108,6 +108,11 @@ class _EntryEncoder(TextEncoder):
 
     def _to_bytes(self) -> bytes:
         """The content of the vocabulary file."""
+        for entry in itertools.filterfalse(fits_a_line, self._entries):
+            raise UserError(
+                f"The label or word {entry!r:.60} cannot be stored as a line. Remove its line "
+                "breaks, and any spaces or byte order mark around it."
+            )
         return "".join(f"{entry}\n" for entry in self._entries).encode()
 
     def store_to_file(self, filename: StrPath) -> None:
@@ -132,6 +137,8 @@ class ClassLabelEncoder(_EntryEncoder):
                     "numbers of the later classes are unclear. Remove it, or give it a name."
                 )
         self._set_entries(str(label) for label in class_labels or ())
+        if "" in self._ids:
+            raise UserError(f"Class {self._ids['']} has a blank name. Give it one.")
 
     def encode(self, s: str) -> int:
         """The id of a class name: one integer, not a list."""
@@ -315,6 +322,11 @@ class SubwordTextEncoder(_EntryEncoder):
     def dump(self) -> None:
         """Prints the ids and their entries."""
         print(", ".join(f"{i} : '{entry}'" for i, entry in enumerate(self._entries) if entry))
+
+
+def fits_a_line(entry: str) -> bool:
+    """Whether it reads back from a vocabulary file as it was written."""
+    return "\n" not in entry and entry == entry.removeprefix("\ufeff").strip()
 
 
 def _entry_lines(path: StrPath) -> list[str]:

@@ -26,6 +26,7 @@ from t2t_lite.data_generators.text_encoder import (
     ClassLabelEncoder,
     SubwordTextEncoder,
     TokenTextEncoder,
+    fits_a_line,
 )
 from t2t_lite.errors import UnknownNameError, UserError
 from t2t_lite.hparams import HParams
@@ -165,7 +166,9 @@ class Text2TextProblem(Problem):
             )
         counts = collections.Counter(word for line in text for word in line.split())
         fixed = RESERVED_TOKENS + reserved + ([self.oov_token] if self.oov_token else [])
-        words = list(dict.fromkeys(fixed + [word for word, _ in counts.most_common()]))
+        words = list(
+            dict.fromkeys(fixed + [word for word, _ in counts.most_common() if fits_a_line(word)])
+        )
         return TokenTextEncoder(None, vocab_list=words[: max(size, len(fixed))])
 
     def feature_encoders(self, data_dir: str) -> dict[str, Any]:

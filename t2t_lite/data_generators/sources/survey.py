@@ -159,7 +159,7 @@ class Survey:
 
 def label(text: str) -> str:
     """A class's name, the same however a system has spelt its accents and spaces."""
-    plain = text.encode(errors="replace").decode()
+    plain = text.encode(errors="replace").decode().replace("\ufeff", "")
     return " ".join(unicodedata.normalize("NFC", plain).split())
 
 

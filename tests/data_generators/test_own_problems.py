@@ -1,0 +1,33 @@
+"""Problems of a user's own, with their hooks and datagen's flags."""
+
+import pytest
+
+from t2t_lite.data_generators import datagen
+from t2t_lite.errors import UserError
+from tests import corpus
+
+
+def stored(problem, folder, split="train"):
+    """The inputs and targets as text."""
+    encoders = problem.get_feature_encoders(folder)
+    return sorted(
+        tuple(encoders[f].decode(x[f][: -1 if len(x[f]) > 1 else 1].tolist()) for f in encoders)
+        for x in problem.dataset(split, folder).as_numpy_iterator()
+    )
+
+
+@pytest.mark.parametrize("name", [" a", "a\t", "a\nb", "\ufeffa", ""])
+def test_a_class_name_that_would_not_read_back_is_refused(name, tmp_path):
+    class Odd(corpus.ToyClasses):
+        def class_labels(self, data_dir):
+            return ["plain", name]
+
+    with pytest.raises(UserError, match=r"cannot be stored|blank name"):
+        datagen.generate(Odd(), tmp_path)
+
+
+def test_a_byte_order_mark_in_a_label_makes_no_class(tmp_path):
+    table = corpus.write(tmp_path / "t", ["text\tlabel", "a\tx", "b\t\ufeffx", "c\ty"])
+    problem = corpus.TextFiles(corpus.TableFile(table))
+    datagen.generate(problem, tmp_path / "data")
+    assert stored(problem, tmp_path / "data") == [("a", "x"), ("b", "x"), ("c", "y")]
