@@ -98,9 +98,8 @@ class DataDir:
     def generated_files(self, stem: str) -> list[Path]:
         """All shards, indexes and reports of `stem`, half-written ones included."""
         name = re.escape(stem)
-        shard = (
-            rf"({'|'.join(re.escape(_start(stem, split)) for split in SPLITS)})-\d{{5}}-of-\d{{5}}"
-        )
+        starts = (_start(each, split) for each in (stem, f"{stem}-unshuffled") for split in SPLITS)
+        shard = rf"({'|'.join(map(re.escape, starts))})-\d{{5}}-of-\d{{5}}"
         beside = rf"index\.{name}\.\w+\.safetensors|dropped\.{name}\.tsv"
         return self._matching(rf"\.?({shard}|{beside})(\.incomplete|\.unshuffled)?")
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from t2t_lite.data_generators import datagen
+from t2t_lite.data_generators import datagen, generator_utils
+from t2t_lite.data_generators.problem import Problem
 from t2t_lite.errors import UserError
 from tests import corpus
 
@@ -31,3 +32,15 @@ def test_a_byte_order_mark_in_a_label_makes_no_class(tmp_path):
     problem = corpus.TextFiles(corpus.TableFile(table))
     datagen.generate(problem, tmp_path / "data")
     assert stored(problem, tmp_path / "data") == [("a", "x"), ("b", "x"), ("c", "y")]
+
+
+def test_a_failed_problem_leaves_no_unshuffled_shards(tmp_path):
+    class Failing(Problem):
+        def generate_data(self, data_dir, tmp_dir, task_id=-1):
+            paths = self.training_filepaths(data_dir, 2, shuffled=False)
+            generator_utils.generate_files([{"targets": [2, 1]}], paths)
+            raise UserError("The dev set is gone.")
+
+    with pytest.raises(UserError, match="is gone"):
+        datagen.generate(Failing(), tmp_path)
+    assert not list(tmp_path.glob("failing*"))
