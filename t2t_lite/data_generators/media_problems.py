@@ -48,9 +48,8 @@ class MediaProblem(Text2TextProblem):
         fixed = self.fixed_encoders()
         return [feature for feature in super()._text_features if feature not in fixed]
 
-    @property
-    def _learns_vocab(self) -> bool:
-        return bool(self._text_features) and type(self).feature_encoders.__module__ == __name__
+    def _other_encoders(self, data_dir: str) -> dict[str, Any]:
+        return self.fixed_encoders()
 
     def feature_encoders(self, data_dir: str) -> dict[str, Any]:
         text = super().feature_encoders(data_dir) if self._text_features else {}

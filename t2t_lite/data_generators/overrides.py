@@ -46,7 +46,7 @@ class Overrides:
         if self.vocab_from is not None:
             encoders, prefix = self._of_model(ModelDir(self.vocab_from), problem)
             changed._borrow(encoders)
-        self._check(changed)
+        self._check(changed, data_dir)
         given: dict[str, Any] = {
             "vocab_type": self.vocab_type,
             "approx_vocab_size": self.approx_vocab_size,
@@ -83,7 +83,7 @@ class Overrides:
         changed.__class__ = type(cls.__name__, (cls,), {**settings, "name": problem.name})
         return changed
 
-    def _check(self, problem: Text2TextProblem) -> None:
+    def _check(self, problem: Text2TextProblem, data_dir: str) -> None:
         if self.vocab_type is not None and self.vocab_type not in VOCAB_TYPES:
             raise UnknownNameError("vocab_type", self.vocab_type, VOCAB_TYPES)
         if (self.approx_vocab_size or 0) > limits.VOCABULARY_ENTRIES:
@@ -92,10 +92,9 @@ class Overrides:
             raise UserError("--max_length_ratio is of the longer side. Give 1 or more, such as 3.")
         if self.beam_pipeline_options:
             beam_runner.options(self.beam_pipeline_options)
-        is_fixed = (
-            self.vocab_from or problem.use_vocab_from_other_problem or not problem._learns_vocab
-        )
-        if is_fixed and (self.vocab_type or self.approx_vocab_size):
+        is_borrowed = self.vocab_from or problem.use_vocab_from_other_problem
+        is_chosen = self.vocab_type or self.approx_vocab_size
+        if is_chosen and (is_borrowed or not problem._learns_vocab(data_dir)):
             raise UserError(
                 f"The vocabulary is fixed by {self.vocab_from or problem.name}. Drop --vocab_type "
                 "and --approx_vocab_size."

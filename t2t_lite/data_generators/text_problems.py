@@ -8,7 +8,7 @@ import logging
 import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from t2t_lite.data_generators.encoders import vocabularies
 from t2t_lite.data_generators.encoders.array_encoder import ArrayEncoder
@@ -59,6 +59,14 @@ def without_dropped(items: Iterable[_Kept | Dropped], source: str) -> Iterator[_
     finally:  # The caller may stop early.
         if account.dropped:
             _log.warning("%s: %s", source, summary(account.to_json()))
+
+
+class _CalledError(Exception):
+    """Ends a trial run of `feature_encoders`."""
+
+
+def _tell_of_call(*arguments: Any, **keywords: Any) -> NoReturn:
+    raise _CalledError
 
 
 class Text2TextProblem(Problem):
@@ -175,6 +183,10 @@ class Text2TextProblem(Problem):
         encoder = self.get_or_create_vocab(data_dir, None, force_get=True)
         return dict.fromkeys(self._text_features, encoder)
 
+    def _other_encoders(self, data_dir: str) -> dict[str, Any]:
+        """Those of the features that are not text."""
+        return {}
+
     # The records.
 
     def generate_encoded_samples(
@@ -189,14 +201,23 @@ class Text2TextProblem(Problem):
             yield example
 
     def _made_encoders(self, data_dir: str, tmp_dir: str) -> dict[str, Any]:
-        if self._learns_vocab:
+        if self._learns_vocab(data_dir):
             self.get_or_create_vocab(data_dir, tmp_dir)
         return self.feature_encoders(data_dir)
 
-    @property
-    def _learns_vocab(self) -> bool:
-        """Whether the encoders come from `get_or_create_vocab`, and so obey the settings above."""
-        return type(self).feature_encoders.__module__ == __name__
+    def _learns_vocab(self, data_dir: str) -> bool:
+        """Whether `feature_encoders` calls `get_or_create_vocab`, and so obeys the settings."""
+        vars(self)["get_or_create_vocab"] = _tell_of_call
+        try:
+            self.feature_encoders(data_dir)
+        except _CalledError:
+            return True
+        except (UserError, OSError):
+            if not self._has_users("feature_encoders"):  # A user's files may not be there yet.
+                raise
+        finally:
+            del vars(self)["get_or_create_vocab"]
+        return False
 
     @property
     def _text_features(self) -> list[str]:
@@ -323,13 +344,16 @@ class Text2ClassProblem(Text2TextProblem):
         return ["inputs"]
 
     def feature_encoders(self, data_dir: str) -> dict[str, Any]:
+        return {**super().feature_encoders(data_dir), **self._other_encoders(data_dir)}
+
+    def _other_encoders(self, data_dir: str) -> dict[str, Any]:
         labels = self.class_labels(data_dir)
         if len(labels) != self.num_classes:
             raise UserError(
                 f"{self.name} has {len(labels)} class_labels and num_classes={self.num_classes}. "
                 "Make them agree."
             )
-        return {**super().feature_encoders(data_dir), "targets": ClassLabelEncoder(labels)}
+        return {"targets": ClassLabelEncoder(labels)}
 
     def _steps(self, encoders: Mapping[str, Any]) -> list[Step]:
         last = functools.partial(steps.with_class, self.name, self.num_classes)

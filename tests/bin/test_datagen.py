@@ -114,6 +114,7 @@ def test_dropping_every_pair_is_an_error(generate, data):
     [
         ({}, ["--train_inputs", "--problem"]),
         ({"train_inputs": "nowhere", "train_targets": "b"}, ["nowhere"]),
+        ({"train_file": "nowhere", "vocab_type": "token"}, ["Cannot read nowhere"]),
         ({"train_inputs": "a"}, ["--train_targets"]),
         ({"train_inputs": "a", "train_file": "b"}, ["--train_inputs", "--train_file"]),
         ({"problem": "g2p_cmudic"}, ["Did you mean g2p_cmudict"]),

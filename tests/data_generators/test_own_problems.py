@@ -2,8 +2,9 @@
 
 import pytest
 
-from t2t_lite.data_generators import datagen, generator_utils
+from t2t_lite.data_generators import datagen, generator_utils, text_problems
 from t2t_lite.data_generators.problem import Problem
+from t2t_lite.data_generators.text_encoder import ByteTextEncoder
 from t2t_lite.errors import UserError
 from tests import corpus
 
@@ -44,3 +45,18 @@ def test_a_failed_problem_leaves_no_unshuffled_shards(tmp_path):
     with pytest.raises(UserError, match="is gone"):
         datagen.generate(Failing(), tmp_path)
     assert not list(tmp_path.glob("failing*"))
+
+
+class Pairs(corpus.Small, text_problems.Text2TextProblem):
+    def generate_samples(self, data_dir, tmp_dir, dataset_split):
+        return [{"inputs": "one two", "targets": "eins zwei"}]
+
+
+@pytest.mark.parametrize("flags", [{}, {"vocab_type": "token"}])
+def test_feature_encoders_may_extend_those_of_the_base_class(flags, tmp_path):
+    class Extending(Pairs):
+        def feature_encoders(self, data_dir):
+            return {**super().feature_encoders(data_dir), "targets": ByteTextEncoder()}
+
+    datagen.generate(Extending(), tmp_path, **flags)
+    assert stored(Extending(), tmp_path) == [("one two", "eins zwei")]
