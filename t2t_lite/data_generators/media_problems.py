@@ -78,7 +78,7 @@ class MediaProblem(Text2TextProblem):
     def hparams(self, defaults: ProblemHParams, model_hparams: HParams | None) -> None:
         prefixes = {"inputs": self.inputs_prefix, "targets": self.targets_prefix}
         for feature, encoder in self._encoders.items():
-            defaults.modality[feature] = _modality(encoder)
+            defaults.modality[feature] = modality_of(encoder)
             defaults.vocab_size[feature] = encoder.vocab_size
             if defaults.modality[feature] == ModalityType.SYMBOL:
                 defaults.prefix[feature] = prefixes[feature]
@@ -90,7 +90,7 @@ class MediaProblem(Text2TextProblem):
         if self._was_copy or self._was_reversed:
             return "none"
         if isinstance(inputs, ImageEncoder):
-            is_described = _modality(self._encoders["targets"]) != ModalityType.CLASS_LABEL
+            is_described = modality_of(self._encoders["targets"]) != ModalityType.CLASS_LABEL
             if is_described:  # A caption or a number may speak of place or colour.
                 return "none"
             return "crop+flip+colour|erase" if inputs.channels == 3 else "warp"
@@ -159,7 +159,7 @@ def _class_number(label: Any, encoder: ClassLabelEncoder) -> int:
         raise UnreadableError("unknown_label", str(error)) from None
 
 
-def _modality(encoder: Any) -> str:
+def modality_of(encoder: Any) -> str:
     if isinstance(encoder, ClassLabelEncoder):
         return ModalityType.CLASS_LABEL
     return encoder.modality if isinstance(encoder, ArrayEncoder) else ModalityType.SYMBOL

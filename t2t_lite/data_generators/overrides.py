@@ -2,13 +2,13 @@
 
 import copy
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from t2t_lite import limits
 from t2t_lite.data_generators.encoders import extension, vocabularies
-from t2t_lite.data_generators.media_problems import MediaProblem
-from t2t_lite.data_generators.problem import DatasetSplit, Problem
+from t2t_lite.data_generators.media_problems import modality_of
+from t2t_lite.data_generators.problem import DatasetSplit, ModalityType, Problem
 from t2t_lite.data_generators.shards import beam_runner
 from t2t_lite.data_generators.shards.account import Dropped
 from t2t_lite.data_generators.text_problems import VOCAB_TYPES, Sample, Text2TextProblem, VocabType
@@ -46,42 +46,46 @@ class Overrides:
         if self.vocab_from is not None:
             encoders, prefix = self._of_model(ModelDir(self.vocab_from), problem)
             changed._borrow(encoders)
+        self._check_obeyed(changed)
         self._check(changed, data_dir)
         given: dict[str, Any] = {
             "vocab_type": self.vocab_type,
             "approx_vocab_size": self.approx_vocab_size,
             "_max_sample_length": self.max_length,
             "inputs_prefix": self.inputs_prefix,
-        }
-        of_writing = {
             "max_length_ratio": self.max_length_ratio,
             "drop_duplicates": self.drop_duplicates,
             "drop_copies": self.drop_copies,
             "_beam_options": self.beam_pipeline_options,
         }
-        has_own_way = type(problem).generate_data is not Text2TextProblem.generate_data
-        if has_own_way and any(of_writing.values()):
-            raise UserError(f"{problem.name} writes its shards by itself. Drop filters and Beam.")
-        given |= of_writing
         settings: dict[str, Any] = {name: v for name, v in given.items() if v is not None}
         if self.vocab_type == VocabType.TOKEN:
             settings["oov_token"] = problem.oov_token or "<UNK>"
         if self.vocab_from is not None:
-            samples = _training_samples(changed, data_dir, tmp_dir)
-            if text := {feature: encoders[feature] for feature in changed._text_features}:
-                encoders |= extension.fitted(text, samples, self.add_pieces or 0)
-            elif self.add_pieces:
-                raise UserError(f"{problem.name} has no text. Drop --add_pieces.")
-            encoders = {f: e for f, e in encoders.items() if f != "inputs" or problem.has_inputs}
-            if isinstance(changed, MediaProblem):
-                encoders |= changed.fixed_encoders()
-            settings["feature_encoders"] = lambda self, data_dir: encoders
             if not problem.has_inputs or any(task.prefix for task in getattr(problem, "tasks", ())):
                 prefix = ""  # The model's own would have no place, or would stand before a task's.
             settings.setdefault("inputs_prefix", problem.inputs_prefix or prefix)
+            prefixes = {"inputs": settings["inputs_prefix"], "targets": problem.targets_prefix}
+            texts = _training_texts(changed, prefixes, data_dir, tmp_dir)
+            encoders = self._of_text(encoders, changed, texts)
+            encoders |= changed._other_encoders(data_dir)
+            settings["feature_encoders"] = lambda self, data_dir: encoders
         cls = type(problem)
         changed.__class__ = type(cls.__name__, (cls,), {**settings, "name": problem.name})
         return changed
+
+    def _check_obeyed(self, problem: Text2TextProblem) -> None:
+        """Refuses what the problem's own code may pass over, while the manifest records it."""
+        writes = type(problem).generate_data is not Text2TextProblem.generate_data
+        names = []
+        if writes or problem._has_users("generate_encoded_samples"):
+            names += ["max_length", "inputs_prefix"] + ["vocab_from"] * bool(problem._text_features)
+        if writes:
+            names += ["max_length_ratio", "drop_duplicates", "drop_copies", "beam_pipeline_options"]
+        for name in names:
+            if getattr(self, name) not in (None, False):
+                work = "writes its shards" if writes else "encodes its samples"
+                raise UserError(f"{problem.name} {work} by itself. Drop --{name}.")
 
     def _check(self, problem: Text2TextProblem, data_dir: str) -> None:
         if self.vocab_type is not None and self.vocab_type not in VOCAB_TYPES:
@@ -110,6 +114,21 @@ class Overrides:
         if self.inputs_prefix and "inputs" not in problem._text_features:
             raise UserError(f"{problem.name} has no inputs of text. Drop --inputs_prefix.")
 
+    def _of_text(
+        self, encoders: Mapping[str, Any], problem: Text2TextProblem, texts: Iterator[Sample]
+    ) -> dict[str, Any]:
+        """The model's encoders for those features that the problem has as text."""
+        text = {feature: encoders[feature] for feature in problem._text_features}
+        for feature, encoder in text.items():
+            if modality_of(encoder) != ModalityType.SYMBOL:
+                raise UserError(
+                    f"The {feature} are text, and those of {self.vocab_from} are not. Drop "
+                    "--vocab_from, or give it a model of text."
+                )
+        if self.add_pieces and not text:
+            raise UserError(f"{problem.name} has no text. Drop --add_pieces.")
+        return extension.extended_for(text, texts, self.add_pieces or 0) if text else {}
+
     def _of_model(self, model: ModelDir, problem: Problem) -> tuple[vocabularies.Encoders, str]:
         """Its encoders, and the prefix of its inputs."""
         if model.is_t2ts():
@@ -124,6 +143,10 @@ class Overrides:
         return vocabularies.in_languages(encoders, *languages), stored["prefix"].get("inputs", "")
 
 
-def _training_samples(problem: Text2TextProblem, data_dir: str, tmp_dir: str) -> Iterator[Sample]:
-    samples = problem.generate_samples(data_dir, tmp_dir, DatasetSplit.TRAIN)
-    yield from (sample for sample in samples if not isinstance(sample, Dropped))
+def _training_texts(
+    problem: Text2TextProblem, prefixes: Mapping[str, str], data_dir: str, tmp_dir: str
+) -> Iterator[Sample]:
+    features = problem._text_features
+    for sample in problem.generate_samples(data_dir, tmp_dir, DatasetSplit.TRAIN):
+        if not isinstance(sample, Dropped):
+            yield {name: prefixes[name] + problem._text(sample, name) for name in features}

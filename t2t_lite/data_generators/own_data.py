@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from t2t_lite.data_generators.encoders.array_encoder import located
-from t2t_lite.data_generators.media_problems import MediaProblem, digest
+from t2t_lite.data_generators.media_problems import MediaProblem, digest, modality_of
 from t2t_lite.data_generators.problem import DatasetSplit
 from t2t_lite.data_generators.sentencepiece_encoder import SAMPLED_CHARACTERS
 from t2t_lite.data_generators.shards.account import Dropped
@@ -270,8 +270,8 @@ def pieces_for(text_bytes: int) -> int:
 def _type_of(encoder: Any) -> str | None:
     if encoder is None:
         return None
-    kind = getattr(encoder, "modality", "text").partition(":")[0]
-    return "label" if isinstance(encoder, ClassLabelEncoder) else {"real": "number"}.get(kind, kind)
+    kind = modality_of(encoder).partition(":")[0]
+    return {"symbol": "text", "class_label": "label", "real": "number"}.get(kind, kind)
 
 
 def _words(encoder: Any) -> str:

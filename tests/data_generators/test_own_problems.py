@@ -2,11 +2,13 @@
 
 import pytest
 
-from t2t_lite.data_generators import datagen, generator_utils, text_problems
+from t2t_lite.data_generators import datagen, generator_utils, text_iterators, text_problems
 from t2t_lite.data_generators.problem import Problem
 from t2t_lite.data_generators.text_encoder import ByteTextEncoder
 from t2t_lite.errors import UserError
+from t2t_lite.training import trainer
 from tests import corpus
+from tests.support import TINY
 
 
 def stored(problem, folder, split="train"):
@@ -60,3 +62,53 @@ def test_feature_encoders_may_extend_those_of_the_base_class(flags, tmp_path):
 
     datagen.generate(Extending(), tmp_path, **flags)
     assert stored(Extending(), tmp_path) == [("one two", "eins zwei")]
+
+
+@pytest.fixture(scope="module")
+def lenders(tmp_path_factory):
+    """Untrained models with vocabularies of words: of text, and of classes."""
+    folder = tmp_path_factory.mktemp("lenders")
+    problems = {"text": corpus.TextFiles(corpus.files(folder, 19)), "classes": corpus.ToyClasses()}
+    for name, problem in problems.items():
+        datagen.generate(problem, folder / f"{name}.data", vocab_type="token")
+        settings = {"hparams": TINY, "train_steps": 1, "precision": "float32"}
+        trainer.train(folder / f"{name}.data", folder / name, **settings)
+    return folder
+
+
+class Encoding(Pairs):
+    def generate_encoded_samples(self, data_dir, tmp_dir, dataset_split):
+        samples = self.generate_samples(data_dir, tmp_dir, dataset_split)
+        vocabulary = self.get_or_create_vocab(data_dir, tmp_dir)
+        return text_iterators.text2text_generate_encoded(samples, vocabulary)
+
+
+class Writing(Pairs):
+    def generate_data(self, data_dir, tmp_dir, task_id=-1):
+        raise AssertionError("It is refused before this.")
+
+
+@pytest.mark.parametrize("problem", [Encoding, Writing])
+@pytest.mark.parametrize("name", ["max_length", "inputs_prefix", "vocab_from"])
+def test_a_flag_that_the_problems_own_code_may_pass_over_is_refused(
+    problem, name, lenders, tmp_path
+):
+    flags = {"max_length": 2, "inputs_prefix": "say ", "vocab_from": lenders / "text"}
+    with pytest.raises(UserError, match=f"by itself. Drop --{name}"):
+        datagen.generate(problem(), tmp_path, **{name: flags[name]})
+
+
+def test_a_classifier_lends_no_vocabulary_to_targets_of_text(lenders, tmp_path):
+    with pytest.raises(UserError, match="The targets are text"):
+        datagen.generate(Pairs(), tmp_path, vocab_from=lenders / "classes")
+
+
+def test_classes_keep_their_names_under_the_vocabulary_of_a_model_of_text(lenders, tmp_path):
+    datagen.generate(corpus.ToyClasses(), tmp_path, vocab_from=lenders / "text")
+    assert ("five", "with five") in stored(corpus.ToyClasses(), tmp_path)
+
+
+def test_a_borrowed_vocabulary_may_gain_the_words_of_the_prefix(lenders, tmp_path):
+    flags = {"vocab_from": lenders / "text", "add_pieces": 1}
+    datagen.generate(Pairs(), tmp_path, inputs_prefix="say ", **flags)
+    assert stored(Pairs(), tmp_path) == [("say one two", "eins zwei")]

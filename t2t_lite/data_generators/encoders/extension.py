@@ -14,7 +14,7 @@ __all__: list[str] = []
 _log = logging.getLogger(__name__)
 
 
-def fitted(
+def extended_for(
     encoders: Mapping[str, Any], samples: Iterable[Mapping[str, str]], most_added: int
 ) -> dict[str, Any]:
     """Reports what the encoders cannot spell, and adds the commonest of it to all of them.
