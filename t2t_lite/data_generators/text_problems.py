@@ -172,8 +172,14 @@ class Text2TextProblem(Problem):
             return SubwordTextEncoder.build_from_generator(
                 text, size, self.max_subtoken_length, RESERVED_TOKENS + reserved
             )
+        for prefix in filter(None, self._prefixes.values()):
+            if not prefix[-1].isspace():
+                raise UserError(
+                    f"The prefix {prefix!r} would join the next word. End it in a space."
+                )
         counts = collections.Counter(word for line in text for word in line.split())
         fixed = RESERVED_TOKENS + reserved + ([self.oov_token] if self.oov_token else [])
+        fixed = list(dict.fromkeys(fixed + " ".join(self._prefixes.values()).split()))
         words = list(
             dict.fromkeys(fixed + [word for word, _ in counts.most_common() if fits_a_line(word)])
         )

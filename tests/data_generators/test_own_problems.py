@@ -112,3 +112,10 @@ def test_a_borrowed_vocabulary_may_gain_the_words_of_the_prefix(lenders, tmp_pat
     flags = {"vocab_from": lenders / "text", "add_pieces": 1}
     datagen.generate(Pairs(), tmp_path, inputs_prefix="say ", **flags)
     assert stored(Pairs(), tmp_path) == [("say one two", "eins zwei")]
+
+
+def test_a_vocabulary_of_words_has_those_of_the_prefix(tmp_path):
+    datagen.generate(Pairs(), tmp_path, vocab_type="token", inputs_prefix="to German: ")
+    assert stored(Pairs(), tmp_path) == [("to German: one two", "eins zwei")]
+    with pytest.raises(UserError, match="End it in a space"):
+        datagen.generate(Pairs(), tmp_path, vocab_type="token", inputs_prefix="German:")
