@@ -104,7 +104,8 @@ class MixtureProblem(Text2TextProblem):
                 raise UserError(f"The task {task.name} is not text. Train it by itself.")
         turns = [(task.problem._was_reversed, task.problem._was_copy) for task in self._tasks]
         whole = ascii([parts, turns, self._remembered(), self._settings()])
-        return None if None in parts else hashlib.sha256(whole.encode()).hexdigest()
+        is_unknown = None in parts or not self._is_as_built_in
+        return None if is_unknown else hashlib.sha256(whole.encode()).hexdigest()
 
     def generate_samples(
         self, data_dir: str, tmp_dir: str, dataset_split: str

@@ -213,7 +213,7 @@ class OwnData(MediaProblem):
     def _file_features(self) -> list[str]:
         return [feature for feature, name in self._types.items() if name in survey.FILE_TYPES]
 
-    def fingerprint(self, data_dir: str, tmp_dir: str) -> str:
+    def fingerprint(self, data_dir: str, tmp_dir: str) -> str | None:
         for cached in ("_surveys", "_held_out", "_types", "_fixed"):  # The files may have changed.
             self.__dict__.pop(cached, None)
         digests = [found.digest for found in self._surveys.values()]
@@ -224,7 +224,7 @@ class OwnData(MediaProblem):
                     file = self._located(pair, feature, split)
                     whole.update(ascii(digest(file, self._fixed[feature])).encode())
         self._announce()
-        return whole.hexdigest()
+        return whole.hexdigest() if self._is_as_built_in else None
 
     def _pairs(self, split: str) -> Iterator[Pair | Dropped]:
         if not self._held_out or split == DatasetSplit.TEST:

@@ -36,6 +36,8 @@ __all__ = ["Dropped", "Text2ClassProblem", "Text2SelfProblem", "Text2TextProblem
 
 _Kept = TypeVar("_Kept")
 
+_AFTER_THE_SAMPLES = ("generate_data", "generate_encoded_samples", "generate_text_for_vocab")
+
 _log = logging.getLogger(__name__)
 
 
@@ -119,6 +121,11 @@ class Text2TextProblem(Problem):
         """Whether any of these methods comes from outside t2t-lite."""
         modules = (getattr(type(self), hook).__module__ for hook in hooks)
         return not all(module.startswith("t2t_lite.") for module in modules)
+
+    @property
+    def _is_as_built_in(self) -> bool:
+        """Whether a fingerprint of sources and settings alone tells what datagen will write."""
+        return not self._has_users("generate_samples", *_AFTER_THE_SAMPLES)
 
     # The vocabulary.
 
@@ -289,7 +296,7 @@ class Text2TextProblem(Problem):
         """A hash of the settings and of every sample."""
         if not isinstance(getattr(self, "is_generate_per_split", None), bool):
             raise UserError(f"{type(self).__name__} must set is_generate_per_split: True or False.")
-        if self._has_users("generate_data", "generate_encoded_samples", "generate_text_for_vocab"):
+        if self._has_users(*_AFTER_THE_SAMPLES):
             return None  # The samples do not tell what such code will make of them.
         digest = hashlib.sha256(self._settings().encode())
         splits = [split["split"] for split in self.dataset_splits]

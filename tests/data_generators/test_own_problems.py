@@ -3,6 +3,7 @@
 import pytest
 
 from t2t_lite.data_generators import datagen, generator_utils, text_iterators, text_problems
+from t2t_lite.data_generators.catalogue.algorithmic import AlgorithmicReverseBinary40Test
 from t2t_lite.data_generators.problem import Problem
 from t2t_lite.data_generators.text_encoder import ByteTextEncoder
 from t2t_lite.errors import UserError
@@ -119,3 +120,27 @@ def test_a_vocabulary_of_words_has_those_of_the_prefix(tmp_path):
     assert stored(Pairs(), tmp_path) == [("to German: one two", "eins zwei")]
     with pytest.raises(UserError, match="End it in a space"):
         datagen.generate(Pairs(), tmp_path, vocab_type="token", inputs_prefix="German:")
+
+
+@pytest.mark.parametrize("hook", ["generate_samples", "generate_encoded_samples"])
+def test_a_synthetic_problem_follows_its_subclass_when_that_changes(hook, tmp_path):
+    for symbol in (0, 1):
+        side = str(symbol) if hook == "generate_samples" else [symbol + 2, 1]
+        own = {hook: lambda *_, side=side: [{"inputs": side, "targets": side}]}
+        problem = type("Mine", (AlgorithmicReverseBinary40Test,), own)()
+        datagen.generate(problem, tmp_path)
+        assert stored(problem, tmp_path) == [(str(symbol), str(symbol))]
+
+
+def test_a_synthetic_problem_is_spelt_in_a_borrowed_vocabulary(lenders, tmp_path):
+    problem = AlgorithmicReverseBinary40Test()
+    datagen.generate(problem, tmp_path, vocab_from=lenders / "text", add_pieces=2)
+    assert ("0 1", "1 0") in stored(problem, tmp_path)
+
+
+def test_a_synthetic_problem_has_its_targets_prefix(tmp_path):
+    class Marked(AlgorithmicReverseBinary40Test):
+        train_size, targets_prefix = 20, "1 "
+
+    datagen.generate(Marked(), tmp_path)
+    assert all(targets == f"1 {inputs[::-1]}" for inputs, targets in stored(Marked(), tmp_path))

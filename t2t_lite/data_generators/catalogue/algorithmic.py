@@ -55,7 +55,8 @@ class AlgorithmicProblem(Text2TextProblem):
             yield {feature: " ".join(map(str, symbols)) for feature, symbols in case.items()}
 
     def generate_encoded_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Any:
-        if self._max_sample_length or self.inputs_prefix or not self._has_own_encoders:
+        is_changed = self._has_users("generate_samples") or not self._has_own_encoders
+        if is_changed or self._max_sample_length or any(self._prefixes.values()):
             yield from super().generate_encoded_samples(data_dir, tmp_dir, dataset_split)
             return
         for case in self._cases(dataset_split):  # The way through text is several times slower.
@@ -70,7 +71,7 @@ class AlgorithmicProblem(Text2TextProblem):
         return dict.fromkeys(["inputs", "targets"], TokenTextEncoder(None, vocab_list=symbols))
 
     def fingerprint(self, data_dir: str, tmp_dir: str) -> str | None:
-        if self._has_users("generator", "generate_data"):
+        if self._has_users("generator") or not self._is_as_built_in:
             return None
         names = "num_symbols train_length dev_length train_size dev_size test_size"
         settings = [getattr(self, name) for name in names.split()]

@@ -44,9 +44,10 @@ class AlgorithmicListPrograms(Text2TextProblem):
         super().__init__(**suffixes)
         self._shortest: dict[str, Program] = {}
 
-    def fingerprint(self, data_dir: str, tmp_dir: str) -> str:
+    def fingerprint(self, data_dir: str, tmp_dir: str) -> str | None:
         self._shortest = {}  # They are grown again from the seed.
-        return f"{self.num_programs} {self.program_length} {self._settings()}"
+        settings = f"{self.num_programs} {self.program_length} {self._settings()}"
+        return settings if self._is_as_built_in else None
 
     def generate_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Iterator[Sample]:
         self._shortest = self._shortest or self._grown()
