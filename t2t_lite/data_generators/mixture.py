@@ -14,7 +14,7 @@ from t2t_lite.data_generators.problem import DatasetSplit, Problem
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.data_generators.shards.account import Dropped
 from t2t_lite.data_generators.shards.records import TASK
-from t2t_lite.data_generators.shards.steps import ORIGIN, Sample, Step, applied
+from t2t_lite.data_generators.shards.steps import ORIGIN, Sample, Step, applied, class_of
 from t2t_lite.data_generators.span_corruption import SpanCorruptionProblem
 from t2t_lite.data_generators.text_encoder import ClassLabelEncoder
 from t2t_lite.data_generators.text_problems import (
@@ -65,6 +65,11 @@ class MixtureProblem(Text2TextProblem):
                 raise UserError(f"The task {name} is no plain problem of text. Take it out.")
             if task.prefix and not problem.has_inputs:
                 raise UserError(f"The task {name} has no inputs for a prefix. Drop the prefix.")
+            if problem.targets_prefix not in ("", self.targets_prefix):
+                raise UserError(
+                    f"The task {name} has a targets_prefix of its own. Give it to the whole "
+                    "mixture, or drop it."
+                )
             found.append(Task(problem, task.rate, task.prefix or problem.inputs_prefix, name))
         _check(self.name, found, self.temperature)
         return found
@@ -94,6 +99,11 @@ class MixtureProblem(Text2TextProblem):
         return [{"split": split, "shards": count} for split, count in shards.items()]
 
     def fingerprint(self, data_dir: str, tmp_dir: str) -> str | None:
+        if self._has_spans and any(self._prefixes.values()):
+            raise UserError(
+                f"The mixture {self.name} has a prefix for all tasks, and span corruption takes "
+                "none. Give each other task a prefix of its own instead."
+            )
         state, parts = random.getstate(), []
         for task in self._tasks:
             random.setstate(state)  # One corpus in both directions holds out the same pairs.
@@ -124,10 +134,12 @@ class MixtureProblem(Text2TextProblem):
                 yield {"inputs": given, "targets": texts["targets"], ORIGIN: origin, TASK: [number]}
 
     def _steps(self, encoders: Mapping[str, Any]) -> list[Step]:
-        by_task = []
+        by_task, as_ids = [], super()._steps(encoders)
         for problem in (task.problem for task in self._tasks):
-            owner: Any = problem if isinstance(problem, SpanCorruptionProblem) else super()
-            by_task.append([_without_inputs] * (not problem.has_inputs) + owner._steps(encoders))
+            own: list[Step] = [] if problem.has_inputs else [_without_inputs]
+            if isinstance(problem, SpanCorruptionProblem):
+                own.append(problem._corruption(encoders))
+            by_task.append(as_ids + own)
         return [functools.partial(_by_task, by_task)]
 
     def _remembered(self) -> Json:
@@ -201,7 +213,8 @@ def _of_split(problem: Any, data_dir: str, tmp_dir: str, split: str) -> Iterator
 
 def _as_texts(problem: Any, sample: Sample, data_dir: str) -> dict[str, str]:
     if isinstance(problem, Text2ClassProblem):
-        sample = {**sample, "targets": problem.class_labels(data_dir)[sample["label"]]}
+        labels = problem.class_labels(data_dir)
+        sample = {**sample, "targets": labels[class_of(problem.name, len(labels), sample)]}
     features = ["inputs", "targets"] if problem.has_inputs else ["targets"]
     return {feature: problem._text(sample, feature) for feature in features}
 

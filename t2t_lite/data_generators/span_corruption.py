@@ -31,9 +31,11 @@ class SpanCorruptionProblem(Text2SelfProblem):
     noise_density, mean_span_length = 0.15, 3.0
 
     def _steps(self, encoders: Mapping[str, Any]) -> list[Step]:
+        return [*super()._steps(encoders), self._corruption(encoders)]
+
+    def _corruption(self, encoders: Mapping[str, Any]) -> Step:
         marks, seed = spans.sentinels(encoders["targets"]), np.random.randint(2**31)
-        last = functools.partial(_corrupted, self.noise_density, self.mean_span_length, marks, seed)
-        return [*super()._steps(encoders), last]
+        return functools.partial(_corrupted, self.noise_density, self.mean_span_length, marks, seed)
 
     def _settings(self) -> str:
         return f"{super()._settings()} {self.noise_density} {self.mean_span_length}"

@@ -4,7 +4,9 @@ import pytest
 
 from t2t_lite.data_generators import datagen, generator_utils, text_iterators, text_problems
 from t2t_lite.data_generators.catalogue.algorithmic import AlgorithmicReverseBinary40Test
+from t2t_lite.data_generators.mixture import MixtureProblem, Task
 from t2t_lite.data_generators.problem import Problem
+from t2t_lite.data_generators.span_corruption import SpanCorruptionProblem
 from t2t_lite.data_generators.text_encoder import ByteTextEncoder
 from t2t_lite.errors import UserError
 from t2t_lite.training import trainer
@@ -144,3 +146,35 @@ def test_a_synthetic_problem_has_its_targets_prefix(tmp_path):
 
     datagen.generate(Marked(), tmp_path)
     assert all(targets == f"1 {inputs[::-1]}" for inputs, targets in stored(Marked(), tmp_path))
+
+
+class Spans(corpus.Small, SpanCorruptionProblem):
+    def generate_samples(self, data_dir, tmp_dir, dataset_split):
+        return [{"targets": "one two"}, {"targets": "one two " * 9}]
+
+
+def mixture(*problems):
+    return type("Mixed", (MixtureProblem,), {"tasks": list(map(Task, problems))})()
+
+
+def test_a_mixtures_max_length_holds_for_span_corruption(tmp_path):
+    found = datagen.generate(mixture(Pairs(), Spans()), tmp_path, vocab_type="token", max_length=9)
+    assert found["train"] == {"read": 3, "kept": 2, "dropped": {"too_long": 1}}
+
+
+def test_a_prefix_that_a_mixture_would_lose_is_refused(tmp_path):
+    with pytest.raises(UserError, match="span corruption takes none"):
+        datagen.generate(mixture(Pairs(), Spans()), tmp_path, inputs_prefix="say ")
+    marked = type("Marked", (Pairs,), {"targets_prefix": "> "})()
+    with pytest.raises(UserError, match="targets_prefix of its own"):
+        datagen.generate(mixture(marked), tmp_path)
+
+
+@pytest.mark.parametrize("label", [-1, 2, "with five"])
+def test_a_mixture_checks_its_tasks_labels(label, tmp_path):
+    class Wrong(corpus.ToyClasses):
+        def generate_samples(self, data_dir, tmp_dir, dataset_split):
+            return [{"inputs": "one", "label": label}]
+
+    with pytest.raises(UserError, match="an integer from 0 to 1"):
+        datagen.generate(mixture(Wrong()), tmp_path)

@@ -58,13 +58,18 @@ def as_ids(
     return example
 
 
-def with_class(problem: str, classes: int, example: Sample) -> Sample:
-    label = example.pop("label", None)
+def class_of(problem: str, classes: int, sample: Sample) -> int:
+    label: Any = sample.get("label")
     if label not in range(classes):
         raise UserError(
             f"{problem} yielded the label {label!r}. Yield an integer from 0 to {classes - 1}."
         )
-    return {**example, "targets": [int(label)]}
+    return int(label)
+
+
+def with_class(problem: str, classes: int, example: Sample) -> Sample:
+    others = {name: value for name, value in example.items() if name != "label"}
+    return {**others, "targets": [class_of(problem, classes, example)]}
 
 
 def unless_copied(problem: str, prefixes: Sequence[str], sample: Sample) -> Sample | Dropped:
