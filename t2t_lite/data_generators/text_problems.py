@@ -286,7 +286,11 @@ class Text2TextProblem(Problem):
             name, samples = split_name(split), generate(data_dir, tmp_dir, split)
             files = paths[name] if self.is_generate_per_split else sum(paths.values(), [])  # noqa: RUF017
             if split == DatasetSplit.TRAIN:
-                job = Job(self._filtered(own), len(files), seed, self.drop_duplicates)
+                first = files.index(paths[name][0]) if paths.get(name) else 0
+                training = range(first, first + len(paths.get(name, ())))
+                job = Job(
+                    own, len(files), seed, training, self._filtered(own), self.drop_duplicates
+                )
                 writer.write(name, samples, job, files, self._beam_options)
             else:
                 writer.write(name, samples, Job(own, len(files), seed), files, beam_options="")

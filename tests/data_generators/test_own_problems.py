@@ -178,3 +178,18 @@ def test_a_mixture_checks_its_tasks_labels(label, tmp_path):
 
     with pytest.raises(UserError, match="an integer from 0 to 1"):
         datagen.generate(mixture(Wrong()), tmp_path)
+
+
+def test_filters_leave_the_dev_set_alone_where_one_stream_fills_all_splits(tmp_path):
+    pairs = [("a", "x"), ("a", "x"), ("b", "b"), ("c", "y y y y y y")]
+
+    class Dealt(Pairs):
+        is_generate_per_split, vocab_type = False, "token"
+        dataset_splits = ({"split": "eval", "shards": 1}, {"split": "train", "shards": 2})
+
+        def generate_samples(self, data_dir, tmp_dir, dataset_split):
+            return [{"inputs": x, "targets": y} for x, y in pairs for _ in range(3)]
+
+    datagen.generate(Dealt(), tmp_path, drop_duplicates=True, drop_copies=True, max_length_ratio=3)
+    assert stored(Dealt(), tmp_path, "eval") == pairs
+    assert stored(Dealt(), tmp_path) == [("a", "x")]

@@ -19,6 +19,7 @@ import numpy as np
 from t2t_lite.data_generators.shards import record_index, records, steps
 from t2t_lite.data_generators.shards.account import Dropped
 from t2t_lite.data_generators.shards.record_index import RecordIndex
+from t2t_lite.data_generators.shards.steps import Step
 
 __all__: list[str] = []
 
@@ -47,11 +48,19 @@ class Shard(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Job:
-    """Samples are dealt round the shards, as in T2T; or by content, so that duplicates meet."""
+    """Samples are dealt round the shards, as in T2T. One stream may fill several splits.
 
-    steps: Sequence[steps.Step]
+    Attributes:
+        training: The shards of the training split, which alone is filtered.
+        training_steps: Theirs, in place of `steps`.
+        drops_duplicates: If so, their samples are dealt anew by content, so that duplicates meet.
+    """
+
+    steps: Sequence[Step]
     shards: int
     seed: int
+    training: Sequence[int] = ()
+    training_steps: Sequence[Step] = ()
     drops_duplicates: bool = False
 
     def encode(self, chunk: Chunk) -> list[tuple[int, bytes]]:
@@ -59,25 +68,28 @@ class Job:
         for place, (sample, (line, file)) in enumerate(
             zip(chunk.samples, chunk.origins, strict=True), chunk.start
         ):
-            example = steps.applied(self.steps, sample)
+            is_training = (shard := place % self.shards) in self.training
+            example = steps.applied(self.training_steps if is_training else self.steps, sample)
             if isinstance(example, Dropped):
-                refused = pieces[place % self.shards][1]
+                refused = pieces[shard][1]
                 refused.append((example.reason, example.line or line, example.file or file))
                 continue
             content = records.serialize(example)
             source = example.get("inputs", example.get("targets", ()))
             keys = _key(content), _key(ascii(np.asarray(source, object).tolist()).encode())
-            kept = pieces[(keys[0] if self.drops_duplicates else place) % self.shards][0]
+            if self.drops_duplicates and is_training:
+                shard = self.training[keys[0] % len(self.training)]
+            kept = pieces[shard][0]
             kept.append((place, content, record_index.measures(example), keys, line, file))
         return [(shard, marshal.dumps(piece)) for shard, piece in pieces.items()]
 
     def assemble(self, number: int, pieces: Iterable[bytes]) -> Shard:
         entries: dict[Any, tuple] = {}
-        dropped = []
+        dropped, by_content = [], self.drops_duplicates and number in self.training
         for kept, refused in map(marshal.loads, pieces):
             dropped += refused
             for entry in kept:
-                key = entry[1] if self.drops_duplicates else entry[0]
+                key = entry[1] if by_content else entry[0]
                 if (twin := entries.setdefault(key, entry)) is not entry:
                     entries[key] = min(twin, entry)
                     dropped.append(("duplicate", *max(twin, entry)[-2:]))
