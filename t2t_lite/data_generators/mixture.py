@@ -6,7 +6,7 @@ import hashlib
 import math
 import random
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from t2t_lite import registry
 from t2t_lite.data_generators.media_problems import MediaProblem
@@ -97,6 +97,11 @@ class MixtureProblem(Text2TextProblem):
         for split in (split for task in self._tasks for split in task.problem.dataset_splits):
             shards[split["split"]] = shards.get(split["split"], 0) + split["shards"]
         return [{"split": split, "shards": count} for split, count in shards.items()]
+
+    def _for_one_run(self) -> Self:
+        fresh = super()._for_one_run()
+        fresh._tasks = [task._replace(problem=task.problem._for_one_run()) for task in self._tasks]
+        return fresh
 
     def fingerprint(self, data_dir: str, tmp_dir: str) -> str | None:
         if self._has_spans and any(self._prefixes.values()):

@@ -1,6 +1,5 @@
 """Datagen's flags that replace a text problem's own settings."""
 
-import copy
 import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -42,7 +41,7 @@ class Overrides:
             return problem
         if not isinstance(problem, Text2TextProblem):
             raise UserError(f"{problem.name} is no text problem. Drop the flags about its text.")
-        changed = copy.copy(problem)
+        changed = problem._for_one_run()
         if self.vocab_from is not None:
             encoders, prefix = self._of_model(ModelDir(self.vocab_from), problem)
             changed._borrow(encoders)

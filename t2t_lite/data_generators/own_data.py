@@ -7,7 +7,7 @@ import logging
 import math
 import random
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Self
 
 from t2t_lite.data_generators.encoders.array_encoder import located
 from t2t_lite.data_generators.media_problems import MediaProblem, digest, modality_of
@@ -64,6 +64,7 @@ class OwnData(MediaProblem):
     _overruling = " --{}_type changes that."
     #: Whether a dev set is taken from the training data when none is given.
     _holds_out = True
+    _is_for_one_run = False
 
     def __init__(
         self,
@@ -153,10 +154,18 @@ class OwnData(MediaProblem):
     def fixed_encoders(self) -> dict[str, Any]:
         return self._fixed
 
+    def _for_one_run(self) -> Self:
+        fresh = super()._for_one_run()
+        fresh._forget_files()
+        fresh._is_for_one_run = True
+        return fresh
+
+    def _forget_files(self) -> None:
+        for cached in ("_surveys", "_held_out", "_types", "_fixed"):
+            vars(self).pop(cached, None)
+
     def _borrow(self, encoders: Mapping[str, Any]) -> None:
         self._borrowed = encoders
-        for cached in ("_types", "_fixed"):
-            self.__dict__.pop(cached, None)
 
     def _announce(self) -> None:
         for feature, encoder in self._fixed.items():
@@ -214,8 +223,9 @@ class OwnData(MediaProblem):
         return [feature for feature, name in self._types.items() if name in survey.FILE_TYPES]
 
     def fingerprint(self, data_dir: str, tmp_dir: str) -> str | None:
-        for cached in ("_surveys", "_held_out", "_types", "_fixed"):  # The files may have changed.
-            self.__dict__.pop(cached, None)
+        if not self._is_for_one_run:  # The files may have changed.
+            self._forget_files()
+        vars(self).pop("_held_out", None)  # It is drawn now, from the generator as it was seeded.
         digests = [found.digest for found in self._surveys.values()]
         whole = hashlib.sha256(f"{digests} {self._held_out} {self._settings()}".encode())
         for feature in self._file_features:

@@ -1,6 +1,7 @@
 """Problems made of text: to text, to a class, or by itself."""
 
 import collections
+import copy
 import functools
 import hashlib
 import itertools
@@ -8,7 +9,7 @@ import logging
 import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, Self, TypeVar
 
 from t2t_lite.data_generators.encoders import vocabularies
 from t2t_lite.data_generators.encoders.array_encoder import ArrayEncoder
@@ -311,6 +312,10 @@ class Text2TextProblem(Problem):
 
     def _digested(self, sample: Sample | Dropped) -> Any:
         return sample
+
+    def _for_one_run(self) -> Self:
+        """A copy, which may take it that its sources do not change."""
+        return copy.copy(self)
 
     def _borrow(self, encoders: Mapping[str, Any]) -> None:
         """Learns of the encoders of `--vocab_from`, before any sample is read."""

@@ -1,11 +1,14 @@
 """Problems of a user's own, with their hooks and datagen's flags."""
 
+from unittest import mock
+
 import pytest
 
 from t2t_lite.data_generators import datagen, generator_utils, text_iterators, text_problems
 from t2t_lite.data_generators.catalogue.algorithmic import AlgorithmicReverseBinary40Test
 from t2t_lite.data_generators.mixture import MixtureProblem, Task
 from t2t_lite.data_generators.problem import Problem
+from t2t_lite.data_generators.sources import survey
 from t2t_lite.data_generators.span_corruption import SpanCorruptionProblem
 from t2t_lite.data_generators.text_encoder import ByteTextEncoder
 from t2t_lite.errors import UserError
@@ -193,3 +196,15 @@ def test_filters_leave_the_dev_set_alone_where_one_stream_fills_all_splits(tmp_p
     datagen.generate(Dealt(), tmp_path, drop_duplicates=True, drop_copies=True, max_length_ratio=3)
     assert stored(Dealt(), tmp_path, "eval") == pairs
     assert stored(Dealt(), tmp_path) == [("a", "x")]
+
+
+@pytest.mark.parametrize("name", ["vocab_type", "inputs_prefix", "max_length", "vocab_from"])
+def test_files_are_surveyed_once_in_each_run(name, lenders, tmp_path):
+    flags = {"vocab_type": "token", "inputs_prefix": "one ", "max_length": 99}
+    flags["vocab_from"] = lenders / "text"
+    problem = corpus.TextFiles(corpus.TableFile(tmp_path / "t.tsv"))
+    for count in (1, 2):
+        corpus.write(tmp_path / "t.tsv", ["one\teins"] * count)
+        with mock.patch.object(survey, "survey", wraps=survey.survey) as surveying:
+            found = datagen.generate(problem, tmp_path / "data", **{name: flags[name]})
+        assert (surveying.call_count, found["train"]["kept"]) == (1, count)
