@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import sentencepiece
 
+from t2t_lite import extras
 from t2t_lite.data_generators.shards.protos import message_class
 from t2t_lite.data_generators.text_encoder import TextEncoder
 from t2t_lite.errors import UnknownNameError, UserError
@@ -129,10 +130,7 @@ class _SentencePiece:
 
 class _Tokenizers:
     def __init__(self, content: Json) -> None:
-        try:
-            import tokenizers
-        except ImportError:
-            raise UserError('This model needs an extra: pip install "t2t-lite[hub]"') from None
+        tokenizers = extras.imported("tokenizers", "hub", "This model")
         self._description = content["tokenizers"]
         try:
             self._tokenizer: Any = tokenizers.Tokenizer.from_str(json.dumps(self._description))
