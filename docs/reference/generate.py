@@ -7,6 +7,7 @@ from pathlib import Path
 
 import t2t_lite.bin
 from t2t_lite import known_hparams, registry, t2t_settings
+from t2t_lite.data_generators.problem import Problem
 from t2t_lite.hparams import as_text
 from t2t_lite.optimizers.optimizer import Optimizer
 from t2t_lite.training.planning import model_of_set
@@ -28,8 +29,8 @@ def code(value):
 
 
 def summary(thing):
-    """The first paragraph of its docstring. An optimizer's states a formula, so its file's."""
-    if inspect.isclass(thing) and issubclass(thing, Optimizer):
+    """The first paragraph of its docstring. Optimizers and problems go by their files."""
+    if inspect.isclass(thing) and issubclass(thing, Optimizer | Problem):
         thing = inspect.getmodule(thing)
     return " ".join(thing.__doc__.partition("\n\n")[0].split())
 

@@ -1,19 +1,16 @@
 """The flags with which `t2t-datagen` is told of a user's own data, and the problem they make."""
 
-import dataclasses
 import os
-from pathlib import Path
 from typing import Any
 
 from t2t_lite import registry
 from t2t_lite.bin.command import Command
 from t2t_lite.data_generators.class_folders import ClassFolders, Folder
-from t2t_lite.data_generators.corpora import Corpora
-from t2t_lite.data_generators.mixture import Task
+from t2t_lite.data_generators.corpora import Corpora, Corpus
 from t2t_lite.data_generators.own_data import Reading
 from t2t_lite.data_generators.problem import Problem
-from t2t_lite.data_generators.sources import plain_text, survey
-from t2t_lite.data_generators.sources.pairs import Joined, PairSource, ParallelFiles, TargetsFile
+from t2t_lite.data_generators.sources import survey
+from t2t_lite.data_generators.sources.pairs import PairSource, ParallelFiles, TargetsFile, matching
 from t2t_lite.data_generators.sources.tables import TableFile
 from t2t_lite.data_generators.span_corruption import SpanCorruption
 from t2t_lite.data_generators.text_files import TextFiles
@@ -61,7 +58,7 @@ def problem(command: Command) -> Problem:
     if flags.problem not in (None, *(cls.name for cls in own)):  # type: ignore[attr-defined]
         command.refuse(_ALL, "with --problem")
         return registry.problem(flags.problem)
-    found = _own(command, Reading(*(flags[name].value for name in _READING)))
+    found = _own(command, Reading(**{name: flags[name].value for name in _READING}))
     if flags.problem not in (None, found.name):
         raise UserError(
             f"These flags make the problem {found.name}, not {flags.problem}. Drop --problem."
@@ -125,30 +122,17 @@ def _sources(command: Command, split: str, count: int) -> list[Any]:
 
     def source(inputs: str, targets: str, table: str) -> PairSource | None:
         if table:
-            how = flags.inputs_column, flags.targets_column, flags.encoding, flags.sheet
-            return _joined(TableFile, [table], *how)
+            how = {name: flags[name].value for name in [*_COLUMNS, "encoding", "sheet"]}
+            return matching(TableFile, table, **how)
         if (not targets and (inputs or split == "train")) or (
             targets and not inputs and any(columns[0])
         ):
             raise UserError(f"Give --{names[0]} and --{names[1]} a file each for every corpus.")
         if inputs:
-            return _joined(ParallelFiles, [inputs, targets], flags.encoding)
-        return _joined(TargetsFile, [targets], flags.encoding) if targets else None
+            return matching(ParallelFiles, inputs, targets, encoding=flags.encoding)
+        return matching(TargetsFile, targets, encoding=flags.encoding) if targets else None
 
     return list(map(source, *columns))
-
-
-def _joined(kind: Any, patterns: list[str], *arguments: Any) -> PairSource:
-    """One source for each file that a wildcard matches, and for its partner."""
-    sides = [plain_text.matching(pattern) for pattern in patterns]
-    if len(sides[0]) != len(sides[-1]):
-        raise UserError(
-            f"{patterns[0]} matches {len(sides[0])} files and {patterns[1]} matches "
-            f"{len(sides[1])}. Give each file its partner."
-        )
-    files = (map(plain_text.rereadable, paths) for paths in zip(*sides, strict=True))
-    parts = [kind(*paths, *arguments) for paths in files]
-    return Joined(parts) if len(parts) > 1 else parts[0]
 
 
 def _mixture(command: Command, corpora: list[tuple[Any, ...]]) -> Corpora:
@@ -166,17 +150,9 @@ def _mixture(command: Command, corpora: list[tuple[Any, ...]]) -> Corpora:
     except ValueError:
         raise UserError("--corpus_weights takes numbers, as in 3,1.") from None
     tags, directions = listed("corpus_tags", ""), listed("corpus_directions", "forward")
-    reading = Reading(holds_out=not any(dev for _, dev, _ in corpora))
-    tasks: list[Task] = []
+    found = []
     for sources, rate, tag, direction in zip(corpora, rates, tags, directions, strict=True):
         if direction not in ("forward", "reverse"):
             raise UnknownNameError("direction", direction, ["forward", "reverse"])
-        if sources[0].has_inputs:
-            reading = dataclasses.replace(reading, targets_type="text")
-        elif direction == "reverse":
-            raise UserError("Targets alone cannot be reversed. Drop --corpus_directions.")
-        files = TextFiles(*sources, reading=reading, was_reversed=direction == "reverse")  # type: ignore[misc]
-        name = tag or Path(sources[0].paths[0]).name
-        name += f".{len(tasks) + 1}" * any(name == task.name for task in tasks)
-        tasks.append(Task(files, rate, f"{tag} " if tag else "", name))
-    return Corpora(tasks, command.flags.corpus_temperature)
+        found.append(Corpus(*sources, weight=rate, tag=tag, is_reversed=direction == "reverse"))
+    return Corpora(found, command.flags.corpus_temperature)

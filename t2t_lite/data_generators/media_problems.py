@@ -37,7 +37,7 @@ class MediaProblem(Text2TextProblem):
         {"split": "train", "shards": 10},
         {"split": "eval", "shards": 1},
     )
-    reads_arrays = True
+    _reads_arrays = True
 
     def fixed_encoders(self) -> dict[str, Any]:
         """An `ImageEncoder`, `AudioEncoder`, `RealEncoder` or `ClassLabelEncoder` by feature."""
@@ -48,9 +48,8 @@ class MediaProblem(Text2TextProblem):
         fixed = self.fixed_encoders()
         return [feature for feature in super()._text_features if feature not in fixed]
 
-    @property
-    def learns_vocab(self) -> bool:
-        return bool(self._text_features) and type(self).feature_encoders.__module__ == __name__
+    def _other_encoders(self, data_dir: str) -> dict[str, Any]:
+        return self.fixed_encoders()
 
     def feature_encoders(self, data_dir: str) -> dict[str, Any]:
         text = super().feature_encoders(data_dir) if self._text_features else {}
@@ -60,7 +59,7 @@ class MediaProblem(Text2TextProblem):
         fixed = {
             f: e for f, e in encoders.items() if isinstance(e, ArrayEncoder | ClassLabelEncoder)
         }
-        last = functools.partial(_as_records, self.name, fixed, self.max_sample_length)
+        last = functools.partial(_as_records, self.name, fixed, self._max_sample_length)
         return super()._steps(encoders) + [last] * bool(fixed)
 
     def _digested(self, sample: Sample | Dropped) -> Any:
@@ -71,7 +70,7 @@ class MediaProblem(Text2TextProblem):
 
     def _settings(self) -> str:
         fixed = {
-            feature: e.to_bytes() if isinstance(e, ClassLabelEncoder) else _public(vars(e))
+            feature: e._to_bytes() if isinstance(e, ClassLabelEncoder) else _public(vars(e))
             for feature, e in self.fixed_encoders().items()
         }
         return super()._settings() + ascii(fixed)
@@ -79,7 +78,7 @@ class MediaProblem(Text2TextProblem):
     def hparams(self, defaults: ProblemHParams, model_hparams: HParams | None) -> None:
         prefixes = {"inputs": self.inputs_prefix, "targets": self.targets_prefix}
         for feature, encoder in self._encoders.items():
-            defaults.modality[feature] = _modality(encoder)
+            defaults.modality[feature] = modality_of(encoder)
             defaults.vocab_size[feature] = encoder.vocab_size
             if defaults.modality[feature] == ModalityType.SYMBOL:
                 defaults.prefix[feature] = prefixes[feature]
@@ -91,7 +90,7 @@ class MediaProblem(Text2TextProblem):
         if self._was_copy or self._was_reversed:
             return "none"
         if isinstance(inputs, ImageEncoder):
-            is_described = _modality(self._encoders["targets"]) != ModalityType.CLASS_LABEL
+            is_described = modality_of(self._encoders["targets"]) != ModalityType.CLASS_LABEL
             if is_described:  # A caption or a number may speak of place or colour.
                 return "none"
             return "crop+flip+colour|erase" if inputs.channels == 3 else "warp"
@@ -100,7 +99,7 @@ class MediaProblem(Text2TextProblem):
         return "none"
 
     def eval_metrics(self) -> list[str]:
-        targets = self.redirect(self._encoders)["targets"]
+        targets = self._redirect(self._encoders)["targets"]
         if isinstance(targets, ClassLabelEncoder):
             return ["accuracy"]
         if isinstance(targets, RealEncoder):
@@ -120,10 +119,10 @@ def _as_records(
             raise UserError(f"{problem} yielded a sample without {feature}. Give it both.")
         value, is_class = sample[feature], isinstance(encoder, ClassLabelEncoder)
         try:
-            record = [_class_number(value, encoder)] if is_class else encoder.to_record(value)
+            record = [_class_number(value, encoder)] if is_class else encoder._to_record(value)
         except UnreadableError as error:
             return Dropped(error.reason, file=_file_named(value, encoder))
-        if longest and not is_class and encoder.lengths(len(record)) > longest:
+        if longest and not is_class and encoder._lengths(len(record)) > longest:
             return Dropped("too_long", file=_file_named(value, encoder))
         example[feature] = record
     return example
@@ -160,7 +159,7 @@ def _class_number(label: Any, encoder: ClassLabelEncoder) -> int:
         raise UnreadableError("unknown_label", str(error)) from None
 
 
-def _modality(encoder: Any) -> str:
+def modality_of(encoder: Any) -> str:
     if isinstance(encoder, ClassLabelEncoder):
         return ModalityType.CLASS_LABEL
     return encoder.modality if isinstance(encoder, ArrayEncoder) else ModalityType.SYMBOL

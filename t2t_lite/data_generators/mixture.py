@@ -6,7 +6,7 @@ import hashlib
 import math
 import random
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from t2t_lite import registry
 from t2t_lite.data_generators.media_problems import MediaProblem
@@ -14,7 +14,7 @@ from t2t_lite.data_generators.problem import DatasetSplit, Problem
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.data_generators.shards.account import Dropped
 from t2t_lite.data_generators.shards.records import TASK
-from t2t_lite.data_generators.shards.steps import ORIGIN, Sample, Step, applied
+from t2t_lite.data_generators.shards.steps import ORIGIN, Sample, Step, applied, class_of
 from t2t_lite.data_generators.span_corruption import SpanCorruptionProblem
 from t2t_lite.data_generators.text_encoder import ClassLabelEncoder
 from t2t_lite.data_generators.text_problems import (
@@ -65,6 +65,11 @@ class MixtureProblem(Text2TextProblem):
                 raise UserError(f"The task {name} is no plain problem of text. Take it out.")
             if task.prefix and not problem.has_inputs:
                 raise UserError(f"The task {name} has no inputs for a prefix. Drop the prefix.")
+            if problem.targets_prefix not in ("", self.targets_prefix):
+                raise UserError(
+                    f"The task {name} has a targets_prefix of its own. Give it to the whole "
+                    "mixture, or drop it."
+                )
             found.append(Task(problem, task.rate, task.prefix or problem.inputs_prefix, name))
         _check(self.name, found, self.temperature)
         return found
@@ -93,7 +98,17 @@ class MixtureProblem(Text2TextProblem):
             shards[split["split"]] = shards.get(split["split"], 0) + split["shards"]
         return [{"split": split, "shards": count} for split, count in shards.items()]
 
+    def _for_one_run(self) -> Self:
+        fresh = super()._for_one_run()
+        fresh._tasks = [task._replace(problem=task.problem._for_one_run()) for task in self._tasks]
+        return fresh
+
     def fingerprint(self, data_dir: str, tmp_dir: str) -> str | None:
+        if self._has_spans and any(self._prefixes.values()):
+            raise UserError(
+                f"The mixture {self.name} has a prefix for all tasks, and span corruption takes "
+                "none. Give each other task a prefix of its own instead."
+            )
         state, parts = random.getstate(), []
         for task in self._tasks:
             random.setstate(state)  # One corpus in both directions holds out the same pairs.
@@ -104,7 +119,8 @@ class MixtureProblem(Text2TextProblem):
                 raise UserError(f"The task {task.name} is not text. Train it by itself.")
         turns = [(task.problem._was_reversed, task.problem._was_copy) for task in self._tasks]
         whole = ascii([parts, turns, self._remembered(), self._settings()])
-        return None if None in parts else hashlib.sha256(whole.encode()).hexdigest()
+        is_unknown = None in parts or not self._is_as_built_in
+        return None if is_unknown else hashlib.sha256(whole.encode()).hexdigest()
 
     def generate_samples(
         self, data_dir: str, tmp_dir: str, dataset_split: str
@@ -116,17 +132,19 @@ class MixtureProblem(Text2TextProblem):
                         sample, line=sample.line or place, file=sample.file or name
                     )
                     continue
-                texts = problem.redirect(_as_texts(problem, sample, data_dir))
+                texts = problem._redirect(_as_texts(problem, sample, data_dir))
                 given = prefix + texts["inputs"] if "inputs" in texts else ""
                 line, file = sample.get(ORIGIN, (place, ""))
                 origin = line, file or name
                 yield {"inputs": given, "targets": texts["targets"], ORIGIN: origin, TASK: [number]}
 
     def _steps(self, encoders: Mapping[str, Any]) -> list[Step]:
-        by_task = []
+        by_task, as_ids = [], super()._steps(encoders)
         for problem in (task.problem for task in self._tasks):
-            owner: Any = problem if isinstance(problem, SpanCorruptionProblem) else super()
-            by_task.append([_without_inputs] * (not problem.has_inputs) + owner._steps(encoders))
+            own: list[Step] = [] if problem.has_inputs else [_without_inputs]
+            if isinstance(problem, SpanCorruptionProblem):
+                own.append(problem._corruption(encoders))
+            by_task.append(as_ids + own)
         return [functools.partial(_by_task, by_task)]
 
     def _remembered(self) -> Json:
@@ -200,7 +218,8 @@ def _of_split(problem: Any, data_dir: str, tmp_dir: str, split: str) -> Iterator
 
 def _as_texts(problem: Any, sample: Sample, data_dir: str) -> dict[str, str]:
     if isinstance(problem, Text2ClassProblem):
-        sample = {**sample, "targets": problem.class_labels(data_dir)[sample["label"]]}
+        labels = problem.class_labels(data_dir)
+        sample = {**sample, "targets": labels[class_of(problem.name, len(labels), sample)]}
     features = ["inputs", "targets"] if problem.has_inputs else ["targets"]
     return {feature: problem._text(sample, feature) for feature in features}
 

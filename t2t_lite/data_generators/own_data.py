@@ -7,33 +7,33 @@ import logging
 import math
 import random
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Self
 
 from t2t_lite.data_generators.encoders.array_encoder import located
-from t2t_lite.data_generators.media_problems import MediaProblem, digest
+from t2t_lite.data_generators.media_problems import MediaProblem, digest, modality_of
 from t2t_lite.data_generators.problem import DatasetSplit
 from t2t_lite.data_generators.sentencepiece_encoder import SAMPLED_CHARACTERS
 from t2t_lite.data_generators.shards.account import Dropped
 from t2t_lite.data_generators.shards.steps import ORIGIN, Sample
-from t2t_lite.data_generators.sources import survey
-from t2t_lite.data_generators.sources.pairs import Pair, PairSource
+from t2t_lite.data_generators.sources import survey, tables
+from t2t_lite.data_generators.sources.pairs import Pair, PairSource, parts_of
 from t2t_lite.data_generators.text_encoder import ClassLabelEncoder
 from t2t_lite.data_generators.text_problems import VocabType
 from t2t_lite.errors import UnknownNameError, UserError
+from t2t_lite.store.atomic import StrPath
 
-__all__ = ["Reading"]
+__all__: list[str] = []
 
 _PAIRS_PER_SHARD = 100_000
 _FILES_PER_SHARD = 2000
 _TEXT_BYTES_PER_SHARD = 1 << 25
 _MOST_HELD_OUT = 1000
 _PAIRS_PER_HELD_OUT = 20
-_FILE_TYPES = ("image", "audio")
 
 _log = logging.getLogger(__name__)
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Reading:
     """How to read the data. None leaves a choice to what it looks like.
 
@@ -41,14 +41,12 @@ class Reading:
         inputs_type, targets_type: `text`, `label`, `number`, `image` or `audio`.
         image_size: The longer side that images are brought to, in pixels.
         sample_rate: What recordings are brought to, in hertz.
-        holds_out: Whether a dev set is taken from the training data when none is given.
     """
 
     inputs_type: str | None = None
     targets_type: str | None = None
     image_size: int | None = None
     sample_rate: int | None = None
-    holds_out: bool = True
 
     def __post_init__(self) -> None:
         for name in (self.inputs_type, self.targets_type):
@@ -64,6 +62,9 @@ class OwnData(MediaProblem):
     #: What a user must give t2t-datagen for this problem.
     _flags: str
     _overruling = " --{}_type changes that."
+    #: Whether a dev set is taken from the training data when none is given.
+    _holds_out = True
+    _is_for_one_run = False
 
     def __init__(
         self,
@@ -86,13 +87,15 @@ class OwnData(MediaProblem):
     def _surveys(self) -> dict[str, survey.Survey]:
         if DatasetSplit.TRAIN not in self._sources:
             raise UserError(f"{self.name} needs data. Give t2t-datagen {self._flags}.")
-        return {split: survey.survey(source) for split, source in self._sources.items()}
+        found = {split: survey.survey(source) for split, source in self._sources.items()}
+        tables.check_order(self._sources.values())
+        return found
 
     @functools.cached_property
     def _held_out(self) -> set[int]:
         """The places, among the usable training pairs, of those that serve as the dev set."""
         pairs = self._surveys[DatasetSplit.TRAIN].pairs
-        if DatasetSplit.EVAL in self._sources or not self._reading.holds_out:
+        if DatasetSplit.EVAL in self._sources or not self._holds_out:
             return set()
         count = min(_MOST_HELD_OUT, pairs // _PAIRS_PER_HELD_OUT)
         if not count:
@@ -111,8 +114,8 @@ class OwnData(MediaProblem):
             return {"targets": "text"}
         types = {}
         for feature, side in sides.items():
-            found, borrowed = source.type_of(feature, side), _type_of(self._borrowed.get(feature))
-            if found in _FILE_TYPES and borrowed not in (None, found) and not given[feature]:
+            found, borrowed = source._type_of(feature, side), _type_of(self._borrowed.get(feature))
+            if found in survey.FILE_TYPES and borrowed not in (None, found) and not given[feature]:
                 raise UserError(
                     f"The {feature} are of the type {found}, and the model's are {borrowed}. Drop "
                     "--vocab_from."
@@ -134,8 +137,9 @@ class OwnData(MediaProblem):
             borrowed: Any = self._borrowed.get(feature)
             if _type_of(borrowed) == name and (name != "label" or side.has_only(borrowed)):
                 found[feature] = borrowed
-            elif name in _FILE_TYPES:
-                files = [self._located(value, DatasetSplit.TRAIN) for value in side.sample]
+            elif name in survey.FILE_TYPES:
+                lists = _lists(self._sources[DatasetSplit.TRAIN], feature)
+                files = [located(x, *lists) if isinstance(x, str) else x for x in side.sample]
                 found[feature] = (
                     side.images(files, self._reading.image_size)
                     if name == "image"
@@ -150,10 +154,18 @@ class OwnData(MediaProblem):
     def fixed_encoders(self) -> dict[str, Any]:
         return self._fixed
 
+    def _for_one_run(self) -> Self:
+        fresh = super()._for_one_run()
+        fresh._forget_files()
+        fresh._is_for_one_run = True
+        return fresh
+
+    def _forget_files(self) -> None:
+        for cached in ("_surveys", "_held_out", "_types", "_fixed"):
+            vars(self).pop(cached, None)
+
     def _borrow(self, encoders: Mapping[str, Any]) -> None:
         self._borrowed = encoders
-        for cached in ("_types", "_fixed"):
-            self.__dict__.pop(cached, None)
 
     def _announce(self) -> None:
         for feature, encoder in self._fixed.items():
@@ -208,20 +220,21 @@ class OwnData(MediaProblem):
 
     @property
     def _file_features(self) -> list[str]:
-        return [feature for feature, name in self._types.items() if name in _FILE_TYPES]
+        return [feature for feature, name in self._types.items() if name in survey.FILE_TYPES]
 
-    def fingerprint(self, data_dir: str, tmp_dir: str) -> str:
-        for cached in ("_surveys", "_held_out", "_types", "_fixed"):  # The files may have changed.
-            self.__dict__.pop(cached, None)
+    def fingerprint(self, data_dir: str, tmp_dir: str) -> str | None:
+        if not self._is_for_one_run:  # The files may have changed.
+            self._forget_files()
+        vars(self).pop("_held_out", None)  # It is drawn now, from the generator as it was seeded.
         digests = [found.digest for found in self._surveys.values()]
         whole = hashlib.sha256(f"{digests} {self._held_out} {self._settings()}".encode())
         for feature in self._file_features:
             for split, source in self._sources.items():
                 for pair in (item for item in source if isinstance(item, Pair)):
-                    file = self._located(getattr(pair, feature), split, pair.file)
+                    file = self._located(pair, feature, split)
                     whole.update(ascii(digest(file, self._fixed[feature])).encode())
         self._announce()
-        return whole.hexdigest()
+        return whole.hexdigest() if self._is_as_built_in else None
 
     def _pairs(self, split: str) -> Iterator[Pair | Dropped]:
         if not self._held_out or split == DatasetSplit.TEST:
@@ -243,14 +256,21 @@ class OwnData(MediaProblem):
             sample: Sample = {ORIGIN: (item.line, item.file)}
             for feature, name in self._types.items():
                 value = getattr(item, feature)
-                if name in _FILE_TYPES:
-                    value = self._located(value, dataset_split, item.file)
+                if name in survey.FILE_TYPES:
+                    value = self._located(item, feature, dataset_split)
                 sample[feature] = survey.label(value) if name == "label" else value
             yield sample
 
-    def _located(self, value: Any, split: str, list_file: str = "") -> Any:
+    def _located(self, pair: Pair, feature: str, split: str) -> Any:
         source = self._sources.get(split) or self._sources[DatasetSplit.TRAIN]
-        return located(value, list_file or source.paths[0]) if isinstance(value, str) else value
+        value, own = getattr(pair, feature), pair.file if feature == "inputs" else pair.targets_file
+        lists = [own] if own else _lists(source, feature)
+        return located(value, *lists) if isinstance(value, str) else value
+
+
+def _lists(source: PairSource, feature: str) -> list[StrPath]:
+    """The files that hold one side."""
+    return [part.paths[0 if feature == "inputs" else -1] for part in parts_of(source)]
 
 
 def pieces_for(text_bytes: int) -> int:
@@ -260,8 +280,8 @@ def pieces_for(text_bytes: int) -> int:
 def _type_of(encoder: Any) -> str | None:
     if encoder is None:
         return None
-    kind = getattr(encoder, "modality", "text").partition(":")[0]
-    return "label" if isinstance(encoder, ClassLabelEncoder) else {"real": "number"}.get(kind, kind)
+    kind = modality_of(encoder).partition(":")[0]
+    return {"symbol": "text", "class_label": "label", "real": "number"}.get(kind, kind)
 
 
 def _words(encoder: Any) -> str:

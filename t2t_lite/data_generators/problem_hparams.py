@@ -10,7 +10,7 @@ from t2t_lite.data_generators.encoders import vocabularies
 from t2t_lite.store import manifest
 from t2t_lite.store.manifest import Json
 
-__all__ = ["Feature", "ModalityType", "ProblemHParams"]
+__all__ = ["Feature", "ProblemHParams"]
 
 
 class ModalityType:
@@ -55,7 +55,7 @@ class Feature(NamedTuple):
     @property
     def tokens_per_step(self) -> int:
         """For how many tokens a step counts, where it is an image or a stretch of sound."""
-        return getattr(self.encoder, "tokens_per_step", 1)
+        return getattr(self.encoder, "_tokens_per_step", 1)
 
     @property
     def is_file(self) -> bool:

@@ -106,12 +106,17 @@ class _EntryEncoder(TextEncoder):
         self._entries = list(entries)
         self._ids = {entry: i for i, entry in enumerate(self._entries)}  # The last duplicate wins.
 
-    def to_bytes(self) -> bytes:
+    def _to_bytes(self) -> bytes:
         """The content of the vocabulary file."""
+        for entry in itertools.filterfalse(fits_a_line, self._entries):
+            raise UserError(
+                f"The label or word {entry!r:.60} cannot be stored as a line. Remove its line "
+                "breaks, and any spaces or byte order mark around it."
+            )
         return "".join(f"{entry}\n" for entry in self._entries).encode()
 
     def store_to_file(self, filename: StrPath) -> None:
-        atomic.write_bytes(filename, self.to_bytes())
+        atomic.write_bytes(filename, self._to_bytes())
 
 
 class ClassLabelEncoder(_EntryEncoder):
@@ -132,6 +137,8 @@ class ClassLabelEncoder(_EntryEncoder):
                     "numbers of the later classes are unclear. Remove it, or give it a name."
                 )
         self._set_entries(str(label) for label in class_labels or ())
+        if "" in self._ids:
+            raise UserError(f"Class {self._ids['']} has a blank name. Give it one.")
 
     def encode(self, s: str) -> int:
         """The id of a class name: one integer, not a list."""
@@ -184,7 +191,7 @@ class TokenTextEncoder(_EntryEncoder):
         else:
             raise ValueError("Give either vocab_filename or vocab_list.")
 
-    def has(self, word: str) -> bool:
+    def _has(self, word: str) -> bool:
         return word in self._ids
 
     def encode(self, s: str) -> list[int]:
@@ -309,12 +316,17 @@ class SubwordTextEncoder(_EntryEncoder):
         self.filename = None
         self._set_entries(learner.learn(min_count, num_iterations))
 
-    def to_bytes(self) -> bytes:
+    def _to_bytes(self) -> bytes:
         return "".join(f"'{entry}'\n" for entry in self._entries).encode()
 
     def dump(self) -> None:
         """Prints the ids and their entries."""
         print(", ".join(f"{i} : '{entry}'" for i, entry in enumerate(self._entries) if entry))
+
+
+def fits_a_line(entry: str) -> bool:
+    """Whether it reads back from a vocabulary file as it was written."""
+    return "\n" not in entry and entry == entry.removeprefix("\ufeff").strip()
 
 
 def _entry_lines(path: StrPath) -> list[str]:

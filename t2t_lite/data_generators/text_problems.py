@@ -1,6 +1,7 @@
 """Problems made of text: to text, to a class, or by itself."""
 
 import collections
+import copy
 import functools
 import hashlib
 import itertools
@@ -8,7 +9,7 @@ import logging
 import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NoReturn, Self, TypeVar
 
 from t2t_lite.data_generators.encoders import vocabularies
 from t2t_lite.data_generators.encoders.array_encoder import ArrayEncoder
@@ -26,6 +27,7 @@ from t2t_lite.data_generators.text_encoder import (
     ClassLabelEncoder,
     SubwordTextEncoder,
     TokenTextEncoder,
+    fits_a_line,
 )
 from t2t_lite.errors import UnknownNameError, UserError
 from t2t_lite.hparams import HParams
@@ -34,6 +36,8 @@ from t2t_lite.store.data_dir import DataDir
 __all__ = ["Dropped", "Text2ClassProblem", "Text2SelfProblem", "Text2TextProblem", "VocabType"]
 
 _Kept = TypeVar("_Kept")
+
+_AFTER_THE_SAMPLES = ("generate_data", "generate_encoded_samples", "generate_text_for_vocab")
 
 _log = logging.getLogger(__name__)
 
@@ -58,6 +62,14 @@ def without_dropped(items: Iterable[_Kept | Dropped], source: str) -> Iterator[_
     finally:  # The caller may stop early.
         if account.dropped:
             _log.warning("%s: %s", source, summary(account.to_json()))
+
+
+class _CalledError(Exception):
+    """Ends a trial run of `feature_encoders`."""
+
+
+def _tell_of_call(*arguments: Any, **keywords: Any) -> NoReturn:
+    raise _CalledError
 
 
 class Text2TextProblem(Problem):
@@ -85,7 +97,7 @@ class Text2TextProblem(Problem):
     inputs_prefix = ""
     targets_prefix = ""
     #: Samples with more ids than this on either side are dropped. 0 keeps all.
-    max_sample_length = 0
+    _max_sample_length = 0
     #: Training samples are dropped if one side has over so many times the other's ids. 0 keeps all.
     max_length_ratio = 0.0
     #: Whether to drop training samples that repeat an earlier one, or whose target is their input.
@@ -110,6 +122,11 @@ class Text2TextProblem(Problem):
         """Whether any of these methods comes from outside t2t-lite."""
         modules = (getattr(type(self), hook).__module__ for hook in hooks)
         return not all(module.startswith("t2t_lite.") for module in modules)
+
+    @property
+    def _is_as_built_in(self) -> bool:
+        """Whether a fingerprint of sources and settings alone tells what datagen will write."""
+        return not self._has_users("generate_samples", *_AFTER_THE_SAMPLES)
 
     # The vocabulary.
 
@@ -163,14 +180,26 @@ class Text2TextProblem(Problem):
             return SubwordTextEncoder.build_from_generator(
                 text, size, self.max_subtoken_length, RESERVED_TOKENS + reserved
             )
+        for prefix in filter(None, self._prefixes.values()):
+            if not prefix[-1].isspace():
+                raise UserError(
+                    f"The prefix {prefix!r} would join the next word. End it in a space."
+                )
         counts = collections.Counter(word for line in text for word in line.split())
         fixed = RESERVED_TOKENS + reserved + ([self.oov_token] if self.oov_token else [])
-        words = list(dict.fromkeys(fixed + [word for word, _ in counts.most_common()]))
+        fixed = list(dict.fromkeys(fixed + " ".join(self._prefixes.values()).split()))
+        words = list(
+            dict.fromkeys(fixed + [word for word, _ in counts.most_common() if fits_a_line(word)])
+        )
         return TokenTextEncoder(None, vocab_list=words[: max(size, len(fixed))])
 
     def feature_encoders(self, data_dir: str) -> dict[str, Any]:
         encoder = self.get_or_create_vocab(data_dir, None, force_get=True)
         return dict.fromkeys(self._text_features, encoder)
+
+    def _other_encoders(self, data_dir: str) -> dict[str, Any]:
+        """Those of the features that are not text."""
+        return {}
 
     # The records.
 
@@ -186,14 +215,23 @@ class Text2TextProblem(Problem):
             yield example
 
     def _made_encoders(self, data_dir: str, tmp_dir: str) -> dict[str, Any]:
-        if self.learns_vocab:
+        if self._learns_vocab(data_dir):
             self.get_or_create_vocab(data_dir, tmp_dir)
         return self.feature_encoders(data_dir)
 
-    @property
-    def learns_vocab(self) -> bool:
-        """Whether the encoders come from `get_or_create_vocab`, and so obey the settings above."""
-        return type(self).feature_encoders.__module__ == __name__
+    def _learns_vocab(self, data_dir: str) -> bool:
+        """Whether `feature_encoders` calls `get_or_create_vocab`, and so obeys the settings."""
+        vars(self)["get_or_create_vocab"] = _tell_of_call
+        try:
+            self.feature_encoders(data_dir)
+        except _CalledError:
+            return True
+        except (UserError, OSError):
+            if not self._has_users("feature_encoders"):  # A user's files may not be there yet.
+                raise
+        finally:
+            del vars(self)["get_or_create_vocab"]
+        return False
 
     @property
     def _text_features(self) -> list[str]:
@@ -210,7 +248,7 @@ class Text2TextProblem(Problem):
     def _steps(self, encoders: Mapping[str, Any]) -> list[Step]:
         """From a sample to an example."""
         sides = {feature: (encoders[feature], text) for feature, text in self._prefixes.items()}
-        return [functools.partial(steps.as_ids, self.name, sides, self.max_sample_length)]
+        return [functools.partial(steps.as_ids, self.name, sides, self._max_sample_length)]
 
     def _filtered(self, own: list[Step]) -> list[Step]:
         if (self.drop_copies or self.max_length_ratio) and len(self._text_features) < 2:
@@ -249,7 +287,11 @@ class Text2TextProblem(Problem):
             name, samples = split_name(split), generate(data_dir, tmp_dir, split)
             files = paths[name] if self.is_generate_per_split else sum(paths.values(), [])  # noqa: RUF017
             if split == DatasetSplit.TRAIN:
-                job = Job(self._filtered(own), len(files), seed, self.drop_duplicates)
+                first = files.index(paths[name][0]) if paths.get(name) else 0
+                training = range(first, first + len(paths.get(name, ())))
+                job = Job(
+                    own, len(files), seed, training, self._filtered(own), self.drop_duplicates
+                )
                 writer.write(name, samples, job, files, self._beam_options)
             else:
                 writer.write(name, samples, Job(own, len(files), seed), files, beam_options="")
@@ -259,7 +301,7 @@ class Text2TextProblem(Problem):
         """A hash of the settings and of every sample."""
         if not isinstance(getattr(self, "is_generate_per_split", None), bool):
             raise UserError(f"{type(self).__name__} must set is_generate_per_split: True or False.")
-        if self._has_users("generate_data", "generate_encoded_samples", "generate_text_for_vocab"):
+        if self._has_users(*_AFTER_THE_SAMPLES):
             return None  # The samples do not tell what such code will make of them.
         digest = hashlib.sha256(self._settings().encode())
         splits = [split["split"] for split in self.dataset_splits]
@@ -271,6 +313,10 @@ class Text2TextProblem(Problem):
     def _digested(self, sample: Sample | Dropped) -> Any:
         return sample
 
+    def _for_one_run(self) -> Self:
+        """A copy, which may take it that its sources do not change."""
+        return copy.copy(self)
+
     def _borrow(self, encoders: Mapping[str, Any]) -> None:
         """Learns of the encoders of `--vocab_from`, before any sample is read."""
 
@@ -278,7 +324,7 @@ class Text2TextProblem(Problem):
         names = (
             "is_generate_per_split dataset_splits has_inputs vocab_type vocab_filename "
             "approx_vocab_size max_subtoken_length max_samples_for_vocab oov_token "
-            "additional_reserved_tokens inputs_prefix targets_prefix max_sample_length "
+            "additional_reserved_tokens inputs_prefix targets_prefix _max_sample_length "
             "max_length_ratio drop_duplicates drop_copies"
         )
         return ascii([getattr(self, name) for name in names.split()])
@@ -320,13 +366,16 @@ class Text2ClassProblem(Text2TextProblem):
         return ["inputs"]
 
     def feature_encoders(self, data_dir: str) -> dict[str, Any]:
+        return {**super().feature_encoders(data_dir), **self._other_encoders(data_dir)}
+
+    def _other_encoders(self, data_dir: str) -> dict[str, Any]:
         labels = self.class_labels(data_dir)
         if len(labels) != self.num_classes:
             raise UserError(
                 f"{self.name} has {len(labels)} class_labels and num_classes={self.num_classes}. "
                 "Make them agree."
             )
-        return {**super().feature_encoders(data_dir), "targets": ClassLabelEncoder(labels)}
+        return {"targets": ClassLabelEncoder(labels)}
 
     def _steps(self, encoders: Mapping[str, Any]) -> list[Step]:
         last = functools.partial(steps.with_class, self.name, self.num_classes)

@@ -75,7 +75,7 @@ class WaveformModality(Modality):
 
 @registry.register_modality("audio:audio_spectral_modality")
 class SpectralModality(WaveformModality):
-    """The same blocks over the log spectrum. They halve its time, and keep its frequencies."""
+    """Xception's blocks over the log spectrum. They halve its time, and keep its frequencies."""
 
     _usual_compression = 1
 

@@ -114,4 +114,4 @@ class TransformerMoe(Transformer):
 
 @registry.register_model
 class AttentionLmMoe(AttentionLm, TransformerMoe):
-    """Its decoder alone."""
+    """The decoder of `transformer_moe` alone."""

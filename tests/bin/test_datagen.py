@@ -1,5 +1,6 @@
 import pytest
 
+from t2t_lite import registry
 from t2t_lite.data_generators.shards.stored_data import StoredData
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
@@ -48,7 +49,9 @@ def counts(data_dir, split="train"):
 
 
 def dropped(data_dir):
-    return (data_dir / "dropped.text_files.tsv").read_text().splitlines()[1:]
+    header, *rows = (data_dir / "dropped.text_files.tsv").read_text().splitlines()
+    assert header == "split\tline\treason\tfile" and all(row.count("\t") == 3 for row in rows)
+    return [row.removesuffix("\t") for row in rows]
 
 
 @pytest.mark.parametrize("vocab_type", ["sentencepiece", "subword", "character"])
@@ -111,6 +114,7 @@ def test_dropping_every_pair_is_an_error(generate, data):
     [
         ({}, ["--train_inputs", "--problem"]),
         ({"train_inputs": "nowhere", "train_targets": "b"}, ["nowhere"]),
+        ({"train_file": "nowhere", "vocab_type": "token"}, ["Cannot read nowhere"]),
         ({"train_inputs": "a"}, ["--train_targets"]),
         ({"train_inputs": "a", "train_file": "b"}, ["--train_inputs", "--train_file"]),
         ({"problem": "g2p_cmudic"}, ["Did you mean g2p_cmudict"]),
@@ -159,3 +163,11 @@ def test_a_models_vocabulary_can_be_reused(generate, data, model_dir):
     succeed(generate("six\n", "sechs\n", vocab_from=model_dir))
     assert stored_pairs(data) == [("six", "sechs")]
     assert StoredData(data).problem_hparams().has_ids_of(open_model(model_dir).problem)
+
+
+def test_a_problem_reads_its_directory_as_the_flags_made_it(generate, data):
+    succeed(generate("a\n", "x\n", vocab_type="character", inputs_prefix="b"))
+    (example,) = registry.problem("text_files").dataset("train", data).as_numpy_iterator()
+    assert example["inputs"].tolist() == [ord("b") + 2, ord("a") + 2, 1]
+    found = registry.problem("text_files_rev").get_hparams(data_dir=data)
+    assert (found.vocab_size["inputs"], found.prefix) == (258, {"inputs": "", "targets": "b"})

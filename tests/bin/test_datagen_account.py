@@ -1,10 +1,16 @@
 """What datagen tells of a corpus, its filters, and corpora in several files."""
 
+import itertools
 import random
 
+import numpy as np
 import pytest
 
-from tests import corpus
+from t2t_lite import registry
+from t2t_lite.data_generators import datagen
+from t2t_lite.data_generators.corpora import Corpora, Corpus
+from t2t_lite.data_generators.text_files import matching
+from tests import corpus, media
 from tests.bin.test_datagen import counts, dropped, stored_pairs
 from tests.support import assert_refused, call, read_json, succeed
 
@@ -93,11 +99,53 @@ def test_wildcards_pair_their_files_and_each_is_counted_apart(tmp_path, data):
     assert_refused(call("datagen", data_dir=data, train_file="*.csv"), "No file matches")
 
 
+@pytest.mark.parametrize(
+    ("form", "pattern"), [("{}.@", "*.@"), ("@/{}.@", "./@/*"), ("{0}.@.{0}", "*.@.*")]
+)
+def test_wildcards_pair_their_files_by_name_however_they_sort(form, pattern, tmp_path, caplog):
+    for name, language in itertools.product(["x", "x.dev"], ["en", "de"]):
+        media.write(tmp_path / form.format(name).replace("@", language), name.encode())
+    source = matching(corpus.ParallelFiles, *(pattern.replace("@", x) for x in ("en", "de")))
+    assert sorted(pair[1:3] for pair in source) == [("x", "x"), ("x.dev", "x.dev")]
+    assert not caplog.text
+
+
+def test_files_that_only_their_order_pairs_get_a_warning(tmp_path, caplog):
+    for name in ("a.en", "b.en", "a.de", "c.de"):
+        corpus.write(tmp_path / name, [name])
+    matching(corpus.ParallelFiles, "*.en", "*.de")
+    assert "b.en with c.de" in caplog.text
+
+
 def test_each_table_of_a_wildcard_has_its_own_header(tmp_path, data):
     corpus.write(tmp_path / "1.csv", ["source,target", "a,x"])
     corpus.write(tmp_path / "2.csv", ["target;source", "y;b"])
     succeed(call("datagen", data_dir=data, train_file="?.csv"))
     assert stored_pairs(data) == [("a", "x"), ("b", "y")]
+
+
+@pytest.mark.parametrize("flags", [{"train_file": "?"}, {"train_file": "1", "eval_file": "2"}])
+@pytest.mark.parametrize("other", [["de\ten", "y\tb"], ['{"de": "y", "en": "b"}']])
+def test_tables_with_their_columns_in_opposite_orders_need_names(flags, other, tmp_path, data):
+    corpus.write(tmp_path / "1", ["en\tde", "a\tx"])
+    corpus.write(tmp_path / "2", other)
+    assert_refused(call("datagen", data_dir=data, **flags), "1 and 2", "opposite sides")
+    succeed(call("datagen", data_dir=data, inputs_column="en", targets_column="de", **flags))
+    assert ("b", "y") in stored_pairs(data, "eval" if "eval_file" in flags else "train")
+
+
+@pytest.mark.parametrize("parts", [1, 2])
+def test_each_sides_files_are_looked_for_beside_its_own_list(parts, tmp_path, data):
+    expected = [(10 * part, 200 + part) for part in range(parts)]
+    for part, shades in enumerate(expected):
+        for side, shade in zip(("noisy", "clean"), shades, strict=True):
+            folder = tmp_path / f"{side}{part}"
+            media.write(folder / "a.png", media.image(np.full([1, 1], shade, np.uint8)))
+            corpus.write(folder / "list", ["a.png"])
+    lists = {"train_inputs": "noisy*/list", "train_targets": "clean*/list"}
+    succeed(call("datagen", data_dir=data, targets_type="image", **lists))
+    examples = registry.problem("text_files").dataset("train", data).as_numpy_iterator()
+    assert sorted((x["inputs"].item(), x["targets"].item() - 2) for x in examples) == expected
 
 
 def test_standard_input_is_a_file_like_any_other(data):
@@ -121,3 +169,14 @@ def test_the_vocabulary_is_learnt_from_all_of_the_corpus(generate, data, monkeyp
     generate([(f"{word} {word}", word) for word in ("first", "middle", "last") for _ in range(900)])
     facts = read_json(data / "datagen.json")["splits"]["train"]["facts"]
     assert facts["inputs"]["lengths"]["100"] == 3
+
+
+@pytest.mark.parametrize("has_dev", [False, True])
+def test_corpora_hold_out_dev_sets_unless_one_has_its_own(has_dev, tmp_path, data):
+    pairs = corpus.TableFile(corpus.write(tmp_path / "t.tsv", ["a\tx"] * 20))
+    parts = [Corpus(pairs, pairs if has_dev else None), Corpus(pairs, tag="<en>", is_reversed=True)]
+    found = datagen.generate(Corpora(parts), data, vocab_type="character")
+    assert [found[split]["kept"] for split in ("train", "dev")] == (
+        [40, 20] if has_dev else [38, 2]
+    )
+    assert set(stored_pairs(data)) == {("a", "x"), ("<en> x", "a")}

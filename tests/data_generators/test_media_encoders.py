@@ -86,7 +86,7 @@ def test_a_huge_image_is_refused_by_its_header(side):
 
 
 def test_a_written_image_can_be_read_again():
-    pixels = ImageEncoder(16, 24, 1).as_target()
+    pixels = ImageEncoder(16, 24, 1)._as_target()
     ids = pixels.encode(GREY)
     assert ids.min() == 2  # Black is neither padding nor EOS.
     np.testing.assert_array_equal(
@@ -143,7 +143,9 @@ def test_each_form_of_a_number_is_read(text):
     assert RealEncoder(mean=0.5, deviation=2).encode(text).tolist() == [[-1.0]]
 
 
-@pytest.mark.parametrize("text", ["1,500", "nan", "1e999", "1e39", "", "1_0", "3 4", "n/a"])
+@pytest.mark.parametrize(
+    "text", ["1,500", "nan", "1e999", "1e39", "", "1_0", "3 4", "n/a", "10²", "10₂"]
+)
 def test_what_is_not_clearly_one_number_is_refused(text):
     with pytest.raises(UnreadableError):
         RealEncoder().encode(text)

@@ -135,9 +135,9 @@ def test_stories_are_split_at_their_highlights_and_all_are_counted(tmp_path):
     assert stored_text(data, f"{name}-dev-*-of-00010") == [("Dev.", "D.")]
     assert stored_text(data, f"{name}-test-*-of-00010") == [("Test.", "T.")]
     assert (data / f"dropped.{name}.tsv").read_text().splitlines()[1:] == [
-        "train\t3\tno_article",
-        "train\t4\tno_highlights",
-        "train\t5\tmissing_story",
+        "train\t3\tno_article\t",
+        "train\t4\tno_highlights\t",
+        "train\t5\tmissing_story\t",
     ]
 
 
@@ -194,3 +194,18 @@ def test_what_t2t_did_with_its_cleaner_is_refused(tmp_path):
     with pytest.raises(UserError, match="TMX"):
         translate.compile_data(tmp_path, [["a.tmx.gz", ("tmx", "a.tmx.gz")]], "joined")
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("second", ["train", "eval"])
+def test_archives_whose_members_have_one_name_are_refused(second, tmp_path):
+    class Twins(translate.TranslateProblem):
+        def source_data_files(self, dataset_split):
+            archives = ["a.tgz"] * (dataset_split == "train") + ["b.tgz"] * (
+                dataset_split == second
+            )
+            return [[archive, ("x.en", "x.de")] for archive in archives]
+
+    for name in "ab":
+        sources.write_tar(tmp_path / f"{name}.tgz", {"x.en": name, "x.de": name})
+    with pytest.raises(UserError, match=r"a\.tgz and b\.tgz both hold x\.de"):
+        datagen.generate(Twins(), tmp_path / "data", tmp_dir=tmp_path)

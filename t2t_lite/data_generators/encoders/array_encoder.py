@@ -11,7 +11,7 @@ import numpy as np
 
 from t2t_lite.errors import UserError
 
-__all__ = ["ArrayEncoder", "UnreadableError"]
+__all__: list[str] = []
 
 
 class UnreadableError(UserError):
@@ -33,41 +33,41 @@ class ArrayEncoder:
     length: int | None = None
     vocab_size = 0
     #: How many tokens of text take as much memory in a model as one step does.
-    tokens_per_step = 1
+    _tokens_per_step = 1
 
-    def to_record(self, value: Any) -> list[Any]:
+    def _to_record(self, value: Any) -> list[Any]:
         """What datagen stores for a value: a list of bytes or of floats."""
         raise NotImplementedError
 
-    def from_record(self, stored: np.ndarray) -> np.ndarray:
+    def _from_record(self, stored: np.ndarray) -> np.ndarray:
         """The array that such a list stands for."""
         raise NotImplementedError
 
-    def lengths(self, stored_lengths: np.ndarray) -> np.ndarray:
+    def _lengths(self, stored_lengths: np.ndarray) -> np.ndarray:
         """How many steps lists of these lengths stand for."""
         return stored_lengths
 
-    def fitted(self, array: np.ndarray) -> np.ndarray:
+    def _fitted(self, array: np.ndarray) -> np.ndarray:
         """The last change before the model, which follows any augmentation."""
         return array
 
     def encode(self, s: Any) -> np.ndarray:
         """What the model gets for a value: just what it would get by way of datagen."""
-        return self.fitted(self.from_record(np.array(self.to_record(s), object)))
+        return self._fitted(self._from_record(np.array(self._to_record(s), object)))
 
     def decode(self, ids: Any, strip_extraneous: bool = False) -> str:
         """A model's output as a line of text."""
         raise NotImplementedError
 
-    def as_target(self) -> "ArrayEncoder":
+    def _as_target(self) -> "ArrayEncoder":
         """The encoder to use where a model is to write such values."""
         return self
 
 
-def located(name: str, listed_in: str | os.PathLike[str]) -> str:
-    """A file is looked for beside the file that names it, and then in the working folder."""
+def located(name: str, *listed_in: str | os.PathLike[str]) -> str:
+    """A file is looked for beside the files that may name it, and then in the working folder."""
     names = dict.fromkeys([name, name.replace("\\", "/")])  # The latter if Windows wrote it.
-    folders = Path(listed_in).expanduser().parent, Path()
+    folders = dict.fromkeys([*(Path(file).expanduser().parent for file in listed_in), Path()])
     places = (str(folder / each) for folder in folders for each in names)
     return next(filter(os.path.isfile, places), name)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from t2t_lite.data_generators.encoders.array_encoder import ArrayEncoder, UnreadableError
 
-__all__ = ["RealEncoder"]
+__all__: list[str] = []
 
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+")
 _MAY_MARK_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
@@ -47,7 +47,7 @@ class RealEncoder(ArrayEncoder):
         self.step_shape, self.vocab_size = (size,), size
         self.length = None if is_sequence else 1
 
-    def to_record(self, value: Any) -> list[float]:
+    def _to_record(self, value: Any) -> list[float]:
         """The scaled numbers, for which float32 has digits enough."""
         found = np.ravel(numbers_in(value) if isinstance(value, str) else value).astype(float)
         steps, rest = divmod(len(found), self.size)
@@ -61,10 +61,10 @@ class RealEncoder(ArrayEncoder):
             raise _no_number(value)
         return scaled.ravel().tolist()
 
-    def from_record(self, stored: np.ndarray) -> np.ndarray:
+    def _from_record(self, stored: np.ndarray) -> np.ndarray:
         return stored.astype(np.float32).reshape(-1, self.size)
 
-    def lengths(self, stored_lengths: np.ndarray) -> np.ndarray:
+    def _lengths(self, stored_lengths: np.ndarray) -> np.ndarray:
         return stored_lengths // self.size
 
     def values(self, array: Any) -> np.ndarray:
@@ -83,6 +83,8 @@ class RealEncoder(ArrayEncoder):
 
 def numbers_in(text: str) -> list[float]:
     """`1.5`, `1,5`, `1,250.5`, `1 2` and `[1, 2]` are read. `1,500` could be either, and is not."""
+    if not text.isascii() and any(unicodedata.category(c) == "No" for c in text):
+        raise _no_number(text)  # Powers, indices and the like, which NFKC makes plain digits.
     ungrouped = re.sub(r"(?<=\d)[\xa0\u202f'](?=\d{3}\b)", "", text)
     text = unicodedata.normalize("NFKC", ungrouped).strip().replace("\u2212", "-")
     if _MAY_MARK_THOUSANDS.fullmatch(text):

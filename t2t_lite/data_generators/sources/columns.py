@@ -35,11 +35,16 @@ _LANGUAGE = re.compile(
 
 @dataclasses.dataclass
 class Columns:
-    """Those that the user has given, by name or by number from 1; or none."""
+    """Those that the user has given, by name or by number from 1; or none.
+
+    Attributes:
+        names: What the table calls the two that are read, once that is known.
+    """
 
     path: StrPath
     given: list[str]
     explain: Callable[[str], None]
+    names: Sequence[str] = ()
 
     def named(self, cells: Sequence[str]) -> list[int]:
         """The two from 0, if these cells are a header that names them."""
@@ -55,9 +60,16 @@ class Columns:
         """Those of a table whose header, if it has one, does not name them."""
         if not self.given and width == 2 and not _is_misplaced(first_row):
             return [0, 1]
-        if self.given and all(n.isdecimal() and 1 <= int(n) <= width for n in self.given):
+        if self.are_places(width):
             return [int(number) - 1 for number in self.given]
         raise self._unclear(first_row)
+
+    @property
+    def are_numbers(self) -> bool:
+        return bool(self.given) and all(name.isdecimal() for name in self.given)
+
+    def are_places(self, width: int) -> bool:
+        return self.are_numbers and all(1 <= int(number) <= width for number in self.given)
 
     def explained(self, names: Sequence[str], columns: list[int]) -> list[int]:
         inputs, targets = (names[column] for column in columns)

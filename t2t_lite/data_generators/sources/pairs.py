@@ -3,28 +3,29 @@
 import dataclasses
 import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from t2t_lite.data_generators.shards.account import Dropped
+from t2t_lite.data_generators.sources import plain_text
 from t2t_lite.data_generators.sources.lines import read_lines
-from t2t_lite.data_generators.sources.plain_text import joined_lines
 from t2t_lite.errors import UserError
 from t2t_lite.store.atomic import StrPath
 
 if TYPE_CHECKING:
     from t2t_lite.data_generators.sources.survey import Side
 
-__all__ = ["Joined", "ParallelFiles", "TargetsFile"]
+__all__: list[str] = []
 
 
 class Pair(NamedTuple):
-    """A side is text, or the content of a file. `file` is named where a source has several."""
+    """A side is text, or the content of a file. A source of several files names each side's."""
 
     line: int
     inputs: Any
     targets: Any
     file: str = ""
+    targets_file: str = ""
 
 
 class PairSource(Protocol):
@@ -38,7 +39,7 @@ class PairSource(Protocol):
 
     def __iter__(self) -> Iterator[Pair | Dropped]: ...
 
-    def type_of(self, feature: str, side: "Side") -> str:
+    def _type_of(self, feature: str, side: "Side") -> str:
         """What kind of data a side is, where the user has not said."""
 
 
@@ -61,7 +62,7 @@ class ParallelFiles:
     def paths(self) -> list[StrPath]:
         return [self.inputs, self.targets]
 
-    def type_of(self, feature: str, side: "Side") -> str:
+    def _type_of(self, feature: str, side: "Side") -> str:
         return (feature == "inputs" and side.type_of_files()) or "text"
 
     def __iter__(self) -> Iterator[Pair | Dropped]:
@@ -93,7 +94,7 @@ class TargetsFile:
     def paths(self) -> list[StrPath]:
         return [self.path]
 
-    def type_of(self, feature: str, side: "Side") -> str:
+    def _type_of(self, feature: str, side: "Side") -> str:
         return "text"
 
     def __iter__(self) -> Iterator[Pair | Dropped]:
@@ -115,21 +116,44 @@ class Joined:
     def has_inputs(self) -> bool:
         return self.parts[0].has_inputs
 
-    def type_of(self, feature: str, side: "Side") -> str:
-        return self.parts[0].type_of(feature, side)
+    def _type_of(self, feature: str, side: "Side") -> str:
+        return self.parts[0]._type_of(feature, side)
 
     def __iter__(self) -> Iterator[Pair | Dropped]:
-        for part in self.parts:
-            file = os.fspath(part.paths[0])
+        for part in parts_of(self):
+            file, targets_file = os.fspath(part.paths[0]), os.fspath(part.paths[-1])
             for item in part:
                 if isinstance(item, Pair):
-                    yield Pair(*item[:3], file)
+                    yield Pair(*item[:3], file, targets_file)
                 else:
-                    yield Dropped(item.reason, item.line, file)
+                    yield Dropped(item.reason, item.line, item.file or file)
 
 
-def notice_other_kinds(source: Any) -> None:
+def matching(kind: Callable[..., PairSource], *patterns: StrPath, **options: Any) -> PairSource:
+    """A source of all the files that wildcards match, as `matching(ParallelFiles, "*.en", "*.de")`.
+
+    Args:
+        kind: `ParallelFiles`, `TableFile` or `TargetsFile`.
+        *patterns: A wildcard for each file that `kind` takes; or a file, a pipe or `-`.
+        **options: The other arguments of `kind`, such as `encoding`.
+    """
+    if len(patterns) not in (1, 2):
+        raise UserError(f"Got {len(patterns)} wildcards. Give one or two, and options by name.")
+    files = plain_text.partners(*patterns) if patterns[1:] else zip(plain_text.matching(*patterns))
+    parts = [kind(*map(plain_text.rereadable, paths), **options) for paths in files]
+    return Joined(parts) if len(parts) > 1 else parts[0]
+
+
+def parts_of(source: PairSource) -> list[PairSource]:
+    """Those that are not `Joined`."""
+    if not isinstance(source, Joined):
+        return [source]
+    return [each for part in source.parts for each in parts_of(part)]
+
+
+def notice_other_kinds(source: PairSource) -> None:
     """Warns of each file that is given as plain text, and looks like something else."""
-    for part in getattr(source, "parts", [source]):
-        for path in part.paths if isinstance(part, ParallelFiles | TargetsFile) else ():
-            next(joined_lines(path, part.encoding), None)
+    for part in parts_of(source):
+        if isinstance(part, ParallelFiles | TargetsFile):
+            for path in part.paths:
+                plain_text.notice_other_kind(path, read_lines(path, part.encoding))

@@ -12,13 +12,13 @@ from typing import Any
 from t2t_lite.data_generators.shards.account import Dropped
 from t2t_lite.data_generators.sources import columns, delimited, lines, parquet, tmx, workbooks
 from t2t_lite.data_generators.sources.delimited import Row
-from t2t_lite.data_generators.sources.pairs import Pair, pair
+from t2t_lite.data_generators.sources.pairs import Pair, PairSource, pair, parts_of
 from t2t_lite.data_generators.sources.plain_text import json_object
 from t2t_lite.data_generators.sources.survey import Side
 from t2t_lite.errors import UserError
 from t2t_lite.store.atomic import StrPath
 
-__all__ = ["TableFile"]
+__all__: list[str] = []
 
 _ROWS_INSPECTED = 100
 _LAST_HEADER_ROW = 10
@@ -55,15 +55,15 @@ class TableFile:
         given = [str(x) for x in (self.inputs_column, self.targets_column) if x is not None]
         self._columns = columns.Columns(self.path, given, self._explain)
         self._explained: set[str] = set()
-        self._targets_name = ""
+        self._is_tmx = False
 
-    def type_of(self, feature: str, side: Side) -> str:
+    def _type_of(self, feature: str, side: Side) -> str:
         if feature == "inputs":
             return side.type_of_files() or "text"
-        name = columns.plain(self._targets_name)
+        name = columns.plain(self._columns.names[1]) if self._columns.names else ""
         if name == "score" and side.are_numbers(share=0.5):
             return "number"
-        is_text = name in columns.TEXT_NAMES
+        is_text = self._is_tmx or name in columns.TEXT_NAMES
         return "text" if is_text else side.type_of_column(name in columns.LABEL_NAMES)
 
     @property
@@ -73,14 +73,14 @@ class TableFile:
     def __iter__(self) -> Iterator[Pair | Dropped]:
         start = lines.first_bytes(self.path)
         if start.startswith(lines.ZIP):
-            return self._row_pairs(workbooks.rows(self.path, self.sheet))
+            return self._row_pairs(workbooks.rows(self.path, self.sheet), has_separators=False)
         if self.sheet is not None:
             raise UserError(f"{self.path} is no XLSX workbook. Drop --sheet.")
         if start.startswith(lines.PARQUET):
             return self._object_pairs(parquet.objects(self.path))
         if _TMX.match(start.replace(b"\0", b"")):
-            self._targets_name = "translation"
-            return tmx.pairs(self.path, self._columns.given, self._explain)
+            self._is_tmx = True
+            return tmx.pairs(self.path, self._columns)
         head = [line for line in itertools.islice(self._lines(), _ROWS_INSPECTED) if line.strip()]
         if head and re.match(r"\s*<(\?xml|!doctype|html)\b", head[0], re.IGNORECASE):
             raise UserError(f"{self.path} is XML or HTML, but no TMX. Save it as CSV or TMX.")
@@ -97,12 +97,18 @@ class TableFile:
     def _lines(self) -> Iterator[str]:
         return lines.read_lines(self.path, self.encoding)
 
-    def _row_pairs(self, rows: Iterator[Row]) -> Iterator[Pair | Dropped]:
+    def _row_pairs(
+        self, rows: Iterator[Row], has_separators: bool = True
+    ) -> Iterator[Pair | Dropped]:
         head = list(itertools.islice(rows, _ROWS_INSPECTED))
         header_line, (left, right), width = self._layout(head)
         header = dict(head).get(header_line)
+        sizes = collections.Counter(len(cells) for _, cells in head if _width(cells))
+        usual_size = max(width, len(header or ()), *(size for size, _ in sizes.most_common(1)))
         for line, cells, is_last in _with_last(itertools.chain(head, rows)):
             filled = _width(cells)
+            # Where the last column is empty, a stray separator shows only in the count of cells.
+            has_more = has_separators and len(cells) > usual_size and filled > max(left, right) + 1
             if line == header_line:
                 continue
             if not filled:
@@ -115,7 +121,7 @@ class TableFile:
                 yield Dropped("total_row", line)
             elif len(cells) <= max(left, right):
                 yield Dropped("missing_column", line)
-            elif filled > width:  # A stray separator has shifted the cells.
+            elif filled > width or has_more:  # A stray separator has shifted the cells.
                 yield Dropped("extra_column", line)
             elif cells[left] in _SPREADSHEET_ERRORS or cells[right] in _SPREADSHEET_ERRORS:
                 yield Dropped("spreadsheet_error", line)
@@ -125,25 +131,28 @@ class TableFile:
     def _layout(self, head: Sequence[Row]) -> tuple[int, list[int], int]:
         """The header's line (0 for none), the two columns from 0, and the table's width."""
         filled = [(line, cells) for line, cells in head if _width(cells)]
-        for line, cells in filled[:_LAST_HEADER_ROW]:
-            if found := self._columns.named(cells):
-                self._targets_name = cells[found[1]]
-                return line, found, _width(cells)
         if not filled:
             return 0, [0, 1], 2
         widths = collections.Counter(_width(cells) for _, cells in filled if _width(cells) > 1)
         width = widths.most_common(1)[0][0] if widths else max(len(cells) for _, cells in filled)
+        first_line, first = next((row for row in filled if _width(row[1]) >= width), filled[0])
+        headers = filled[:_LAST_HEADER_ROW]
+        if self._columns.are_numbers:  # A row of data may well hold them, as its id.
+            headers = [] if self._columns.are_places(width) else [(first_line, first)]
+        for line, cells in headers:
+            if found := self._columns.named(cells):
+                self._columns.names = [cells[column] for column in found]
+                return line, found, _width(cells)
         if width < 2 and self.has_inputs:
             raise UserError(
                 f"{self.path} has only one column. Separate inputs from targets by a tab or a "
                 "comma, or give two files as --train_inputs and --train_targets."
             )
-        line, first = next((row for row in filled if _width(row[1]) >= width), filled[0])
         found = self._columns.numbered(first, width)
         if len(first) >= width and columns.is_header(first):
-            self._targets_name = first[found[1]]
-            return line, self._columns.explained(first, found), width
-        self._explain(f"no header is recognised, so line {line} is data: {first!r:.120}")
+            self._columns.names = [first[column] for column in found]
+            return first_line, self._columns.explained(first, found), width
+        self._explain(f"no header is recognised, so line {first_line} is data: {first!r:.120}")
         return 0, found, width
 
     def _object_pairs(self, objects: Iterable[dict | str]) -> Iterator[Pair | Dropped]:
@@ -155,7 +164,7 @@ class TableFile:
                 continue
             row = _flattened(nested)
             keys = keys or self._keys(list(row))
-            self._targets_name, values = keys[1], [row.get(key) for key in keys]
+            self._columns.names, values = keys, [row.get(key) for key in keys]
             if any(value is None for value in values):
                 yield Dropped("missing_column", line)
             elif not all(map(_is_text, values)):
@@ -175,6 +184,20 @@ class TableFile:
         if guess not in self._explained:
             _log.info("%s: %s", self.path, guess)
         self._explained.add(guess)
+
+
+def check_order(sources: Iterable[PairSource]) -> None:
+    """Refuses tables of which one has as inputs what another has as targets. Read them first."""
+    seen: dict[str, tuple[int, StrPath]] = {}
+    for table in (x for source in sources for x in parts_of(source) if isinstance(x, TableFile)):
+        names = [columns.plain(name) for name in table._columns.names]
+        for side, name in enumerate(names if len(set(names)) == 2 else ()):
+            earlier_side, path = seen.setdefault(name, (side, table.path))
+            if name and side != earlier_side:
+                raise UserError(
+                    f"{path} and {table.path} have {name!r} on opposite sides. Give "
+                    "--inputs_column and --targets_column, as names."
+                )
 
 
 def _width(cells: Sequence[str]) -> int:
