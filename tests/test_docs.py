@@ -14,10 +14,9 @@ import sys
 import keras
 import pytest
 
-from t2t_lite import registry
 from tests import corpus, media
 from tests.data_generators import sources
-from tests.support import ROOT, call, succeed
+from tests.support import ROOT, call, spawn, succeed
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 TINY = "hidden_size=16,filter_size=16,num_heads=2,num_hidden_layers=1,batch_size=256"
@@ -42,7 +41,8 @@ def commands(block):
             typed, words = f"{words[1]}\n", words[3:]
         if words and words[0] not in NOT_OURS:
             flags = dict(word.removeprefix("--").partition("=")[::2] for word in words[1:])
-            yield typed, words[0].removeprefix("t2t-").replace("-", "_"), flags
+            binary = words[0].removeprefix("t2t-").replace("-", "_")
+            yield typed, binary, {name: value or "true" for name, value in flags.items()}
 
 
 @pytest.fixture(scope="module")
@@ -92,11 +92,9 @@ def shortened(binary, flags):
     return flags | {"train_steps": 2} | ({"autotune_max_trials": 1} if binary == "tune" else {})
 
 
-@pytest.mark.parametrize("block", blocks("sh"))
+@pytest.mark.parametrize("block", list(blocks("sh")))
 def test_the_commands_run(block, stand_ins, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(stand_ins, tmp_path / "here"))
-    for kind in (registry.PROBLEMS, registry.MODELS, registry.OPTIMIZERS):  # Examples add to them.
-        monkeypatch.setattr(kind, "_entries", kind._entries.copy())
     for typed, binary, flags in commands(block):
         command = importlib.import_module(f"t2t_lite.bin.t2t_{binary}").command
         assert set(flags) <= set(command.flags)
@@ -108,14 +106,12 @@ def test_the_commands_run(block, stand_ins, tmp_path, monkeypatch):
             shutil.rmtree(flags["data_dir"], ignore_errors=True)
         if binary in ("trainer", "tune", "import"):
             shutil.rmtree(flags["output_dir"], ignore_errors=True)
-        arguments = [
-            f"--{n}={x}" if x != "" else f"--{n}" for n, x in shortened(binary, flags).items()
-        ]
+        run = spawn if "t2t_usr_dir" in flags else call  # What it registers would stay.
         with sources.offline(), sources.unchecked():
-            succeed(call(binary, *arguments, stdin=typed.encode()))
+            succeed(run(binary, stdin=typed.encode(), **shortened(binary, flags)))
 
 
-@pytest.mark.parametrize("block", blocks("python"))
+@pytest.mark.parametrize("block", list(blocks("python")))
 def test_the_programs_run(block, stand_ins, tmp_path):
     """One that is part of a method is only compiled."""
     compile(block, "block", "exec")

@@ -109,10 +109,10 @@ def of_t2t():
     yield "# Tensor2Tensor's flags and hparams"
     yield (
         "Every flag and hparam of Tensor2Tensor 1.15.7 does one of three things here. If it is "
-        "among our [flags](flags.md), [hparams](hparams.md) or [decoding settings](../decoding.md), "
-        "it works. Otherwise it is below: it has no meaning, and says so in one line; or it is "
-        "refused, with what to use instead. A refused setting is let through at the value in "
-        "brackets, which asks for nothing."
+        "among our [flags](flags.md), [hparams](hparams.md) or [settings for "
+        "decoding](../decoding.md), it works. Otherwise it is below: it has no meaning, and says "
+        "so in one line; or it is refused, with what to use instead. A refused setting is let "
+        "through at the value in brackets, which asks for nothing."
     )
     kinds = {
         "Flags": t2t_settings.FLAGS,

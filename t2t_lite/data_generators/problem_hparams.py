@@ -117,7 +117,7 @@ class ProblemHParams:
         return self.feature("targets").kind == "class_label"
 
     @property
-    def input_weight(self) -> int:
+    def _input_weight(self) -> int:
         """The `tokens_per_step` of any inputs."""
         return self.feature("inputs").tokens_per_step if self.has_inputs else 1
 
@@ -127,24 +127,24 @@ class ProblemHParams:
         return not self.is_classification and not self.feature("targets").step_shape
 
     @property
-    def forced_ids(self) -> list[int]:
+    def _forced_ids(self) -> list[int]:
         """What every target begins with, such as the code of its language."""
         return getattr(self.vocabulary.get("targets"), "start_ids", [])
 
-    def has_ids_of(self, other: Self) -> bool:
+    def _has_ids_of(self, other: Self) -> bool:
         """Whether each id means the same in both."""
         return (self.modality, self.vocab_size) == (other.modality, other.vocab_size) and all(
             vocabularies.have_same_ids(encoder, other.vocabulary[feature])
             for feature, encoder in self.vocabulary.items()
         )
 
-    def store(self, directory: Path) -> Json:
-        """Writes the vocabularies into `directory`, and returns what `load` needs."""
+    def _store(self, directory: Path) -> Json:
+        """Writes the vocabularies into `directory`, and returns what `_load` needs."""
         fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         return {**fields, "vocabulary": vocabularies.store(self.vocabulary, directory, "model")}
 
     @classmethod
-    def load(cls, stored: Json, directory: Path, build_custom: Callable[[], Any]) -> Self:
+    def _load(cls, stored: Json, directory: Path, build_custom: Callable[[], Any]) -> Self:
         with manifest.interpreting(directory / "model.json"):
             manifest.check_fields(stored, cls)
             encoders = vocabularies.load(stored["vocabulary"], directory, build_custom)

@@ -71,7 +71,7 @@ def write(model: T2TModel, settings: Any, folder: Path) -> None:
     tf.saved_model.save(root, str(folder), signatures, options)
     beside = folder / "assets.extra"
     beside.mkdir()
-    described = json.dumps(problem.store(beside), indent=2)
+    described = json.dumps(problem._store(beside), indent=2)
     (beside / "problem.json").write_bytes(f"{described}\n".encode())
 
 

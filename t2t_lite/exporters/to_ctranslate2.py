@@ -236,7 +236,7 @@ def compare(model: T2TModel, folder: Path, samples: checking.Samples) -> checkin
     engines: list[Any] = [Runner(model), CTranslate2Runner(written)]
     greedy, codec = DecodeSettings(beam_size=1, temperature=0), Codec(problem, hparams)
     ours, theirs = (engine.search(samples, greedy, codec.extra_length) for engine in engines)
-    targets = ([*problem.forced_ids, *best.ids, EOS_ID][: codec.target_limit] for best, *_ in ours)
+    targets = ([*problem._forced_ids, *best.ids, EOS_ID][: codec.target_limit] for best, *_ in ours)
     examples = [{"inputs": x, "targets": y} for x, y in zip(samples, targets, strict=True)]
     scores = [[judged.log_probs.mean() for judged in each.judge(examples)] for each in engines]
     difference = float(np.ptp(scores, axis=0).max())

@@ -64,7 +64,7 @@ def _read(files: HubFiles, config: Json, family: Family, options: Options) -> Pr
         "shared_embedding_and_softmax_weights": "shared/softmax/table" not in weights,
         "softmax_bias": "shared/bias" in weights,
         "decoder_start_id": order.index(generation["decoder_start_token_id"]),
-        **_decoding_defaults(generation, forced=len(problem.forced_ids)),
+        **_decoding_defaults(generation, forced=len(problem._forced_ids)),
     }
     hparams = registry.hparams(HPARAMS_SET).override_from_dict(values)
     settings = foreign_settings("transformer", HPARAMS_SET, hparams, problem="")

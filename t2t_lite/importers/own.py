@@ -30,7 +30,7 @@ def read(directory: ModelDir, options: Options) -> Pretrained:
         problem = registry.problem(settings.problem)
         return problem.get_hparams(HParams(**settings.hparams), directory.path).vocabulary
 
-    problem = ProblemHParams.load(settings.problem_hparams, directory.path, custom_encoders)
+    problem = ProblemHParams._load(settings.problem_hparams, directory.path, custom_encoders)
     settings.hparams |= {"lora_rank": 0, "freeze": ""}
     if directory.export_path.exists():
         options._refuse(["checkpoint_path"], "an export")

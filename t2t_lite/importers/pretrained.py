@@ -71,7 +71,7 @@ class Pretrained:
 
     def write_settings(self, directory: ModelDir) -> None:
         """With the vocabularies."""
-        stored = self.problem.store(directory.path)
+        stored = self.problem._store(directory.path)
         directory.write_settings(dataclasses.replace(self.settings, problem_hparams=stored))
 
     def build(self, precision: str = "float32") -> "T2TModel":

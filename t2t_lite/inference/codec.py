@@ -116,7 +116,7 @@ class Codec:
                 raise UserError(
                     f"Line {_line(key)}: the prefix is over {self.target_limit:,} tokens."
                 )
-        return {key: rows.get(key, [])[len(self._problem.forced_ids) : -1] for key in texts}
+        return {key: rows.get(key, [])[len(self._problem._forced_ids) : -1] for key in texts}
 
     def pieces(self, feature: str, ids: Sequence[Any]) -> list[str]:
         """How the vocabulary spells each id. Pixels and numbers have their places for names."""

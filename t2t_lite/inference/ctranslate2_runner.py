@@ -57,7 +57,7 @@ class CTranslate2Runner:
         chosen = settings._for_model(self.hparams)
         if chosen.temperature:
             raise UserError("CTranslate2 cannot seed each line's draws. Sample with the original.")
-        starts = [[*self.problem.forced_ids, *ids] for ids in prefixes or [[]] * len(rows)]
+        starts = [[*self.problem._forced_ids, *ids] for ids in prefixes or [[]] * len(rows)]
         limits = [min(len(row) + extra_length, chosen.max_length or POSITIONS) for row in rows]
         is_foreign = self.hparams.decoder_start_id >= 0
         options = {
@@ -94,7 +94,7 @@ class CTranslate2Runner:
             ids = [self._ids[token] for token in tokens[len(start) :][:limit]]
             is_cut, score = EOS_ID not in ids, log_probability
             if settings.beam_size > 1 and not is_cut:
-                hubs = len(ids) + len(self.problem.forced_ids)
+                hubs = len(ids) + len(self.problem._forced_ids)
                 score /= (
                     (5 + len(ids)) / 6 if settings.beam_rule == "t2t" else hubs
                 ) ** settings.alpha

@@ -23,7 +23,7 @@ def open_all(path: StrPath, others: Sequence[StrPath], options: Options) -> list
     options = dataclasses.replace(options, checkpoint_path=None)
     members = [first, *(open_model(other, options) for other in others)]
     for other, member in zip(others, members[1:], strict=True):
-        if not first.problem.has_ids_of(member.problem):
+        if not first.problem._has_ids_of(member.problem):
             raise UserError(
                 f"{other} has another vocabulary than {path}, so they cannot decode together. "
                 "Make their data with --vocab_from."
@@ -39,7 +39,7 @@ def open_all(path: StrPath, others: Sequence[StrPath], options: Options) -> list
 def _beginnings(found: Pretrained) -> tuple:
     problem, hparams = found.problem, found.hparams
     prefixes = {feature: text for feature, text in problem.prefix.items() if text}
-    return prefixes, problem.forced_ids, hparams.prepend_mode, hparams.decoder_start_id
+    return prefixes, problem._forced_ids, hparams.prepend_mode, hparams.decoder_start_id
 
 
 def built(members: Sequence[Pretrained], precision: str) -> "T2TModel":

@@ -83,8 +83,7 @@ class Model:
         """
         if {"return_beams", "n_best", "write_beam_scores"} & settings.keys():
             raise UserError("decode gives one text a line. Call search for beams and scores.")
-        chosen = DecodeSettings(beam_size=beam_size, alpha=alpha, **settings)
-        found = self.search(lines, chosen, prefixes=prefixes)
+        found = self.search(lines, DecodeSettings(beam_size, alpha, **settings), prefixes=prefixes)
         return [outputs[0].text if outputs else "" for outputs in found]
 
     def search(

@@ -25,7 +25,7 @@ _OF_THE_MODEL: dict[str, Any] = {
 }
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@dataclasses.dataclass(frozen=True)
 class DecodeSettings:
     """How to search. Where a setting is None, the model's `decode_*` hparam of that name holds.
 
@@ -56,6 +56,7 @@ class DecodeSettings:
 
     beam_size: int | None = None
     alpha: float | None = None
+    _: dataclasses.KW_ONLY
     extra_length: int | None = None
     max_input_size: int = -1
     batch_size: int | None = None

@@ -29,8 +29,6 @@ __all__ = ["T2TModel"]
 
 Losses = dict[str, tf.Tensor]
 
-_LOGITS_FOR = ("all", "last", "none")
-
 
 class T2TModel(Layer):
     """A body between two modalities.
@@ -167,8 +165,8 @@ class T2TModel(Layer):
         Returns:
             The logits, and the losses to be summed. `training` among them is the mean per target.
         """
-        if logits_for not in _LOGITS_FOR:
-            raise UnknownNameError("logits_for", logits_for, _LOGITS_FOR)
+        if logits_for not in ("all", "last", "none"):
+            raise ValueError(f"logits_for must be all, last or none, not {logits_for!r}.")
         consistency = self._consistency if training and logits_for == "none" else 0.0
         if consistency:
             features = {name: tf.concat([x, x], 0) for name, x in features.items()}
@@ -279,7 +277,7 @@ class T2TModel(Layer):
             if beam_size == 1:
                 strategy = self._single_path(draws, features.get("keys"), batch)
             elif beam_rule != "t2t":
-                forced = len(self.problem_hparams.forced_ids)
+                forced = len(self.problem_hparams._forced_ids)
                 strategy = HubBeamSearch(beam_size, alpha, beam_rule == "hub_early", forced)
             # Other systems' models never learnt to avoid id 0, which may be their start.
             is_foreign = self.hparams.decoder_start_id >= 0
@@ -305,7 +303,7 @@ class T2TModel(Layer):
         sources = {name: x for name, x in features.items() if name.startswith("inputs")}
         sources = sources or {"targets": tf.zeros_like(targets[:, :1])}  # An empty prompt.
         own = self.infer(sources, length, draws=self._greedily)["outputs"]
-        if forced := self.problem_hparams.forced_ids:
+        if forced := self.problem_hparams._forced_ids:
             own = tf.concat([targets[:, : len(forced)], own], 1)
         own = tf.pad(own, [[0, 0], [0, length]], constant_values=EOS_ID)[:, :length]
         mask = self._mask("targets", features)
@@ -358,7 +356,7 @@ class T2TModel(Layer):
             return tf.where(given > 0, given, -1)
         if self._prepends:
             return prepend.prefixes(given)
-        forced = self.problem_hparams.forced_ids
+        forced = self.problem_hparams._forced_ids
         return tf.repeat([forced], tf.shape(given)[0], axis=0) if forced else None
 
     def _single_path(self, draws: Draws | None, keys: Any, batch: tf.Tensor) -> Strategy:

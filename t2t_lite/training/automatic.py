@@ -167,7 +167,7 @@ def _batching(
 
 def _in_tokens(lengths: np.ndarray, problem: ProblemHParams) -> tuple[np.ndarray, int]:
     """The lengths if an image counted as so many tokens, and by what that multiplies a batch."""
-    tokens = lengths * [problem.input_weight, 1]
+    tokens = lengths * [problem._input_weight, 1]
     return tokens, round(tokens.max(axis=1).sum() / lengths.max(axis=1).sum())
 
 

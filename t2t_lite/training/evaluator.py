@@ -133,7 +133,7 @@ class Evaluator:
 
     def _parts(self, places: np.ndarray) -> list[np.ndarray]:
         """Images and recordings would not all fit in memory."""
-        weight = self._problem.input_weight
+        weight = self._problem._input_weight
         part = (self._examples.lengths[places] @ [weight, 1]).cumsum() // _TOKENS_READ_AT_ONCE
         return np.split(places, np.flatnonzero(np.diff(part)) + 1)
 

@@ -81,7 +81,7 @@ class Plan:
         """Writes the vocabularies, and returns what describes the model with them."""
         names = self.model, self.hparams_set, self.hparams.values(), data.problem_name
         return ModelSettings(
-            *names, self.problem.store(directory.path), data.fingerprint, self.seed
+            *names, self.problem._store(directory.path), data.fingerprint, self.seed
         )
 
 

@@ -40,7 +40,7 @@ def weights_for(problem: ProblemHParams, origin: Pretrained) -> LazyArrays | Non
 
     Each old row follows its piece. A new piece starts near the mean of the old rows.
     """
-    if problem.has_ids_of(origin.problem):
+    if problem._has_ids_of(origin.problem):
         return origin.weights
     if problem.modality != origin.problem.modality or not all(
         problem.feature(name).has_end for name in problem.modality

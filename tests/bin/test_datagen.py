@@ -162,7 +162,7 @@ def test_the_vocabulary_grows_with_the_corpus(tmp_path):
 def test_a_models_vocabulary_can_be_reused(generate, data, model_dir):
     succeed(generate("six\n", "sechs\n", vocab_from=model_dir))
     assert stored_pairs(data) == [("six", "sechs")]
-    assert StoredData(data).problem_hparams().has_ids_of(open_model(model_dir).problem)
+    assert StoredData(data).problem_hparams()._has_ids_of(open_model(model_dir).problem)
 
 
 def test_a_problem_reads_its_directory_as_the_flags_made_it(generate, data):

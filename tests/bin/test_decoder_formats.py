@@ -6,7 +6,9 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
+from t2t_lite.errors import UserError
 from t2t_lite.inference.attention import Attention
+from t2t_lite.training.evaluation import evaluate
 from tests import corpus
 from tests.support import assert_refused, call, succeed
 
@@ -69,3 +71,25 @@ def test_flags_that_would_be_ignored_are_refused(model_dir, tmp_path):
     assert_refused(scoring, "--decode_alignments has no meaning")
     flags = {"attention_dir": tmp_path, "decode_hparams": "split_sentences=en"}
     assert_refused(call("decoder", output_dir=model_dir, **flags), "Drop split_sentences")
+
+
+def test_attention_is_of_the_input_that_was_decoded(model_dir, tmp_path):
+    flags = {"decode_hparams": "max_input_size=3", "attention_dir": tmp_path}
+    result = call("decoder", stdin=b"one\none two three four five\n", output_dir=model_dir, **flags)
+    assert succeed(result).err.count("truncated") == result.err.count("line 2: the input") == 1
+    assert np.load(tmp_path / "line-2.npz")["weights"].shape[-1] == 3
+
+
+def test_a_long_line_that_is_scored_is_told_a_cure_that_scoring_takes(model_dir, tmp_path):
+    (tmp_path / "pairs").write_text("one two three four\teins\n")
+    flags = {"score_file": tmp_path / "pairs", "hparams": "max_input_seq_length=3"}
+    assert "max_input_seq_length" in succeed(call("decoder", output_dir=model_dir, **flags)).err
+
+
+def test_an_empty_flag_is_not_given_whatever_its_default(tmp_path):
+    succeed(call("datagen", "--encoding=", problem="toy_classes", data_dir=tmp_path))
+
+
+def test_stored_ids_take_no_flags_about_raw_text(model_dir, data_dir):
+    with pytest.raises(UserError, match="inputs_prefix has no meaning"):
+        evaluate(model_dir, data_dir, inputs_prefix="x ")

@@ -35,7 +35,7 @@ def encoded(model, feature, text):
 
 def searched(model, rows, settings):
     """The best ids for each row, the forced ones and EOS included."""
-    forced = model._problem.forced_ids
+    forced = model._problem._forced_ids
     found = (beams[0] for beams in model._engine.search(rows, settings, 100))
     return [forced + best.ids + [1] * (not best.is_cut) for best in found]
 
@@ -54,7 +54,7 @@ def test_a_tiny_model_tokenizes_scores_and_searches_as_in_transformers(family, t
     scores = model.score(*([case[side] for case in cases] for side in ("input", "target")))
     np.testing.assert_allclose(scores, [sum(case["token_log_probs"]) for case in cases], atol=1e-3)
 
-    forced = len(model._problem.forced_ids)
+    forced = len(model._problem._forced_ids)
     limits = {"min_length": 5 - forced, "no_repeat_ngram_size": 2, "max_length": 59 - forced}
     searches = {"greedy": DecodeSettings(1, max_length=59 - forced)}
     if family in ("bart", "marian"):

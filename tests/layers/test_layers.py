@@ -134,3 +134,9 @@ def test_weight_names_depend_on_no_attribute_and_no_earlier_layer():
         return list(named_weights(layer))
 
     assert names("a") == names("b") == ["dense/kernel", "dense.1/kernel"]
+
+
+def test_layer_norm_is_over_the_last_axis_of_any_rank():
+    x = np.random.default_rng(0).normal(size=(2, 5, 5)).astype(np.float32)
+    wanted = (x - x.mean(-1, keepdims=True)) / x.std(-1, keepdims=True)
+    np.testing.assert_allclose(LayerNorm(5)(x), wanted, atol=1e-4)

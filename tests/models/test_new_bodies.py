@@ -9,6 +9,7 @@ from t2t_lite import registry
 from t2t_lite.errors import UserError
 from t2t_lite.layers.base import named_weights
 from t2t_lite.models.t2t_model import T2TModel
+from t2t_lite.training.planning import model_of_set
 from t2t_lite.training.step import TrainStep
 from tests.support import ids, tiny_model
 
@@ -66,3 +67,19 @@ def test_keras_dropout_depends_on_the_step_alone():
     assert losses[0] == losses[2] != losses[1]
     assert list(named_weights(model)) == ["shared/embedding/table"]
     np.testing.assert_array_equal(model(BATCH)[0], model(BATCH)[0])
+
+
+def test_a_set_of_ones_own_is_for_the_body_that_names_it(monkeypatch):
+    sets = dict.fromkeys(["lstm_mine", "resnet_mine"], registry.HPARAMS_SETS["basic_1"])
+    monkeypatch.setattr(registry.HPARAMS_SETS, "_entries", registry.HPARAMS_SETS._entries | sets)
+    monkeypatch.setattr(LooksAhead, "usual_hparams_set", "lstm_mine")
+    names = "lstm_mine", "resnet_mine", "resnet_lite", "attention_lm_moe_base"
+    assert list(map(model_of_set, names)) == ["looks_ahead", None, "resnet", "attention_lm_moe"]
+
+
+def test_a_misspelt_choice_is_refused():
+    model = tiny_model()
+    with pytest.raises(UserError, match="beam_rule"):
+        model.infer(BATCH, beam_size=2, beam_rule="hubb")
+    with pytest.raises(ValueError, match="logits_for must"):
+        model(BATCH, logits_for="None")

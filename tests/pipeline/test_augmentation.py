@@ -18,6 +18,7 @@ from t2t_lite.pipeline.augmentation import Augmenter, OneOf, Op, State
 from t2t_lite.pipeline.examples import Examples
 from t2t_lite.pipeline.training_batches import Cursor, TrainingBatches
 from tests import corpus, kinds, media
+from tests.support import features
 
 
 class Adds(Op):
@@ -174,3 +175,9 @@ def test_corrupted_spans_restore_to_the_text_and_keep_their_lengths(length, dens
     assert (len(inputs), len(targets)) == (length - hidden + count + 1, hidden + count + 1)
     assert not any(a in marks and b in marks for a, b in itertools.pairwise(inputs))
     assert spans.restored(inputs, targets, marks) == (ids, hidden, count)
+
+
+def test_only_the_word_default_stands_for_the_problems_own():
+    hparams = registry.hparams("basic_1").parse("augmentation=default_crop")
+    with pytest.raises(UserError, match="'default_crop'"):
+        Augmenter(features(), hparams)

@@ -67,3 +67,14 @@ def test_text_stays_text_and_mistakes_are_shown(page):
     page.click("#decode")
     expect(page.locator("#error")).to_contain_text("Line 5 has over 10,000")
     assert page.locator("img").count() == 1
+
+
+def test_a_server_that_gives_one_output_a_line_is_asked_for_no_more(model_dir):
+    settings = "split_sentences=en"
+    with (
+        running(command("server", output_dir=model_dir, decode_hparams=settings)) as server,
+        page_of(server[1]) as page,
+    ):
+        page.fill("#input", "one two")
+        page.press("#input", "Control+Enter")
+        expect(page.locator("#lines .text")).to_have_text(["eins zwei"])

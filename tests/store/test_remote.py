@@ -9,11 +9,13 @@ import tensorflow as tf
 
 import t2t_lite
 from t2t_lite.errors import UserError
+from t2t_lite.importers.opening import open_model
+from t2t_lite.importers.pretrained import Options
 from t2t_lite.store import remote
 from t2t_lite.store.mirror import Mirror
 from tests import corpus
 from tests.bin.test_trainer import SMALL
-from tests.support import assert_refused, call, last_checkpoint, succeed
+from tests.support import ROOT, assert_refused, call, last_checkpoint, succeed
 
 
 @pytest.fixture
@@ -109,3 +111,12 @@ def test_an_address_that_cannot_serve_is_named(model_dir):
     assert_refused(call("decoder", output_dir="nowhere://bucket/model"), "nowhere://bucket/model")
     refused = call("decoder", output_dir=model_dir, decode_to_file="ram://out")
     assert_refused(refused, "--decode_to_file", "local path")
+
+
+def test_a_checkpoint_and_a_vocabulary_of_t2ts_may_be_remote(tmp_path):
+    source = ROOT / "tests/recorded/t2t/prepend"
+    (vocabulary,) = source.glob("vocab*")
+    remotely = {"checkpoint_path": f"{source.as_uri()}/model.ckpt-300"}
+    found = open_model(source, Options(vocab_file=vocabulary.as_uri(), **remotely))
+    assert (found.step, "mirrors" in found.origin.parts) == (300, True)
+    assert "mirrors" in Path(found.problem.vocabulary["targets"].filename).parts

@@ -4,6 +4,7 @@ import tensorflow as tf
 
 from t2t_lite import registry
 from t2t_lite.errors import UserError
+from t2t_lite.layers import dropout
 from t2t_lite.layers.base import named_weights
 from t2t_lite.models.transformer import Transformer
 from t2t_lite.optimizers.optimizer import Optimizer
@@ -17,7 +18,7 @@ PLAIN = f"{NO_DROPOUT},optimizer=descent,shared_embedding_and_softmax_weights=fa
 BATCH = {"inputs": np.array([[4, 4, 4, 4, 1], [4, 1, 0, 0, 0]], np.int32), "targets": ids(2, 20)}
 
 
-@registry.OPTIMIZERS.register
+@registry.register_optimizer
 class Descent(Optimizer):
     """Shows the gradient as it is, where Adam would hide its scale."""
 
@@ -168,3 +169,34 @@ def test_running_out_of_memory_halves_the_batch_and_makes_the_same_update(plain,
     assert "in 2 parts" in caplog.text
     with pytest.raises(UserError, match=r"40 tokens.*--recompute_activations"):
         step([{"inputs": ids(3, 3), "targets": ids(40, 2)}], 1.0, 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "changes"),
+    [
+        ("transformer", "text", ""),
+        ("transformer", "text", "softmax_bias=true"),
+        ("transformer_encoder", "classes", ""),
+    ],
+    ids=["fused", "plain", "classes"],
+)
+def test_consistency_adds_the_divergence_between_two_passes(name, kind, changes):
+    model = tiny_model([changes, "consistency=1.5,label_smoothing=0"], name, kind)
+    batch = BATCH | ({"targets": np.array([[0], [2]], np.int32)} if kind == "classes" else {})
+    twice = {feature: np.concatenate([rows, rows]) for feature, rows in batch.items()}
+    with dropout.keyed(tf.constant([1, 2], tf.int64)):
+        logits, losses = model(twice, training=True)
+    with dropout.keyed(tf.constant([1, 2], tf.int64)):
+        found = model(batch, training=True, logits_for="none")[1]["training"]
+    first, second = np.split(tf.nn.softmax(logits).numpy(), 2)
+    symmetric = ((first - second) * np.log(first / second)).sum(-1)
+    mean = symmetric[(batch["targets"] > 0) | (kind == "classes")].mean() / 2
+    assert mean > 0.001
+    assert float(found) == pytest.approx(float(losses["training"]) + 1.5 * mean, rel=1e-4)
+
+
+def test_consistency_without_dropout_leaves_the_update_as_it_is():
+    models = [tiny_model(f"{PLAIN},consistency={weight}") for weight in (0, 2)]
+    outcomes = [TrainStep(model, 0)([BATCH], 1.0, 0) for model in models]
+    assert outcomes[0][:3] == pytest.approx(outcomes[1][:3], rel=1e-4)
+    np.testing.assert_allclose(*map(flat_weights, models), atol=1e-5)

@@ -79,7 +79,7 @@ class StoredData:
 
     def check_ids(self, of_model: ProblemHParams, hparams: HParams, model_dir: StrPath) -> None:
         """Refuses data whose ids would mean other text to that model."""
-        if not self.problem_hparams(hparams).has_ids_of(of_model):
+        if not self.problem_hparams(hparams)._has_ids_of(of_model):
             raise self.other_vocabulary(model_dir)
 
     def other_vocabulary(self, model_dir: StrPath) -> UserError:

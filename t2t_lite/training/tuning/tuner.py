@@ -78,7 +78,7 @@ def tune(
     terms["the objective"] = f"{'most' if maximize else 'least'} {objective}"
     most = max_trials or (math.inf if max_minutes else _USUAL_TRIALS)
     study = Study(Path(output_dir).expanduser(), terms, maximize, training.get("random_seed", 0))
-    selection = trainer.Selection(objective, minimize=not maximize)
+    selection = trainer.Selection(metric=objective, minimize=not maximize)
     with contextlib.closing(study):
         while True:
             with study.next_trial(most, 60 * (max_minutes or math.inf)) as trial:
