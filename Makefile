@@ -4,7 +4,7 @@ SCRIPTS := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 BIN := .venv/$(SCRIPTS)
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --quiet -c constraints.txt
 
-.PHONY: quickstart install test lint docs bench
+.PHONY: quickstart install test lint docs peers bench
 
 quickstart: .venv/quickstart.stamp
 	@$(BIN)/python examples/quickstart.py
@@ -23,8 +23,15 @@ lint: install
 docs: install
 	$(BIN)/python docs/reference/generate.py
 
-bench: install .peers/current/stamp $(if $(PYTHON37),.peers/original/stamp)
+peers: .peers/current/joey.stamp
+
+bench: install peers $(if $(PYTHON37),.peers/original/stamp)
 	$(BIN)/python benchmarks/side_by_side.py $(BENCH)
+
+# Its own requirements would hold protobuf at a version that Eole cannot use.
+.peers/current/joey.stamp: .peers/current/stamp
+	.peers/current/$(SCRIPTS)/python -m pip install --disable-pip-version-check --quiet --no-deps joeynmt==2.3.0
+	@touch $@
 
 .peers/current/stamp: PEER_PYTHON = $(PYTHON)
 .peers/original/stamp: PEER_PYTHON = $(PYTHON37)

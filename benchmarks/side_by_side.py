@@ -56,7 +56,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     given = parser.parse_args()
 
-    precisions = ["float32", *["bfloat16"] * machine.has_bfloat16_instructions()]
+    has_bfloat16 = bool({"amx_bf16", "avx512_bf16"} & machine.processor_flags())
+    precisions = ["float32", *["bfloat16"] * has_bfloat16]
     if len(precisions) == 1:
         print("bfloat16 is not measured: this processor has no instructions for it.")
     runs = {

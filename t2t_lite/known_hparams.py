@@ -214,7 +214,8 @@ _RATE: _Group = {
 }
 _OPTIMIZERS: _Group = {
     "optimizer_muon_momentum": (_FRACTION, "Of the hidden kernels. Other weights get Adam"),
-    "optimizer_muon_weight_decay": (_NOT_NEGATIVE, "A decay that is apart from the loss"),
+    "optimizer_muon_weight_decay": (_NOT_NEGATIVE, "Their decay, which is apart from the loss"),
+    "optimizer_muon_embedding_decay": (_NOT_NEGATIVE, "That of the embeddings"),
     "optimizer_adam_beta1": (_FRACTION, "The decay of the gradient's average"),
     "optimizer_adam_beta2": (_FRACTION, "That of its square's"),
     "optimizer_adam_epsilon": (_POSITIVE, "Added to the root of that"),

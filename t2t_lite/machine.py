@@ -80,7 +80,7 @@ def check_precision(precision: str) -> None:
 
 
 def resolve_precision(precision: str) -> str:
-    """Turns `auto` into bfloat16 where the hardware has instructions for it, else float32."""
+    """Turns `auto` into bfloat16 where the hardware has matrix units for it, else float32."""
     check_precision(precision)
     if precision != "auto":
         return precision
@@ -90,14 +90,13 @@ def resolve_precision(precision: str) -> str:
         details = tf.config.experimental.get_device_details(gpus[0])
         fast = details.get("compute_capability", (0, 0)) >= (8, 0)
     else:
-        fast = has_bfloat16_instructions() and os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0"
+        fast = "amx_bf16" in processor_flags() and os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0"
     return "bfloat16" if fast else "float32"
 
 
-def has_bfloat16_instructions() -> bool:
-    """By Linux's description of the processor. Other systems' TensorFlow is taken to lack them."""
+def processor_flags() -> set[str]:
+    """By Linux's description of the processor. Other systems' TensorFlow is taken to use none."""
     try:
-        flags = Path("/proc/cpuinfo").read_text(encoding="utf-8").split()
+        return set(Path("/proc/cpuinfo").read_text(encoding="utf-8").split())
     except OSError:
-        return False
-    return "amx_bf16" in flags or "avx512_bf16" in flags
+        return set()

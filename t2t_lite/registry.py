@@ -137,6 +137,7 @@ PROBLEMS = _ProblemRegistry(
         "data_generators.corpora": ["corpora"],
         "data_generators.catalogue.language_models": [
             "languagemodel_ptb10k",
+            "languagemodel_ptb10k_stream",
             "languagemodel_shakespeare",
         ],
         "data_generators.catalogue.large_images": ["image_flowers", "image_imagenet"],
@@ -183,6 +184,7 @@ HPARAMS_SETS = Registry(
         "models.attention_lm": ["attention_lm_base"],
         "models.lstm": ["lstm_attention", "lstm_lite", "lstm_luong_attention", "lstm_seq2seq"],
         "models.neural_gpu": ["neural_gpu", "neural_gpu_lite"],
+        "models.published_hparams": ["transformer_lite_multi30k", "transformer_lite_shakespeare"],
         "models.resnet": ["resnet_lite"],
         "models.xception": ["xception_base", "xception_lite"],
         "models.transformer_hparams": [

@@ -1,7 +1,9 @@
 """Between a user's text and the ids that a model takes, within its length limits."""
 
+import contextlib
 import logging
 import sys
+import unicodedata
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -68,12 +70,28 @@ class Codec:
             rows = self._encoded("inputs", texts, may_skip)
         else:  # A prompt has not ended.
             rows = {number: ids[:-1] for number, ids in self._encoded("targets", texts).items()}
+        self._notice_other_forms(texts)
         long = [key for key, ids in rows.items() if len(ids) > limit]
         warn_of_lines(
             long,
             f"the input is truncated to {limit:,} tokens. Split the line, or raise {setting}.",
         )
         return {key: self.shortened(ids, limit) for key, ids in rows.items()}, set(long)
+
+    def _notice_other_forms(self, texts: dict[Key, str]) -> None:
+        """A vocabulary has shorter spellings for the form of the text that it was learnt from."""
+        source = self._problem.source
+        if not self._problem.feature(source).has_end:
+            return
+        odd = {key: x for key, x in texts.items() if not x.isascii() and _usual_form(x) != x}
+        usual = {key: _usual_form(text) for key, text in odd.items()}
+        with contextlib.suppress(UserError):  # A vocabulary of words may know the odd form alone.
+            given, other = self._encoded(source, odd), self._encoded(source, usual)
+            warn_of_lines(
+                [key for key in odd if len(other[key]) < len(given[key])],
+                "no-break spaces, or accents stored apart from their letters, are other text to "
+                "the model than the usual ones. Use plain spaces, and Unicode's form NFC.",
+            )
 
     def shortened(self, ids: Any, limit: int) -> Any:
         """A source of at most `limit` ids. A model that trained on cut inputs saw no EOS there."""
@@ -161,6 +179,10 @@ class Codec:
                 ) from None
             rows[number] = [*ids, EOS_ID] if has_end else np.atleast_1d(ids)
         return rows
+
+
+def _usual_form(text: str) -> str:
+    return unicodedata.normalize("NFC", text).replace("\u00a0", " ")
 
 
 def _line(key: Any) -> int:

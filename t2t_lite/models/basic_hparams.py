@@ -121,6 +121,7 @@ def basic_params1() -> HParams:
         average_decay=0.0,
         optimizer_muon_momentum=0.95,
         optimizer_muon_weight_decay=0.0,
+        optimizer_muon_embedding_decay=0.0,
         learning_rate_warmup_fraction=0.1,
         learning_rate_hold_fraction=0.0,
     )

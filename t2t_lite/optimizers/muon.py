@@ -27,6 +27,7 @@ class Muon(Optimizer):
         w = (1 - r * weight_decay) * w - r * 0.2 * sqrt(max(a, b)) * orthogonalize(g + momentum * m)
 
     Embeddings, biases, norms, gatings and the output layer are left to Adam, at the same rate.
+    Embeddings first shrink by `r * embedding_decay`, which keeps those of rare ids from drifting.
     """
 
     is_separable = True
@@ -36,16 +37,20 @@ class Muon(Optimizer):
         super().__init__(hparams, weights)
         self._momentum = hparams.optimizer_muon_momentum
         self._weight_decay = hparams.optimizer_muon_weight_decay
+        self._embedding_decay = hparams.optimizer_muon_embedding_decay
         self._kernels = {name: w for name, w in weights.items() if _is_hidden_kernel(name, w)}
         self._m = self.add_slots("momentum", self._kernels)
         self._adam = Adam(hparams, {n: w for n, w in weights.items() if n not in self._kernels})
         self.slots.update(self._adam.slots)
 
     def apply(self, gradients: Gradients, learning_rate: tf.Tensor, step: tf.Tensor) -> None:
+        for name, weight in self.weights.items():
+            if self._embedding_decay and name.endswith("/table"):
+                with tf.device(weight.device):
+                    weight.assign(weight * (1 - learning_rate * self._embedding_decay))
         self._adam.apply(gradients, learning_rate, step)
-        by_shape = collections.defaultdict(
-            list
-        )  # Kernels of one shape and device share their products.
+        # Kernels of one shape and device share their products.
+        by_shape = collections.defaultdict(list)
         for name, kernel in self._kernels.items():
             by_shape[tuple(kernel.shape), kernel.device].append(name)
         for (shape, device), names in by_shape.items():

@@ -34,7 +34,7 @@ _SIZES = [
     _Size(2, 1, 64, 192, 2),
     _Size(2, 2, 64, 192, 2),
     _Size(2, 2, 96, 256, 3),
-    _Size(3, 2, 128, 384, 4),
+    _Size(4, 2, 128, 384, 4),
     _Size(4, 2, 192, 512, 4),
     _Size(6, 2, 256, 768, 4),
     _Size(6, 3, 384, 1280, 6),
@@ -44,6 +44,8 @@ _SIZES = [
 # A size is taken only if each of its weights gets this many tokens of training, and of corpus.
 _TRAINED_TOKENS_PER_WEIGHT = 7
 _CORPUS_TOKENS_PER_WEIGHT = 0.2
+# With time for this many passes, text is learnt better in half as many epochs of two passes each.
+_PASSES_FOR_CONSISTENCY = 30
 
 _SHARE_OF_PEAK = 0.45  # How much of the machine's matrix-product speed training attains.
 _BFLOAT16_GAIN = 1.4
@@ -78,43 +80,73 @@ def choose(
     limits, lengths, batch_tokens = _batching(lengths, problem, given, _HIGHEST_LENGTH_LIMIT)
     lengths, bulk = _in_tokens(lengths, problem)
     corpus_tokens, usual_batch = int(lengths.sum()), max(_USUAL_BATCH // bulk, 1)
+    writes_text = problem.is_searched and problem.feature("targets").has_end
 
     def epochs_of(size: _Size) -> float:
         if train_steps:
             return train_steps * given.get("batch_size", usual_batch) / batch_tokens
         return operations / _operations_per_epoch(size, lengths, problem)
 
+    def useful(passes: float) -> float:
+        """Text that is repeated often is worth less, and soon goes through the model twice."""
+        return min(passes, max(passes, _PASSES_FOR_CONSISTENCY) / 2) if writes_text else passes
+
     def is_affordable(size: _Size) -> bool:
         tokens_per_weight = corpus_tokens / sum(_weights(size, problem))
         return (
             tokens_per_weight >= _CORPUS_TOKENS_PER_WEIGHT
-            and tokens_per_weight * epochs_of(size) >= _TRAINED_TOKENS_PER_WEIGHT
+            and tokens_per_weight * useful(epochs_of(size)) >= _TRAINED_TOKENS_PER_WEIGHT
         )
 
     sizes = [_adapted(size, problem, given) for size in _SIZES]
     size = [sizes[0], *filter(is_affordable, sizes)][-1]
     epochs = max(epochs_of(size), 1e-6)
+    # A budget of steps has fixed the epochs, and a second pass would only make them slower.
+    has_time = writes_text and epochs >= _PASSES_FOR_CONSISTENCY
+    consistency = given.get("consistency", float(has_time and not train_steps))
+    if consistency and not train_steps:
+        epochs /= 2
     by_time = max(_batch_size(epochs * batch_tokens * bulk) // bulk, 1)
     batch_size = usual_batch if train_steps else by_time
     steps = epochs * batch_tokens / given.get("batch_size", batch_size)
-    rate, against_memorising = _learning_rate(size, steps, given.get("optimizer", "muon")), {}
-    if problem.is_classification and problem.feature("inputs").has_end and epochs > 1:
-        # With one target to an example, a model soon knows its data by heart.
-        rate, against_memorising = (
-            float(f"{rate / 4:.2g}"),
-            {"augmentation": "default+token_dropout:0.3"},
-        )
-    return {
+    optimizer = given.get("optimizer", "muon")
+    chosen = {
         **size._asdict(),
-        **against_memorising,
         "batch_size": batch_size,
         "layer_prepostprocess_dropout": _dropout(epochs),
-        "optimizer": "muon",
+        "optimizer": optimizer,
         "learning_rate_schedule": "constant*budget",
-        "learning_rate_constant": rate,
-        **limits,
-        **given,
+        "learning_rate_constant": _learning_rate(size, steps, optimizer),
     }
+    if writes_text:
+        chosen |= _for_text(chosen, epochs, consistency, problem.has_inputs, given)
+    elif problem.is_classification and problem.feature("inputs").has_end and epochs > 1:
+        # With one target to an example, a model soon knows its data by heart.
+        chosen["learning_rate_constant"] /= 4
+        chosen["augmentation"] = "default+token_dropout:0.3"
+    chosen["learning_rate_constant"] = float(f"{chosen['learning_rate_constant']:.2g}")
+    return chosen | limits | given
+
+
+def _for_text(
+    chosen: Choice, epochs: float, consistency: float, has_inputs: bool, given: Choice
+) -> Choice:
+    """What has been tuned on translation, pronunciation and language modelling alone."""
+    changes: Choice = {"learning_rate_warmup_fraction": 0.05}
+    if not given.keys() & {"filter_size", "ffn_gated", "ffn_activation"}:
+        width = 16 * max(round(chosen["filter_size"] / 24), 1)  # Three matrices, as large as two.
+        changes |= {"filter_size": width, "ffn_gated": True, "ffn_activation": "silu"}
+    if chosen["optimizer"] == "muon":
+        changes["learning_rate_constant"] = 1.5 * chosen["learning_rate_constant"]
+        changes["optimizer_muon_embedding_decay"] = 0.1
+    if consistency:  # It does part of dropout's work.
+        changes |= {
+            "consistency": consistency,
+            "layer_prepostprocess_dropout": _dropout(epochs / 1.5),
+        }
+    if not has_inputs:  # A language model is judged by its loss, which smoothing raises.
+        changes["label_smoothing"] = 0.0
+    return changes
 
 
 def choose_limits(lengths: np.ndarray, problem: ProblemHParams, given: Choice) -> Choice:
@@ -264,4 +296,4 @@ def _learning_rate(size: _Size, steps: float, optimizer: str) -> float:
     if (usual := optimizer_class(optimizer).usual_rate) is None:
         return 1.0  # A factor on the rate that it finds for itself.
     rate = usual * math.sqrt(128 / size.hidden_size)
-    return float(f"{rate * min(1, _USUAL_STEPS / steps) ** 0.25:.2g}")
+    return rate * min(1, _USUAL_STEPS / steps) ** 0.25

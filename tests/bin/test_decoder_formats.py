@@ -93,3 +93,13 @@ def test_an_empty_flag_is_not_given_whatever_its_default(tmp_path):
 def test_stored_ids_take_no_flags_about_raw_text(model_dir, data_dir):
     with pytest.raises(UserError, match="inputs_prefix has no meaning"):
         evaluate(model_dir, data_dir, inputs_prefix="x ")
+
+
+def test_text_in_another_form_than_the_models_is_warned_of(model_dir, tmp_path):
+    result = call("decoder", stdin="one two\none\u00a0two\nfünf\n".encode(), output_dir=model_dir)
+    assert succeed(result).err.count("NFC") == result.err.count("line 2: no-break") == 1
+    (tmp_path / "apart").write_text("fu\u0308nf\n", "utf-8")
+    (tmp_path / "whole").write_text("fünf\n", "utf-8")
+    for name, warnings in {"apart": 1, "whole": 0}.items():
+        result = call("bleu", translation=tmp_path / name, reference=tmp_path / "whole")
+        assert succeed(result).err.count("NFC") == warnings

@@ -45,6 +45,8 @@ def test_the_real_texts_have_their_checksums_and_published_sizes(reference, tmp_
         ]
     texts = (samples("languagemodel_ptb10k", split, tmp_path) for split in splits)
     assert [sum(len(s["targets"].split()) for s in x) for x in texts] == [887_521, 70_390, 78_669]
+    texts = (samples("languagemodel_ptb10k_stream", split, tmp_path) for split in splits)
+    assert [sum(len(s["targets"].split()) for s in x) for x in texts] == [929_589, 73_760, 82_430]
     texts = (samples("languagemodel_shakespeare", split, tmp_path) for split in splits[:2])
     assert [sum(len(s["targets"]) for s in x) for x in texts] == [1_003_854, 111_540]
     labels = [s["label"] for s in samples("sentiment_sst_binary", "eval", tmp_path)]

@@ -76,6 +76,12 @@ def test_muon_only_decays_a_kernel_without_gradient():
     np.testing.assert_allclose(trajectory("muon", "kernel", ones, [0 * ones], changes), 0.95)
 
 
+@pytest.mark.parametrize(("name", "kept"), [("embedding/table", 0.95), ("kernel", 1), ("bias", 1)])
+def test_muon_has_a_decay_for_embeddings_alone(name, kept):
+    ones, changes = np.ones((2, 2)), "optimizer_muon_embedding_decay=0.5"
+    np.testing.assert_allclose(trajectory("muon", name, ones, [0 * ones], changes), kept)
+
+
 GRADIENTS = np.random.default_rng(0).normal(size=(6, 3, 4))
 START = np.random.default_rng(1).normal(size=(3, 4))
 

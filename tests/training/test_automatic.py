@@ -63,6 +63,24 @@ def test_what_the_user_gives_stays_and_the_rest_fits_around_it(choose, given):
         assert len(model.encoder.layers) == len(model.decoder.layers) == 1
 
 
+def test_time_for_many_passes_over_text_goes_into_consistency(choose):
+    short, long = choose(minutes=5), choose(minutes=60)
+    assert "consistency" not in short and long["consistency"] == 1
+    without = choose(minutes=60, consistency=0.0)
+    assert without["layer_prepostprocess_dropout"] > long["layer_prepostprocess_dropout"]
+    assert "consistency" not in choose(minutes=60, kind="classes")
+
+
+def test_only_a_language_model_goes_without_smoothing(choose):
+    assert choose(kind="language")["label_smoothing"] == 0 and "label_smoothing" not in choose()
+
+
+def test_a_gated_network_has_the_weights_of_the_plain_one(choose):
+    gated, plain = choose(), choose(ffn_gated=False)
+    assert gated["ffn_gated"]
+    assert 3 * gated["filter_size"] == pytest.approx(2 * plain["filter_size"], rel=0.05)
+
+
 def test_a_classifier_of_text_drops_tokens(choose):
     classifier, translator = choose(kind="classes"), choose()
     assert "token_dropout" in classifier["augmentation"] and "augmentation" not in translator

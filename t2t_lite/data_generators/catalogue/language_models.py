@@ -44,24 +44,44 @@ class LanguagemodelPtb10k(Text2SelfProblem):
     def generate_samples(
         self, data_dir: str, tmp_dir: str, dataset_split: str
     ) -> Iterator[Sample | Dropped]:
-        name, sha256 = _PTB_FILES[dataset_split]
-        for line in read_lines(
-            archives.fetch_file(Path(tmp_dir, "ptb"), _PTB_URL.format(name), sha256)
-        ):
+        for line in _ptb_lines(tmp_dir, dataset_split):
             yield {"targets": line.strip()} if line.strip() else Dropped("empty")
 
 
-@registry.register_problem
-class LanguagemodelShakespeare(Text2SelfProblem):
-    """Karpathy's tiny Shakespeare, in characters. Its last tenth is the dev set, as in nanoGPT.
+class _OfPassages(Text2SelfProblem):
+    """An example is a passage cut from running text. It has no EOS, which would thin the loss."""
 
-    An example is a passage cut from the running text. It has no EOS, so the loss is per character.
-    """
+    passage_length = 256
+
+    def _steps(self, encoders: Mapping[str, Any]) -> list[Step]:
+        return [*super()._steps(encoders), _without_end]
+
+    def hparams(self, defaults: ProblemHParams, model_hparams: HParams | None) -> None:
+        super().hparams(defaults, model_hparams)
+        defaults.loss_multiplier = 1.0
+
+
+@registry.register_problem("languagemodel_ptb10k_stream")
+class LanguagemodelPtb10kStream(_OfPassages):
+    """As papers take it: one text, in which the end of a line is the 10,000th word."""
+
+    is_generate_per_split = True
+    dataset_splits = LanguagemodelPtb10k.dataset_splits
+    vocab_type, oov_token = VocabType.TOKEN, "<unk>"
+
+    def generate_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Iterator[Sample]:
+        words = [x for line in _ptb_lines(tmp_dir, dataset_split) for x in [*line.split(), "<eol>"]]
+        for start in range(0, len(words), self.passage_length):
+            yield {"targets": " ".join(words[start : start + self.passage_length])}
+
+
+@registry.register_problem
+class LanguagemodelShakespeare(_OfPassages):
+    """Karpathy's tiny Shakespeare, in characters. Its last tenth is the dev set, as in nanoGPT."""
 
     is_generate_per_split = True
     dataset_splits = ({"split": "train", "shards": 1}, {"split": "eval", "shards": 1})
     vocab_type = VocabType.CHARACTER
-    passage_length = 256
 
     def generate_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Iterator[Sample]:
         path = archives.fetch_file(Path(tmp_dir, "tinyshakespeare"), _PLAYS_URL, _PLAYS_SHA256)
@@ -71,12 +91,10 @@ class LanguagemodelShakespeare(Text2SelfProblem):
         for start in range(0, len(text), self.passage_length):
             yield {"targets": text[start : start + self.passage_length]}
 
-    def _steps(self, encoders: Mapping[str, Any]) -> list[Step]:
-        return [*super()._steps(encoders), _without_end]
 
-    def hparams(self, defaults: ProblemHParams, model_hparams: HParams | None) -> None:
-        super().hparams(defaults, model_hparams)
-        defaults.loss_multiplier = 1.0
+def _ptb_lines(tmp_dir: str, split: str) -> Iterator[str]:
+    name, sha256 = _PTB_FILES[split]
+    return read_lines(archives.fetch_file(Path(tmp_dir, "ptb"), _PTB_URL.format(name), sha256))
 
 
 def _without_end(example: Sample) -> Sample:
