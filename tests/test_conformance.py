@@ -54,7 +54,8 @@ def test_each_set_runs_and_each_of_its_names_is_documented(name):
         model = model_of_set(name) or "transformer" + "_moe" * ("moe" in name)
         small = split_assignments(f"{TINY},{FEW_EXPERTS}") | {"num_hidden_layers": 3}
         hparams.parse(",".join(f"{k}={v}" for k, v in small.items() if k in hparams))
-        kind = {"resnet": "classes", "xception": "classes", "attention_lm": "language"}.get(model)
+        kinds = {"resnet": "classes", "xception": "classes", "attention_lm": "language"}
+        kind = kinds.get(model.removesuffix("_moe"))
         targets = np.array([[0], [2]], np.int32) if kind == "classes" else ids(3, 2, seed=1)
         built = build_model(model, hparams, features(kind or "text"))
         batch = {"inputs": ids(3, 5), "targets": targets}

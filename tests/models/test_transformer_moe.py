@@ -138,7 +138,7 @@ def test_the_trainer_fits_experts_by_itself_and_reports_them(data_dir, tmp_path)
     hparams = "hidden_size=32,num_hidden_layers=1,batch_size=256,learning_rate_constant=0.02"
     flags = {"data_dir": data_dir, "output_dir": tmp_path, "model": "transformer_moe"}
     result = succeed(call("trainer", hparams=hparams, train_steps=400, **flags))
-    assert "moe_num_experts=8,moe_hidden_sizes=48" in result.err
+    assert "moe_num_experts=8,moe_hidden_sizes=32" in result.err  # Gated: half of 64.
     log = read_jsonl(tmp_path / "metrics.jsonl")[-2]
     loads = [log[f"expert_load/decoder/layer_0/{i}"] for i in range(8)]
     assert np.mean(loads) == pytest.approx(1) and min(loads) > 0.2
@@ -156,7 +156,7 @@ def test_a_warm_start_from_a_dense_model_begins_as_that_model(data_dir, model_di
     assert t2t_lite.load(same).score(*pair) == pytest.approx(model.score(*pair), abs=1e-4)
 
     start = {"warm_start_from": model_dir, "model": "transformer_moe", **flags}
-    hparams = "moe_hidden_sizes=48,moe_num_experts=2,learning_rate_constant=1e-9"
+    hparams = "moe_hidden_sizes=32,moe_num_experts=2,learning_rate_constant=1e-9"
     succeed(call("trainer", output_dir=narrow, hparams=hparams, **start))
     old, new = last_checkpoint(model_dir), last_checkpoint(narrow)
     layer = "model/decoder/layer_0/feed_forward"
