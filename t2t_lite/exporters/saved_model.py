@@ -44,8 +44,8 @@ def write(model: T2TModel, settings: Any, folder: Path) -> None:
 
     @tf.function(input_signature=[arrays], autograph=not is_all_ours(model))
     def search(features: Tensors) -> Tensors:
-        options = in_the_graph(settings) | {"alpha": settings.alpha, "draws": model._greedily}
-        return model.infer(features, extra_length, **options)
+        options = in_the_graph(settings) | {"alpha": settings.alpha}
+        return model.infer(features, extra_length, draws=model._greedily, **options)
 
     def from_examples(input: tf.Tensor) -> Tensors:
         parsed = tf.io.parse_example(input, {source: tf.io.RaggedFeature(tf.int64)})
