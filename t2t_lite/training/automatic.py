@@ -131,7 +131,7 @@ def choose(
 def _for_text(
     chosen: Choice, epochs: float, consistency: float, has_inputs: bool, given: Choice
 ) -> Choice:
-    """What has been tuned on translation, pronunciation and language modelling alone."""
+    """These were chosen on translation. Other kinds of data have not been tried with them."""
     changes: Choice = {"learning_rate_warmup_fraction": 0.05}
     if not given.keys() & {"filter_size", "ffn_gated", "ffn_activation"}:
         width = 16 * max(round(chosen["filter_size"] / 24), 1)  # Three matrices, as large as two.
