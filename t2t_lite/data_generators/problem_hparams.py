@@ -127,6 +127,11 @@ class ProblemHParams:
         return not self.is_classification and not self.feature("targets").step_shape
 
     @property
+    def _writes_steps(self) -> bool:
+        """Whether the targets are numbers, some for each step of the inputs."""
+        return not self.is_searched and not self.feature("targets").length
+
+    @property
     def _forced_ids(self) -> list[int]:
         """What every target begins with, such as the code of its language."""
         return getattr(self.vocabulary.get("targets"), "start_ids", [])

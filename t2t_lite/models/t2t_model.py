@@ -74,17 +74,13 @@ class T2TModel(Layer):
     def _reads_one_image(self) -> bool:
         """Whether the inputs are a grid with no padding."""
         modality = self.input_modality
-        return bool(modality and modality.feature.kind == "image" and not modality.keeps_length)
-
-    @property
-    def _writes_steps(self) -> bool:
-        """Whether the targets are numbers, some for each step of the inputs."""
-        feature = self.target_modality.feature
-        return bool(feature.step_shape) and feature.length is None
+        if modality is None or modality.keeps_length:
+            return False
+        return len(modality.feature.step_shape) == 3  # Of a user's own type too.
 
     def _check_lengths(self, inputs: np.ndarray, targets: np.ndarray) -> None:
         """Refuses data by the lengths of its examples."""
-        if self._writes_steps and (inputs != targets).any():
+        if self.problem_hparams._writes_steps and (inputs != targets).any():
             raise UserError(
                 f"{np.count_nonzero(inputs != targets):,} examples have another number of steps "
                 "in their targets than in their inputs. Give one step of numbers for each."
@@ -133,8 +129,8 @@ class T2TModel(Layer):
             return {"inputs": x, "inputs_mask": mask}
         if not self._reads_one_image:
             raise UserError(
-                f"{type(self.input_modality).__name__} gives a grid. That is for one image, and "
-                "its class must set keeps_length = False."
+                f"{type(self.input_modality).__name__} gives a grid. Its class must set "
+                "keeps_length = False, and its data have a height, a width and channels."
             )
         _, height, width, depth = x.shape
         if not self.abilities.takes_grids:
@@ -145,7 +141,9 @@ class T2TModel(Layer):
     def top(self, body_output: tf.Tensor, features: Features) -> tf.Tensor:
         """From the body's output to logits `[batch, length, vocabulary]`."""
         logits = self.target_modality.top(body_output, features)
-        return zeroed(logits, features["targets_mask"]) if self._writes_steps else logits
+        if self.problem_hparams._writes_steps:
+            return zeroed(logits, features["targets_mask"])
+        return logits
 
     def loss(self, logits: tf.Tensor, targets: tf.Tensor, smoothing: float) -> tuple[Any, Any]:
         """The summed loss and the number of targets."""
@@ -188,6 +186,10 @@ class T2TModel(Layer):
         if logits_for == "last":
             return self.top(output[:, -1:], embedded), {}
         if "training" in losses:
+            if consistency:
+                apart = self.target_modality._divergence(self.top(output, embedded), targets)
+                terms = tf.maximum(self._count_targets(features)[1], 1)
+                losses["training"] += consistency * apart / terms
             return None if logits_for == "none" else self.top(output, embedded), losses
         smoothing = self.hparams.label_smoothing if training else 0.0
         logits, summed = None, None

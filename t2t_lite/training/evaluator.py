@@ -72,10 +72,7 @@ class Evaluator:
         longest = batching.truncated_lengths(self._examples.lengths, hparams).max(1, initial=0)
         bound = batching.max_length(hparams) if hparams.eval_drop_long_sequences else np.inf
         self.usable, self._count = np.flatnonzero(longest <= bound), len(longest)
-        self._is_aligned = (
-            not self._problem.is_searched and not self._problem.feature("targets").length
-        )
-        if self._is_aligned:
+        if self._problem._writes_steps:
             model._check_lengths(*self._examples.lengths.T)
 
     def keep_only(self, task: str) -> None:
@@ -160,7 +157,7 @@ class Evaluator:
         shortened = {"targets": example["targets"][: self._codec.target_limit]}
         if "inputs" in example:
             shortened["inputs"] = self._codec.shortened(example["inputs"], input_limit)
-            if self._is_aligned:
+            if self._problem._writes_steps:
                 length = min(map(len, shortened.values()))
                 shortened = {name: steps[:length] for name, steps in shortened.items()}
         return shortened

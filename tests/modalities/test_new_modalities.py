@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from t2t_lite import registry
+from t2t_lite import machine, registry
 from t2t_lite.data_generators.media_problems import ImageEncoder, RealEncoder
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.errors import UserError
 from t2t_lite.modalities.modality import Modality
 from t2t_lite.models.building import build_model
+from t2t_lite.training.distribution.cluster import Cluster
+from t2t_lite.training.leading import choose_threads
 from tests.support import TINY
 
 
@@ -23,10 +25,15 @@ class ForgetfulGrid(Modality):
         return tf.tile(tf.cast(data[:, 0], tf.float32), [1, 1, 1, self.depth]), None
 
 
+class Grid(ForgetfulGrid):
+    keeps_length = False
+
+
 @pytest.fixture
 def built(monkeypatch):
     own = {"real:ones": Ones, "symbol:ones": Ones, "image:forgetful": ForgetfulGrid}
-    monkeypatch.setattr(registry.MODALITIES, "_entries", registry.MODALITIES._entries | own)
+    for name, cls in (own | {"board:default": Grid}).items():
+        monkeypatch.setitem(registry.MODALITIES._entries, name, cls)
 
     def built(inputs, targets, changes="", model="transformer_encoder"):
         sides = {"inputs": inputs, "targets": targets}
@@ -54,9 +61,28 @@ def test_a_grid_must_be_declared(built):
         built(("image:forgetful", 256, ImageEncoder(4, 4, 1)), ("class_label:default", 3, None))
 
 
+@pytest.mark.parametrize("name", ["transformer_encoder", "resnet", "xception"])
+def test_a_type_of_ones_own_may_give_a_grid(built, name):
+    boards = ("board:default", 256, ImageEncoder(4, 6, 1))
+    model = built(boards, ("class_label:default", 3, None), model=name)
+    batch = {"inputs": np.ones([2, 1, 4, 6, 1], np.uint8), "targets": np.int32([[0], [2]])}
+    assert model.bottom(batch)["inputs_grid"] == (4, 6)
+    assert model(batch)[0].shape == (2, 1, 3)
+
+
 def test_targets_that_are_searched_for_must_be_read_too(built):
     with pytest.raises(UserError, match="symbol:ones does not take targets"):
         built(("symbol:default", 9, None), ("symbol:ones", 9, None), model="transformer")
+
+
+def test_a_users_modality_leaves_tensorflow_its_threads(monkeypatch):
+    calls, known = [], registry.MODALITIES._entries
+    monkeypatch.setattr(machine, "keep_operations_on_their_threads", lambda: calls.append(None))
+    ours = {name: x for name, x in known.items() if registry.MODALITIES.is_built_in(name)}
+    for entries in (ours, ours | {"real:ones": Ones}):
+        monkeypatch.setattr(registry.MODALITIES, "_entries", entries)
+        choose_threads("transformer", Cluster())
+        assert len(calls) == 1
 
 
 def test_numbers_have_no_consistency(built):

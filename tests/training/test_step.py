@@ -195,6 +195,21 @@ def test_consistency_adds_the_divergence_between_two_passes(name, kind, changes)
     assert float(found) == pytest.approx(float(losses["training"]) + 1.5 * mean, rel=1e-4)
 
 
+def test_consistency_joins_a_bodys_own_loss(monkeypatch):
+    def gain():
+        losses = []
+        for weight in (1, 3):
+            model = tiny_model(f"consistency={weight}")
+            with dropout.keyed(tf.constant([1, 2], tf.int64)):
+                losses.append(model(BATCH, training=True, logits_for="none")[1]["training"])
+        return float(losses[1] - losses[0])
+
+    usual, body = gain(), Transformer.body
+    monkeypatch.setattr(Transformer, "body", lambda *given: (body(*given), {"training": 2.0}))
+    assert usual > 0.001
+    assert gain() == pytest.approx(usual, abs=1e-4)
+
+
 def test_consistency_without_dropout_leaves_the_update_as_it_is():
     models = [tiny_model(f"{PLAIN},consistency={weight}") for weight in (0, 2)]
     outcomes = [TrainStep(model, 0)([BATCH], 1.0, 0) for model in models]
