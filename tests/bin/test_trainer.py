@@ -193,6 +193,7 @@ def test_bad_flags_are_refused_and_leave_nothing(train, tmp_path, flags, words):
     [
         ({"hparams": "hidden_size=64"}, ["hidden_size=32"]),
         ({"hparams": "optimizer=adam"}, ["optimizer=muon"]),
+        ({"hparams": "optimizer_yellowfin_window=7"}, ["optimizer_yellowfin_window="]),
         ({"hparams_set": "transformer_tiny"}, ["transformer_lite"]),
         ({"random_seed": 7}, ["--random_seed=0"]),
         ({"problem": "text_files_rev"}, ["--problem=text_files,"]),

@@ -122,6 +122,7 @@ def test_an_export_that_disagrees_is_not_written(model_dir, tmp_path, monkeypatc
     [
         ({"quantization": "int8"}, "--format=ctranslate2"),
         ({"decode_hparams": "mbr=4"}, "has no mbr"),
+        ({"decode_hparams": "keep_markers=true"}, "has no keep_markers"),
         ({"format": "ctranslate2", "decode_hparams": "beam_size=2"}, "Drop --decode_hparams"),
     ],
 )

@@ -57,6 +57,11 @@ def test_targets_longer_than_the_inputs_are_refused():
         neural_gpu()[0]._check_lengths(np.array([3, 3]), np.array([3, 4]))
 
 
+def test_its_own_step_refuses_an_optimizer_that_measures_the_model():
+    with pytest.raises(UserError, match="cannot run kfac"):
+        NeuralGpuStep(neural_gpu("optimizer=kfac")[0])
+
+
 def test_its_own_step_trains_evaluates_and_decodes():
     model, _ = neural_gpu("dropout=0.05,learning_rate_constant=0.05")
     step = NeuralGpuStep(model)

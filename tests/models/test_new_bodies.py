@@ -70,8 +70,8 @@ def test_keras_dropout_depends_on_the_step_alone():
 
 
 def test_a_set_of_ones_own_is_for_the_body_that_names_it(monkeypatch):
-    sets = dict.fromkeys(["lstm_mine", "resnet_mine"], registry.HPARAMS_SETS["basic_1"])
-    monkeypatch.setattr(registry.HPARAMS_SETS, "_entries", registry.HPARAMS_SETS._entries | sets)
+    for name in ("lstm_mine", "resnet_mine"):
+        monkeypatch.setitem(registry.HPARAMS_SETS._entries, name, registry.HPARAMS_SETS["basic_1"])
     monkeypatch.setattr(LooksAhead, "usual_hparams_set", "lstm_mine")
     names = "lstm_mine", "resnet_mine", "resnet_lite", "attention_lm_moe_base"
     assert list(map(model_of_set, names)) == ["looks_ahead", None, "resnet", "attention_lm_moe"]

@@ -117,6 +117,13 @@ def test_a_study_is_not_continued_on_other_terms(bowl, tmp_path):
     assert_refused(call("tune", ranges=RATES, **flags | {"train_steps": 9}), "--train_steps: 8")
 
 
+def test_ranges_name_the_hparams_of_the_model_that_will_be_trained(bowl, data_dir, tmp_path):
+    flags = {"data_dir": data_dir, "autotune_max_trials": 1, "train_steps": 8}
+    refused = call("tune", output_dir=tmp_path, model="resnet", ranges="num_heads=[2,4]", **flags)
+    assert_refused(refused, "num_heads")
+    succeed(call("tune", output_dir=tmp_path, ranges="num_heads=[2,4]", **flags))
+
+
 def test_a_mistake_in_the_first_trial_can_be_mended(data_dir, tmp_path):
     flags = {"output_dir": tmp_path, "autotune_max_trials": 2, "ranges": "max_length=[1,2]"}
     assert_refused(call("tune", data_dir=tmp_path / "nothing", **flags, **BRIEFLY), "nothing")
