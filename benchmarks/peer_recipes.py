@@ -7,6 +7,7 @@ A folder has `train`, `val` and `test`, each as `.src` and `.trg`, cut into piec
 import contextlib
 import json
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -18,13 +19,11 @@ BEAMS = 4
 def _train(command: list, folder: Path, minutes: float, saved: str) -> dict[Path, float]:
     """Each checkpoint, and the minute at which it was written."""
     started = time.time()
-    with (
-        (folder / "log").open("w") as log,
-        contextlib.suppress(subprocess.TimeoutExpired),  # It is killed then.
-    ):
-        subprocess.run(
-            command, cwd=folder, stdout=log, stderr=log, timeout=60 * minutes + 5, check=True
-        )
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with contextlib.suppress(subprocess.TimeoutExpired):  # It is killed then.
+        ended = subprocess.run(command, cwd=folder, timeout=60 * minutes + 5, check=False, **pipes)
+        if ended.returncode:
+            sys.exit(f"{ended.stdout.decode(errors='replace')}\n{command[0]} failed.")
     paths = (path for path in folder.glob(saved) if not path.is_symlink())
     return {path: (path.stat().st_mtime - started) / 60 for path in paths}
 
@@ -106,9 +105,10 @@ class Joey:
 
     def translate(self, folder: Path, checkpoint: Path) -> list[str]:
         command = self._command(folder, "translate", load_model=str(checkpoint))
-        with (folder / "test.src").open() as source:
-            subprocess.run([*command, "-o", "output"], cwd=folder, stdin=source, check=True)
-        return (folder / "output").read_text().splitlines()
+        with (folder / "test.src").open() as source:  # Its own flag for an output file fails.
+            return subprocess.check_output(
+                command, cwd=folder, stdin=source, text=True
+            ).splitlines()
 
 
 RECIPES = {

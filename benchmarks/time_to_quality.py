@@ -80,7 +80,10 @@ def peer(scores: Scores, system: str, budgets: list[float], folder: Path) -> Non
     data.write(folder / "pieces", [f"{piece}\t{n}" for piece, n in counts.most_common()])
     saved = RECIPES[system].train(folder, max(budgets))
     for minutes in budgets:
-        latest = max((path for path in saved if saved[path] <= minutes), key=saved.get)
+        latest = max((x for x in saved if saved[x] <= minutes), key=saved.get, default=None)
+        if latest is None:
+            print(f"{system} had saved nothing after {minutes:g} minutes.")
+            continue
         print(f"{latest.name} was saved after {saved[latest]:.2f} minutes.")
         rows = (line.split() for line in RECIPES[system].translate(folder, latest))
         ids = ([int(piece[1:]) for piece in row if piece in counts] for row in rows)
