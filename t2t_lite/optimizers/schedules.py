@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+from t2t_lite import registry
 from t2t_lite.errors import UnknownNameError
 from t2t_lite.hparams import HParams
-from t2t_lite.optimizers.from_keras import optimizer_class
 
 __all__: list[str] = []
 
@@ -35,7 +35,8 @@ def _legacy(hparams: HParams, now: Moment) -> float:
         factor = _exp_decay(hparams, now)
     else:
         factor = 500 / math.sqrt(max(step - warmup, 1)) if scheme == "sqrt" else 1.0
-    return hparams.learning_rate * factor * optimizer_class(hparams.optimizer)._legacy_factor
+    optimizer = registry.OPTIMIZERS[hparams.optimizer]  # One of Keras's is taken for an Adam.
+    return hparams.learning_rate * factor * getattr(optimizer, "_legacy_factor", 0.002)
 
 
 def _exp_decay(hparams: HParams, now: Moment) -> float:
