@@ -184,7 +184,12 @@ HPARAMS_SETS = Registry(
         "models.attention_lm": ["attention_lm_base"],
         "models.lstm": ["lstm_attention", "lstm_lite", "lstm_luong_attention", "lstm_seq2seq"],
         "models.neural_gpu": ["neural_gpu", "neural_gpu_lite"],
-        "models.published_hparams": ["transformer_lite_multi30k", "transformer_lite_shakespeare"],
+        "models.published_hparams": [
+            "transformer_lite_multi30k",
+            "transformer_lite_cmudict",
+            "transformer_lite_ptb",
+            "transformer_lite_shakespeare",
+        ],
         "models.resnet": ["resnet_lite"],
         "models.xception": ["xception_base", "xception_lite"],
         "models.transformer_hparams": [

@@ -40,6 +40,34 @@ def transformer_lite_multi30k() -> HParams:
 
 
 @registry.register_hparams
+def transformer_lite_cmudict() -> HParams:
+    """For 60 minutes on `g2p_cmudict_pronasyl`."""
+    return _for_text(
+        num_encoder_layers=4,
+        num_decoder_layers=2,
+        layer_prepostprocess_dropout=0.1,
+        batch_size=4096,
+        min_length_bucket=10,
+        length_bucket_step=1.3,
+    )
+
+
+@registry.register_hparams
+def transformer_lite_ptb() -> HParams:
+    """For 30 minutes on `languagemodel_ptb10k_stream`."""
+    return _for_text(
+        num_hidden_layers=4,
+        hidden_size=192,
+        filter_size=384,
+        layer_prepostprocess_dropout=0.15,
+        optimizer_muon_weight_decay=0.2,
+        optimizer_muon_embedding_decay=0.2,
+        label_smoothing=0.0,
+        max_length=256,
+    )
+
+
+@registry.register_hparams
 def transformer_lite_shakespeare() -> HParams:
     """For 3 minutes on `languagemodel_shakespeare`."""
     return _for_text(num_hidden_layers=3, label_smoothing=0.0, max_length=256)
