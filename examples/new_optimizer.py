@@ -1,6 +1,6 @@
-"""An optimizer of your own: Lion (Chen et al., 2023), which steps by the sign of a momentum.
+"""An optimizer of your own: Signum (Bernstein et al., 2018) steps by the sign of a momentum.
 
-t2t-trainer --t2t_usr_dir=examples/new_optimizer.py --hparams=optimizer=lion \\
+t2t-trainer --t2t_usr_dir=examples/new_optimizer.py --hparams=optimizer=signum \\
     --data_dir=D --output_dir=M
 """
 
@@ -11,7 +11,7 @@ from t2t_lite.optimizers.optimizer import Optimizer
 
 
 @registry.register_optimizer
-class Lion(Optimizer):
+class Signum(Optimizer):
     usual_rate = 0.001
 
     def __init__(self, hparams, weights):
@@ -20,6 +20,6 @@ class Lion(Optimizer):
 
     def apply(self, gradients, learning_rate, step):
         for name, weight in self.weights.items():
-            momentum, gradient = self.momenta[name], gradients[name]
-            weight.assign_sub(learning_rate * tf.sign(0.9 * momentum + 0.1 * gradient))
-            momentum.assign(0.99 * momentum + 0.01 * gradient)
+            momentum = self.momenta[name]
+            momentum.assign(0.9 * momentum + 0.1 * gradients[name])
+            weight.assign_sub(learning_rate * tf.sign(momentum))

@@ -114,11 +114,11 @@ def test_the_example_modality(tmp_path):
 
 
 def test_the_example_optimizer(data_dir, tmp_path):
-    hparams = QUICK.replace("learning_rate_constant=0.02", "optimizer=lion")
+    hparams = QUICK.replace("learning_rate_constant=0.02", "optimizer=signum")
     flags = {"t2t_usr_dir": ROOT / "examples/new_optimizer.py", "hparams": hparams}
     result = spawn("trainer", data_dir=data_dir, output_dir=tmp_path, train_steps=400, **flags)
     assert "learning_rate_constant=0.002," in succeed(result).err  # Its own, for a quarter width.
-    assert read_jsonl(tmp_path / "metrics.jsonl")[-1]["eval_accuracy"] > 0.5
+    assert read_jsonl(tmp_path / "metrics.jsonl")[-1]["eval_accuracy"] > 0.8
 
 
 def test_every_example_has_a_test_here():
