@@ -45,7 +45,9 @@ def transformer_lite_cmudict() -> HParams:
     return _for_text(
         num_encoder_layers=4,
         num_decoder_layers=2,
-        layer_prepostprocess_dropout=0.1,
+        layer_prepostprocess_dropout=0.15,
+        optimizer_muon_weight_decay=0.2,
+        optimizer_muon_embedding_decay=0.2,
         batch_size=4096,
         min_length_bucket=10,
         length_bucket_step=1.3,
