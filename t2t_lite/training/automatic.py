@@ -46,6 +46,8 @@ _TRAINED_TOKENS_PER_WEIGHT = 7
 _CORPUS_TOKENS_PER_WEIGHT = 0.2
 # With time for this many passes, text is learnt better in half as many epochs of two passes each.
 _PASSES_FOR_CONSISTENCY = 30
+# Attention is slow to find its place in longer inputs, and a steep rise of the rate stalls it.
+_LONGEST_SENTENCE = 64
 
 _SHARE_OF_PEAK = 0.45  # How much of the machine's matrix-product speed training attains.
 _BFLOAT16_GAIN = 1.4
@@ -120,6 +122,9 @@ def choose(
     }
     if writes_text:
         chosen |= _for_text(chosen, epochs, consistency, problem.has_inputs, given)
+        if np.median(lengths[:, 0]) <= _LONGEST_SENTENCE:
+            chosen["learning_rate_warmup_fraction"] = 0.05
+            chosen["learning_rate_constant"] *= 1.5 if optimizer == "muon" else 1
     elif problem.is_classification and problem.feature("inputs").has_end and epochs > 1:
         # With one target to an example, a model soon knows its data by heart.
         chosen["learning_rate_constant"] /= 4
@@ -132,12 +137,11 @@ def _for_text(
     chosen: Choice, epochs: float, consistency: float, has_inputs: bool, given: Choice
 ) -> Choice:
     """These were chosen on translation. Other kinds of data have not been tried with them."""
-    changes: Choice = {"learning_rate_warmup_fraction": 0.05}
+    changes: Choice = {}
     if not given.keys() & {"filter_size", "ffn_gated", "ffn_activation"}:
         width = 16 * max(round(chosen["filter_size"] / 24), 1)  # Three matrices, as large as two.
         changes |= {"filter_size": width, "ffn_gated": True, "ffn_activation": "silu"}
     if chosen["optimizer"] == "muon":
-        changes["learning_rate_constant"] = 1.5 * chosen["learning_rate_constant"]
         changes["optimizer_muon_embedding_decay"] = 0.1
     if consistency:  # It does part of dropout's work.
         changes |= {

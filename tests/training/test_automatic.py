@@ -71,6 +71,17 @@ def test_time_for_many_passes_over_text_goes_into_consistency(choose):
     assert "consistency" not in choose(minutes=60, kind="classes")
 
 
+def test_the_rate_rises_gently_for_long_inputs(choose):
+    def slope(**data):
+        # At this speed there are few steps, so their number does not lower the rate.
+        choice = choose(speed=1e9, hidden_size=96, **data)
+        hparams = registry.hparams("transformer_lite").override_from_dict(choice)
+        return hparams.learning_rate_constant / hparams.learning_rate_warmup_fraction
+
+    assert slope(lengths=(200, 200)) == slope(lengths=(200, 20)) < slope(lengths=(20, 20)) / 2
+    assert slope(lengths=(0, 200), kind="language") == slope(lengths=(20, 20))
+
+
 def test_only_a_language_model_goes_without_smoothing(choose):
     assert choose(kind="language")["label_smoothing"] == 0 and "label_smoothing" not in choose()
 
