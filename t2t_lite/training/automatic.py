@@ -121,10 +121,7 @@ def choose(
         "learning_rate_constant": _learning_rate(size, steps, optimizer),
     }
     if writes_text:
-        chosen |= _for_text(chosen, epochs, consistency, problem.has_inputs, given)
-        if np.median(lengths[:, 0]) <= _LONGEST_SENTENCE:
-            chosen["learning_rate_warmup_fraction"] = 0.05
-            chosen["learning_rate_constant"] *= 1.5 if optimizer == "muon" else 1
+        chosen |= _for_text(chosen, lengths, problem, epochs, consistency, given)
     elif problem.is_classification and problem.feature("inputs").has_end and epochs > 1:
         # With one target to an example, a model soon knows its data by heart.
         chosen["learning_rate_constant"] /= 4
@@ -134,21 +131,29 @@ def choose(
 
 
 def _for_text(
-    chosen: Choice, epochs: float, consistency: float, has_inputs: bool, given: Choice
+    chosen: Choice,
+    lengths: np.ndarray,
+    problem: ProblemHParams,
+    epochs: float,
+    consistency: float,
+    given: Choice,
 ) -> Choice:
-    """These were chosen on translation. Other kinds of data have not been tried with them."""
-    changes: Choice = {}
+    """These were chosen on the translation of sentences."""
+    has_short_inputs = np.median(lengths[:, 0]) <= _LONGEST_SENTENCE
+    changes: Choice = {"learning_rate_warmup_fraction": 0.05} if has_short_inputs else {}
     if not given.keys() & {"filter_size", "ffn_gated", "ffn_activation"}:
         width = 16 * max(round(chosen["filter_size"] / 24), 1)  # Three matrices, as large as two.
         changes |= {"filter_size": width, "ffn_gated": True, "ffn_activation": "silu"}
     if chosen["optimizer"] == "muon":
         changes["optimizer_muon_embedding_decay"] = 0.1
+        if has_short_inputs:
+            changes["learning_rate_constant"] = 1.5 * chosen["learning_rate_constant"]
     if consistency:  # It does part of dropout's work.
         changes |= {
             "consistency": consistency,
             "layer_prepostprocess_dropout": _dropout(epochs / 1.5),
         }
-    if not has_inputs:  # A language model is judged by its loss, which smoothing raises.
+    if not problem.has_inputs:  # A language model is judged by its loss, which smoothing raises.
         changes["label_smoothing"] = 0.0
     return changes
 
