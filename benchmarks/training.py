@@ -17,8 +17,8 @@ import data
 from commands import measure, program, t2t, timed
 from contest import Result, contest
 
+from t2t_lite.data_generators.records.stored_data import StoredData
 from t2t_lite.data_generators.sentencepiece_encoder import SentencePieceEncoder
-from t2t_lite.data_generators.shards.stored_data import StoredData
 from t2t_lite.data_generators.sources.lines import read_lines
 
 PIECES, BATCH, DROPOUT = 8192, 4096, 0.3

@@ -12,7 +12,7 @@ import pytest
 from t2t_lite import known_hparams, registry
 from t2t_lite.data_generators import datagen
 from t2t_lite.data_generators.catalogue.algorithmic import AlgorithmicProblem
-from t2t_lite.data_generators.shards.stored_data import StoredData
+from t2t_lite.data_generators.records.stored_data import StoredData
 from t2t_lite.hparams import split_assignments
 from t2t_lite.metrics.text import TEXT_METRICS
 from t2t_lite.metrics.tokens import TOKEN_METRICS
@@ -20,7 +20,7 @@ from t2t_lite.models.building import build_model
 from t2t_lite.optimizers.schedules import Moment, schedule
 from t2t_lite.pipeline.augmentation import Augmenter
 from t2t_lite.pipeline.examples import Examples
-from t2t_lite.training.planning import model_of_set
+from t2t_lite.training.setup.planning import model_of_set
 from t2t_lite.training.step import TrainStep
 from tests.data_generators import sources
 from tests.support import FEW_EXPERTS, NO_DROPOUT, TINY, features, ids, tiny_model

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from t2t_lite import registry
 from t2t_lite.data_generators import text_encoder
+from t2t_lite.data_generators.records import record_index, tfrecord
+from t2t_lite.data_generators.records.stored_data import StoredData
 from t2t_lite.data_generators.sentencepiece_encoder import SentencePieceEncoder
-from t2t_lite.data_generators.shards import record_index, records
-from t2t_lite.data_generators.shards.stored_data import StoredData
 from t2t_lite.data_generators.sources.lines import read_lines
 from t2t_lite.data_generators.sources.tables import TableFile
 from t2t_lite.errors import UserError
@@ -64,8 +64,8 @@ def test_any_bytes(reader, path, content):
 
 @given(content=st.binary(max_size=30), place=st.integers(0, 40))
 def test_any_record_in_a_sound_frame(path, content, place):
-    sound = records.serialize({"inputs": [3, 1], "targets": ["a"], records.TASK: [0]})
-    path.write_bytes(records.frame(sound[:place] + content + sound[place + len(content) :]))
+    sound = tfrecord.serialize({"inputs": [3, 1], "targets": ["a"], tfrecord.TASK: [0]})
+    path.write_bytes(tfrecord.frame(sound[:place] + content + sound[place + len(content) :]))
     try:
         assert len(record_index.load_or_build([path], None).offsets) == 1
     except UserError as error:

@@ -10,7 +10,7 @@ from t2t_lite import known_hparams, registry, t2t_settings
 from t2t_lite.data_generators.problem import Problem
 from t2t_lite.hparams import as_text
 from t2t_lite.optimizers.optimizer import Optimizer
-from t2t_lite.training.planning import model_of_set
+from t2t_lite.training.setup.planning import model_of_set
 
 NOTE = "<!-- Written by generate.py from the code. Change that, and run it again. -->"
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from t2t_lite import registry
 from t2t_lite.data_generators.own_data import OwnData
-from t2t_lite.data_generators.shards.account import Dropped
+from t2t_lite.data_generators.sources.drop_log import Dropped
 from t2t_lite.data_generators.sources.pairs import Pair
 from t2t_lite.data_generators.sources.survey import FILE_TYPES, Side
 from t2t_lite.errors import UserError

@@ -14,8 +14,8 @@ from t2t_lite.data_generators.encoders import vocabularies
 from t2t_lite.data_generators.overrides import Overrides
 from t2t_lite.data_generators.own_data import OwnData
 from t2t_lite.data_generators.problem import Problem, seed_generators
-from t2t_lite.data_generators.shards import portrait, record_index
-from t2t_lite.data_generators.shards.account import Account, summary, write_dropped
+from t2t_lite.data_generators.records import record_index, statistics
+from t2t_lite.data_generators.sources.drop_log import DropLog, summary, write_dropped
 from t2t_lite.errors import UnknownNameError, UserError
 from t2t_lite.store import manifest, remote
 from t2t_lite.store.atomic import StrPath
@@ -79,7 +79,7 @@ def generate(
     for split, found in entry["splits"].items():
         count = counts[split] = {key: found[key] for key in ("read", "kept", "dropped")}
         _log.info("%s: %s", split, summary(count))
-        portrait.announce(split, found.get("facts", {}))
+        statistics.announce(split, found.get("facts", {}))
         if count["read"] and not count["kept"]:
             _log.warning(
                 "Nothing is left of the %s set. Check that it is like the training data.", split
@@ -132,7 +132,7 @@ def _made_by_t2t(problem: Problem, directory: DataDir, has_options: bool) -> dic
     counts = {}
     for split in SPLITS:
         if shards := directory.shards(stem, split):
-            counts[split] = Account(len(record_index.load_or_build(shards, None).offsets)).to_json()
+            counts[split] = DropLog(len(record_index.load_or_build(shards, None).offsets)).to_json()
     return counts
 
 
@@ -204,7 +204,7 @@ def _learnt(directory: DataDir, old: Json | None) -> dict[str, str]:
     return {path.name: x for path, x in paths if path.is_file() and _file_hash(path) == x}
 
 
-def _name_files(accounts: Mapping[str, Account]) -> None:
+def _name_files(accounts: Mapping[str, DropLog]) -> None:
     rows = (row for account in accounts.values() for row in account.rows())
     named = {file: reason for _, reason, file in rows if reason.endswith(_FAULTS_OF_FILES) and file}
     for file in list(named)[:_MOST_FILES_NAMED]:
@@ -226,16 +226,16 @@ def _remove(directory: DataDir, stem: str, learnt: Iterable[str]) -> None:
         path.unlink()
 
 
-def _index_splits(directory: DataDir, stem: str, accounts: Mapping[str, Account]) -> Json:
+def _index_splits(directory: DataDir, stem: str, accounts: Mapping[str, DropLog]) -> Json:
     """Indexes the shards, and counts what each split has kept from the records themselves."""
     splits = {}
     for split in SPLITS:
         if shards := directory.shards(stem, split):
             index = record_index.load_or_build(shards, directory.index_path(stem, split))
-            account = accounts.get(split, Account())
+            account = accounts.get(split, DropLog())
             account.kept = int(np.size(index.offsets))
             splits[split] = account.to_json() | {
-                "facts": portrait.with_lengths(account.facts, index.lengths),
+                "facts": statistics.with_lengths(account.facts, index.lengths),
                 "shards": record_index.signatures(shards),
             }
     if not splits.get("train", {}).get("kept"):

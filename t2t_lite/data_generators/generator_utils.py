@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from t2t_lite.data_generators.shards import example_writer, records
-from t2t_lite.data_generators.shards.account import Dropped
+from t2t_lite.data_generators.records import example_writer, tfrecord
 from t2t_lite.data_generators.sources import archives
 from t2t_lite.data_generators.sources.archives import gunzip_file
 from t2t_lite.data_generators.sources.downloads import maybe_download, maybe_download_from_drive
+from t2t_lite.data_generators.sources.drop_log import Dropped
 from t2t_lite.data_generators.text_encoder import SubwordTextEncoder
 from t2t_lite.data_generators.text_iterators import text2text_txt_tab_iterator, txt_line_iterator
 from t2t_lite.data_generators.text_problems import without_dropped
@@ -64,7 +64,7 @@ class _SerializedExample:
 
 def to_example(dictionary: Mapping[str, Any]) -> _SerializedExample:
     """An object whose `SerializeToString()` gives a `tf.train.Example` of these features."""
-    return _SerializedExample(records.serialize(_with_lists(dictionary)))
+    return _SerializedExample(tfrecord.serialize(_with_lists(dictionary)))
 
 
 def _with_lists(case: Mapping[str, Any]) -> dict[str, Any]:
@@ -72,12 +72,12 @@ def _with_lists(case: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def read_records(filename: StrPath) -> list[bytes]:
-    return [content for _, content in records.scan(Path(filename))]
+    return [content for _, content in tfrecord.scan(Path(filename))]
 
 
 def write_records(contents: Iterable[bytes], out_filename: StrPath) -> None:
     with atomic.writing(out_filename) as file:
-        file.writelines(map(records.frame, contents))
+        file.writelines(map(tfrecord.frame, contents))
 
 
 # Shards.

@@ -15,8 +15,8 @@ from t2t_lite.data_generators.encoders.image_encoder import ImageEncoder
 from t2t_lite.data_generators.encoders.real_encoder import RealEncoder
 from t2t_lite.data_generators.problem import Problem
 from t2t_lite.data_generators.problem_hparams import ModalityType, ProblemHParams
-from t2t_lite.data_generators.shards.account import Dropped
-from t2t_lite.data_generators.shards.steps import Sample, Step
+from t2t_lite.data_generators.records.steps import Sample, Step
+from t2t_lite.data_generators.sources.drop_log import Dropped
 from t2t_lite.data_generators.text_encoder import ClassLabelEncoder
 from t2t_lite.data_generators.text_problems import Text2TextProblem
 from t2t_lite.errors import UserError

@@ -12,9 +12,9 @@ from t2t_lite import registry
 from t2t_lite.data_generators.media_problems import MediaProblem
 from t2t_lite.data_generators.problem import DatasetSplit, Problem
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
-from t2t_lite.data_generators.shards.account import Dropped
-from t2t_lite.data_generators.shards.records import TASK
-from t2t_lite.data_generators.shards.steps import ORIGIN, Sample, Step, applied, class_of
+from t2t_lite.data_generators.records.steps import ORIGIN, Sample, Step, applied, class_of
+from t2t_lite.data_generators.records.tfrecord import TASK
+from t2t_lite.data_generators.sources.drop_log import Dropped
 from t2t_lite.data_generators.span_corruption import SpanCorruptionProblem
 from t2t_lite.data_generators.text_encoder import ClassLabelEncoder
 from t2t_lite.data_generators.text_problems import (

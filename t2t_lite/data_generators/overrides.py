@@ -8,8 +8,8 @@ from t2t_lite import limits
 from t2t_lite.data_generators.encoders import extension, vocabularies
 from t2t_lite.data_generators.media_problems import modality_of
 from t2t_lite.data_generators.problem import DatasetSplit, ModalityType, Problem
-from t2t_lite.data_generators.shards import beam_runner
-from t2t_lite.data_generators.shards.account import Dropped
+from t2t_lite.data_generators.records import beam_runner
+from t2t_lite.data_generators.sources.drop_log import Dropped
 from t2t_lite.data_generators.text_problems import VOCAB_TYPES, Sample, Text2TextProblem, VocabType
 from t2t_lite.errors import UnknownNameError, UserError
 from t2t_lite.store.atomic import StrPath

@@ -12,10 +12,10 @@ from typing import Any, Self
 from t2t_lite.data_generators.encoders.array_encoder import located
 from t2t_lite.data_generators.media_problems import MediaProblem, digest, modality_of
 from t2t_lite.data_generators.problem import DatasetSplit
+from t2t_lite.data_generators.records.steps import ORIGIN, Sample
 from t2t_lite.data_generators.sentencepiece_encoder import SAMPLED_CHARACTERS
-from t2t_lite.data_generators.shards.account import Dropped
-from t2t_lite.data_generators.shards.steps import ORIGIN, Sample
 from t2t_lite.data_generators.sources import survey, tables
+from t2t_lite.data_generators.sources.drop_log import Dropped
 from t2t_lite.data_generators.sources.pairs import Pair, PairSource, parts_of
 from t2t_lite.data_generators.text_encoder import ClassLabelEncoder
 from t2t_lite.data_generators.text_problems import VocabType

@@ -13,8 +13,8 @@ from t2t_lite import registry
 from t2t_lite.data_generators.encoders import vocabularies
 from t2t_lite.data_generators.encoders.array_encoder import ArrayEncoder
 from t2t_lite.data_generators.problem_hparams import ModalityType, ProblemHParams
-from t2t_lite.data_generators.shards.account import Account
-from t2t_lite.data_generators.shards.records import Example
+from t2t_lite.data_generators.records.tfrecord import Example
+from t2t_lite.data_generators.sources.drop_log import DropLog
 from t2t_lite.data_generators.text_encoder import TextEncoder
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
@@ -86,7 +86,7 @@ class Problem:
 
     def generate_data(
         self, data_dir: str, tmp_dir: str, task_id: int = -1
-    ) -> Mapping[str, Account] | None:
+    ) -> Mapping[str, DropLog] | None:
         """Writes shards of `tf.train.Example` to `training_filepaths` and its kin."""
         raise NotImplementedError(f"{type(self).__name__} must define generate_data.")
 
@@ -199,7 +199,7 @@ class Problem:
 
     def dataset(self, mode: str, data_dir: StrPath, hparams: HParams | None = None) -> Any:
         """A split as a `tf.data.Dataset` of single examples, in stored order."""
-        from t2t_lite.data_generators.shards import tf_dataset
+        from t2t_lite.data_generators.records import tf_dataset
 
         return tf_dataset.dataset(self, mode, data_dir, hparams or HParams())
 

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from t2t_lite import limits
 from t2t_lite.data_generators.encoders import vocabularies
@@ -63,9 +63,14 @@ class Feature(NamedTuple):
         return self.kind in ("image", "audio")
 
     @property
-    def has_end(self) -> bool:
+    def has_eos(self) -> bool:
         """Whether it is ids that end in EOS."""
         return not self.step_shape and not self.length
+
+    @property
+    def has_end(self) -> bool:
+        """The first release's name for `has_eos`."""
+        return self.has_eos
 
 
 @dataclasses.dataclass
@@ -117,45 +122,50 @@ class ProblemHParams:
         return self.feature("targets").kind == "class_label"
 
     @property
-    def _input_weight(self) -> int:
-        """The `tokens_per_step` of any inputs."""
-        return self.feature("inputs").tokens_per_step if self.has_inputs else 1
-
-    @property
-    def is_searched(self) -> bool:
-        """Whether the targets are written one id after another, and not predicted in one pass."""
+    def is_autoregressive(self) -> bool:
+        """Whether the targets are generated token by token, and not predicted in one pass."""
         return not self.is_classification and not self.feature("targets").step_shape
 
-    @property
-    def _writes_steps(self) -> bool:
-        """Whether the targets are numbers, some for each step of the inputs."""
-        return not self.is_searched and not self.feature("targets").length
+    is_searched = is_autoregressive  # The first release's name.
 
-    @property
-    def _forced_ids(self) -> list[int]:
-        """What every target begins with, such as the code of its language."""
-        return getattr(self.vocabulary.get("targets"), "start_ids", [])
 
-    def _has_ids_of(self, other: Self) -> bool:
-        """Whether each id means the same in both."""
-        return (self.modality, self.vocab_size) == (other.modality, other.vocab_size) and all(
-            vocabularies.have_same_ids(encoder, other.vocabulary[feature])
-            for feature, encoder in self.vocabulary.items()
-        )
+def tokens_per_input_step(problem: ProblemHParams) -> int:
+    """The `tokens_per_step` of the inputs, or 1 if there are none."""
+    return problem.feature("inputs").tokens_per_step if problem.has_inputs else 1
 
-    def _store(self, directory: Path) -> Json:
-        """Writes the vocabularies into `directory`, and returns what `_load` needs."""
-        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-        return {**fields, "vocabulary": vocabularies.store(self.vocabulary, directory, "model")}
 
-    @classmethod
-    def _load(cls, stored: Json, directory: Path, build_custom: Callable[[], Any]) -> Self:
-        with manifest.interpreting(directory / "model.json"):
-            manifest.check_fields(stored, cls)
-            encoders = vocabularies.load(stored["vocabulary"], directory, build_custom)
-            found = cls(**{**stored, "vocabulary": encoders})
-            for feature in ("targets", *found.modality):
-                size = found.feature(feature).vocab_size
-                if feature not in encoders or not 0 <= size <= limits.VOCABULARY_ENTRIES:
-                    raise ValueError(f"the {feature} have no vocabulary of {size} ids")
-        return found
+def predicts_per_step(problem: ProblemHParams) -> bool:
+    """Whether the targets are real numbers, one vector for each step of the inputs."""
+    return not problem.is_autoregressive and not problem.feature("targets").length
+
+
+def forced_ids(problem: ProblemHParams) -> list[int]:
+    """The ids that every target begins with, such as its language code."""
+    return getattr(problem.vocabulary.get("targets"), "start_ids", [])
+
+
+def have_same_ids(first: ProblemHParams, second: ProblemHParams) -> bool:
+    """Whether each id means the same in both problems."""
+    return (first.modality, first.vocab_size) == (second.modality, second.vocab_size) and all(
+        vocabularies.have_same_ids(encoder, second.vocabulary[feature])
+        for feature, encoder in first.vocabulary.items()
+    )
+
+
+def save_problem(problem: ProblemHParams, directory: Path) -> Json:
+    """Writes the vocabularies into `directory`, and returns the JSON for `load_problem`."""
+    fields = {field.name: getattr(problem, field.name) for field in dataclasses.fields(problem)}
+    return {**fields, "vocabulary": vocabularies.store(problem.vocabulary, directory, "model")}
+
+
+def load_problem(stored: Json, directory: Path, build_custom: Callable[[], Any]) -> ProblemHParams:
+    """Reads what `save_problem` wrote. `build_custom` makes the encoders of a user's own class."""
+    with manifest.interpreting(directory / "model.json"):
+        manifest.check_fields(stored, ProblemHParams)
+        encoders = vocabularies.load(stored["vocabulary"], directory, build_custom)
+        found = ProblemHParams(**{**stored, "vocabulary": encoders})
+        for feature in ("targets", *found.modality):
+            size = found.feature(feature).vocab_size
+            if feature not in encoders or not 0 <= size <= limits.VOCABULARY_ENTRIES:
+                raise ValueError(f"the {feature} have no vocabulary of {size} ids")
+    return found

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from t2t_lite import registry
-from t2t_lite.data_generators import spans
+from t2t_lite.data_generators.encoders import spans
 from t2t_lite.data_generators.own_data import OwnData
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
-from t2t_lite.data_generators.shards.account import Dropped
-from t2t_lite.data_generators.shards.steps import Sample, Step
+from t2t_lite.data_generators.records.steps import Sample, Step
+from t2t_lite.data_generators.sources.drop_log import Dropped
 from t2t_lite.data_generators.text_problems import Text2SelfProblem, VocabType
 from t2t_lite.hparams import HParams
 

@@ -11,6 +11,7 @@ from t2t_lite.data_generators.encoders import subwords
 from t2t_lite.data_generators.encoders.subword_learner import Learner
 from t2t_lite.data_generators.sources.lines import read_lines
 from t2t_lite.errors import UserError
+from t2t_lite.special_tokens import EOS, EOS_ID, NUM_RESERVED_TOKENS, PAD, PAD_ID, RESERVED_TOKENS
 from t2t_lite.store import atomic
 from t2t_lite.store.atomic import StrPath
 
@@ -27,11 +28,6 @@ __all__ = [
     "TextEncoder",
     "TokenTextEncoder",
 ]
-
-PAD, EOS = "<pad>", "<EOS>"
-PAD_ID, EOS_ID = 0, 1
-RESERVED_TOKENS = [PAD, EOS]
-NUM_RESERVED_TOKENS = len(RESERVED_TOKENS)
 
 _MOST_CACHED_TOKENS = 1 << 18
 _LONGEST_CACHED_TOKEN = 64

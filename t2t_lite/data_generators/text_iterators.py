@@ -8,11 +8,11 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from t2t_lite.data_generators.shards.account import Dropped
+from t2t_lite.data_generators.sources.drop_log import Dropped
 from t2t_lite.data_generators.sources.lines import read_lines
-from t2t_lite.data_generators.text_encoder import EOS_ID
 from t2t_lite.data_generators.text_problems import Sample, without_dropped
 from t2t_lite.errors import UserError
+from t2t_lite.special_tokens import EOS_ID
 from t2t_lite.store.atomic import StrPath
 
 __all__ = [

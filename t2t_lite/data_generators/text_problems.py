@@ -15,12 +15,12 @@ from t2t_lite.data_generators.encoders import vocabularies
 from t2t_lite.data_generators.encoders.array_encoder import ArrayEncoder
 from t2t_lite.data_generators.problem import DatasetSplit, Problem, split_name
 from t2t_lite.data_generators.problem_hparams import ModalityType, ProblemHParams
+from t2t_lite.data_generators.records import steps
+from t2t_lite.data_generators.records.sharding import Job
+from t2t_lite.data_generators.records.split_writer import SplitWriter
+from t2t_lite.data_generators.records.steps import Sample, Step
 from t2t_lite.data_generators.sentencepiece_encoder import SentencePieceEncoder
-from t2t_lite.data_generators.shards import steps
-from t2t_lite.data_generators.shards.account import Account, Dropped, summary
-from t2t_lite.data_generators.shards.sharding import Job
-from t2t_lite.data_generators.shards.split_writer import SplitWriter
-from t2t_lite.data_generators.shards.steps import Sample, Step
+from t2t_lite.data_generators.sources.drop_log import DropLog, Dropped, summary
 from t2t_lite.data_generators.text_encoder import (
     RESERVED_TOKENS,
     ByteTextEncoder,
@@ -56,7 +56,7 @@ VOCAB_TYPES = (VocabType.SENTENCEPIECE, VocabType.SUBWORD, VocabType.CHARACTER, 
 
 def without_dropped(items: Iterable[_Kept | Dropped], source: str) -> Iterator[_Kept]:
     """For code written for T2T, which knows no `Dropped`: a warning counts them instead."""
-    account = Account()
+    account = DropLog()
     try:
         yield from account.keep(items)
     finally:  # The caller may stop early.
@@ -260,7 +260,7 @@ class Text2TextProblem(Problem):
         ratio = self.max_length_ratio
         return [*before, *own, *[functools.partial(steps.unless_uneven, ratio)] * bool(ratio)]
 
-    def generate_data(self, data_dir: str, tmp_dir: str, task_id: int = -1) -> dict[str, Account]:
+    def generate_data(self, data_dir: str, tmp_dir: str, task_id: int = -1) -> dict[str, DropLog]:
         Path(data_dir).mkdir(parents=True, exist_ok=True)
         counts = {split["split"]: split["shards"] for split in self.dataset_splits}
         paths = {

@@ -13,10 +13,10 @@ import numpy as np
 
 from t2t_lite.data_generators.problem import DatasetSplit
 from t2t_lite.data_generators.problem_hparams import Feature, ProblemHParams
-from t2t_lite.data_generators.shards import reading, records
-from t2t_lite.data_generators.shards.stored_data import StoredData
-from t2t_lite.data_generators.text_encoder import EOS_ID
+from t2t_lite.data_generators.records import reading, tfrecord
+from t2t_lite.data_generators.records.stored_data import StoredData
 from t2t_lite.hparams import HParams
+from t2t_lite.special_tokens import EOS_ID
 from t2t_lite.store.atomic import StrPath
 
 __all__ = ["export"]
@@ -89,11 +89,11 @@ def _examples(
 ) -> Iterator[tuple]:
     read = reading.example_reader(data.problem, split, HParams(), problem.vocabulary)
     arrays = reading.array_encoders(problem.vocabulary)
-    contents = (content for shard in data.shards(split) for _, content in records.scan(shard))
+    contents = (content for shard in data.shards(split) for _, content in tfrecord.scan(shard))
     for number, content in enumerate(contents):
         example = reading.fitted(read(content), arrays)
         values = {side: convert(example[side]) for side, (_, convert) in forms.items()}
-        yield number, values | ({"task": int(example[records.TASK][0])} if problem.tasks else {})
+        yield number, values | ({"task": int(example[tfrecord.TASK][0])} if problem.tasks else {})
 
 
 def _form(feature: Feature, kinds: Any) -> tuple[Any, Callable[[np.ndarray], Any]]:

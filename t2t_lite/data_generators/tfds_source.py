@@ -15,7 +15,7 @@ import numpy as np
 
 from t2t_lite import registry
 from t2t_lite.data_generators.own_data import OwnData, Reading
-from t2t_lite.data_generators.shards.account import Dropped
+from t2t_lite.data_generators.sources.drop_log import Dropped
 from t2t_lite.data_generators.sources.pairs import Pair
 from t2t_lite.data_generators.sources.survey import Side
 from t2t_lite.errors import UnknownNameError, UserError, nearest

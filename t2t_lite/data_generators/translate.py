@@ -8,8 +8,8 @@ from typing import Any
 
 from t2t_lite.data_generators.generator_utils import generate_lines_for_vocab
 from t2t_lite.data_generators.problem import DatasetSplit
-from t2t_lite.data_generators.shards.account import Dropped
 from t2t_lite.data_generators.sources import archives
+from t2t_lite.data_generators.sources.drop_log import Dropped
 from t2t_lite.data_generators.sources.lines import read_lines
 from t2t_lite.data_generators.text_iterators import text2text_txt_iterator
 from t2t_lite.data_generators.text_problems import Sample, Text2TextProblem, without_dropped

@@ -4,7 +4,7 @@ import dataclasses
 
 import tensorflow as tf
 
-from t2t_lite.data_generators.text_encoder import EOS_ID, PAD_ID
+from t2t_lite.special_tokens import EOS_ID, PAD_ID
 
 __all__: list[str] = []
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Protocol
 
 import tensorflow as tf
 
-from t2t_lite.data_generators.text_encoder import EOS_ID
 from t2t_lite.decoding.constraints import Constraints
+from t2t_lite.special_tokens import EOS_ID
 
 __all__ = ["State"]
 

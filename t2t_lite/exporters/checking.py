@@ -8,11 +8,11 @@ import numpy as np
 from t2t_lite.data_generators.encoders.array_encoder import located
 from t2t_lite.data_generators.problem_hparams import Feature
 from t2t_lite.data_generators.sources.lines import read_lines
-from t2t_lite.data_generators.text_encoder import EOS_ID, NUM_RESERVED_TOKENS
 from t2t_lite.errors import UserError
 from t2t_lite.importers.pretrained import Pretrained
 from t2t_lite.inference.codec import Codec
-from t2t_lite.inference.engine import Hypothesis
+from t2t_lite.inference.engines.engine import Hypothesis
+from t2t_lite.special_tokens import EOS_ID, NUM_RESERVED_TOKENS
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.model_dir import ModelDir
 
@@ -76,7 +76,7 @@ def _made_up(feature: Feature, length: int, random: np.random.Generator) -> Any:
         return (steps * scale).astype(feature.dtype)
     first = 0 if feature.kind == "class_label" else NUM_RESERVED_TOKENS
     ids = random.integers(first, feature.vocab_size, min(feature.length or length, length)).tolist()
-    return [*ids[:-1], EOS_ID] if feature.has_end and not feature.is_target else ids
+    return [*ids[:-1], EOS_ID] if feature.has_eos and not feature.is_target else ids
 
 
 def agreement(ours: Sequence[list[Hypothesis]], theirs: Sequence[list[Hypothesis]]) -> Agreement:

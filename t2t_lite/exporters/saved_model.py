@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from t2t_lite.data_generators.shards import records
+from t2t_lite.data_generators.problem_hparams import save_problem
+from t2t_lite.data_generators.records import tfrecord
 from t2t_lite.errors import UserError
 from t2t_lite.exporters import checking, text_graphs
 from t2t_lite.inference.codec import Codec
-from t2t_lite.inference.engine import Hypothesis
-from t2t_lite.inference.runner import Runner, in_the_graph
+from t2t_lite.inference.engines.engine import Hypothesis
+from t2t_lite.inference.engines.tensorflow_engine import TensorFlowEngine, in_the_graph
 from t2t_lite.inference.settings import DecodeSettings
 from t2t_lite.layers.base import named_weights
 from t2t_lite.models.building import is_all_ours
@@ -71,7 +72,7 @@ def write(model: T2TModel, settings: Any, folder: Path) -> None:
     tf.saved_model.save(root, str(folder), signatures, options)
     beside = folder / "assets.extra"
     beside.mkdir()
-    described = json.dumps(problem._store(beside), indent=2)
+    described = json.dumps(save_problem(problem, beside), indent=2)
     (beside / "problem.json").write_bytes(f"{described}\n".encode())
 
 
@@ -90,7 +91,11 @@ def compare(
     model: T2TModel, settings: DecodeSettings, folder: Path, samples: checking.Samples
 ) -> checking.Agreement:
     """Loads the folder, and calls its default signature."""
-    problem, source, runner = model.problem_hparams, model.problem_hparams.source, Runner(model)
+    problem, source, runner = (
+        model.problem_hparams,
+        model.problem_hparams.source,
+        TensorFlowEngine(model),
+    )
     try:
         loaded = tf.saved_model.load(str(folder))
     except (RuntimeError, ValueError) as error:
@@ -100,7 +105,7 @@ def compare(
         rows = samples[start : start + _SAMPLES_AT_ONCE]
         given: dict[str, Any] = batching.pad([{source: row} for row in rows])
         if not problem.feature(source).step_shape:
-            given = {"input": [records.serialize({source: np.asarray(row)}) for row in rows]}
+            given = {"input": [tfrecord.serialize({source: np.asarray(row)}) for row in rows]}
         found = loaded.signatures["serving_default"](
             **{n: tf.constant(x) for n, x in given.items()}
         )

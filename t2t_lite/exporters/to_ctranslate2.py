@@ -7,19 +7,19 @@ import numpy as np
 import tensorflow as tf
 
 from t2t_lite import extras
-from t2t_lite.data_generators.problem_hparams import ProblemHParams
-from t2t_lite.data_generators.text_encoder import EOS_ID, PAD_ID
+from t2t_lite.data_generators.problem_hparams import ProblemHParams, forced_ids
 from t2t_lite.errors import UserError
 from t2t_lite.exporters import checking
 from t2t_lite.hparams import HParams
 from t2t_lite.importers.pretrained import Pretrained
 from t2t_lite.inference.codec import Codec
-from t2t_lite.inference.ctranslate2_runner import POSITIONS, CTranslate2Runner
-from t2t_lite.inference.runner import Runner
+from t2t_lite.inference.engines.ctranslate2_engine import POSITIONS, CTranslate2Engine
+from t2t_lite.inference.engines.tensorflow_engine import TensorFlowEngine
 from t2t_lite.inference.settings import DecodeSettings
 from t2t_lite.layers.positions import ROTARY_BASE
 from t2t_lite.modalities.symbol import SymbolModality
 from t2t_lite.models.t2t_model import T2TModel
+from t2t_lite.special_tokens import EOS_ID, PAD_ID
 from t2t_lite.store.model_dir import ModelDir
 
 __all__: list[str] = []
@@ -48,7 +48,7 @@ def _obstacle(model: str, hparams: HParams, problem: ProblemHParams) -> str | No
     if not problem.has_inputs:
         return "a language model as a translator"
     for feature in map(problem.feature, problem.modality):
-        if not feature.has_end:
+        if not feature.has_eos:
             return f"data of the kind {feature.kind}"
     keys, values = hparams.attention_key_channels, hparams.attention_value_channels
     culprits = {
@@ -233,11 +233,11 @@ def compare(model: T2TModel, folder: Path, samples: checking.Samples) -> checkin
     problem, hparams = model.problem_hparams, model.hparams
     settings = ModelDir(folder).read_settings()
     written = Pretrained(ModelDir(folder).export_path, settings, problem, {}, is_export=True)
-    engines: list[Any] = [Runner(model), CTranslate2Runner(written)]
+    engines: list[Any] = [TensorFlowEngine(model), CTranslate2Engine(written)]
     greedy, codec = DecodeSettings(beam_size=1, temperature=0), Codec(problem, hparams)
     ours, theirs = (engine.search(samples, greedy, codec.extra_length) for engine in engines)
-    targets = ([*problem._forced_ids, *best.ids, EOS_ID][: codec.target_limit] for best, *_ in ours)
+    targets = ([*forced_ids(problem), *best.ids, EOS_ID][: codec.target_limit] for best, *_ in ours)
     examples = [{"inputs": x, "targets": y} for x, y in zip(samples, targets, strict=True)]
-    scores = [[judged.log_probs.mean() for judged in each.judge(examples)] for each in engines]
+    scores = [[judged.log_probs.mean() for judged in each.score(examples)] for each in engines]
     difference = float(np.ptp(scores, axis=0).max())
     return checking.agreement(ours, theirs)._replace(difference=difference)

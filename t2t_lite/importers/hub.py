@@ -9,7 +9,7 @@ import numpy as np
 
 from t2t_lite import registry
 from t2t_lite.data_generators.encoders.piece_encoder import PieceEncoder
-from t2t_lite.data_generators.problem_hparams import ModalityType, ProblemHParams
+from t2t_lite.data_generators.problem_hparams import ModalityType, ProblemHParams, forced_ids
 from t2t_lite.errors import UserError
 from t2t_lite.importers import hub_tokenizers
 from t2t_lite.importers.hub_families import FAMILIES, Family
@@ -64,7 +64,7 @@ def _read(files: HubFiles, config: Json, family: Family, options: Options) -> Pr
         "shared_embedding_and_softmax_weights": "shared/softmax/table" not in weights,
         "softmax_bias": "shared/bias" in weights,
         "decoder_start_id": order.index(generation["decoder_start_token_id"]),
-        **_decoding_defaults(generation, forced=len(problem._forced_ids)),
+        **_decoding_defaults(generation, forced=len(forced_ids(problem))),
     }
     hparams = registry.hparams(HPARAMS_SET).override_from_dict(values)
     settings = foreign_settings("transformer", HPARAMS_SET, hparams, problem="")

@@ -1,7 +1,7 @@
 """Opens a trained model on disk, whoever wrote it. Nothing is written."""
 
 from t2t_lite.data_generators.encoders import vocabularies
-from t2t_lite.data_generators.shards.stored_data import StoredData
+from t2t_lite.data_generators.records.stored_data import StoredData
 from t2t_lite.errors import UnknownNameError, UserError
 from t2t_lite.importers import own
 from t2t_lite.importers.pretrained import Options, Pretrained

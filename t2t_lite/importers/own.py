@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from t2t_lite import registry
-from t2t_lite.data_generators.problem_hparams import ProblemHParams
+from t2t_lite.data_generators.problem_hparams import load_problem
 from t2t_lite.hparams import HParams
 from t2t_lite.importers.pretrained import Options, Pretrained
 from t2t_lite.store import manifest, remote
@@ -30,7 +30,7 @@ def read(directory: ModelDir, options: Options) -> Pretrained:
         problem = registry.problem(settings.problem)
         return problem.get_hparams(HParams(**settings.hparams), directory.path).vocabulary
 
-    problem = ProblemHParams._load(settings.problem_hparams, directory.path, custom_encoders)
+    problem = load_problem(settings.problem_hparams, directory.path, custom_encoders)
     settings.hparams |= {"lora_rank": 0, "freeze": ""}
     if directory.export_path.exists():
         options._refuse(["checkpoint_path"], "an export")

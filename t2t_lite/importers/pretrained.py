@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from t2t_lite.data_generators.problem_hparams import ProblemHParams
+from t2t_lite.data_generators.problem_hparams import ProblemHParams, save_problem
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.store import checkpoint
@@ -71,7 +71,7 @@ class Pretrained:
 
     def write_settings(self, directory: ModelDir) -> None:
         """With the vocabularies."""
-        stored = self.problem._store(directory.path)
+        stored = save_problem(self.problem, directory.path)
         directory.write_settings(dataclasses.replace(self.settings, problem_hparams=stored))
 
     def build(self, precision: str = "float32") -> "T2TModel":

@@ -24,7 +24,7 @@ def paragraph(parts: Sequence[str]) -> str:
     return "".join(spaced).removesuffix(" ")
 
 
-def by_least_risk(texts: Sequence[str]) -> list[int]:
+def mbr_rank(texts: Sequence[str]) -> list[int]:
     """Their places, from the highest mean chrF against all of them down. Repeats are left out."""
     metric, distinct = sacrebleu.CHRF(), list(dict.fromkeys(texts))
     counts = [texts.count(text) for text in distinct]

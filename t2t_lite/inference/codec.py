@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from t2t_lite.data_generators.encoders.array_encoder import UnreadableError
-from t2t_lite.data_generators.problem_hparams import ProblemHParams
-from t2t_lite.data_generators.text_encoder import EOS_ID
+from t2t_lite.data_generators.problem_hparams import ProblemHParams, forced_ids
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.inference.settings import DecodeSettings
 from t2t_lite.pipeline import batching
+from t2t_lite.special_tokens import EOS_ID
 
 __all__: list[str] = []
 
@@ -81,7 +81,7 @@ class Codec:
     def _notice_other_forms(self, texts: dict[Key, str]) -> None:
         """A vocabulary has shorter spellings for the form of the text that it was learnt from."""
         source = self._problem.source
-        if not self._problem.feature(source).has_end:
+        if not self._problem.feature(source).has_eos:
             return
         odd = {key: x for key, x in texts.items() if not x.isascii() and _usual_form(x) != x}
         usual = {key: _usual_form(text) for key, text in odd.items()}
@@ -95,8 +95,8 @@ class Codec:
 
     def shortened(self, ids: Any, limit: int) -> Any:
         """A source of at most `limit` ids. A model that trained on cut inputs saw no EOS there."""
-        has_end = self._problem.has_inputs and self._problem.feature("inputs").has_end
-        if len(ids) > limit and has_end and limit != self._trained_limit:
+        has_eos = self._problem.has_inputs and self._problem.feature("inputs").has_eos
+        if len(ids) > limit and has_eos and limit != self._trained_limit:
             return [*ids[: limit - 1], EOS_ID]
         return ids[:limit]
 
@@ -126,7 +126,7 @@ class Codec:
 
     def prefixes(self, texts: dict[Key, str]) -> dict[Key, list[int]]:
         """The ids that outputs are to begin with, beyond those that all do."""
-        if not self._problem.has_inputs or not self._problem.feature("targets").has_end:
+        if not self._problem.has_inputs or not self._problem.feature("targets").has_eos:
             raise UserError("Only a model from inputs to text takes prefixes. Give none.")
         rows = self._encoded("targets", {key: text for key, text in texts.items() if text})
         for key, ids in rows.items():
@@ -134,7 +134,7 @@ class Codec:
                 raise UserError(
                     f"Line {_line(key)}: the prefix is over {self.target_limit:,} tokens."
                 )
-        return {key: rows.get(key, [])[len(self._problem._forced_ids) : -1] for key in texts}
+        return {key: rows.get(key, [])[len(forced_ids(self._problem)) : -1] for key in texts}
 
     def pieces(self, feature: str, ids: Sequence[Any]) -> list[str]:
         """How the vocabulary spells each id. Pixels and numbers have their places for names."""
@@ -161,7 +161,7 @@ class Codec:
         self, feature: str, texts: dict[Key, str], may_skip: bool = False
     ) -> dict[Key, Any]:
         encoder, prefix = self._problem.vocabulary[feature], self._problem.prefix.get(feature, "")
-        rows, has_end = {}, self._problem.feature(feature).has_end
+        rows, has_eos = {}, self._problem.feature(feature).has_eos
         for number, text in texts.items():
             try:
                 ids: Any = encoder.encode(prefix + text)
@@ -177,7 +177,7 @@ class Codec:
                     f"Line {_line(number)}: the vocabulary of the {feature} cannot spell it "
                     f"({error}). Mend the line."
                 ) from None
-            rows[number] = [*ids, EOS_ID] if has_end else np.atleast_1d(ids)
+            rows[number] = [*ids, EOS_ID] if has_eos else np.atleast_1d(ids)
         return rows
 
 

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from t2t_lite import machine
+from t2t_lite.data_generators.problem_hparams import forced_ids, have_same_ids
 from t2t_lite.errors import UserError
 from t2t_lite.importers.opening import open_model
 from t2t_lite.importers.pretrained import Options, Pretrained
-from t2t_lite.inference.engine import Engine
+from t2t_lite.inference.engines.engine import Engine
 from t2t_lite.store.atomic import StrPath
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ def open_all(path: StrPath, others: Sequence[StrPath], options: Options) -> list
     options = dataclasses.replace(options, checkpoint_path=None)
     members = [first, *(open_model(other, options) for other in others)]
     for other, member in zip(others, members[1:], strict=True):
-        if not first.problem._has_ids_of(member.problem):
+        if not have_same_ids(first.problem, member.problem):
             raise UserError(
                 f"{other} has another vocabulary than {path}, so they cannot decode together. "
                 "Make their data with --vocab_from."
@@ -39,7 +40,7 @@ def open_all(path: StrPath, others: Sequence[StrPath], options: Options) -> list
 def _beginnings(found: Pretrained) -> tuple:
     problem, hparams = found.problem, found.hparams
     prefixes = {feature: text for feature, text in problem.prefix.items() if text}
-    return prefixes, problem._forced_ids, hparams.prepend_mode, hparams.decoder_start_id
+    return prefixes, forced_ids(problem), hparams.prepend_mode, hparams.decoder_start_id
 
 
 def built(members: Sequence[Pretrained], precision: str) -> "T2TModel":
@@ -51,11 +52,11 @@ def built(members: Sequence[Pretrained], precision: str) -> "T2TModel":
 
 def engine_of(members: Sequence[Pretrained], precision: str) -> Engine:
     if len(members) == 1 and members[0].is_export:
-        from t2t_lite.inference.ctranslate2_runner import CTranslate2Runner
+        from t2t_lite.inference.engines.ctranslate2_engine import CTranslate2Engine
 
         if precision not in ("float32", "auto"):
             raise UserError("An export computes as it was written. Drop --precision.")
-        return CTranslate2Runner(members[0])
-    from t2t_lite.inference.runner import Runner
+        return CTranslate2Engine(members[0])
+    from t2t_lite.inference.engines.tensorflow_engine import TensorFlowEngine
 
-    return Runner(built(members, precision))
+    return TensorFlowEngine(built(members, precision))

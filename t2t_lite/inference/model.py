@@ -11,7 +11,7 @@ from t2t_lite.errors import UserError
 from t2t_lite.inference import choosing
 from t2t_lite.inference.attention import Attention
 from t2t_lite.inference.codec import Codec, warn_of_lines
-from t2t_lite.inference.engine import Engine, Hypothesis
+from t2t_lite.inference.engines.engine import Engine, Hypothesis
 from t2t_lite.inference.settings import DecodeSettings
 
 __all__ = ["Model", "Output", "Scored"]
@@ -135,7 +135,7 @@ class Model:
                 for ids, score, is_cut in found
             ]
             if settings.mbr:
-                places = choosing.by_least_risk([output.text for output in outputs])
+                places = choosing.mbr_rank([output.text for output in outputs])
                 outputs = [outputs[place] for place in places[: settings.n_best]]
             by_line[key[0]].append(outputs)
         joined = {number: _joined(sentences) for number, sentences in by_line.items()}
@@ -188,14 +188,14 @@ class Model:
     @property
     def _attends(self) -> bool:
         features = map(self._problem.feature, self._problem.modality)
-        return self.has_inputs and all(feature.has_end for feature in features)
+        return self.has_inputs and all(feature.has_eos for feature in features)
 
     def _checked(self, settings: DecodeSettings) -> Any:
         """With the model's defaults, and refused if this kind of model would ignore any."""
         chosen = settings._for_model(self._engine.hparams)
         if settings.split_sentences and not self._attends:
             raise UserError("split_sentences is for a model from text to text. Drop it.")
-        if (chosen.temperature or settings.mbr) and not self._problem.is_searched:
+        if (chosen.temperature or settings.mbr) and not self._problem.is_autoregressive:
             raise UserError("Classes and numbers are not searched for. Drop sampling and mbr.")
         return chosen
 
@@ -228,7 +228,7 @@ class Model:
     def _scored(self, given: dict[int, str], wanted: dict[int, str]) -> list[Scored]:
         examples, truncated = self._examples(given, wanted)
         pieces = (self._codec.pieces("targets", example["targets"]) for example in examples)
-        log_probs = (judged.log_probs.tolist() for judged in self._engine.judge(examples))
+        log_probs = (judged.log_probs.tolist() for judged in self._engine.score(examples))
         return list(map(Scored, pieces, log_probs, (number in truncated for number in wanted)))
 
 

@@ -15,29 +15,29 @@ from t2t_lite.layers.rows import Rows
 __all__: list[str] = []
 
 
-def never(dtype: tf.DType) -> tf.Tensor:
+def mask_value(dtype: tf.DType) -> tf.Tensor:
     """The bias that hides a key. It is finite, so that a query which sees none gives no NaN."""
     return tf.constant(max(-1e9, float(dtype.min) / 2), dtype)
 
 
 def padding_bias(mask: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     """Hides the keys where `mask` `[batch, length]` is false: `[batch, 1, 1, length]`."""
-    return (tf.cast(~mask, dtype) * never(dtype))[:, None, None, :]
+    return (tf.cast(~mask, dtype) * mask_value(dtype))[:, None, None, :]
 
 
 def segment_bias(queries: tf.Tensor, keys: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     """Hides the keys of a packed row's other examples: `[batch, 1, queries, keys]`."""
-    return tf.cast(queries[:, None, :, None] != keys[:, None, None, :], dtype) * never(dtype)
+    return tf.cast(queries[:, None, :, None] != keys[:, None, None, :], dtype) * mask_value(dtype)
 
 
 def causal_bias(length: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     """Hides the keys after each query: `[length, length]`."""
     position = tf.range(length)
-    return tf.cast(position[None, :] > position[:, None], dtype) * never(dtype)
+    return tf.cast(position[None, :] > position[:, None], dtype) * mask_value(dtype)
 
 
 @dataclasses.dataclass
-class View:
+class AttentionContext:
     """What the queries of one attention layer can see.
 
     Attributes:
@@ -64,21 +64,21 @@ class View:
 class DotProduct(Layer):
     """How heads meet: plain dot products."""
 
-    def placed(self, heads: tf.Tensor, view: View) -> tf.Tensor:
+    def placed(self, heads: tf.Tensor, view: AttentionContext) -> tf.Tensor:
         """The queries of self-attention, or their keys, told where they stand."""
         return heads
 
-    def logits(self, queries: tf.Tensor, view: View) -> tf.Tensor:
+    def logits(self, queries: tf.Tensor, view: AttentionContext) -> tf.Tensor:
         return tf.matmul(queries, view.keys, transpose_b=True)
 
-    def mix(self, weights: tf.Tensor, view: View) -> tf.Tensor:
+    def mix(self, weights: tf.Tensor, view: AttentionContext) -> tf.Tensor:
         return tf.matmul(weights, view.values)
 
 
 class RotaryDotProduct(DotProduct):
     """Turns queries and keys by their positions, so that only distances count (Su et al., 2021)."""
 
-    def placed(self, heads: tf.Tensor, view: View) -> tf.Tensor:
+    def placed(self, heads: tf.Tensor, view: AttentionContext) -> tf.Tensor:
         return rotated(heads, view.positions(heads)[0])
 
 
@@ -93,11 +93,11 @@ class RelativeDotProduct(DotProduct):
         self.keys = Embedding(2 * reach + 1, key_width, initializer, "keys")
         self.values = Embedding(2 * reach + 1, value_width, initializer, "values")
 
-    def logits(self, queries: tf.Tensor, view: View) -> tf.Tensor:
+    def logits(self, queries: tf.Tensor, view: AttentionContext) -> tf.Tensor:
         keys = self.keys(_distances(*view.positions(queries), self._reach))
         return super().logits(queries, view) + tf.einsum("bhqd,qkd->bhqk", queries, keys)
 
-    def mix(self, weights: tf.Tensor, view: View) -> tf.Tensor:
+    def mix(self, weights: tf.Tensor, view: AttentionContext) -> tf.Tensor:
         values = self.values(_distances(*view.positions(weights), self._reach))
         return super().mix(weights, view) + tf.einsum("bhqk,qkd->bhqd", weights, values)
 
@@ -106,22 +106,22 @@ class BucketedDotProduct(DotProduct):
     """Adds to each logit a number for its head and distance, as in T5. A stack shares one.
 
     Half of the `buckets` hold one distance each, and the rest widen up to `reach`. If the stack
-    `looks_ahead`, each direction has half of them.
+    `bidirectional`, each direction has half of them.
     """
 
-    def __init__(self, buckets: int, reach: int, heads: int, looks_ahead: bool) -> None:
+    def __init__(self, buckets: int, reach: int, heads: int, bidirectional: bool) -> None:
         super().__init__("distances")
         self._reach = reach
         self.biases = Embedding(buckets, heads, "zeros", "biases")
         ahead = np.arange(-reach, reach + 1)
-        count = buckets // 2 if looks_ahead else buckets
-        apart, exact = abs(ahead) if looks_ahead else np.maximum(-ahead, 0), count // 2
+        count = buckets // 2 if bidirectional else buckets
+        apart, exact = abs(ahead) if bidirectional else np.maximum(-ahead, 0), count // 2
         growth = np.log(np.maximum(apart, exact) / exact) / np.log(reach / exact)
         widening = np.minimum(exact + (growth * (count - exact) + 1e-6).astype(int), count - 1)
-        side = count * (looks_ahead & (ahead > 0))
+        side = count * (bidirectional & (ahead > 0))
         self._buckets = (np.where(apart < exact, apart, widening) + side).astype(np.int32)
 
-    def logits(self, queries: tf.Tensor, view: View) -> tf.Tensor:
+    def logits(self, queries: tf.Tensor, view: AttentionContext) -> tf.Tensor:
         buckets = tf.gather(self._buckets, _distances(*view.positions(queries), self._reach))
         return super().logits(queries, view) + tf.transpose(self.biases(buckets), [2, 0, 1])
 
@@ -161,7 +161,7 @@ class Attention(Layer):
         keys, values = self.key(x), self.value(x)
         return rows.split_heads(keys, self.heads), rows.split_heads(values, self.heads)
 
-    def call(self, x: tf.Tensor, view: View) -> tf.Tensor:
+    def call(self, x: tf.Tensor, view: AttentionContext) -> tf.Tensor:
         weights = self._weights_on(self._queries(x, view.rows), view)
         side_outputs.report_attention(weights)
         return self._mixed(weights, view)
@@ -170,10 +170,10 @@ class Attention(Layer):
         queries = self.query(x)
         return rows.split_heads(queries if self._scale == 1 else queries * self._scale, self.heads)
 
-    def _weights_on(self, queries: tf.Tensor, view: View) -> tf.Tensor:
+    def _weights_on(self, queries: tf.Tensor, view: AttentionContext) -> tf.Tensor:
         return tf.nn.softmax(self.product.logits(queries, view) + view.bias)
 
-    def _mixed(self, weights: tf.Tensor, view: View) -> tf.Tensor:
+    def _mixed(self, weights: tf.Tensor, view: AttentionContext) -> tf.Tensor:
         mixed = self.product.mix(self.dropout(weights), view)
         mixed = tf.ensure_shape(mixed, [None, self.heads, None, self.value_width])
         return self.out(view.rows.join_heads(mixed))
@@ -182,7 +182,7 @@ class Attention(Layer):
 class SelfAttention(Attention):
     """Attention of a sequence to itself, and to whatever the view remembers of it."""
 
-    def call(self, x: tf.Tensor, view: View) -> tf.Tensor:
+    def call(self, x: tf.Tensor, view: AttentionContext) -> tf.Tensor:
         keys, values = self.keys_and_values(x, view.rows)
         view.remember(self.product.placed(keys, view), values)
         queries = self.product.placed(self._queries(x, view.rows), view)

@@ -12,7 +12,7 @@ import dataclasses
 
 import tensorflow as tf
 
-from t2t_lite.layers.attention import SelfAttention, View, never
+from t2t_lite.layers.attention import AttentionContext, SelfAttention, mask_value
 from t2t_lite.layers.rows import DenseRows
 
 __all__: list[str] = []
@@ -27,7 +27,7 @@ def empty_buffers(attention: SelfAttention, batch: tf.Tensor) -> Buffers:
     return tuple(tf.zeros([batch, attention.heads, 0, w], attention.compute_dtype) for w in widths)
 
 
-class Slots:
+class KVCache:
     """Makes room for the step at `position`.
 
     Args:
@@ -43,11 +43,11 @@ class Slots:
         growth = tf.maximum(_LEAST_GROWTH, position // 8) * beams
         self._added = tf.where(position * beams < had, 0, growth)
         self._count = had + self._added
-        bias = tf.pad(bias, [[0, 0], [0, self._added]], constant_values=never(bias.dtype))
+        bias = tf.pad(bias, [[0, 0], [0, self._added]], constant_values=mask_value(bias.dtype))
         own = position * beams + tf.range(tf.shape(bias)[0]) % beams
         self.bias = tf.where(tf.range(self._count) == own[:, None], tf.zeros([], bias.dtype), bias)
 
-    def view(self, buffers: Buffers) -> View:
+    def view(self, buffers: Buffers) -> AttentionContext:
         """For one layer. The beams of a row act as its queries."""
         bias = tf.reshape(self.bias, [-1, 1, self._beams, self._count])
         return _StepView(DenseRows(self._beams), bias, *buffers, slots=self)
@@ -66,8 +66,8 @@ class Slots:
 
 
 @dataclasses.dataclass
-class _StepView(View):
-    slots: Slots = dataclasses.field(kw_only=True)
+class _StepView(AttentionContext):
+    slots: KVCache = dataclasses.field(kw_only=True)
 
     def positions(self, queries: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         return self.slots.positions()

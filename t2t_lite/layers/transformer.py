@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from t2t_lite.layers import switches
-from t2t_lite.layers.attention import View
+from t2t_lite.layers.attention import AttentionContext
 from t2t_lite.layers.base import Initializer, Layer
 from t2t_lite.layers.dense import Dense
 from t2t_lite.layers.dropout import Dropout
@@ -101,14 +101,20 @@ class TransformerLayer(Layer):
         self.feed_forward = feed_forward
 
     def call(
-        self, x: tf.Tensor, own: View, encoder: View | None, training: bool = False
+        self,
+        x: tf.Tensor,
+        own: AttentionContext,
+        encoder: AttentionContext | None,
+        training: bool = False,
     ) -> tf.Tensor:
         x = self.self_attention(x, view=own)
         if self.encoder_attention is not None:
             x = self.encoder_attention(x, view=encoder)
         return self.feed_forward(x, rows=own.rows)
 
-    def call_recomputing(self, x: tf.Tensor, own: View, encoder: View | None) -> tf.Tensor:
+    def call_recomputing(
+        self, x: tf.Tensor, own: AttentionContext, encoder: AttentionContext | None
+    ) -> tf.Tensor:
         """The layer in training, with nothing but its inputs kept for the gradient."""
 
         def run(x: tf.Tensor, *heads: tf.Tensor) -> tf.Tensor:
@@ -138,7 +144,10 @@ class TransformerStack(Layer):
         self.final = final
 
     def call(
-        self, x: tf.Tensor, own: Sequence[View], encoder: Sequence[View] | None = None
+        self,
+        x: tf.Tensor,
+        own: Sequence[AttentionContext],
+        encoder: Sequence[AttentionContext] | None = None,
     ) -> tf.Tensor:
         x = self.first(x)
         for i, layer in enumerate(self.layers):

@@ -11,7 +11,7 @@ __all__: list[str] = []
 _LARGEST_EXPONENT = 700  # `math.exp` overflows soon after.
 
 
-class Judged(NamedTuple):
+class TokenScores(NamedTuple):
     """What the model makes of one example's targets, without padding.
 
     Attributes:
@@ -23,15 +23,15 @@ class Judged(NamedTuple):
     ranks: np.ndarray
 
 
-def _loss(examples: Sequence[Judged]) -> float:
+def _loss(examples: Sequence[TokenScores]) -> float:
     return -float(np.concatenate([e.log_probs for e in examples]).mean(dtype=np.float64))
 
 
-def _within_top(examples: Sequence[Judged], count: int) -> float:
+def _within_top(examples: Sequence[TokenScores], count: int) -> float:
     return float((np.concatenate([e.ranks for e in examples]) < count).mean())
 
 
-TOKEN_METRICS: dict[str, Callable[[Sequence[Judged]], float]] = {
+TOKEN_METRICS: dict[str, Callable[[Sequence[TokenScores]], float]] = {
     "loss": _loss,
     "accuracy": lambda examples: _within_top(examples, 1),
     "accuracy_top5": lambda examples: _within_top(examples, 5),

@@ -32,8 +32,8 @@ def modalities(
 
     if not problem.has_inputs:
         return None, make("targets", "targets")
-    kinds = {(names[f], problem.vocab_size.get(f), problem.feature(f).has_end) for f in names}
-    if len(kinds) > 1 or not problem.feature("targets").has_end:
+    kinds = {(names[f], problem.vocab_size.get(f), problem.feature(f).has_eos) for f in names}
+    if len(kinds) > 1 or not problem.feature("targets").has_eos:
         # As in T2T, unlike vocabularies switch all sharing off.
         unshared = HParams(**hparams.values() | {"shared_embedding_and_softmax_weights": False})
         found = make("inputs", "inputs"), make("targets", "targets", unshared)
@@ -74,7 +74,7 @@ def _checked(name: str, feature: str, problem: ProblemHParams) -> type[Modality]
     else:
         suits = cls.top is not Modality.top and new_kind in (kind, "generic")
         suits &= not (kind == "image" and cls is IdentityModality)
-        if problem.is_searched:  # The decoder reads what it has written.
+        if problem.is_autoregressive:  # The decoder reads what it has written.
             reading = cls.bottom, cls.previous_bottom
             suits &= reading != (Modality.bottom, Modality.previous_bottom)
     if not suits:

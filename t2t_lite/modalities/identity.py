@@ -43,7 +43,7 @@ class IdentityModality(Modality):
         return as_floats(data[:, 0], self.compute_dtype), None
 
     def top(self, body_output: tf.Tensor, features: Features) -> tf.Tensor:
-        if self.feature.has_end:
+        if self.feature.has_eos:
             return tf.cast(body_output, tf.float32)
         return tf.cast(steps_of(body_output, features, self.feature), tf.float32)
 

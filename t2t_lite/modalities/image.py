@@ -6,14 +6,14 @@ import tensorflow as tf
 
 from t2t_lite import registry
 from t2t_lite.data_generators.problem_hparams import Feature
-from t2t_lite.data_generators.text_encoder import NUM_RESERVED_TOKENS
 from t2t_lite.hparams import HParams
-from t2t_lite.layers.attention import never
+from t2t_lite.layers.attention import mask_value
 from t2t_lite.layers.base import Layer
 from t2t_lite.layers.squashed import SquashedOuterWrapper
 from t2t_lite.layers.xception import Block, Unit, through
 from t2t_lite.modalities.modality import Features, Modality
 from t2t_lite.modalities.symbol import SymbolModality
+from t2t_lite.special_tokens import NUM_RESERVED_TOKENS
 
 __all__: list[str] = []
 
@@ -75,7 +75,7 @@ class PixelModality(SymbolModality):
 
     def top(self, body_output: tf.Tensor, features: Features) -> tf.Tensor:
         is_pixel = tf.range(self.vocab_size) >= NUM_RESERVED_TOKENS
-        return tf.where(is_pixel, super().top(body_output, features), never(tf.float32))
+        return tf.where(is_pixel, super().top(body_output, features), mask_value(tf.float32))
 
     def loss(
         self, logits: tf.Tensor, targets: tf.Tensor, smoothing: float

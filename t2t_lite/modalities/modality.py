@@ -45,7 +45,7 @@ class Modality(Layer):
 
     def mask(self, data: tf.Tensor) -> tf.Tensor:
         """Boolean `[batch, length]`, false for padding, where the batch brings no mask."""
-        if self.feature.has_end:
+        if self.feature.has_eos:
             return tf.not_equal(data, 0)
         return tf.ones(tf.shape(data)[:2], tf.bool)
 
@@ -85,7 +85,7 @@ class Modality(Layer):
 
         Padding is id 0 among ids that end in EOS. Among numbers it is 0 in the logits too.
         """
-        if self.feature.has_end:
+        if self.feature.has_eos:
             return cross_entropy.padded_cross_entropy(logits, targets, smoothing)
         if self.feature.step_shape:
             losses = _squared_errors(logits, targets)

@@ -78,6 +78,6 @@ class Abilities:
 
 def _kind_of_targets(problem: ProblemHParams) -> str:
     targets = problem.feature("targets")
-    if problem.is_searched:
-        return "text" if targets.has_end else "pixels"
+    if problem.is_autoregressive:
+        return "text" if targets.has_eos else "pixels"
     return "one" if targets.length == 1 else "steps"

@@ -15,7 +15,7 @@ def adapt(model: T2TModel) -> None:
     hparams = model.hparams
     if hparams.lora_rank:
         for name, weight in named_weights(model).items():
-            is_head = name.startswith("targets/") and not model.problem_hparams.is_searched
+            is_head = name.startswith("targets/") and not model.problem_hparams.is_autoregressive
             # A small head may be new, and that bias keeps experts balanced.
             weight.trainable = is_head or name.endswith("/gating/bias")
         kernels = {path: x for path, x in sublayers(model).items() if isinstance(x, Dense)}

@@ -5,11 +5,10 @@ import tensorflow as tf
 
 from t2t_lite import registry
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
-from t2t_lite.data_generators.text_encoder import EOS_ID
 from t2t_lite.decoding.search import State
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
-from t2t_lite.layers.attention import never
+from t2t_lite.layers.attention import mask_value
 from t2t_lite.layers.dropout import Dropout
 from t2t_lite.layers.initializers import kernel_initializer
 from t2t_lite.layers.recurrent import ConvolutionalGru, scanned
@@ -17,6 +16,7 @@ from t2t_lite.modalities.modality import Features
 from t2t_lite.models.abilities import Abilities
 from t2t_lite.models.basic_hparams import basic_lite, basic_params1
 from t2t_lite.models.t2t_model import T2TModel
+from t2t_lite.special_tokens import EOS_ID
 
 __all__: list[str] = []
 
@@ -40,7 +40,9 @@ class NeuralGPU(T2TModel):
     def __init__(self, hparams: HParams, problem_hparams: ProblemHParams) -> None:
         super().__init__(hparams, problem_hparams)
         assert self.input_modality is not None
-        if problem_hparams.is_searched and (self._prepends or not self.input_modality.keeps_length):
+        if problem_hparams.is_autoregressive and (
+            self._prepends or not self.input_modality.keeps_length
+        ):
             raise UserError(
                 "neural_gpu writes one id for each step of its inputs, which this modality or "
                 "prepend_mode changes. Use --model=transformer."
@@ -82,7 +84,7 @@ class NeuralGPU(T2TModel):
 
     def body(self, features: Features) -> tf.Tensor:
         outputs = self._outputs(features)
-        if not self.problem_hparams.is_searched:
+        if not self.problem_hparams.is_autoregressive:
             return outputs
         length = tf.shape(features["targets"])[1]
         return tf.pad(outputs, [[0, 0], [0, length], [0, 0]])[:, :length]
@@ -91,7 +93,7 @@ class NeuralGPU(T2TModel):
         """All the work is done here. Past the end of its inputs, a row can only end."""
         embedded = self.bottom(features)
         logits = self.top(self._outputs(embedded), embedded)
-        ending = tf.one_hot(EOS_ID, logits.shape[2], 0.0, never(tf.float32))
+        ending = tf.one_hot(EOS_ID, logits.shape[2], 0.0, mask_value(tf.float32))
         mask = tf.pad(embedded["inputs_mask"], [[0, 0], [0, 1]])[:, :, None]
         return State(tf.where(mask, tf.pad(logits, [[0, 0], [0, 1], [0, 0]]), ending), ())
 

@@ -34,8 +34,8 @@ def trial_batch(problem: ProblemHParams) -> dict[str, tf.Tensor]:
             name: np.ones([min(feature.length or 3, 3), *feature.step_shape], feature.dtype)
             for name, feature in features.items()
         }
-        if problem.is_searched:
-            example["targets"] += not features["targets"].has_end  # No pixel has the id of EOS.
+        if problem.is_autoregressive:
+            example["targets"] += not features["targets"].has_eos  # No pixel has the id of EOS.
             example["targets"][1:2] += row
         examples.append(example)
     return {name: tf.constant(rows) for name, rows in batching.pad(examples).items()}

@@ -7,8 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from t2t_lite import registry
-from t2t_lite.data_generators.problem_hparams import ProblemHParams
-from t2t_lite.data_generators.text_encoder import EOS_ID
+from t2t_lite.data_generators.problem_hparams import ProblemHParams, forced_ids, predicts_per_step
 from t2t_lite.decoding.beam import BeamSearch, HubBeamSearch
 from t2t_lite.decoding.constraints import Constraints
 from t2t_lite.decoding.greedy import Draws, GreedySearch, Sampling
@@ -24,6 +23,7 @@ from t2t_lite.modalities.modality import Features
 from t2t_lite.models import prepend
 from t2t_lite.models.abilities import Abilities
 from t2t_lite.pipeline import packing
+from t2t_lite.special_tokens import EOS_ID
 
 __all__ = ["T2TModel"]
 
@@ -58,7 +58,7 @@ class T2TModel(Layer):
         self.input_modality, self.target_modality = made
         self._prepends = hparams.prepend_mode != "none" and problem_hparams.has_inputs
         sides = {
-            (f.has_end, f.vocab_size)
+            (f.has_eos, f.vocab_size)
             for f in map(problem_hparams.feature, problem_hparams.modality)
         }
         if self._prepends and sides != {(True, problem_hparams.vocab_size["targets"])}:
@@ -80,7 +80,7 @@ class T2TModel(Layer):
 
     def _check_lengths(self, inputs: np.ndarray, targets: np.ndarray) -> None:
         """Refuses data by the lengths of its examples."""
-        if self.problem_hparams._writes_steps and (inputs != targets).any():
+        if predicts_per_step(self.problem_hparams) and (inputs != targets).any():
             raise UserError(
                 f"{np.count_nonzero(inputs != targets):,} examples have another number of steps "
                 "in their targets than in their inputs. Give one step of numbers for each."
@@ -141,7 +141,7 @@ class T2TModel(Layer):
     def top(self, body_output: tf.Tensor, features: Features) -> tf.Tensor:
         """From the body's output to logits `[batch, length, vocabulary]`."""
         logits = self.target_modality.top(body_output, features)
-        if self.problem_hparams._writes_steps:
+        if predicts_per_step(self.problem_hparams):
             return zeroed(logits, features["targets_mask"])
         return logits
 
@@ -266,7 +266,7 @@ class T2TModel(Layer):
         source = self.problem_hparams.source
         given = tf.cast(features[source], self.problem_hparams.feature(source).dtype)
         sources = {source: given, **{n: x for n, x in features.items() if n == "inputs_mask"}}
-        if not self.problem_hparams.is_searched:
+        if not self.problem_hparams.is_autoregressive:
             ids, scores = self._predict(sources, top_beams)
         else:
             batch = tf.shape(given)[0]
@@ -279,7 +279,7 @@ class T2TModel(Layer):
             if beam_size == 1:
                 strategy = self._single_path(draws, features.get("keys"), batch)
             elif beam_rule != "t2t":
-                forced = len(self.problem_hparams._forced_ids)
+                forced = len(forced_ids(self.problem_hparams))
                 strategy = HubBeamSearch(beam_size, alpha, beam_rule == "hub_early", forced)
             # Other systems' models never learnt to avoid id 0, which may be their start.
             is_foreign = self.hparams.decoder_start_id >= 0
@@ -298,14 +298,14 @@ class T2TModel(Layer):
 
     def eval_autoregressive(self, features: Features) -> tuple[tf.Tensor, Losses]:
         """As `call`, but each position follows the model's own likeliest ids, not the targets."""
-        if not self.problem_hparams.is_searched:
+        if not self.problem_hparams.is_autoregressive:
             return self(features)
         targets = features["targets"]
         length = tf.shape(targets)[1]
         sources = {name: x for name, x in features.items() if name.startswith("inputs")}
         sources = sources or {"targets": tf.zeros_like(targets[:, :1])}  # An empty prompt.
         own = self.infer(sources, length, draws=self._greedily)["outputs"]
-        if forced := self.problem_hparams._forced_ids:
+        if forced := forced_ids(self.problem_hparams):
             own = tf.concat([targets[:, : len(forced)], own], 1)
         own = tf.pad(own, [[0, 0], [0, length]], constant_values=EOS_ID)[:, :length]
         mask = self._mask("targets", features)
@@ -358,7 +358,7 @@ class T2TModel(Layer):
             return tf.where(given > 0, given, -1)
         if self._prepends:
             return prepend.prefixes(given)
-        forced = self.problem_hparams._forced_ids
+        forced = forced_ids(self.problem_hparams)
         return tf.repeat([forced], tf.shape(given)[0], axis=0) if forced else None
 
     def _single_path(self, draws: Draws | None, keys: Any, batch: tf.Tensor) -> Strategy:

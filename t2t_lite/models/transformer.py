@@ -7,8 +7,8 @@ from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.decoding.search import State
 from t2t_lite.hparams import HParams
 from t2t_lite.layers import switches
-from t2t_lite.layers.attention import View, causal_bias, padding_bias, segment_bias
-from t2t_lite.layers.cache import Slots, empty_buffers
+from t2t_lite.layers.attention import AttentionContext, causal_bias, padding_bias, segment_bias
+from t2t_lite.layers.cache import KVCache, empty_buffers
 from t2t_lite.layers.rows import DenseRows, PackedRows, Rows, row_multiple
 from t2t_lite.modalities.modality import Features
 from t2t_lite.models.abilities import Abilities
@@ -43,7 +43,7 @@ class _WithEncoder(T2TModel):
             own = segment_bias(segments, segments, x.dtype)
             bias = segment_bias(features["targets_segmentation"], segments, x.dtype)
         x = self.encoder.positions.added(x, places=features.get("inputs_position"))
-        views = [View(rows, own) for _ in self.encoder.layers]
+        views = [AttentionContext(rows, own) for _ in self.encoder.layers]
         return self.encoder(rows.pack(x), own=views), rows, bias
 
 
@@ -65,7 +65,7 @@ class Transformer(_WithEncoder):
         bias = causal_bias(tf.shape(x)[1], x.dtype)
         if (segments := features.get("targets_segmentation")) is not None:
             bias = tf.minimum(bias, segment_bias(segments, segments, x.dtype))
-        own = [View(rows, bias) for _ in self.decoder.layers]
+        own = [AttentionContext(rows, bias) for _ in self.decoder.layers]
         encoder = _views(rows, self._memory(features))
         return rows.unpack(self.decoder(rows.pack(x), own=own, encoder=encoder))
 
@@ -90,7 +90,7 @@ class Transformer(_WithEncoder):
         width, (memory, buffers) = ids.shape[1], state.shared
         x = self.target_modality.previous_bottom(tf.reshape(ids, [-1, 1]))
         x = self.decoder.positions.added(x, position)
-        slots = Slots(state.beams, position, width)
+        slots = KVCache(state.beams, position, width)
         own, encoder = list(map(slots.view, buffers)), _views(DenseRows(width), memory)
         with switches.few_rows.on():
             output = self.decoder(x[:, 0], own=own, encoder=encoder)  # [batch * beams, depth]
@@ -109,5 +109,5 @@ class TransformerEncoder(_WithEncoder):
         return rows.unpack(encoded)
 
 
-def _views(queries: Rows, memory: list[tuple[tf.Tensor, ...]]) -> list[View]:
-    return [View(queries, bias, keys, values) for bias, keys, values in memory]
+def _views(queries: Rows, memory: list[tuple[tf.Tensor, ...]]) -> list[AttentionContext]:
+    return [AttentionContext(queries, bias, keys, values) for bias, keys, values in memory]

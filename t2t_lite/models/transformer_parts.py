@@ -75,7 +75,7 @@ class TransformerParts:
             use_bias=hparams.ffn_bias,
         )
 
-    def products(self, count: int, looks_ahead: bool) -> Sequence[DotProduct]:
+    def products(self, count: int, bidirectional: bool) -> Sequence[DotProduct]:
         """How the heads meet in each of a stack's self-attentions."""
         hparams, widths = self.hparams, self._head_widths()
         kind = hparams.self_attention_type
@@ -93,7 +93,7 @@ class TransformerParts:
             return [RelativeDotProduct(reach, *widths, self.initializer) for _ in range(count)]
         buckets = hparams.relative_buckets
         if kind == "dot_product_bucketed" and 4 <= buckets < 2 * reach:
-            return [BucketedDotProduct(buckets, reach, hparams.num_heads, looks_ahead)] * count
+            return [BucketedDotProduct(buckets, reach, hparams.num_heads, bidirectional)] * count
         raise UserError(f"{kind} needs a larger max_relative_position than {reach}. Try 20.")
 
     def attention(self, cls: type[Attention], product: DotProduct | None = None) -> Attention:

@@ -9,7 +9,7 @@ import numpy as np
 
 from t2t_lite import registry
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
-from t2t_lite.data_generators.shards.records import Example
+from t2t_lite.data_generators.records.tfrecord import Example
 from t2t_lite.errors import UnknownNameError, UserError
 from t2t_lite.hparams import HParams
 

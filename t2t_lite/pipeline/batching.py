@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from t2t_lite.data_generators.shards import reading
+from t2t_lite.data_generators.records import reading
 from t2t_lite.hparams import HParams
 
 __all__: list[str] = []

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
-from t2t_lite.data_generators.shards import reading, records
-from t2t_lite.data_generators.shards.records import Example
-from t2t_lite.data_generators.shards.stored_data import StoredData
+from t2t_lite.data_generators.records import reading, tfrecord
+from t2t_lite.data_generators.records.stored_data import StoredData
+from t2t_lite.data_generators.records.tfrecord import Example
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 
@@ -34,7 +34,7 @@ class Examples:
         self._arrays = reading.array_encoders(encoders)
         self._features = {name: problem_hparams.feature(name) for name in problem_hparams.modality}
         if data.problem._overrides("preprocess_example", "example_reading_spec"):
-            examples = (self._read(c) for shard in self._shards for _, c in records.scan(shard))
+            examples = (self._read(c) for shard in self._shards for _, c in tfrecord.scan(shard))
             lengths = ((len(e.get("inputs", ())), len(e["targets"])) for e in examples)
             self.lengths = np.fromiter(lengths, np.dtype((np.int32, 2)))
         else:
@@ -60,8 +60,8 @@ class Examples:
         for shard in np.unique(shard_of):
             with self._shards[shard].open("rb") as file:
                 for place in wanted[shard_of == shard].tolist():
-                    with records.blaming(self._shards[shard], file.seek(self._offsets[place])):
-                        found[place] = self._read(records.read_record(file) or b"")
+                    with tfrecord.blaming(self._shards[shard], file.seek(self._offsets[place])):
+                        found[place] = self._read(tfrecord.read_record(file) or b"")
         examples = self._checked([found[place] for place in wanted.tolist()])
         if change:
             examples = [change(number, example) for number, example in enumerate(examples)]

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
-from t2t_lite.data_generators.shards.records import Example
+from t2t_lite.data_generators.records.tfrecord import Example
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.pipeline.batching import Batch
@@ -28,7 +28,7 @@ def row_length(problem: ProblemHParams, hparams: HParams, longest: np.ndarray) -
     """How long rows are, given each example's longer side; or 0 if they are not packed."""
     if not is_wanted(problem, hparams):
         return 0
-    if not all(problem.feature(name).has_end for name in problem.modality):
+    if not all(problem.feature(name).has_eos for name in problem.modality):
         raise UserError("Only text can be packed. Drop pack_dataset and packed_length.")
     return problem.packed_length or int(longest.max())
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from t2t_lite import registry
-from t2t_lite.data_generators import spans
+from t2t_lite.data_generators.encoders import spans
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.data_generators.text_encoder import NUM_RESERVED_TOKENS, TokenTextEncoder
 from t2t_lite.errors import UserError

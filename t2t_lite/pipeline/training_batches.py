@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from t2t_lite.data_generators.shards import reading
-from t2t_lite.data_generators.shards.records import Example
+from t2t_lite.data_generators.records import reading
+from t2t_lite.data_generators.records.tfrecord import Example
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.pipeline import batching, packing

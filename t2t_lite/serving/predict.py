@@ -8,10 +8,10 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
-from t2t_lite.data_generators.shards import records
-from t2t_lite.data_generators.text_encoder import EOS_ID
+from t2t_lite.data_generators.records import tfrecord
 from t2t_lite.errors import UserError
-from t2t_lite.inference.engine import Hypothesis
+from t2t_lite.inference.engines.engine import Hypothesis
+from t2t_lite.special_tokens import EOS_ID
 
 __all__: list[str] = []
 
@@ -27,7 +27,7 @@ def read(body: bytes, problem: ProblemHParams) -> tuple[list[list[int]], bool]:
         [(form, values)] = request.items()
         values = {"instances": values, "inputs": _unnamed(values)}[form]
         contents = [_unnamed(value)["b64"].replace("-", "+").replace("_", "/") for value in values]
-        examples = [records.parse(base64.b64decode(content)) for content in contents]
+        examples = [tfrecord.parse(base64.b64decode(content)) for content in contents]
         rows = [example[problem.source].astype(np.int64, casting="safe") for example in examples]
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError, DecodeError):
         raise UserError(
@@ -46,7 +46,7 @@ def answer(
     found: list[list[Hypothesis]], problem: ProblemHParams, beams: int, as_instances: bool
 ) -> dict[str, Any]:
     """Ids end in EOS and are padded with 0. Several beams have an axis of their own."""
-    end = [EOS_ID] * problem.feature("targets").has_end
+    end = [EOS_ID] * problem.feature("targets").has_eos
     filled = [[*row, *[Hypothesis([], -np.inf, True)] * (beams - len(row))] for row in found]
     ended = [[each.ids + end * (not each.is_cut) for each in row] for row in filled]
     width = max(len(ids) for row in ended for ids in row)

@@ -44,7 +44,7 @@ def create_app(
 
     jobs = Jobs(model, settings or DecodeSettings(), limits or Limits())
     source = model._problem.feature(model._problem.source)
-    if source.has_end:  # So that the first client does not wait for the search to be compiled.
+    if source.has_eos:  # So that the first client does not wait for the search to be compiled.
         model._engine.search([[source.vocab_size - 1]], jobs.usual, extra_length=1)
     return routes.application(jobs, api_key)
 

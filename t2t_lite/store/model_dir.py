@@ -161,7 +161,7 @@ class ModelDir:
     def _frozen(self) -> checkpoint.LazyArrays:
         return _verified(self.frozen_path) if self.frozen_path.exists() else {}
 
-    def newest_sound(self) -> Path:
+    def latest_valid_checkpoint(self) -> Path:
         """The checkpoint to go on from. Damaged ones after it are renamed, if there is one."""
         damaged: dict[Path, DamagedError] = {}
         for path in map(self.checkpoint_path, reversed(self.steps())):

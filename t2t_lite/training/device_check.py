@@ -12,7 +12,7 @@ import tensorflow as tf
 from t2t_lite import machine, registry
 from t2t_lite.data_generators.problem_hparams import ModalityType, ProblemHParams
 from t2t_lite.errors import UnknownNameError
-from t2t_lite.inference.runner import Runner
+from t2t_lite.inference.engines.tensorflow_engine import TensorFlowEngine
 from t2t_lite.inference.settings import DecodeSettings
 from t2t_lite.layers.base import named_weights
 from t2t_lite.models.building import build_model
@@ -102,7 +102,10 @@ class _Reference:
 
     def decoding_error(self, model: T2TModel) -> float:
         rows = [row[row > 0].tolist() for row in self.batch["inputs"][:_LINES_DECODED]]
-        runner, settings = Runner(model), DecodeSettings(beam_size=4, alpha=0, min_length=12)
+        runner, settings = (
+            TensorFlowEngine(model),
+            DecodeSettings(beam_size=4, alpha=0, min_length=12),
+        )
         runner.replicas.count = 1
         found = [beams[0] for beams in runner.search(rows, settings, extra_length=12)]
         written = [[*beam.ids, *[1] * (not beam.is_cut)] for beam in found]

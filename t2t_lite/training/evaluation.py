@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from t2t_lite.data_generators.problem import DatasetSplit, split_name
-from t2t_lite.data_generators.shards.stored_data import StoredData
+from t2t_lite.data_generators.records.stored_data import StoredData
 from t2t_lite.errors import UserError
 from t2t_lite.importers.pretrained import Options
 from t2t_lite.inference import loading
+from t2t_lite.inference.evaluator import Evaluator
 from t2t_lite.inference.settings import DecodeSettings
 from t2t_lite.metrics import comparison
 from t2t_lite.metrics.text import Decoded
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.model_dir import ModelDir
-from t2t_lite.training.evaluator import Evaluator
 
 __all__ = ["evaluate"]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tensorboard.compat.proto import event_pb2, summary_pb2
 
-from t2t_lite.data_generators.shards import records
+from t2t_lite.data_generators.records import tfrecord
 
 __all__: list[str] = []
 
@@ -28,4 +28,4 @@ class Events:
     def _add(self, **content: object) -> None:
         event = event_pb2.Event(wall_time=time.time(), **content)
         with self._path.open("ab") as file:
-            file.write(records.frame(event.SerializeToString()))
+            file.write(tfrecord.frame(event.SerializeToString()))

@@ -6,8 +6,8 @@ import shlex
 from typing import TYPE_CHECKING
 
 from t2t_lite import machine, registry
-from t2t_lite.data_generators.shards.account import summary
-from t2t_lite.data_generators.shards.stored_data import StoredData
+from t2t_lite.data_generators.records.stored_data import StoredData
+from t2t_lite.data_generators.sources.drop_log import summary
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import joined_assignments
 from t2t_lite.store import remote
@@ -69,9 +69,9 @@ def _train(
     choose_threads(model, team.cluster)
 
     # TensorFlow starts only now, so that the mistakes above are answered at once.
-    from t2t_lite.training import planning
     from t2t_lite.training.distribution import following, placement
     from t2t_lite.training.run import Run
+    from t2t_lite.training.setup import planning
 
     devices = placement.local_devices(execution.worker_gpu, execution.devices)
     where = following.connect(team, devices)
@@ -155,7 +155,7 @@ def _stored_progress(directory: ModelDir) -> Progress:
     if not directory.steps():
         return Progress()
     directory.read_settings()  # A directory that we cannot read is left as it is.
-    return Progress.read(directory.newest_sound())
+    return Progress.read(directory.latest_valid_checkpoint())
 
 
 def _data_of_run(

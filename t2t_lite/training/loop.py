@@ -6,10 +6,10 @@ import time
 
 import tensorflow as tf
 
+from t2t_lite.inference.evaluator import Scores
 from t2t_lite.training.budget import Budget
 from t2t_lite.training.distribution.stepping import AsynchronousSteps, SynchronousSteps
 from t2t_lite.training.distribution.team import Team
-from t2t_lite.training.evaluator import Scores
 from t2t_lite.training.interrupts import deferred_interrupts
 from t2t_lite.training.reporting import Reporter
 from t2t_lite.training.request import Routine

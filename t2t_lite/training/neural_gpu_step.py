@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from t2t_lite.data_generators.text_encoder import EOS_ID
 from t2t_lite.errors import UnknownNameError, UserError
 from t2t_lite.layers import dropout
 from t2t_lite.layers.base import named_weights
@@ -14,6 +13,7 @@ from t2t_lite.models.neural_gpu import NeuralGPU
 from t2t_lite.optimizers.from_keras import optimizer_class
 from t2t_lite.optimizers.optimizer import MeasuringOptimizer
 from t2t_lite.optimizers.schedules import Moment, schedule
+from t2t_lite.special_tokens import EOS_ID
 
 __all__ = ["NeuralGpuStep", "StepResult"]
 

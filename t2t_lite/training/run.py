@@ -7,17 +7,17 @@ from collections.abc import Iterator
 import numpy as np
 
 from t2t_lite.data_generators.encoders import vocabularies
-from t2t_lite.data_generators.shards.stored_data import StoredData
+from t2t_lite.data_generators.records.stored_data import StoredData
 from t2t_lite.layers.base import named_weights
 from t2t_lite.models.building import build_model, is_all_ours
 from t2t_lite.optimizers.schedules import schedule
 from t2t_lite.store import checkpoint, remote
 from t2t_lite.store.model_dir import ModelDir
-from t2t_lite.training import upcycling, warm_start
 from t2t_lite.training.distribution.placement import Placement
 from t2t_lite.training.execution import Execution
-from t2t_lite.training.planning import Plan
 from t2t_lite.training.progress import DivergedError, Progress
+from t2t_lite.training.setup import upcycling, warm_start
+from t2t_lite.training.setup.planning import Plan
 from t2t_lite.training.work import Work
 
 __all__: list[str] = []

@@ -8,8 +8,8 @@ import numpy as np
 
 from t2t_lite.data_generators.problem import DatasetSplit
 from t2t_lite.errors import UserError
+from t2t_lite.inference.evaluator import Evaluator, Scores
 from t2t_lite.training.budget import Budget
-from t2t_lite.training.evaluator import Evaluator, Scores
 from t2t_lite.training.report import history
 from t2t_lite.training.request import Routine
 from t2t_lite.training.run import Run

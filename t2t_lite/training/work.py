@@ -13,8 +13,8 @@ from t2t_lite.pipeline.batching import Batch
 from t2t_lite.pipeline.training_batches import Cursor, TrainingBatches
 from t2t_lite.training.distribution.placement import Placement
 from t2t_lite.training.execution import Execution
-from t2t_lite.training.planning import Plan
 from t2t_lite.training.progress import Progress
+from t2t_lite.training.setup.planning import Plan
 from t2t_lite.training.step import TrainStep
 
 __all__: list[str] = []

@@ -1,4 +1,4 @@
-from t2t_lite.layers.cache import Slots
+from t2t_lite.layers.cache import KVCache
 from t2t_lite.modalities import cross_entropy
 from tests.support import assert_refused, call, succeed
 
@@ -18,8 +18,8 @@ def test_a_second_device_agrees_with_the_first():
 def test_a_fault_in_a_fast_path_is_found(monkeypatch):
     fused = cross_entropy.fused_cross_entropy
     monkeypatch.setattr(cross_entropy, "fused_cross_entropy", lambda *given: 1.1 * fused(*given))
-    written = Slots.written
-    monkeypatch.setattr(Slots, "written", lambda self, old, new: written(self, old, 9 * new))
+    written = KVCache.written
+    monkeypatch.setattr(KVCache, "written", lambda self, old, new: written(self, old, 9 * new))
     result = call("check_device", precision="float32", **SMALL)
     *_, loss, gradient, decoding, _, verdict = result.out.split()
     assert (result.status, verdict) == (1, "DIFFERS")

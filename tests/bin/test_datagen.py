@@ -1,7 +1,8 @@
 import pytest
 
 from t2t_lite import registry
-from t2t_lite.data_generators.shards.stored_data import StoredData
+from t2t_lite.data_generators.problem_hparams import have_same_ids
+from t2t_lite.data_generators.records.stored_data import StoredData
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.importers.opening import open_model
@@ -34,7 +35,7 @@ def stored_pairs(data_dir, split="train"):
     def text(example, feature):
         ids = example[feature].tolist()
         return problem.vocabulary[feature].decode(
-            ids[:-1] if problem.feature(feature).has_end else ids
+            ids[:-1] if problem.feature(feature).has_eos else ids
         )
 
     return sorted(
@@ -162,7 +163,7 @@ def test_the_vocabulary_grows_with_the_corpus(tmp_path):
 def test_a_models_vocabulary_can_be_reused(generate, data, model_dir):
     succeed(generate("six\n", "sechs\n", vocab_from=model_dir))
     assert stored_pairs(data) == [("six", "sechs")]
-    assert StoredData(data).problem_hparams()._has_ids_of(open_model(model_dir).problem)
+    assert have_same_ids(StoredData(data).problem_hparams(), open_model(model_dir).problem)
 
 
 def test_a_problem_reads_its_directory_as_the_flags_made_it(generate, data):

@@ -12,7 +12,7 @@ import t2t_lite
 from t2t_lite import registry
 from t2t_lite.data_generators.media_problems import ImageEncoder, MediaProblem, RealEncoder
 from t2t_lite.data_generators.mixture import MixtureProblem, Task
-from t2t_lite.data_generators.shards.stored_data import StoredData
+from t2t_lite.data_generators.records.stored_data import StoredData
 from t2t_lite.data_generators.span_corruption import SpanCorruptionProblem
 from t2t_lite.hparams import HParams
 from t2t_lite.pipeline.examples import Examples

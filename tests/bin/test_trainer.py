@@ -11,9 +11,9 @@ import tensorflow as tf
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from t2t_lite.data_generators import datagen
+from t2t_lite.inference.evaluator import Evaluator
 from t2t_lite.store import checkpoint
 from t2t_lite.store.model_dir import ModelDir
-from t2t_lite.training.evaluator import Evaluator
 from t2t_lite.training.step import TrainStep
 from tests import corpus
 from tests.support import (

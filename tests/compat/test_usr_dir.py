@@ -11,8 +11,8 @@ import tensorflow as tf
 from t2t_lite import registry
 from t2t_lite.compat.usr_dir import import_usr_dir
 from t2t_lite.data_generators import datagen
-from t2t_lite.data_generators.shards import records
-from t2t_lite.data_generators.shards.stored_data import StoredData
+from t2t_lite.data_generators.records import tfrecord
+from t2t_lite.data_generators.records.stored_data import StoredData
 from t2t_lite.errors import UserError
 from tests.corpus import write
 from tests.support import TINY, assert_refused, call, read_jsonl, snapshot, succeed
@@ -196,8 +196,8 @@ def test_gfile_and_imports_work_long_after_loading(package, tmp_path):
     write(tmp_path / "vocab", ["<pad>", "<EOS>", "unused", "b", "a"])
     write(tmp_path / "text", ["a a b"])
     datagen.generate("words", tmp_path / "data", tmp_dir=tmp_path)
-    ((_, content),) = records.scan(tmp_path / "data/words-train-00000-of-00001")
-    assert records.parse(content)["targets"].tolist() == [4, 4, 3, 1]
+    ((_, content),) = tfrecord.scan(tmp_path / "data/words-train-00000-of-00001")
+    assert tfrecord.parse(content)["targets"].tolist() == [4, 4, 3, 1]
     assert not hasattr(tf, "gfile")
     assert sys.modules["tensorflow"] is tf
     assert not [name for name in sys.modules if name.startswith("tensor2tensor")]

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from t2t_lite.data_generators import datagen, tokenizer
 from t2t_lite.data_generators.encoders.subwords import Segmenter
+from t2t_lite.data_generators.records.stored_data import StoredData
 from t2t_lite.data_generators.sentencepiece_encoder import SentencePieceEncoder
-from t2t_lite.data_generators.shards.stored_data import StoredData
 from t2t_lite.data_generators.text_encoder import (
     EOS_ID,
     ByteTextEncoder,

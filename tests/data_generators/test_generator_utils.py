@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from t2t_lite.data_generators import generator_utils as utils
 from t2t_lite.data_generators import text_iterators
-from t2t_lite.data_generators.shards import records
+from t2t_lite.data_generators.records import tfrecord
 from t2t_lite.data_generators.text_encoder import ByteTextEncoder
 from t2t_lite.errors import UserError
 from tests.corpus import write
@@ -13,7 +13,7 @@ from tests.support import read_jsonl
 
 
 def numbers(path):
-    return [int(records.parse(content)["n"][0]) for content in utils.read_records(path)]
+    return [int(tfrecord.parse(content)["n"][0]) for content in utils.read_records(path)]
 
 
 def test_these_functions_write_the_shard_and_vocabulary_that_t2t_wrote(golden, tmp_path):
@@ -31,7 +31,7 @@ def test_these_functions_write_the_shard_and_vocabulary_that_t2t_wrote(golden, t
     utils.shuffle_dataset(paths)
     (shard,) = tmp_path.glob("multi30k*")
     assert shard.name == "multi30k_val200-train-00000-of-00001"
-    stored = [records.parse(content)["targets"].tolist() for content in utils.read_records(shard)]
+    stored = [tfrecord.parse(content)["targets"].tolist() for content in utils.read_records(shard)]
     assert stored == [example["targets"] for example in recorded]
 
 

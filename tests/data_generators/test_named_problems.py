@@ -7,8 +7,8 @@ import pytest
 
 from t2t_lite import registry
 from t2t_lite.data_generators import datagen, translate
-from t2t_lite.data_generators.shards import records
-from t2t_lite.data_generators.shards.account import Dropped
+from t2t_lite.data_generators.records import tfrecord
+from t2t_lite.data_generators.sources.drop_log import Dropped
 from t2t_lite.data_generators.text_encoder import SubwordTextEncoder
 from t2t_lite.errors import UserError
 from tests.data_generators import sources
@@ -38,7 +38,7 @@ def _offline():
 def stored_text(folder, pattern):
     (vocabulary,) = folder.glob("vocab.*")
     encoder = SubwordTextEncoder(vocabulary)
-    examples = (records.parse(c) for path in folder.glob(pattern) for _, c in records.scan(path))
+    examples = (tfrecord.parse(c) for path in folder.glob(pattern) for _, c in tfrecord.scan(path))
     return sorted(
         tuple(encoder.decode(e[f], True) for f in ("inputs", "targets")) for e in examples
     )

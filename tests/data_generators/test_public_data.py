@@ -11,8 +11,8 @@ from PIL import Image
 from t2t_lite import registry
 from t2t_lite.data_generators import datagen
 from t2t_lite.data_generators.catalogue.large_images import FlowersData, ImagenetData
-from t2t_lite.data_generators.shards import example_writer, records
-from t2t_lite.data_generators.shards.stored_data import StoredData
+from t2t_lite.data_generators.records import example_writer, tfrecord
+from t2t_lite.data_generators.records.stored_data import StoredData
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.pipeline.examples import Examples
@@ -139,8 +139,8 @@ def test_imagenet_gets_inceptions_keys_and_labels_from_one(tmp_path):
 def test_inceptions_records_alone_train_and_name_their_classes(tmp_path):
     photo = media.image(np.dstack([media.stripes(True, 0, 50)] * 3), "JPEG")
     for subset in ("train", "validation"):
-        content = records.serialize({"image/encoded": [photo], "image/class/label": [3]})
-        media.write(tmp_path / f"data/{subset}-00000-of-00001", records.frame(content) * 4)
+        content = tfrecord.serialize({"image/encoded": [photo], "image/class/label": [3]})
+        media.write(tmp_path / f"data/{subset}-00000-of-00001", tfrecord.frame(content) * 4)
     folders = {"data_dir": tmp_path / "data", "output_dir": tmp_path / "model"}
     succeed(
         call(

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from t2t_lite.data_generators import datagen, tokenizer
-from t2t_lite.data_generators.shards import records
+from t2t_lite.data_generators.records import tfrecord
 from t2t_lite.data_generators.sources.lines import read_lines
 from t2t_lite.data_generators.text_encoder import (
     ByteTextEncoder,
@@ -108,7 +108,7 @@ def val200(reference):
 
 
 def stored_examples(shard):
-    examples = (records.parse(content) for _, content in records.scan(shard))
+    examples = (tfrecord.parse(content) for _, content in tfrecord.scan(shard))
     return sorted((e["inputs"].tolist(), e["targets"].tolist()) for e in examples)
 
 

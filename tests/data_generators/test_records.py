@@ -5,14 +5,14 @@ import tensorflow as tf
 
 from t2t_lite import registry
 from t2t_lite.data_generators import datagen
-from t2t_lite.data_generators.shards import records
+from t2t_lite.data_generators.records import tfrecord
 from t2t_lite.errors import UserError
 
 EXAMPLE = {"ids": [3, -1, 2**40], "floats": [0.5], "names": [b"a", b"\xff"]}
 
 
 def test_tensorflow_reads_ours(tmp_path):
-    (tmp_path / "shard").write_bytes(records.frame(records.serialize(EXAMPLE)) * 2)
+    (tmp_path / "shard").write_bytes(tfrecord.frame(tfrecord.serialize(EXAMPLE)) * 2)
     found = [
         tf.train.Example.FromString(r.numpy())
         for r in tf.data.TFRecordDataset(str(tmp_path / "shard"))
@@ -28,16 +28,16 @@ def test_we_read_tensorflows(tmp_path):
     proto.features.feature["ids"].int64_list.value.extend(EXAMPLE["ids"])
     with tf.io.TFRecordWriter(str(tmp_path / "shard")) as writer:
         writer.write(proto.SerializeToString())
-    [(_, content)] = records.scan(tmp_path / "shard")
-    assert records.parse(content)["ids"].tolist() == EXAMPLE["ids"]
+    [(_, content)] = tfrecord.scan(tmp_path / "shard")
+    assert tfrecord.parse(content)["ids"].tolist() == EXAMPLE["ids"]
 
 
 def test_any_flipped_byte_is_noticed(tmp_path):
-    record = records.frame(records.serialize(EXAMPLE))
+    record = tfrecord.frame(tfrecord.serialize(EXAMPLE))
     for place, byte in enumerate(record):
         (tmp_path / "shard").write_bytes(record[:place] + bytes([byte ^ 1]) + record[place + 1 :])
         with pytest.raises(UserError, match="shard is damaged"):
-            list(records.scan(tmp_path / "shard"))
+            list(tfrecord.scan(tmp_path / "shard"))
 
 
 def test_a_problem_reads_as_a_dataset_with_its_suffixes(tmp_path):

@@ -4,8 +4,8 @@ import pytest
 
 from t2t_lite import machine
 from t2t_lite.data_generators import own_data
-from t2t_lite.data_generators.shards import local_runner, records, split_writer
-from t2t_lite.data_generators.shards.stored_data import StoredData
+from t2t_lite.data_generators.records import local_runner, split_writer, tfrecord
+from t2t_lite.data_generators.records.stored_data import StoredData
 from tests import corpus
 from tests.support import assert_refused, call, read_json, succeed
 
@@ -43,7 +43,7 @@ def test_workers_write_what_one_process_does(flags, generate, tmp_path, monkeypa
     succeed(generate("alone", **flags))
     monkeypatch.setattr(local_runner, "_SECONDS_ALONE", 0)
     monkeypatch.setattr(machine, "cores", lambda: 2)
-    monkeypatch.setattr(records, "serialize", None)  # Only other processes can do the work.
+    monkeypatch.setattr(tfrecord, "serialize", None)  # Only other processes can do the work.
     succeed(generate("shared", **flags))
     assert_same(tmp_path / "alone", tmp_path / "shared")
 
@@ -71,7 +71,7 @@ def test_each_shard_is_a_shuffled_sample_of_the_whole_corpus(generate, tmp_path)
     encoder = data.problem_hparams().vocabulary["inputs"]
     for shard in data.shards("train"):
         texts = (
-            encoder.decode(records.parse(x)["inputs"].tolist()) for _, x in records.scan(shard)
+            encoder.decode(tfrecord.parse(x)["inputs"].tolist()) for _, x in tfrecord.scan(shard)
         )
         first_places = [int(text.split()[0]) for text in texts][:40]
         assert {place // 175 for place in first_places} == {0, 1, 2, 3}

@@ -8,7 +8,7 @@ import openpyxl
 import pyarrow.parquet
 import pytest
 
-from t2t_lite.data_generators.shards.account import Dropped
+from t2t_lite.data_generators.sources.drop_log import Dropped
 from t2t_lite.data_generators.sources.tables import TableFile
 from t2t_lite.errors import UserError
 from tests.bin.test_datagen import stored_pairs

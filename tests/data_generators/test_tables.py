@@ -2,7 +2,7 @@ import gzip
 
 import pytest
 
-from t2t_lite.data_generators.shards.account import Dropped
+from t2t_lite.data_generators.sources.drop_log import Dropped
 from t2t_lite.data_generators.sources.tables import TableFile
 from t2t_lite.errors import UserError
 

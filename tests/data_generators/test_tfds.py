@@ -5,7 +5,7 @@ import pytest
 import tensorflow_datasets as tfds
 
 from t2t_lite.data_generators import datagen, tfds_export
-from t2t_lite.data_generators.shards.stored_data import StoredData
+from t2t_lite.data_generators.records.stored_data import StoredData
 from t2t_lite.hparams import HParams
 from t2t_lite.pipeline.examples import Examples
 from tests import corpus, media

@@ -8,6 +8,7 @@ import pytest
 import safetensors.numpy
 
 import t2t_lite
+from t2t_lite.data_generators.problem_hparams import forced_ids
 from t2t_lite.importers.importing import import_model
 from t2t_lite.inference.settings import DecodeSettings
 from tests.support import ROOT, assert_refused, call, read_json, read_jsonl, succeed
@@ -35,7 +36,7 @@ def encoded(model, feature, text):
 
 def searched(model, rows, settings):
     """The best ids for each row, the forced ones and EOS included."""
-    forced = model._problem._forced_ids
+    forced = forced_ids(model._problem)
     found = (beams[0] for beams in model._engine.search(rows, settings, 100))
     return [forced + best.ids + [1] * (not best.is_cut) for best in found]
 
@@ -54,7 +55,7 @@ def test_a_tiny_model_tokenizes_scores_and_searches_as_in_transformers(family, t
     scores = model.score(*([case[side] for case in cases] for side in ("input", "target")))
     np.testing.assert_allclose(scores, [sum(case["token_log_probs"]) for case in cases], atol=1e-3)
 
-    forced = len(model._problem._forced_ids)
+    forced = len(forced_ids(model._problem))
     limits = {"min_length": 5 - forced, "no_repeat_ngram_size": 2, "max_length": 59 - forced}
     searches = {"greedy": DecodeSettings(1, max_length=59 - forced)}
     if family in ("bart", "marian"):
@@ -83,7 +84,7 @@ def test_a_real_model_gives_the_recorded_outputs(name, pad, eos, reference, tmp_
     assert searched(model, rows, greedy) == wanted
     assert [model._codec.text(ids) for ids in wanted] == [case["greedy_text"] for case in cases]
     examples = [{"inputs": x, "targets": y} for x, y in zip(rows, wanted, strict=True)]
-    for judged, case in zip(model._engine.judge(examples), cases, strict=True):
+    for judged, case in zip(model._engine.score(examples), cases, strict=True):
         np.testing.assert_allclose(judged.log_probs, case["token_log_probs"], atol=1e-3)
     shutil.rmtree(tmp_path / "model", ignore_errors=True)
 

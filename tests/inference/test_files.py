@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from t2t_lite.data_generators.text_encoder import ByteTextEncoder
+from t2t_lite.inference.engines.tensorflow_engine import TensorFlowEngine
 from t2t_lite.inference.files import decode_file
 from t2t_lite.inference.model import Model
-from t2t_lite.inference.runner import Runner
 from t2t_lite.inference.settings import DecodeSettings
 from t2t_lite.layers.base import named_weights
 from tests import corpus
@@ -23,7 +23,7 @@ def stuck_on(character):
     weights["targets/softmax/table"].assign(
         np.outer(np.arange(258) == ord(character) + 2, [1] * 16)
     )
-    return Model(Runner(model))
+    return Model(TensorFlowEngine(model))
 
 
 @pytest.mark.parametrize("character", "\n\r")

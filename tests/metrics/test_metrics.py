@@ -5,7 +5,7 @@ import pytest
 
 from t2t_lite.metrics import bleu
 from t2t_lite.metrics.text import TEXT_METRICS, Decoded
-from t2t_lite.metrics.tokens import TOKEN_METRICS, Judged
+from t2t_lite.metrics.tokens import TOKEN_METRICS, TokenScores
 from tests import corpus
 from tests.support import assert_refused, call, read_json, succeed
 
@@ -44,8 +44,8 @@ def test_an_input_is_right_if_it_matches_any_of_its_references():
 
 def test_token_metrics_weigh_tokens_not_examples():
     judged = [
-        Judged(np.log([0.5]), np.array([0])),
-        Judged(np.log([0.125] * 3), np.array([0, 4, 5])),
+        TokenScores(np.log([0.5]), np.array([0])),
+        TokenScores(np.log([0.125] * 3), np.array([0, 4, 5])),
     ]
     found = {name: metric(judged) for name, metric in TOKEN_METRICS.items()}
     assert found == pytest.approx(

@@ -6,11 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from t2t_lite import registry
-from t2t_lite.data_generators import datagen, spans
+from t2t_lite.data_generators import datagen
 from t2t_lite.data_generators.class_folders import ClassFolders, Folder
+from t2t_lite.data_generators.encoders import spans
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
+from t2t_lite.data_generators.records.stored_data import StoredData
 from t2t_lite.data_generators.sentencepiece_encoder import SentencePieceEncoder
-from t2t_lite.data_generators.shards.stored_data import StoredData
 from t2t_lite.data_generators.text_encoder import ByteTextEncoder, SubwordTextEncoder
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams

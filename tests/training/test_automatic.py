@@ -7,8 +7,8 @@ from t2t_lite import registry
 from t2t_lite.data_generators.media_problems import ImageEncoder
 from t2t_lite.data_generators.problem_hparams import Feature
 from t2t_lite.models.building import build_model
-from t2t_lite.training import automatic, automatic_resnet
 from t2t_lite.training.budget import Budget
+from t2t_lite.training.setup import automatic, automatic_resnet
 from tests.support import features
 
 

@@ -6,7 +6,7 @@ import safetensors.numpy
 
 import t2t_lite
 from t2t_lite.data_generators import datagen
-from t2t_lite.data_generators.shards.stored_data import StoredData
+from t2t_lite.data_generators.records.stored_data import StoredData
 from t2t_lite.importers.importing import import_model
 from t2t_lite.importers.opening import open_model
 from tests import corpus

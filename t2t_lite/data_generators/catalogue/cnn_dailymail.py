@@ -6,9 +6,9 @@ from pathlib import Path
 
 from t2t_lite import registry
 from t2t_lite.data_generators.problem import DatasetSplit
-from t2t_lite.data_generators.shards.account import Dropped
 from t2t_lite.data_generators.sources import archives
 from t2t_lite.data_generators.sources.downloads import maybe_download, maybe_download_from_drive
+from t2t_lite.data_generators.sources.drop_log import Dropped
 from t2t_lite.data_generators.sources.lines import read_lines
 from t2t_lite.data_generators.text_iterators import txt_line_iterator
 from t2t_lite.data_generators.text_problems import Sample, Text2TextProblem

@@ -14,9 +14,9 @@ from typing import Any
 from t2t_lite.data_generators.class_folders import Folder
 from t2t_lite.data_generators.encoders import image_encoder
 from t2t_lite.data_generators.encoders.array_encoder import UnreadableError
-from t2t_lite.data_generators.shards import example_writer, records
-from t2t_lite.data_generators.shards.account import Account, Dropped
-from t2t_lite.data_generators.shards.records import Example
+from t2t_lite.data_generators.records import example_writer, tfrecord
+from t2t_lite.data_generators.records.tfrecord import Example
+from t2t_lite.data_generators.sources.drop_log import DropLog, Dropped
 from t2t_lite.data_generators.sources.pairs import Pair
 from t2t_lite.errors import UnknownNameError, UserError
 from t2t_lite.store.atomic import StrPath
@@ -65,7 +65,7 @@ class Dataset:
     def reader(self, data_dir: StrPath) -> Iterator[Example]:
         """Each record's features as arrays, such as `image/encoded` and `image/class/label`."""
         files = self.data_files(data_dir)
-        return (records.parse(content) for file in files for _, content in records.scan(file))
+        return (tfrecord.parse(content) for file in files for _, content in tfrecord.scan(file))
 
 
 def build_records(
@@ -103,7 +103,7 @@ def write_subset(
     data_dir: StrPath,
     descriptions: Mapping[str, str] | None = None,
     boxes: Mapping[str, Sequence[Box]] | None = None,
-) -> Account:
+) -> DropLog:
     labels = {name: number for number, name in enumerate(classes, start=1)}
 
     def example(file: Pair | Dropped) -> dict[str, Any] | Dropped:
@@ -124,7 +124,7 @@ def write_subset(
             features["object/bbox/label"] = [labels[name]] * len(found)
         return {f"image/{key}": values for key, values in features.items()}
 
-    account, count = Account(), dataset._shards[dataset.subset]
+    account, count = DropLog(), dataset._shards[dataset.subset]
     Path(data_dir).mkdir(parents=True, exist_ok=True)
     paths = [Path(data_dir, f"{dataset.subset}-{i:05d}-of-{count:05d}") for i in range(count)]
     example_writer.write_shards(account.keep(map(example, files)), paths)

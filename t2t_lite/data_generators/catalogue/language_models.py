@@ -7,9 +7,9 @@ from typing import Any
 from t2t_lite import registry
 from t2t_lite.data_generators.problem import DatasetSplit
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
-from t2t_lite.data_generators.shards.account import Dropped
-from t2t_lite.data_generators.shards.steps import Step
+from t2t_lite.data_generators.records.steps import Step
 from t2t_lite.data_generators.sources import archives
+from t2t_lite.data_generators.sources.drop_log import Dropped
 from t2t_lite.data_generators.sources.lines import read_lines
 from t2t_lite.data_generators.text_problems import Sample, Text2SelfProblem, VocabType
 from t2t_lite.hparams import HParams

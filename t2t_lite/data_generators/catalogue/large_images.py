@@ -12,8 +12,8 @@ from t2t_lite.data_generators.catalogue.inception import Box, Dataset, write_sub
 from t2t_lite.data_generators.class_folders import Folder
 from t2t_lite.data_generators.encoders.image_encoder import ImageEncoder
 from t2t_lite.data_generators.media_problems import MediaProblem
-from t2t_lite.data_generators.shards.account import Account, Dropped
 from t2t_lite.data_generators.sources import archives
+from t2t_lite.data_generators.sources.drop_log import DropLog, Dropped
 from t2t_lite.data_generators.sources.lines import read_lines
 from t2t_lite.data_generators.sources.pairs import Pair
 from t2t_lite.data_generators.text_encoder import ClassLabelEncoder
@@ -90,7 +90,7 @@ class _InceptionProblem(MediaProblem):
             digest.update(ascii((path.parts[-2:], status.st_size, status.st_mtime_ns)).encode())
         return digest.hexdigest()
 
-    def generate_data(self, data_dir: str, tmp_dir: str, task_id: int = -1) -> dict[str, Account]:
+    def generate_data(self, data_dir: str, tmp_dir: str, task_id: int = -1) -> dict[str, DropLog]:
         files, notes = self._files(tmp_dir), self._annotations(tmp_dir)
         return {
             split: write_subset(self._dataset(name), files[name], self._classes, data_dir, *notes)

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from t2t_lite import registry
-from t2t_lite.data_generators.shards.account import Dropped
 from t2t_lite.data_generators.sources import archives
+from t2t_lite.data_generators.sources.drop_log import Dropped
 from t2t_lite.data_generators.sources.pairs import ParallelFiles
 from t2t_lite.data_generators.text_problems import Sample, Text2TextProblem, VocabType
 

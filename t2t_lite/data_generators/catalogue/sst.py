@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from t2t_lite import registry
 from t2t_lite.data_generators.problem import split_name
-from t2t_lite.data_generators.shards.account import Dropped
 from t2t_lite.data_generators.sources import archives
+from t2t_lite.data_generators.sources.drop_log import Dropped
 from t2t_lite.data_generators.sources.tables import TableFile
 from t2t_lite.data_generators.text_problems import Sample, Text2ClassProblem
 

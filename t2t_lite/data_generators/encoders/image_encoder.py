@@ -12,8 +12,8 @@ import numpy as np
 
 from t2t_lite import extras
 from t2t_lite.data_generators.encoders.array_encoder import ArrayEncoder, UnreadableError, opened
-from t2t_lite.data_generators.text_encoder import NUM_RESERVED_TOKENS
 from t2t_lite.errors import UserError
+from t2t_lite.special_tokens import NUM_RESERVED_TOKENS
 
 __all__: list[str] = []
 

@@ -11,11 +11,11 @@ from typing import Any, Self
 import sentencepiece
 
 from t2t_lite import extras
-from t2t_lite.data_generators.shards.protos import message_class
 from t2t_lite.data_generators.text_encoder import TextEncoder
 from t2t_lite.errors import UnknownNameError, UserError
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.manifest import Json
+from t2t_lite.store.protos import message_class
 
 __all__: list[str] = []
 

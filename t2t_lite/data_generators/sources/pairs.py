@@ -6,8 +6,8 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from t2t_lite.data_generators.shards.account import Dropped
 from t2t_lite.data_generators.sources import plain_text
+from t2t_lite.data_generators.sources.drop_log import Dropped
 from t2t_lite.data_generators.sources.lines import read_lines
 from t2t_lite.errors import UserError
 from t2t_lite.store.atomic import StrPath

@@ -17,7 +17,7 @@ from t2t_lite.data_generators import media_problems
 from t2t_lite.data_generators.encoders import audio_encoder, image_encoder
 from t2t_lite.data_generators.encoders.array_encoder import UnreadableError
 from t2t_lite.data_generators.encoders.real_encoder import RealEncoder, numbers_in
-from t2t_lite.data_generators.shards.account import Account, summary
+from t2t_lite.data_generators.sources.drop_log import DropLog, summary
 from t2t_lite.data_generators.sources.pairs import PairSource, notice_other_kinds
 from t2t_lite.data_generators.sources.plain_text import is_pipe
 from t2t_lite.data_generators.text_encoder import ClassLabelEncoder
@@ -168,7 +168,7 @@ def survey(source: PairSource) -> Survey:
     for path in filter(is_pipe, source.paths):
         raise UserError(f"{path} is a pipe, and datagen reads it several times. Give a file.")
     notice_other_kinds(source)
-    account, digest, sides = Account(), hashlib.sha256(), {"inputs": Side(), "targets": Side()}
+    account, digest, sides = DropLog(), hashlib.sha256(), {"inputs": Side(), "targets": Side()}
     kept = account.keep(source)
     while some := list(itertools.islice(kept, _PAIRS_AT_ONCE)):
         lines, inputs, targets, *_ = zip(*some, strict=True)

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from t2t_lite.data_generators.shards.account import Dropped
 from t2t_lite.data_generators.sources import columns, delimited, lines, parquet, tmx, workbooks
 from t2t_lite.data_generators.sources.delimited import Row
+from t2t_lite.data_generators.sources.drop_log import Dropped
 from t2t_lite.data_generators.sources.pairs import Pair, PairSource, pair, parts_of
 from t2t_lite.data_generators.sources.plain_text import json_object
 from t2t_lite.data_generators.sources.survey import Side

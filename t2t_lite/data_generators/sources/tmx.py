@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from t2t_lite import extras
-from t2t_lite.data_generators.shards.account import Dropped
 from t2t_lite.data_generators.sources import lines
 from t2t_lite.data_generators.sources.columns import Columns
+from t2t_lite.data_generators.sources.drop_log import Dropped
 from t2t_lite.data_generators.sources.pairs import Pair, pair
 from t2t_lite.errors import UserError
 from t2t_lite.store.atomic import StrPath

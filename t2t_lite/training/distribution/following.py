@@ -6,7 +6,7 @@ import logging
 from collections.abc import Sequence
 
 from t2t_lite.data_generators.problem import DatasetSplit
-from t2t_lite.data_generators.shards.stored_data import StoredData
+from t2t_lite.data_generators.records.stored_data import StoredData
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.pipeline.examples import Examples
@@ -16,8 +16,8 @@ from t2t_lite.training.distribution import placement
 from t2t_lite.training.distribution.team import Team
 from t2t_lite.training.execution import Execution
 from t2t_lite.training.interrupts import deferred_interrupts
-from t2t_lite.training.planning import Plan
 from t2t_lite.training.progress import Progress
+from t2t_lite.training.setup.planning import Plan
 from t2t_lite.training.work import Work
 
 __all__: list[str] = []

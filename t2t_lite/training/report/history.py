@@ -56,7 +56,7 @@ def note_start(run: "Run", request: Request, budget: Budget, routine: Routine) -
 def note_samples(run: "Run", decoded: Decoded) -> None:
     """An input that is no text is left out."""
     problem = run.plan.problem
-    is_text, prefix = problem.feature("inputs").has_end, problem.prefix.get("inputs", "")
+    is_text, prefix = problem.feature("inputs").has_eos, problem.prefix.get("inputs", "")
     samples = [
         {"input": given.removeprefix(prefix) * is_text, "output": output, "reference": reference}
         for given, output, reference in itertools.islice(zip(*decoded, strict=True), _SAMPLES)

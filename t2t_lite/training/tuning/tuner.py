@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from t2t_lite import registry
-from t2t_lite.data_generators.shards.stored_data import StoredData
+from t2t_lite.data_generators.records.stored_data import StoredData
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams, joined_assignments, split_assignments
 from t2t_lite.metrics.tokens import MINIMIZED
@@ -122,7 +122,7 @@ def _checked_ranges(
 def _starting_hparams(data_dir: StrPath, training: dict[str, Any]) -> HParams:
     """The names and types that the trials will have."""
     from t2t_lite.importers.opening import open_model
-    from t2t_lite.training import planning
+    from t2t_lite.training.setup import planning
 
     if "hparams_set" in training:
         return registry.hparams(training["hparams_set"])

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from t2t_lite import extras, machine
-from t2t_lite.data_generators.text_encoder import EOS_ID, PAD_ID
+from t2t_lite.data_generators.problem_hparams import forced_ids
 from t2t_lite.errors import UserError
 from t2t_lite.importers.pretrained import Pretrained
-from t2t_lite.inference.engine import Hypothesis
+from t2t_lite.inference.engines.engine import Hypothesis
 from t2t_lite.inference.settings import DecodeSettings
-from t2t_lite.metrics.tokens import Judged
+from t2t_lite.metrics.tokens import TokenScores
 from t2t_lite.pipeline import batching
+from t2t_lite.special_tokens import EOS_ID, PAD_ID
 from t2t_lite.store import manifest
 
 __all__: list[str] = []
@@ -25,7 +26,7 @@ _ROWS_PER_BATCH = 32
 POSITIONS = 4096
 
 
-class CTranslate2Runner:
+class CTranslate2Engine:
     """An `Engine`. A beam search is CTranslate2's own, whose results are then ranked by ours."""
 
     def __init__(self, found: Pretrained) -> None:
@@ -57,7 +58,7 @@ class CTranslate2Runner:
         chosen = settings._for_model(self.hparams)
         if chosen.temperature:
             raise UserError("CTranslate2 cannot seed each line's draws. Sample with the original.")
-        starts = [[*self.problem._forced_ids, *ids] for ids in prefixes or [[]] * len(rows)]
+        starts = [[*forced_ids(self.problem), *ids] for ids in prefixes or [[]] * len(rows)]
         limits = [min(len(row) + extra_length, chosen.max_length or POSITIONS) for row in rows]
         is_foreign = self.hparams.decoder_start_id >= 0
         options = {
@@ -94,7 +95,7 @@ class CTranslate2Runner:
             ids = [self._ids[token] for token in tokens[len(start) :][:limit]]
             is_cut, score = EOS_ID not in ids, log_probability
             if settings.beam_size > 1 and not is_cut:
-                hubs = len(ids) + len(self.problem._forced_ids)
+                hubs = len(ids) + len(forced_ids(self.problem))
                 score /= (
                     (5 + len(ids)) / 6 if settings.beam_rule == "t2t" else hubs
                 ) ** settings.alpha
@@ -102,7 +103,7 @@ class CTranslate2Runner:
         found = [hypothesis for hypothesis in found if not hypothesis.is_cut] or found
         return sorted(found, key=lambda hypothesis: -hypothesis.score)
 
-    def judge(self, examples: Sequence[Mapping[str, Any]]) -> list[Judged]:
+    def score(self, examples: Sequence[Mapping[str, Any]]) -> list[TokenScores]:
         """It adds EOS by itself, and tells no ranks."""
 
         def start(places: list[int]) -> list:
@@ -116,7 +117,7 @@ class CTranslate2Runner:
         longer = [max(example.values(), key=len) for example in examples]
         found = self._in_batches(start, longer, [0] * len(examples))
         return [
-            Judged(np.array(result.log_probs[: len(example["targets"])]), np.empty(0, int))
+            TokenScores(np.array(result.log_probs[: len(example["targets"])]), np.empty(0, int))
             for result, example in zip(found, examples, strict=True)
         ]
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from t2t_lite.data_generators.encoders.array_encoder import ArrayEncoder
-from t2t_lite.data_generators.shards import records
-from t2t_lite.data_generators.shards.records import Example
+from t2t_lite.data_generators.records import tfrecord
+from t2t_lite.data_generators.records.tfrecord import Example
 from t2t_lite.hparams import HParams
 
 if TYPE_CHECKING:
@@ -21,14 +21,14 @@ def example_reader(
 ) -> Callable[[bytes], Example]:
     """A function that parses a record, applies `_rev` and `_copy`, decodes and preprocesses it."""
     arrays = array_encoders(encoders)
-    parse: Callable[[bytes], Example] = records.parse
+    parse: Callable[[bytes], Example] = tfrecord.parse
     if problem._overrides("example_reading_spec"):
-        from t2t_lite.data_generators.shards import tf_dataset
+        from t2t_lite.data_generators.records import tf_dataset
 
         parse = tf_dataset.parser(*problem.example_reading_spec())
 
     def read(content: bytes) -> Example:
-        example = problem._redirect(records.with_our_names(parse(content)))
+        example = problem._redirect(tfrecord.with_our_names(parse(content)))
         example |= {f: e._from_record(example[f]) for f, e in arrays.items() if f in example}
         example = problem.preprocess_example(example, mode, hparams)
         return {name: np.asarray(values) for name, values in example.items()}

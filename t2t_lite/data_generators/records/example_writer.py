@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from t2t_lite.data_generators.shards import records
+from t2t_lite.data_generators.records import tfrecord
 from t2t_lite.store import atomic
 
 __all__: list[str] = []
@@ -26,7 +26,7 @@ def write_shards(
     read. One file is open at a time, so any number of shards will do.
     """
     drafts = [path.with_name(f".{path.name}.unshuffled") for path in paths]
-    framed = (records.frame(records.serialize(example)) for example in examples)
+    framed = (tfrecord.frame(tfrecord.serialize(example)) for example in examples)
     one_round = len(paths) * in_a_row
     try:
         for draft in drafts:
@@ -37,11 +37,11 @@ def write_shards(
                     for start in range(shard * in_a_row, len(buffered), one_round):
                         file.writelines(buffered[start : start + in_a_row])
         for draft, path in zip(drafts, paths, strict=True):
-            contents = [content for _, content in records.scan(draft)]
+            contents = [content for _, content in tfrecord.scan(draft)]
             if shuffle:
                 random.shuffle(contents)
             with atomic.writing(path) as shuffled:
-                shuffled.writelines(map(records.frame, contents))
+                shuffled.writelines(map(tfrecord.frame, contents))
     finally:
         for draft in drafts:
             draft.unlink(missing_ok=True)

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from t2t_lite import extras
-from t2t_lite.data_generators.shards.sharding import Chunk, Job, Shard
+from t2t_lite.data_generators.records.sharding import Chunk, Job, Shard
 from t2t_lite.errors import UnknownNameError, UserError
 
 __all__: list[str] = []

@@ -8,18 +8,18 @@ from typing import Any, TypeVar
 import numpy as np
 import tensorflow as tf
 
-from t2t_lite.data_generators.text_encoder import EOS_ID
 from t2t_lite.decoding.greedy import Draws
 from t2t_lite.errors import UserError
-from t2t_lite.inference.engine import Hypothesis
+from t2t_lite.inference.engines.engine import Hypothesis
 from t2t_lite.inference.settings import DecodeSettings
 from t2t_lite.layers import side_outputs
-from t2t_lite.metrics.tokens import Judged
+from t2t_lite.metrics.tokens import TokenScores
 from t2t_lite.models.building import compiled
 from t2t_lite.models.replicas import Replicas
 from t2t_lite.models.signatures import signature
 from t2t_lite.models.t2t_model import T2TModel
 from t2t_lite.pipeline import batching
+from t2t_lite.special_tokens import EOS_ID
 
 __all__: list[str] = []
 
@@ -40,7 +40,7 @@ def in_the_graph(settings: DecodeSettings) -> dict[str, Any]:
     return {name: getattr(settings, name) for name in names} | {"top_beams": settings._searched}
 
 
-class Runner:
+class TensorFlowEngine:
     """An `Engine`. If it `is_autoregressive`, it judges as `T2TModel.eval_autoregressive` does."""
 
     def __init__(self, model: T2TModel, is_autoregressive: bool = False) -> None:
@@ -110,20 +110,22 @@ class Runner:
         for ids, score in zip(beams, scores, strict=True):
             if found and score == -math.inf:
                 break
-            if not targets.has_end:
+            if not targets.has_eos:
                 found.append(Hypothesis(ids[: targets.length or steps], score, False))
             else:
                 written = ids[: ids.index(EOS_ID)] if EOS_ID in ids else ids
                 found.append(Hypothesis([i for i in written if i], score, EOS_ID not in ids))
         return found
 
-    def judge(self, examples: Sequence[Mapping[str, Any]]) -> list[Judged]:
+    def score(self, examples: Sequence[Mapping[str, Any]]) -> list[TokenScores]:
         judge = self._judge
 
-        def run(places: list[int]) -> list[Judged]:
+        def run(places: list[int]) -> list[TokenScores]:
             batch = batching.pad([examples[place] for place in places])
             log_probs, ranks, masks = (result.numpy() for result in judge(batch))
-            return [Judged(p[m], r[m]) for p, r, m in zip(log_probs, ranks, masks, strict=True)]
+            return [
+                TokenScores(p[m], r[m]) for p, r, m in zip(log_probs, ranks, masks, strict=True)
+            ]
 
         lengths = list(map(self._tokens, examples))
         return self._in_batches(run, lengths, _TOKENS_PER_JUDGEMENT, _TOKENS_PER_JUDGEMENT)

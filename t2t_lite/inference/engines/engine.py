@@ -8,7 +8,7 @@ import numpy as np
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.hparams import HParams
 from t2t_lite.inference.settings import DecodeSettings
-from t2t_lite.metrics.tokens import Judged
+from t2t_lite.metrics.tokens import TokenScores
 
 __all__: list[str] = []
 
@@ -40,7 +40,7 @@ class Engine(Protocol):
         An output follows its prefix, which it neither includes nor scores.
         """
 
-    def judge(self, examples: Sequence[Mapping[str, Any]]) -> list[Judged]:
+    def score(self, examples: Sequence[Mapping[str, Any]]) -> list[TokenScores]:
         """How likely the model finds each example's targets."""
 
     def attend(self, example: Mapping[str, Any]) -> np.ndarray:

@@ -5,8 +5,8 @@ import logging
 
 from t2t_lite import registry
 from t2t_lite.data_generators.problem import DatasetSplit
-from t2t_lite.data_generators.problem_hparams import ProblemHParams
-from t2t_lite.data_generators.shards.stored_data import StoredData
+from t2t_lite.data_generators.problem_hparams import ProblemHParams, save_problem
+from t2t_lite.data_generators.records.stored_data import StoredData
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.importers.opening import open_model
@@ -16,9 +16,9 @@ from t2t_lite.pipeline.examples import Examples
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.checkpoint import LazyArrays
 from t2t_lite.store.model_dir import ModelDir, ModelSettings
-from t2t_lite.training import automatic, automatic_resnet, upcycling, warm_start
 from t2t_lite.training.budget import Budget
 from t2t_lite.training.request import Request
+from t2t_lite.training.setup import automatic, automatic_resnet, upcycling, warm_start
 
 __all__: list[str] = []
 
@@ -81,7 +81,7 @@ class Plan:
         """Writes the vocabularies, and returns what describes the model with them."""
         names = self.model, self.hparams_set, self.hparams.values(), data.problem_name
         return ModelSettings(
-            *names, self.problem._store(directory.path), data.fingerprint, self.seed
+            *names, save_problem(self.problem, directory.path), data.fingerprint, self.seed
         )
 
 
@@ -116,7 +116,7 @@ def usual_model(data: StoredData, named: str | None, hparams: str) -> str:
     if named and (model := model_of_set(named)):
         return model
     problem = data.problem_hparams(registry.hparams(named or T2TModel.usual_hparams_set))
-    if problem.is_searched:
+    if problem.is_autoregressive:
         return "transformer"
     is_open = not named and "moe_" not in hparams
     is_image = problem.feature("inputs").kind == "image" and problem.feature("inputs").length == 1

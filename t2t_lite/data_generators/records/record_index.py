@@ -13,7 +13,7 @@ import safetensors
 import safetensors.numpy
 
 from t2t_lite import machine
-from t2t_lite.data_generators.shards import records
+from t2t_lite.data_generators.records import tfrecord
 from t2t_lite.store import atomic
 
 __all__: list[str] = []
@@ -42,8 +42,8 @@ class RecordIndex:
 
 def measures(example: Mapping[str, Any]) -> tuple[int, int, int]:
     """Its two lengths, and its task."""
-    named = records.with_our_names(example)
-    task = int(named[records.TASK][0]) if len(named.get(records.TASK, ())) else _NO_TASK
+    named = tfrecord.with_our_names(example)
+    task = int(named[tfrecord.TASK][0]) if len(named.get(tfrecord.TASK, ())) else _NO_TASK
     return len(named.get("inputs", ())), len(named.get("targets", ())), task
 
 
@@ -110,10 +110,10 @@ def _metadata(index: RecordIndex, shards: Sequence[Path]) -> dict[str, str]:
 
 def _scanned(shard: Path) -> RecordIndex:
     sizes, measured = [], []
-    for offset, content in records.scan(shard):
-        with records.blaming(shard, offset):
-            measured.append(measures(records.parse(content)))
-        sizes.append(len(content) + records.FRAME_BYTES)
+    for offset, content in tfrecord.scan(shard):
+        with tfrecord.blaming(shard, offset):
+            measured.append(measures(tfrecord.parse(content)))
+        sizes.append(len(content) + tfrecord.FRAME_BYTES)
     return of_shard(sizes, measured)
 
 

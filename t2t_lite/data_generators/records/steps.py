@@ -8,9 +8,9 @@ import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from t2t_lite.data_generators.shards.account import Dropped
-from t2t_lite.data_generators.text_encoder import EOS_ID, PAD_ID
+from t2t_lite.data_generators.sources.drop_log import Dropped
 from t2t_lite.errors import UserError
+from t2t_lite.special_tokens import EOS_ID, PAD_ID
 
 __all__: list[str] = []
 

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from t2t_lite import machine
-from t2t_lite.data_generators.shards import records
-from t2t_lite.data_generators.shards.sharding import Chunk, Job, Shard
+from t2t_lite.data_generators.records import tfrecord
+from t2t_lite.data_generators.records.sharding import Chunk, Job, Shard
 from t2t_lite.errors import UserError
 
 __all__: list[str] = []
@@ -51,7 +51,7 @@ def _spill(pieces: Iterable[tuple[int, bytes]], drafts: Sequence[Path]) -> None:
         while waiting:
             shard, contents = waiting.popitem()
             with drafts[shard].open("ab") as file:
-                file.writelines(map(records.frame, contents))
+                file.writelines(map(tfrecord.frame, contents))
 
     for shard, piece in pieces:
         waiting[shard].append(piece)
@@ -62,7 +62,7 @@ def _spill(pieces: Iterable[tuple[int, bytes]], drafts: Sequence[Path]) -> None:
 
 
 def _assemble(job: Job, numbered: tuple[int, Path]) -> Shard:
-    return job.assemble(numbered[0], (piece for _, piece in records.scan(numbered[1])))
+    return job.assemble(numbered[0], (piece for _, piece in tfrecord.scan(numbered[1])))
 
 
 class _Crew:

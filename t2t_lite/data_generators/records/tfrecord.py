@@ -15,8 +15,8 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from t2t_lite import limits
-from t2t_lite.data_generators.shards.protos import message_class
 from t2t_lite.errors import UserError
+from t2t_lite.store.protos import message_class
 
 __all__: list[str] = []
 

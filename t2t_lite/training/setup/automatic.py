@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from t2t_lite.data_generators.problem_hparams import ProblemHParams
+from t2t_lite.data_generators.problem_hparams import ProblemHParams, tokens_per_input_step
 from t2t_lite.importers.pretrained import Pretrained
 from t2t_lite.models.replicas import Replicas
 from t2t_lite.optimizers.from_keras import optimizer_class
-from t2t_lite.training import warm_start
 from t2t_lite.training.budget import Budget
+from t2t_lite.training.setup import warm_start
 
 __all__: list[str] = []
 
@@ -82,7 +82,7 @@ def choose(
     limits, lengths, batch_tokens = _batching(lengths, problem, given, _HIGHEST_LENGTH_LIMIT)
     lengths, bulk = _in_tokens(lengths, problem)
     corpus_tokens, usual_batch = int(lengths.sum()), max(_USUAL_BATCH // bulk, 1)
-    writes_text = problem.is_searched and problem.feature("targets").has_end
+    writes_text = problem.is_autoregressive and problem.feature("targets").has_eos
 
     def epochs_of(size: _Size) -> float:
         if train_steps:
@@ -122,7 +122,7 @@ def choose(
     }
     if writes_text:
         chosen |= _for_text(chosen, lengths, problem, epochs, consistency, given)
-    elif problem.is_classification and problem.feature("inputs").has_end and epochs > 1:
+    elif problem.is_classification and problem.feature("inputs").has_eos and epochs > 1:
         # With one target to an example, a model soon knows its data by heart.
         chosen["learning_rate_constant"] /= 4
         chosen["augmentation"] = "default+token_dropout:0.3"
@@ -208,7 +208,7 @@ def _batching(
 
 def _in_tokens(lengths: np.ndarray, problem: ProblemHParams) -> tuple[np.ndarray, int]:
     """The lengths if an image counted as so many tokens, and by what that multiplies a batch."""
-    tokens = lengths * [problem._input_weight, 1]
+    tokens = lengths * [tokens_per_input_step(problem), 1]
     return tokens, round(tokens.max(axis=1).sum() / lengths.max(axis=1).sum())
 
 
@@ -223,7 +223,7 @@ def _length_limits(
     # The decoder lets an output grow by this much, so it should be no more than the data needs.
     longest_target = max(int(lengths[:, 1].max()), 100)
     limits["max_target_seq_length"] = min(limits["max_target_seq_length"], longest_target)
-    if not problem.feature("targets").has_end:  # Such targets cannot be cut.
+    if not problem.feature("targets").has_eos:  # Such targets cannot be cut.
         limits["max_target_seq_length"] = 0
         if problem.feature("targets").length is None:  # They go step for step with the inputs.
             limits["max_target_seq_length"] = limits["max_input_seq_length"]
@@ -256,7 +256,7 @@ def _weights(size: _Size, problem: ProblemHParams) -> tuple[int, int]:
     attention, network = 4 * size.hidden_size**2, 2 * size.hidden_size * size.filter_size
     encoder = size.num_encoder_layers * (attention + network)
     decoder = size.num_decoder_layers * (attention + network)
-    if not problem.is_searched:
+    if not problem.is_autoregressive:
         return encoder, 0
     if not problem.has_inputs:
         return 0, decoder

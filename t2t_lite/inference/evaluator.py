@@ -7,18 +7,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from t2t_lite.data_generators.shards.records import Example
-from t2t_lite.data_generators.shards.stored_data import StoredData
-from t2t_lite.data_generators.text_encoder import EOS_ID
+from t2t_lite.data_generators.problem_hparams import predicts_per_step, tokens_per_input_step
+from t2t_lite.data_generators.records.stored_data import StoredData
+from t2t_lite.data_generators.records.tfrecord import Example
 from t2t_lite.errors import UnknownNameError
 from t2t_lite.inference.codec import Codec
-from t2t_lite.inference.runner import Runner
+from t2t_lite.inference.engines.tensorflow_engine import TensorFlowEngine
 from t2t_lite.inference.settings import DecodeSettings
 from t2t_lite.metrics.text import TEXT_METRICS, Decoded
-from t2t_lite.metrics.tokens import TOKEN_METRICS, Judged
+from t2t_lite.metrics.tokens import TOKEN_METRICS, TokenScores
 from t2t_lite.models.t2t_model import T2TModel
 from t2t_lite.pipeline import batching
 from t2t_lite.pipeline.examples import Examples
+from t2t_lite.special_tokens import EOS_ID
 
 __all__: list[str] = []
 
@@ -33,7 +34,7 @@ _TOKENS_READ_AT_ONCE = 200_000
 
 
 class _Result(NamedTuple):
-    judged: Judged
+    judged: TokenScores
     is_truncated: bool
     texts: Any  # The input, the output and the reference, if the example was decoded.
 
@@ -66,13 +67,16 @@ class Evaluator:
         for name in (metric.partition("/")[0] for metric in self.metrics):
             if name not in known:
                 raise UnknownNameError(f"metric of {data.problem.name}", name, known)
-        self._runner, self._codec = Runner(model, autoregressive), Codec(self._problem, hparams)
+        self._runner, self._codec = (
+            TensorFlowEngine(model, autoregressive),
+            Codec(self._problem, hparams),
+        )
         self._examples = Examples(data, split, self._problem, hparams)
         self._limits = [self._codec.input_limit, self._codec.target_limit]
         longest = batching.truncated_lengths(self._examples.lengths, hparams).max(1, initial=0)
         bound = batching.max_length(hparams) if hparams.eval_drop_long_sequences else np.inf
         self.usable, self._count = np.flatnonzero(longest <= bound), len(longest)
-        if self._problem._writes_steps:
+        if predicts_per_step(self._problem):
             model._check_lengths(*self._examples.lengths.T)
 
     def keep_only(self, task: str) -> None:
@@ -130,7 +134,7 @@ class Evaluator:
 
     def _parts(self, places: np.ndarray) -> list[np.ndarray]:
         """Images and recordings would not all fit in memory."""
-        weight = self._problem._input_weight
+        weight = tokens_per_input_step(self._problem)
         part = (self._examples.lengths[places] @ [weight, 1]).cumsum() // _TOKENS_READ_AT_ONCE
         return np.split(places, np.flatnonzero(np.diff(part)) + 1)
 
@@ -146,7 +150,7 @@ class Evaluator:
             found = self._runner.search(
                 [e["inputs"] for e in examples], settings, extra_length, keys
             )
-        rows = zip(whole, examples, self._runner.judge(examples), found, strict=True)
+        rows = zip(whole, examples, self._runner.score(examples), found, strict=True)
         for example, cut, judged, beams in rows:
             is_truncated = any(len(cut[name]) < len(example[name]) for name in cut)
             yield _Result(
@@ -157,7 +161,7 @@ class Evaluator:
         shortened = {"targets": example["targets"][: self._codec.target_limit]}
         if "inputs" in example:
             shortened["inputs"] = self._codec.shortened(example["inputs"], input_limit)
-            if self._problem._writes_steps:
+            if predicts_per_step(self._problem):
                 length = min(map(len, shortened.values()))
                 shortened = {name: steps[:length] for name, steps in shortened.items()}
         return shortened
@@ -165,13 +169,13 @@ class Evaluator:
     def _texts(self, example: Example, output: list, settings: DecodeSettings) -> tuple[str, ...]:
         """The input, the output and the reference. An input that is no text has a hash."""
         inputs, targets = example["inputs"], example["targets"].tolist()
-        if self._problem.feature("inputs").has_end:
+        if self._problem.feature("inputs").has_eos:
             given = self._problem.vocabulary["inputs"].decode(inputs[:-1].tolist())
         else:
             given = hashlib.sha256(inputs.tobytes()).hexdigest()
         if self._problem.feature("targets").step_shape:
             targets = targets[: len(output)]
-        elif self._problem.feature("targets").has_end and targets[-1] == EOS_ID:
+        elif self._problem.feature("targets").has_eos and targets[-1] == EOS_ID:
             targets.pop()
         return given, *(self._codec.text(ids, settings.keep_markers) for ids in (output, targets))
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from t2t_lite.data_generators.encoders import vocabularies
-from t2t_lite.data_generators.problem_hparams import ProblemHParams
+from t2t_lite.data_generators.problem_hparams import ProblemHParams, have_same_ids
 from t2t_lite.importers.hub import HPARAMS_SET as HUB_SET
 from t2t_lite.importers.pretrained import Pretrained
 from t2t_lite.store.checkpoint import LazyArrays
@@ -40,10 +40,10 @@ def weights_for(problem: ProblemHParams, origin: Pretrained) -> LazyArrays | Non
 
     Each old row follows its piece. A new piece starts near the mean of the old rows.
     """
-    if problem._has_ids_of(origin.problem):
+    if have_same_ids(problem, origin.problem):
         return origin.weights
     if problem.modality != origin.problem.modality or not all(
-        problem.feature(name).has_end for name in problem.modality
+        problem.feature(name).has_eos for name in problem.modality
     ):
         return None
     old_ids = {f: _old_ids(problem, origin.problem, f) for f in problem.modality}
@@ -59,7 +59,7 @@ def weights_for(problem: ProblemHParams, origin: Pretrained) -> LazyArrays | Non
 def without_head(problem: ProblemHParams, origin: Pretrained) -> LazyArrays | None:
     """All weights but the targets', if the same inputs now have other classes or numbers."""
     old = origin.problem
-    if problem.is_searched or not old.has_inputs:
+    if problem.is_autoregressive or not old.has_inputs:
         return None
     if not vocabularies.have_same_ids(problem.vocabulary["inputs"], old.vocabulary["inputs"]):
         return None

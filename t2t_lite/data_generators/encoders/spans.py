@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from t2t_lite.data_generators.text_encoder import EOS_ID
 from t2t_lite.errors import UserError
+from t2t_lite.special_tokens import EOS_ID
 
 __all__: list[str] = []
 

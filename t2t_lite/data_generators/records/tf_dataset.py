@@ -7,9 +7,9 @@ import numpy as np
 import tensorflow as tf
 
 from t2t_lite.data_generators.problem import Problem, split_name
-from t2t_lite.data_generators.shards import reading, records
-from t2t_lite.data_generators.shards.records import Example
-from t2t_lite.data_generators.shards.stored_data import StoredData
+from t2t_lite.data_generators.records import reading, tfrecord
+from t2t_lite.data_generators.records.stored_data import StoredData
+from t2t_lite.data_generators.records.tfrecord import Example
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.store.atomic import StrPath
@@ -27,7 +27,7 @@ def dataset(problem: Problem, mode: str, data_dir: StrPath, hparams: HParams) ->
 
     def examples() -> Iterator[Example]:
         for shard in shards:
-            for _, content in records.scan(shard):
+            for _, content in tfrecord.scan(shard):
                 yield reading.truncate(reading.fitted(read(content), arrays), limits)
 
     first = next(examples(), None)
@@ -48,7 +48,7 @@ def parser(fields: dict[str, Any] | None, decoders: Any) -> Callable[[bytes], Ex
             "decode in preprocess_example."
         )
     if fields is None:
-        return records.parse
+        return tfrecord.parse
 
     def parse(content: bytes) -> Example:
         parsed = tf.io.parse_single_example(content, fields)

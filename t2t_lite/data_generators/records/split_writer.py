@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from t2t_lite.data_generators.shards import beam_runner, local_runner, portrait, record_index
-from t2t_lite.data_generators.shards.account import Account, Dropped
-from t2t_lite.data_generators.shards.sharding import Chunk, Job, Shard
-from t2t_lite.data_generators.shards.steps import ORIGIN
+from t2t_lite.data_generators.records import beam_runner, local_runner, record_index, statistics
+from t2t_lite.data_generators.records.sharding import Chunk, Job, Shard
+from t2t_lite.data_generators.records.steps import ORIGIN
+from t2t_lite.data_generators.sources.drop_log import DropLog, Dropped
 from t2t_lite.store import atomic
 from t2t_lite.store.data_dir import DataDir
 
@@ -45,15 +45,15 @@ class SplitWriter:
     is_portable: bool
 
     def __post_init__(self) -> None:
-        self._accounts = {split: Account() for split in self.paths}
+        self._accounts = {split: DropLog() for split in self.paths}
         self._written: dict[Path, Shard] = {}
 
     def write(
         self, split: str, samples: Iterable[Any], job: Job, paths: Sequence[Path], beam_options: str
     ) -> None:
         """What is dropped counts against `split`."""
-        account = self._accounts.setdefault(split, Account())
-        observer = portrait.Observer(self.text_encoders)
+        account = self._accounts.setdefault(split, DropLog())
+        observer = statistics.Observer(self.text_encoders)
         chunks = self._observed(self._chunks(samples, account, is_encoded=not job.steps), observer)
         if beam_options:
             shards = beam_runner.run(job, chunks, beam_options)
@@ -69,7 +69,7 @@ class SplitWriter:
             shards.close()  # type: ignore[attr-defined]
         account.facts = observer.facts()
 
-    def finish(self) -> dict[str, Account]:
+    def finish(self) -> dict[str, DropLog]:
         keys = {}
         for split, paths in self.paths.items():
             if shards := [self._written.pop(path) for path in paths]:
@@ -79,11 +79,11 @@ class SplitWriter:
         for split, own in keys.items():
             training = None if split == "train" else keys.get("train")
             self._accounts[split].kept = len(own)
-            self._accounts[split].facts |= portrait.repeats(own, training)
+            self._accounts[split].facts |= statistics.repeats(own, training)
         return self._accounts
 
     def _chunks(
-        self, samples: Iterable[Any], account: Account, is_encoded: bool
+        self, samples: Iterable[Any], account: DropLog, is_encoded: bool
     ) -> Iterator[Chunk]:
         """They hold copies, since a generator may yield one object again and again."""
         most = _FILES_IN_A_CHUNK if self.has_arrays else _SAMPLES_IN_A_CHUNK
@@ -104,7 +104,7 @@ class SplitWriter:
         if chunk.samples:
             yield chunk
 
-    def _observed(self, chunks: Iterable[Chunk], observer: portrait.Observer) -> Iterator[Chunk]:
+    def _observed(self, chunks: Iterable[Chunk], observer: statistics.Observer) -> Iterator[Chunk]:
         reported = time.monotonic()
         for chunk in chunks:
             observer.add(chunk.samples, chunk.origins)

@@ -3,7 +3,7 @@
 import math
 
 from t2t_lite.data_generators.problem_hparams import Feature
-from t2t_lite.training.automatic import Choice
+from t2t_lite.training.setup.automatic import Choice
 
 __all__: list[str] = []
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from t2t_lite import registry
 from t2t_lite.data_generators.problem import Problem, split_name
-from t2t_lite.data_generators.problem_hparams import ProblemHParams
-from t2t_lite.data_generators.shards import record_index
-from t2t_lite.data_generators.shards.record_index import RecordIndex
+from t2t_lite.data_generators.problem_hparams import ProblemHParams, have_same_ids
+from t2t_lite.data_generators.records import record_index
+from t2t_lite.data_generators.records.record_index import RecordIndex
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.store.atomic import StrPath
@@ -79,7 +79,7 @@ class StoredData:
 
     def check_ids(self, of_model: ProblemHParams, hparams: HParams, model_dir: StrPath) -> None:
         """Refuses data whose ids would mean other text to that model."""
-        if not self.problem_hparams(hparams)._has_ids_of(of_model):
+        if not have_same_ids(self.problem_hparams(hparams), of_model):
             raise self.other_vocabulary(model_dir)
 
     def other_vocabulary(self, model_dir: StrPath) -> UserError:

@@ -16,10 +16,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from t2t_lite.data_generators.shards import record_index, records, steps
-from t2t_lite.data_generators.shards.account import Dropped
-from t2t_lite.data_generators.shards.record_index import RecordIndex
-from t2t_lite.data_generators.shards.steps import Step
+from t2t_lite.data_generators.records import record_index, steps, tfrecord
+from t2t_lite.data_generators.records.record_index import RecordIndex
+from t2t_lite.data_generators.records.steps import Step
+from t2t_lite.data_generators.sources.drop_log import Dropped
 
 __all__: list[str] = []
 
@@ -74,7 +74,7 @@ class Job:
                 refused = pieces[shard][1]
                 refused.append((example.reason, example.line or line, example.file or file))
                 continue
-            content = records.serialize(example)
+            content = tfrecord.serialize(example)
             source = example.get("inputs", example.get("targets", ()))
             keys = _key(content), _key(ascii(np.asarray(source, object).tolist()).encode())
             if self.drops_duplicates and is_training:
@@ -95,7 +95,7 @@ class Job:
                     dropped.append(("duplicate", *max(twin, entry)[-2:]))
         ordered = sorted(entries.values())
         random.Random(f"{self.seed} {number}").shuffle(ordered)
-        framed = [records.frame(entry[1]) for entry in ordered]
+        framed = [tfrecord.frame(entry[1]) for entry in ordered]
         index = record_index.of_shard(list(map(len, framed)), [entry[2] for entry in ordered])
         keys = np.array([entry[3] for entry in ordered], np.uint64).reshape(-1, 2)
         return Shard(b"".join(framed), index, keys, dropped)

@@ -32,7 +32,7 @@ class Dropped:
     file: str = ""
 
 
-class Account:
+class DropLog:
     """Counts what is kept, and remembers the lines of what is not.
 
     Attributes:
@@ -69,13 +69,13 @@ class Account:
 
 
 def summary(counts: Json) -> str:
-    """`Account.to_json` in words: `read 10, kept 7, dropped 3 (empty 1, too_long 2)`."""
+    """`DropLog.to_json` in words: `read 10, kept 7, dropped 3 (empty 1, too_long 2)`."""
     text = f"read {counts['read']:,}, kept {counts['kept']:,}"
     reasons = ", ".join(f"{reason} {n:,}" for reason, n in counts["dropped"].items())
     return f"{text}, dropped {counts['read'] - counts['kept']:,} ({reasons})" if reasons else text
 
 
-def write_dropped(path: Path, accounts: Mapping[str, Account]) -> None:
+def write_dropped(path: Path, accounts: Mapping[str, DropLog]) -> None:
     """Writes a table of the split, line, reason and any file of everything dropped."""
     with atomic.writing(path) as file:
         file.write(b"split\tline\treason\tfile\n")
