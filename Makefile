@@ -3,8 +3,9 @@ PYTHON37 ?= $(shell command -v python3.7)
 SCRIPTS := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 BIN := .venv/$(SCRIPTS)
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --quiet -c constraints.txt
+PYTEST := $(BIN)/python -m pytest -n 2 --dist worksteal
 
-.PHONY: quickstart install test lint docs peers bench
+.PHONY: quickstart install test test-all lint docs peers bench
 
 quickstart: .venv/quickstart.stamp
 	@$(BIN)/python examples/quickstart.py
@@ -12,7 +13,10 @@ quickstart: .venv/quickstart.stamp
 install: .venv/install.stamp
 
 test: install
-	$(BIN)/python -m pytest -n 2
+	$(PYTEST) -m "not slow"
+
+test-all: test
+	$(PYTEST) -m slow
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,6 +1,8 @@
 import os
+import shutil
 from pathlib import Path
 
+import filelock
 import hypothesis
 import pytest
 
@@ -48,21 +50,45 @@ def golden(reference):
 
 
 @pytest.fixture(scope="session")
-def data_dir(tmp_path_factory):
-    """Number words, English to German, with dev and test sets. Tests must not change it."""
-    folder = tmp_path_factory.mktemp("numbers")
-    splits = [corpus.files(folder, n, seed=n) for n in (1500, 40, 30)]
-    datagen.generate(corpus.TextFiles(*splits), folder / "data")
-    return folder / "data"
+def built_once(tmp_path_factory, worker_id):
+    """`built_once(name, build)` gives a folder that `build(folder)` filled, once per run."""
+    base = tmp_path_factory.getbasetemp()
+    root = base if worker_id == "master" else base.parent
+
+    def folder_of(name, build):
+        folder, done = root / name, root / f"{name}.done"
+        with filelock.FileLock(root / f"{name}.lock"):
+            if not done.exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir()
+                build(folder)
+                done.touch()
+        return folder
+
+    return folder_of
 
 
 @pytest.fixture(scope="session")
-def model_dir(data_dir):
+def data_dir(built_once):
+    """Number words, English to German, with dev and test sets. Tests must not change it."""
+
+    def generate(folder):
+        splits = [corpus.files(folder, n, seed=n) for n in (1500, 40, 30)]
+        datagen.generate(corpus.TextFiles(*splits), folder / "data")
+
+    return built_once("numbers", generate) / "data"
+
+
+@pytest.fixture(scope="session")
+def model_dir(built_once, data_dir):
     """A model that has learnt `data_dir`. Tests must not change it."""
-    folder = data_dir.parent / "model"
     hparams = "hidden_size=32,num_hidden_layers=1,batch_size=256,learning_rate_constant=0.02"
-    trainer.train(data_dir, folder, hparams=hparams, train_steps=400, precision="float32")
-    return folder
+
+    def train(folder):
+        settings = {"hparams": hparams, "train_steps": 400, "precision": "float32"}
+        trainer.train(data_dir, folder / "model", **settings)
+
+    return built_once("trained", train) / "model"
 
 
 @pytest.fixture(scope="session")

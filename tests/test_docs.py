@@ -92,6 +92,7 @@ def shortened(binary, flags):
     return flags | {"train_steps": 2} | ({"autotune_max_trials": 1} if binary == "tune" else {})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("block", list(blocks("sh")))
 def test_the_commands_run(block, stand_ins, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(stand_ins, tmp_path / "here"))
@@ -111,6 +112,7 @@ def test_the_commands_run(block, stand_ins, tmp_path, monkeypatch):
             succeed(run(binary, stdin=typed.encode(), **shortened(binary, flags)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("block", list(blocks("python")))
 def test_the_programs_run(block, stand_ins, tmp_path):
     """One that is part of a method is only compiled."""

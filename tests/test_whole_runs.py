@@ -6,11 +6,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from t2t_lite import registry
 from t2t_lite.data_generators.text_encoder import TokenTextEncoder
 from t2t_lite.data_generators.text_problems import Text2TextProblem
 from tests import corpus
 from tests.support import ROOT, assert_refused, call, read_jsonl, spawn, succeed
+
+pytestmark = pytest.mark.slow
 
 QUICK = "hidden_size=32,num_hidden_layers=1,batch_size=256,learning_rate_constant=0.02"
 
