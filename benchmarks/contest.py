@@ -1,4 +1,4 @@
-"""Runs contestants in turn, and tabulates their speeds against one of them."""
+"""Runs systems alternately, and tabulates their speeds against a baseline."""
 
 import statistics
 from collections.abc import Callable, Mapping
@@ -13,24 +13,24 @@ class Result(NamedTuple):
 
 
 def contest(
-    title: str, unit: str, entrants: Mapping[str, Callable[[], Result]], rounds: int
+    title: str, unit: str, systems: Mapping[str, Callable[[], Result]], rounds: int
 ) -> None:
-    """The first entrant is the yardstick. A ratio compares runs of the same round."""
-    results = {name: [] for name in entrants}
+    """The first system is the baseline. A ratio compares runs of the same round."""
+    results = {name: [] for name in systems}
     for _ in range(rounds):
-        for name, run in entrants.items():
+        for name, run in systems.items():
             results[name].append(run())
-    yardstick = next(iter(results.values()))
+    baseline = next(iter(results.values()))
     rows = []
     for name, runs in results.items():
         speeds = [run.speed for run in runs]
-        ratios = [ours.speed / its.speed for ours, its in zip(runs, yardstick, strict=True)]
+        ratios = [ours.speed / its.speed for ours, its in zip(runs, baseline, strict=True)]
         shares = [run.share for run in runs if run.share is not None]
         rows.append(
             {
                 "": name,
                 unit: spread(speeds),
-                "Ratio": "1" if runs is yardstick else spread(ratios),
+                "Ratio": "1" if runs is baseline else spread(ratios),
                 "Peak GB": f"{max(run.gigabytes for run in runs):.2f}",
                 "Of the limit": f"{100 * statistics.median(shares):.0f} %" if shares else "",
                 "Remark": runs[-1].remark,

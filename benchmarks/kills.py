@@ -53,18 +53,18 @@ def commands(folder: Path) -> dict[str, tuple[str, dict]]:
 
 def outcome(binary: str, path: Path) -> object:
     """What a finished command must have left, whatever has happened on the way."""
-    drafts = [x.name for x in path.parent.rglob(".*")]
+    leftovers = [x.name for x in path.parent.rglob(".*")]
     if binary == "trainer":
         checkpoints = sorted(path.glob("checkpoints/*"))
         arrays = [safetensors.numpy.load_file(x) for x in checkpoints]
         weights = [{name: x.tobytes() for name, x in each.items()} for each in arrays]
-        return drafts, [x.name for x in checkpoints], weights, metrics(path)
+        return leftovers, [x.name for x in checkpoints], weights, metrics(path)
     if binary == "exporter":  # Each command that gets through adds a version.
-        return drafts, {tuple(sorted(x.name for x in v.rglob("*"))) for v in path.iterdir()}
+        return leftovers, {tuple(sorted(x.name for x in v.rglob("*"))) for v in path.iterdir()}
     if binary == "tune":
         trials = sorted(path.glob("trial-*"))
-        return drafts, [(x.name, [line["step"] for line in metrics(x)]) for x in trials]
-    return drafts, {x.relative_to(path): x.read_bytes() for x in path.rglob("*") if x.is_file()}
+        return leftovers, [(x.name, [line["step"] for line in metrics(x)]) for x in trials]
+    return leftovers, {x.relative_to(path): x.read_bytes() for x in path.rglob("*") if x.is_file()}
 
 
 def metrics(model_dir: Path) -> list[dict]:
@@ -126,7 +126,7 @@ def row(binary: str, flag: str, flags: dict, folder: Path, wanted: int) -> dict[
             raise SystemExit(f"t2t-{binary} has left another result, in {folder}.")
     figures = {
         "Kills": kills,
-        "That left a draft": torn,
+        "That left a temporary file": torn,
         "Jobs": jobs,
         "Equal to the unbroken": same,
     }

@@ -1,4 +1,4 @@
-"""As `--t2t_usr_dir`, replaces our dropout with TensorFlow's, which draws each element."""
+"""As `--t2t_usr_dir`, replaces our dropout with TensorFlow's, which samples each element."""
 
 import tensorflow as tf
 

@@ -1,4 +1,4 @@
-"""Dev loss against steps on Multi30k, with and without each trick that changes the numbers."""
+"""Dev loss against steps on Multi30k, with and without each change to the numerics."""
 
 import argparse
 import json
