@@ -1,1 +1,1 @@
-"""Beam search, greedy search and sampling over one step function. It knows no model."""
+"""Beam search, greedy search and sampling over one step function. No model is imported here."""

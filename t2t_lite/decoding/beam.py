@@ -1,11 +1,12 @@
-"""Beam search, by T2T's rules or by those that the hub's models were tuned with."""
+"""Beam search, with the rules of Tensor2Tensor or of `transformers`."""
 
 import dataclasses
 
 import tensorflow as tf
 
-from t2t_lite.decoding.search import Choice, Hypotheses, is_end, write
-from t2t_lite.decoding.top_k import best_extensions, pick
+from t2t_lite.decoding.search import Choice, Hypotheses, append_ids, is_eos
+from t2t_lite.decoding.top_k import best_extensions, gather_rows
+from t2t_lite.errors import UnknownNameError
 
 __all__: list[str] = []
 
@@ -16,7 +17,7 @@ _EMPTY = float("-inf")
 class BeamSearch:
     """Keeps the `width` best live hypotheses, and the `width` best finished ones.
 
-    A finished hypothesis of t ids, EOS included, scores its log-probability divided by
+    A finished hypothesis of t tokens, EOS included, scores its log-probability divided by
     `((5 + t) / 6) ** alpha`. A row ends when no live hypothesis could still beat its best
     finished one or, without `stop_early`, its worst. A row in which nothing finished returns its
     live hypotheses, with their plain log-probabilities.
@@ -41,24 +42,28 @@ class BeamSearch:
         # Of the best 2K extensions at most K end in EOS, so K can always stay alive.
         so_far = record["live_log_probs"]
         totals, parents, ids = best_extensions(so_far, log_probs, 2 * self.width)
-        sequences = write(pick(record["live_ids"], parents), ids, lengths)
-        ends = is_end(ids, lengths)
+        sequences = append_ids(gather_rows(record["live_ids"], parents), ids, lengths)
+        ends = is_eos(ids, lengths)
 
         live_log_probs, live = tf.math.top_k(tf.where(ends, _EMPTY, totals), self.width)
         scores = tf.where(self._may_finish(ends), totals / self._penalty(lengths)[:, None], _EMPTY)
-        contenders = tf.concat([record["finished_scores"], scores], 1)
-        finished_scores, finished = tf.math.top_k(contenders, self.width)
+        candidates = tf.concat([record["finished_scores"], scores], 1)
+        finished_scores, finished = tf.math.top_k(candidates, self.width)
 
         record = {
             **record,
-            "live_ids": pick(sequences, live),
+            "live_ids": gather_rows(sequences, live),
             "live_log_probs": live_log_probs,
-            "finished_ids": pick(tf.concat([record["finished_ids"], sequences], 1), finished),
+            "finished_ids": gather_rows(
+                tf.concat([record["finished_ids"], sequences], 1), finished
+            ),
             "finished_scores": finished_scores,
         }
-        return Choice(record, pick(ids, live), pick(parents, live), self._done(record, lengths))
+        return Choice(
+            record, gather_rows(ids, live), gather_rows(parents, live), self._done(record, lengths)
+        )
 
-    def written(self, record: Hypotheses) -> tf.Tensor:
+    def live_ids(self, record: Hypotheses) -> tf.Tensor:
         return record["live_ids"]
 
     def result(self, record: Hypotheses) -> tuple[tf.Tensor, tf.Tensor]:
@@ -80,13 +85,13 @@ class BeamSearch:
 
 @dataclasses.dataclass
 class HubBeamSearch(BeamSearch):
-    """The rules of `transformers`, under which a hypothesis scores `log-probability / t ** alpha`.
+    """Beam search as in `transformers`: a hypothesis scores `log-probability / t ** alpha`.
 
     Only the `width` best extensions may finish. A row ends once `width` have finished and, without
     `stop_early`, the best live hypothesis as it stands would not beat the worst of them.
     """
 
-    forced: int = 0  # How many ids of a prefix count in t.
+    forced: int = 0  # How many forced tokens count in t.
 
     def _penalty(self, lengths: tf.Tensor) -> tf.Tensor:
         return tf.pow(tf.cast(tf.maximum(lengths + self.forced, 1), tf.float32), self.alpha)
@@ -95,5 +100,19 @@ class HubBeamSearch(BeamSearch):
         return ends & (tf.range(2 * self.width) < self.width)
 
     def _done(self, record: Hypotheses, lengths: tf.Tensor) -> tf.Tensor:
-        rival = record["live_log_probs"][:, 0] / self._penalty(lengths)
-        return record["finished_scores"][:, -1] > (_EMPTY if self.stop_early else rival)
+        best_live = record["live_log_probs"][:, 0] / self._penalty(lengths)
+        return record["finished_scores"][:, -1] > (_EMPTY if self.stop_early else best_live)
+
+
+def beam_search(
+    rule: str, width: int, alpha: float | tf.Tensor, top_beams: int, num_forced: int
+) -> BeamSearch:
+    """The strategy for a `beam_rule`, when `top_beams` outputs are wanted."""
+    strategies = {
+        "t2t": BeamSearch(width, alpha, stop_early=top_beams == 1),
+        "hub": HubBeamSearch(width, alpha, stop_early=False, forced=num_forced),
+        "hub_early": HubBeamSearch(width, alpha, stop_early=True, forced=num_forced),
+    }
+    if rule not in strategies:
+        raise UnknownNameError("beam_rule", rule, strategies)
+    return strategies[rule]

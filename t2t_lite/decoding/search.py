@@ -1,6 +1,6 @@
-"""The loop that every search shares. Rows are independent, and leave the batch when done.
+"""The decoding loop that all strategies share. Rows are independent, and leave the batch when done.
 
-Shapes: B rows, K beams, V ids, and T, the longest of the length limits.
+Shapes: B rows, K beams, V tokens in the vocabulary, and T, the longest of the length limits.
 """
 
 from collections.abc import Callable
@@ -13,17 +13,17 @@ from t2t_lite.special_tokens import EOS_ID
 
 __all__ = ["State"]
 
-Hypotheses = dict[str, tf.Tensor]  # A strategy's own record, each tensor `[B, ...]`.
+Hypotheses = dict[str, tf.Tensor]  # A strategy's own state, each tensor `[B, ...]`.
 
 
 class State(NamedTuple):
-    """What a model carries from step to step, as two nests of tensors.
+    """The decoder state that a model carries from step to step, as two nests of tensors.
 
     An axis whose size changes from step to step must start with size 0, or an unknown size.
 
     Attributes:
         shared: `[B, ...]`: the same for all beams of a row, such as the encoder's output.
-        beams: `[B * K, ...]`: reordered with the beams, such as an LSTM's memory.
+        beams: `[B * K, ...]`: reordered with the beams, such as a KV cache or an LSTM's state.
     """
 
     shared: Any
@@ -35,7 +35,7 @@ Step = Callable[[tf.Tensor, tf.Tensor, State], tuple[tf.Tensor, State]]
 
 
 class Choice(NamedTuple):
-    """The outcome of one step."""
+    """The result of one decoding step."""
 
     hypotheses: Hypotheses
     ids: tf.Tensor  # [B, K]: what each beam feeds the model next.
@@ -44,18 +44,18 @@ class Choice(NamedTuple):
 
 
 class Strategy(Protocol):
-    """How to choose among the next ids."""
+    """A decoding strategy, which chooses the next tokens."""
 
     width: int
 
     def start(self, limits: tf.Tensor) -> Hypotheses:
-        """The record before the first step, given each row's length limit."""
+        """The hypotheses before the first step, given each row's length limit."""
 
     def choose(self, record: Hypotheses, log_probs: tf.Tensor, lengths: tf.Tensor) -> Choice:
-        """Extends each row to `lengths` ids. That is 0 or less while its prefix is being forced."""
+        """Extends each row to `lengths` tokens, which is 0 or less during its forced prefix."""
 
-    def written(self, record: Hypotheses) -> tf.Tensor:
-        """The ids `[B, K, T]` of the hypotheses that go on."""
+    def live_ids(self, record: Hypotheses) -> tf.Tensor:
+        """The ids `[B, K, T]` of the unfinished hypotheses."""
 
     def result(self, record: Hypotheses) -> tuple[tf.Tensor, tf.Tensor]:
         """Ids `[B, K, T]` and scores `[B, K]`, best first."""
@@ -81,19 +81,19 @@ def search(
     initial_ids: tf.Tensor | None = None,
     constraints: Constraints | None = None,
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Runs a search to its end, in the graph.
+    """Decodes a batch inside the graph, until every row has finished.
 
     Args:
         strategy: Greedy search, sampling or beam search.
-        step: The model.
-        state: Its first state, with `beams` still `[B, ...]`.
-        limits: `[B]`, the most ids that each row may generate; at least 1.
+        step: The model's decoding step.
+        state: The initial decoder state, with `beams` still `[B, ...]`.
+        limits: `[B]`, the most tokens that each row may generate; at least 1.
         prefixes: `[B, P]`, padded with -1: ids forced first, but not scored or returned.
-        initial_ids: `[B]`, what the model is fed first. The default is 0.
-        constraints: What may not be written.
+        initial_ids: `[B]`, the start token of each row. The default is 0.
+        constraints: The tokens that may not be generated.
 
     Returns:
-        Ids `[B, K, T]`, with 0 after EOS, and scores `[B, K]`, best first. A place that no
+        Ids `[B, K, T]`, with 0 after EOS, and scores `[B, K]`, best first. A slot that no
         hypothesis filled has the score -inf.
     """
     width, batch = strategy.width, tf.size(limits)
@@ -114,30 +114,31 @@ def search(
         lengths = tf.fill(tf.shape(active.limits), position + 1)
         lengths -= tf.math.count_nonzero(active.prefixes >= 0, 1, dtype=tf.int32)
         if constraints:
-            log_probs = constraints(log_probs, strategy.written(active.record), lengths)
+            history = strategy.live_ids(active.record)
+            log_probs = constraints(log_probs, history, lengths, active.limits)
         if prefixes is not None:
             log_probs = _force(log_probs, active.prefixes, position)
         choice = strategy.choose(active.record, log_probs, lengths)
         active = active._replace(ids=choice.ids, record=choice.hypotheses, shared=state.shared)
         done = choice.done | (lengths >= active.limits)
         parents = tf.range(width) if choice.parents is None else choice.parents
-        sources = tf.range(tf.size(done))[:, None] * width + parents  # Places in `beams`.
+        sources = tf.range(tf.size(done))[:, None] * width + parents  # Indices into `beams`.
 
-        def retire() -> tuple:
+        def remove_finished() -> tuple:
             leaving, staying = tf.where(done)[:, 0], tf.where(~done)[:, 0]
-            places = tf.gather(active.rows, leaving)[:, None]
-            outcome = strategy.result(_gather(active.record, leaving))
-            pairs = zip(results, outcome, strict=True)
-            filled = tuple(tf.tensor_scatter_nd_update(old, places, new) for old, new in pairs)
+            indices = tf.gather(active.rows, leaving)[:, None]
+            finished = strategy.result(_gather(active.record, leaving))
+            pairs = zip(results, finished, strict=True)
+            filled = tuple(tf.tensor_scatter_nd_update(old, indices, new) for old, new in pairs)
             kept = tf.reshape(tf.gather(sources, staying), [-1])
             return _gather(active, staying), _gather(state.beams, kept), filled
 
-        def go_on() -> tuple:
+        def reorder_beams() -> tuple:
             if choice.parents is None:
                 return active, state.beams, results
             return active, _gather(state.beams, tf.reshape(sources, [-1])), results
 
-        return position + 1, *tf.cond(tf.reduce_any(done), retire, go_on)
+        return position + 1, *tf.cond(tf.reduce_any(done), remove_finished, reorder_beams)
 
     start = (tf.constant(0), active, beams, strategy.result(active.record))
     invariants = tf.nest.map_structure(_loose_shape, start)
@@ -154,19 +155,19 @@ def search(
     return ids, scores
 
 
-def write(sequences: tf.Tensor, ids: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+def append_ids(sequences: tf.Tensor, ids: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
     """Puts `ids` `[B, K]` into `sequences` `[B, K, T]` at `lengths - 1`, if that is 0 or more."""
     column = tf.one_hot(lengths - 1, tf.shape(sequences)[2], dtype=tf.int32)
     return sequences + ids[:, :, None] * column[:, None, :]
 
 
-def is_end(ids: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+def is_eos(ids: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
     """Which of `ids` `[B, K]` end their output. An EOS within a prefix does not."""
     return tf.equal(ids, EOS_ID) & (lengths > 0)[:, None]
 
 
 def _force(log_probs: tf.Tensor, prefixes: tf.Tensor, position: tf.Tensor) -> tf.Tensor:
-    """Leaves the rows that are still in their prefix no choice but its next id."""
+    """Forces the next token of the prefix, in the rows that are still inside theirs."""
     forced = tf.reduce_sum(prefixes[:, position : position + 1] + 1, 1) - 1
 
     def force() -> tf.Tensor:
@@ -177,8 +178,8 @@ def _force(log_probs: tf.Tensor, prefixes: tf.Tensor, position: tf.Tensor) -> tf
     return tf.ensure_shape(chosen, log_probs.shape)
 
 
-def _gather(nest: Any, places: tf.Tensor) -> Any:
-    return tf.nest.map_structure(lambda tensor: tf.gather(tensor, places), nest)
+def _gather(nest: Any, indices: tf.Tensor) -> Any:
+    return tf.nest.map_structure(lambda tensor: tf.gather(tensor, indices), nest)
 
 
 def _loose_shape(tensor: tf.Tensor) -> tf.TensorShape:

@@ -1,4 +1,4 @@
-"""The best few of many extensions, in two stages."""
+"""A two-stage top-k over all beams and the whole vocabulary."""
 
 import math
 
@@ -22,20 +22,22 @@ def best_extensions(
     block = max(2 ** round(math.log2(size) / 2 - 0.25), count) if size else 0
     if not size or size < count * block:
         size = tf.shape(log_probs)[2]
-        sums, places = tf.math.top_k(tf.reshape(so_far[:, :, None] + log_probs, [batch, -1]), count)
-        return sums, places // size, places % size
+        sums, indices = tf.math.top_k(
+            tf.reshape(so_far[:, :, None] + log_probs, [batch, -1]), count
+        )
+        return sums, indices // size, indices % size
 
     per_beam = math.ceil(size / block)
     padding = [[0, 0], [0, 0], [0, -size % block]]
     blocks = tf.reshape(tf.pad(log_probs, padding, constant_values=-math.inf), [batch, -1, block])
     offsets = tf.repeat(so_far, per_beam, axis=1)
     chosen = tf.sort(tf.math.top_k(tf.reduce_max(blocks, 2) + offsets, count).indices)
-    candidates = pick(offsets, chosen)[:, :, None] + pick(blocks, chosen)
-    sums, places = tf.math.top_k(tf.reshape(candidates, [batch, count * block]), count)
-    homes = pick(chosen, places // block)
-    return sums, homes // per_beam, homes % per_beam * block + places % block
+    candidates = gather_rows(offsets, chosen)[:, :, None] + gather_rows(blocks, chosen)
+    sums, indices = tf.math.top_k(tf.reshape(candidates, [batch, count * block]), count)
+    blocks_of = gather_rows(chosen, indices // block)
+    return sums, blocks_of // per_beam, blocks_of % per_beam * block + indices % block
 
 
-def pick(by_row: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
-    """From each row of `[B, N, ...]`, what stands at its own `places` `[B, M]`."""
-    return tf.gather(by_row, places, batch_dims=1)
+def gather_rows(by_row: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
+    """Gathers `indices` `[B, M]` from each row of `[B, N, ...]`."""
+    return tf.gather(by_row, indices, batch_dims=1)

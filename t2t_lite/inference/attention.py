@@ -1,4 +1,4 @@
-"""Where a model looks while it writes: as arrays, as a picture, and as aligned words."""
+"""Cross-attention weights as arrays, as a heat map, and as a word alignment."""
 
 import dataclasses
 import io
@@ -6,26 +6,22 @@ from pathlib import Path
 
 import numpy as np
 
-from t2t_lite.inference.markup import Element, as_text, element
+from t2t_lite import templates
 from t2t_lite.store import atomic
 from t2t_lite.store.atomic import StrPath
 
 __all__ = ["Attention"]
 
-_CELL = 22  # Pixels.
-_LETTER = 7.5
-_LONGEST_LABEL = 24
-
 
 @dataclasses.dataclass(frozen=True)
 class Attention:
-    """That of one output to its input.
+    """The cross-attention of one output to its input.
 
     Attributes:
-        weights: `[layers, heads, output pieces, input pieces]`. Each row sums to 1.
-        input_pieces, output_pieces: As the vocabulary spells them, EOS included.
-        input_words, output_words: For each piece, the number from 0 of the word between spaces
-            that it belongs to; -1 for EOS, and for what the model itself puts first.
+        weights: `[layers, heads, output tokens, input tokens]`. Each row sums to 1.
+        input_pieces, output_pieces: The tokens as text, EOS included.
+        input_words, output_words: For each token, the index of its space-separated word. It is -1
+            for EOS, and for a prefix or language code that the model adds.
     """
 
     weights: np.ndarray
@@ -36,57 +32,27 @@ class Attention:
 
     @property
     def mean(self) -> np.ndarray:
-        """Over layers and heads: `[output pieces, input pieces]`."""
+        """The mean over layers and heads, `[output tokens, input tokens]`."""
         return self.weights.mean(axis=(0, 1))
 
     def alignment(self) -> list[tuple[int, int]]:
-        """For each output word, the input word that it attends to most: (input, output)."""
-        given, written = (
+        """Pairs (input word, output word): each output word with the one it attends to most."""
+        inputs, outputs = (
             np.arange(max(words, default=-1) + 1)[:, None] == words
             for words in (self.input_words, self.output_words)
         )
-        by_word = written @ self.mean @ given.T
+        by_word = outputs @ self.mean @ inputs.T
         return [(int(row.argmax()), i) for i, row in enumerate(by_word) if row.any()]
 
     def picture(self) -> str:
-        """`mean` as SVG, with the input across and the output down."""
-        left, top = (
-            _LETTER * min(max(map(len, pieces)), _LONGEST_LABEL) + 12
-            for pieces in (self.output_pieces, self.input_pieces)
-        )
-        parts = [element("rect", width="100%", height="100%", fill="white")]
-        for column, piece in enumerate(self.input_pieces):
-            place = f"translate({left + (column + 0.7) * _CELL:g} {top - 6}) rotate(-90)"
-            parts.append(_label(piece, transform=place))
-        for row, (piece, weights) in enumerate(zip(self.output_pieces, self.mean, strict=True)):
-            y = top + row * _CELL
-            parts.append(_label(piece, x=left - 6, y=f"{y + 0.7 * _CELL:g}", text_anchor="end"))
-            parts += [
-                element(
-                    "rect",
-                    element("title", f"{weight:.2f}"),
-                    x=left + column * _CELL,
-                    y=y,
-                    width=_CELL - 1,
-                    height=_CELL - 1,
-                    fill="#1d4ed8",
-                    fill_opacity=f"{0.03 + 0.97 * weight:.3f}",
-                )
-                for column, weight in enumerate(weights)
-            ]
-        rows, columns = self.mean.shape
-        size = {"width": left + columns * _CELL + 6, "height": top + rows * _CELL + 6}
-        svg = element("svg", *parts, xmlns="http://www.w3.org/2000/svg", **size)
-        return as_text(svg, "xml")
+        """An SVG heat map of `mean`, with the input across and the output down."""
+        tokens = {"inputs": self.input_pieces, "outputs": self.output_pieces}
+        return templates.render("attention.svg", weights=self.mean.tolist(), **tokens)
 
     def save(self, stem: StrPath) -> None:
-        """Writes the picture to `STEM.svg`, and the attributes to `STEM.npz`."""
+        """Writes the heat map to `STEM.svg`, and the attributes to `STEM.npz`."""
         Path(stem).parent.mkdir(parents=True, exist_ok=True)
         arrays = io.BytesIO()
         np.savez(arrays, **vars(self))
         atomic.write_bytes(f"{stem}.npz", arrays.getvalue())
         atomic.write_bytes(f"{stem}.svg", self.picture().encode())
-
-
-def _label(piece: str, **place: object) -> Element:
-    return element("text", piece[:_LONGEST_LABEL], font_family="monospace", font_size=12, **place)

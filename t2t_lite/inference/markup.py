@@ -1,4 +1,4 @@
-"""HTML and SVG, built as a tree, so that text can never become a tag."""
+"""TEMPORARY. HTML and SVG, built as a tree, so that text can never become a tag."""
 
 import importlib.resources
 import re
@@ -41,7 +41,7 @@ def table(head: Sequence[Element | str], rows: Iterable[Sequence[Element | str]]
 
 def style() -> str:
     """The look that all our pages share."""
-    return (importlib.resources.files("t2t_lite.inference") / "style.css").read_text("utf-8")
+    return (importlib.resources.files("t2t_lite.templates") / "style.css").read_text("utf-8")
 
 
 def page(title: str, *body: Element) -> str:

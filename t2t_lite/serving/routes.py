@@ -13,9 +13,9 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 import t2t_lite
+from t2t_lite import templates
 from t2t_lite.errors import UserError
-from t2t_lite.inference import markup
-from t2t_lite.serving import api_page, messages, predict
+from t2t_lite.serving import messages, predict
 from t2t_lite.serving.batcher import Batcher, Job
 from t2t_lite.serving.gate import Gate, Meters, refusal
 from t2t_lite.serving.jobs import Jobs
@@ -138,5 +138,5 @@ def _add_own_routes(app: FastAPI, meters: Meters) -> None:
     )
     add_file("/", page, "html", _ONLY_OUR_OWN)
     add_file("/page.js", script, "javascript", _ONLY_OUR_OWN)
-    add_file("/style.css", markup.style() + style, "css", _ONLY_OUR_OWN)
-    add_file("/docs", api_page.of(app.openapi()), "html", {})
+    add_file("/style.css", templates.render("style.css") + style, "css", _ONLY_OUR_OWN)
+    add_file("/docs", templates.render("api.html", **app.openapi()), "html", {})

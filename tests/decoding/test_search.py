@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from t2t_lite.decoding.beam import BeamSearch
+from t2t_lite.decoding.beam import BeamSearch, beam_search
 from t2t_lite.decoding.constraints import Constraints
-from t2t_lite.decoding.greedy import Draws, GreedySearch, Sampling
+from t2t_lite.decoding.greedy import GreedySearch, Sampling, SamplingConfig
 from t2t_lite.decoding.search import State, search
 from t2t_lite.decoding.top_k import best_extensions
 from tests.support import recorded
@@ -99,11 +99,11 @@ def test_a_prefix_is_followed_but_neither_returned_nor_scored(strategy):
 def test_samples_follow_the_tempered_distribution_and_their_keys():
     tables = np.tile(np.log([1e-30, 1, 2, 3]), (1000, 4, 1))
     keys = tf.constant([[0, n] for n in range(1000)])
-    ids, _ = run(Sampling(Draws(0.5), keys), tables, [1] * 1000)
+    ids, _ = run(Sampling(SamplingConfig(0.5), keys), tables, [1] * 1000)
     np.testing.assert_allclose(
         np.bincount(ids[:, 0, 0]) / 1000, np.array([0, 1, 4, 9]) / 14, atol=0.04
     )
-    alone, _ = run(Sampling(Draws(0.5), keys[50:80]), tables[:30], [3] * 30)
+    alone, _ = run(Sampling(SamplingConfig(0.5), keys[50:80]), tables[:30], [3] * 30)
     np.testing.assert_array_equal(alone[:, 0, 0], ids[50:80, 0, 0])
 
 
@@ -116,3 +116,22 @@ def test_constraints_hold_for_every_output(strategy, n):
     for output in map(trimmed, ids[np.isfinite(scores)]):
         ngrams = [tuple(output[i : i + n]) for i in range(len(output) - n + 1)]
         assert len(output) >= 6 and 0 not in output and len(set(ngrams)) == len(ngrams)
+
+
+STRATEGIES = [
+    GreedySearch(),
+    Sampling(SamplingConfig(), tf.constant([[0, n] for n in range(3)])),
+    *(beam_search(rule, 2, 0.6, top_beams=2, num_forced=0) for rule in ("t2t", "hub")),
+]
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_no_output_is_blank(strategy):
+    """Token 2 is a space. The rows prefer EOS at once, a space and EOS, and spaces for ever."""
+    tables = 9 * np.eye(5)[[[1, 1, 1, 1, 1], [2, 1, 1, 1, 1], [2, 2, 2, 2, 2]]] + [0, 0, 0, 5, 0]
+    blank = Constraints(blank_ids=tf.constant([0, 1, 2]))
+    assert not (run(strategy, tables, [4] * 3)[0][:2, 0] > 2).any()
+    ids, scores = run(strategy, tables, [4] * 3, constraints=blank)
+    assert np.isfinite(scores[:, 0]).all()
+    assert (ids[np.isfinite(scores)] > 2).any(axis=1).all()
+    assert [trimmed(ids[0, 0]), trimmed(ids[1, 0])] == [[3, 1], [2, 3, 1]] or strategy.width > 1
