@@ -1,4 +1,4 @@
-"""Named settings with types and valid ranges."""
+"""`HParams`, a set of named hyperparameters, and the parser of `--hparams`."""
 
 import copy
 import json
@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from t2t_lite import t2t_settings
 from t2t_lite.errors import UnknownNameError, UserError
-from t2t_lite.known_hparams import RULES, Rule
+from t2t_lite.hparam_specs import ANY, SPECS, Spec
 
 __all__ = ["HParams"]
 
@@ -17,20 +17,31 @@ _ASSIGNMENT = re.compile(r"\s*(\w+)\s*=\s*(\[[^\]]*\]|[^,]*?)\s*(?:,\s*|$)")
 
 
 class HParams:
-    """Settings that are read and set as attributes.
+    """Hyperparameters that are read and set as attributes.
 
         hparams = HParams(hidden_size=128, pos="timing")
         hparams.parse("hidden_size=256,pos=none")
         hparams.add_hparam("num_filters", 3)
 
     Setting a name that was never added, or a value of the wrong type or range, raises `UserError`.
-    T2T's names that we lack are answered by the table in `t2t_settings`.
+    The built-in names are described in `hparam_specs`, and T2T's others in `t2t_settings`.
+    `copy.copy` and `copy.deepcopy` both give independent values.
     """
 
     _values: dict[str, Any]
     _read: set[str]
-    _t2t_names = t2t_settings.HPARAMS
-    _rules = RULES
+    _t2t_names = t2t_settings.HPARAMS  # TEMPORARY
+    _specs = SPECS  # TEMPORARY
+    _rules = {name: spec.range for name, spec in SPECS.items()}  # noqa: RUF012  # TEMPORARY
+
+    def __init_subclass__(cls) -> None:  # TEMPORARY
+        cls._specs = {name: Spec(None, rule) for name, rule in cls._rules.items()}
+
+    def _parsed(self, text: str) -> dict[str, Any]:  # TEMPORARY
+        return parse_overrides(text, self._values, self._specs, self._t2t_names)
+
+    def _names_read(self) -> set[str]:  # TEMPORARY
+        return self.names_read()
 
     def __init__(self, **values: Any) -> None:
         self.__dict__.update(_values={}, _read=set())
@@ -38,59 +49,45 @@ class HParams:
             self.add_hparam(name, value)
 
     def add_hparam(self, name: str, value: Any) -> None:
-        """Adds a new name. Its first value fixes its type."""
+        """Adds a new hparam. Its first value fixes its type."""
         if name in self._values:
             raise UserError(f"The hparam {name} exists already. Set it with `hparams.{name} = `.")
-        self._values[name] = _checked(name, value, self._rules)
+        self._values[name] = _check_range(name, value, self._specs)
 
     def set_hparam(self, name: str, value: Any) -> None:
-        """Changes the value of an existing name."""
-        if not self._answered_as_t2ts(name, value):
-            value = _converted(name, value, self._current(name))
-            self._values[name] = _checked(name, value, self._rules)
+        """Changes the value of an existing hparam."""
+        self._values.update(
+            check_overrides({name: value}, self._values, self._specs, self._t2t_names)
+        )
 
     def override_from_dict(self, values: Mapping[str, Any]) -> Self:
-        """Sets several existing names."""
+        """Changes several existing hparams."""
         for name, value in values.items():
             self.set_hparam(name, value)
         return self
 
     def parse(self, text: str) -> Self:
-        """Sets existing names from text such as `hidden_size=256,pos=none,sizes=[1,2]`."""
-        return self.override_from_dict(self._parsed(text))
-
-    def _parsed(self, text: str) -> dict[str, Any]:
-        """The names and values in such text, checked but not set."""
-        values = {}
-        for name, written in split_assignments(text).items():
-            if self._answered_as_t2ts(name, written):
-                continue
-            like = self._current(name)
-            value = _converted(name, _from_text(name, written, like), like)
-            values[name] = _checked(name, value, self._rules)
-        return values
+        """Changes existing hparams from text such as `hidden_size=256,pos=none,sizes=[1,2]`."""
+        return self.override_from_dict(parse_overrides(text, self._values))
 
     def values(self) -> dict[str, Any]:
-        """A copy of all names and values."""
+        """Returns a copy of all names and values."""
         return copy.deepcopy(self._values)
 
     def get(self, name: str, default: Any = None) -> Any:
         return getattr(self, name) if name in self else default
 
-    def _names_read(self) -> set[str]:
-        """The names that anything has looked up. The others have had no effect."""
+    def names_read(self) -> set[str]:
+        """Returns the names read so far, here or from a copy. The others have had no effect."""
         return set(self._read)
 
-    def _answered_as_t2ts(self, name: str, value: Any) -> bool:
-        is_foreign = name not in self._values and name in self._t2t_names
-        if is_foreign:
-            self._t2t_names[name].answer(name, value)
-        return is_foreign
+    def __copy__(self) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), _values=self.values())
+        return other
 
-    def _current(self, name: str) -> Any:
-        if name not in self._values:
-            raise UnknownNameError("hparam", name, self._values)
-        return self._values[name]
+    def __deepcopy__(self, memo: dict) -> Self:
+        return copy.copy(self)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -117,6 +114,45 @@ class MissingHParamError(UserError, AttributeError):
     """A model or optimizer read a name that the hparams set lacks."""
 
 
+def parse_overrides(
+    text: str,
+    current: Mapping[str, Any],
+    specs: Mapping[str, Spec] = SPECS,
+    t2t_names: Mapping[str, t2t_settings.Rule] = t2t_settings.HPARAMS,
+) -> dict[str, Any]:
+    """Parses text such as `a=1,b=[2,3]`, and checks it as `check_overrides` does."""
+    values = {
+        name: _from_text(written, current[name]) if name in current else written
+        for name, written in split_assignments(text).items()
+    }
+    return check_overrides(values, current, specs, t2t_names)
+
+
+def check_overrides(
+    values: Mapping[str, Any],
+    current: Mapping[str, Any],
+    specs: Mapping[str, Spec] = SPECS,
+    t2t_names: Mapping[str, t2t_settings.Rule] = t2t_settings.HPARAMS,
+) -> dict[str, Any]:
+    """Checks new values for existing settings, and returns them converted. Nothing is set.
+
+    Args:
+        values: The new values.
+        current: The existing settings, whose values give the types.
+        specs: The valid ranges.
+        t2t_names: T2T's settings that we lack. Each is refused, or dropped with a warning.
+    """
+    checked = {}
+    for name, value in values.items():
+        if name in current:
+            checked[name] = _check_range(name, _convert(name, value, current[name]), specs)
+        elif name in t2t_names:
+            t2t_names[name].answer(name, value)
+        else:
+            raise UnknownNameError("hparam", name, current)
+    return checked
+
+
 def split_assignments(text: str) -> dict[str, str]:
     """`a=1,b=[2,3]` becomes `{"a": "1", "b": "[2,3]"}`."""
     assignments: dict[str, str] = {}
@@ -133,22 +169,22 @@ def split_assignments(text: str) -> dict[str, str]:
 
 
 def joined_assignments(values: Mapping[str, Any]) -> str:
-    """The other way."""
+    """The inverse of `split_assignments`."""
     return ",".join(f"{name}={as_text(value)}" for name, value in values.items())
 
 
 def as_text(value: Any) -> str:
-    """As `--hparams` takes it."""
+    """Formats a value as `--hparams` takes it."""
     if isinstance(value, list | tuple):
         return f"[{','.join(map(as_text, value))}]"
     return "none" if value is None else str(value)
 
 
-def _from_text(name: str, text: str, like: Any) -> Any:
-    """Reads `text` as the type of `like`. What does not fit is left for `_converted` to refuse."""
+def _from_text(text: str, like: Any) -> Any:
+    """Reads `text` as the type of `like`. What does not fit is left for `_convert` to refuse."""
     if isinstance(like, list | tuple):
         items = [item.strip() for item in text.strip("[]").split(",") if item.strip()]
-        return [_from_text(name, item, like[0] if like else None) for item in items]
+        return [_from_text(item, like[0] if like else None) for item in items]
     if isinstance(like, bool):
         return {"true": True, "1": True, "false": False, "0": False}.get(text.lower(), text)
     if not isinstance(like, str):
@@ -160,12 +196,13 @@ def _from_text(name: str, text: str, like: Any) -> Any:
     return text
 
 
-def _converted(name: str, value: Any, like: Any) -> Any:
-    """`value` as the type of `like`, where nothing is lost by that."""
-    if like is None or (value is None and (isinstance(like, str) or name not in RULES)):
+def _convert(name: str, value: Any, like: Any) -> Any:
+    """Converts `value` to the type of `like`, and refuses a conversion that would lose anything."""
+    has_range = name in SPECS and SPECS[name].range is not ANY
+    if like is None or (value is None and (isinstance(like, str) or not has_range)):
         return value
     if isinstance(like, list | tuple) and isinstance(value, list | tuple):
-        return [_converted(name, item, like[0] if like else None) for item in value]
+        return [_convert(name, item, like[0] if like else None) for item in value]
     if isinstance(like, bool):
         if value in (0, 1):
             return bool(value)
@@ -179,17 +216,17 @@ def _converted(name: str, value: Any, like: Any) -> Any:
     raise UserError(f"The hparam {name} takes {wanted.get(type(like), 'a list')}, not {value!r}.")
 
 
-def _checked(name: str, value: Any, rules: Mapping[str, Rule]) -> Any:
+def _check_range(name: str, value: Any, specs: Mapping[str, Spec]) -> Any:
     try:
         stored = json.loads(json.dumps(value))  # What a model directory will give back.
     except TypeError:
         raise UserError(f"The hparam {name} must be a number, text, a list or None.") from None
-    if name in rules:
-        holds, wanted = rules[name]
+    if name in specs:
+        contains, description = specs[name].range
         try:
-            valid = holds(stored)
+            valid = contains(stored)
         except TypeError:
             valid = False
         if not valid:
-            raise UserError(f"The hparam {name} must be {wanted}, not {value!r}.")
+            raise UserError(f"The hparam {name} must be {description}, not {value!r}.")
     return stored

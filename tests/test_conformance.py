@@ -9,7 +9,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from t2t_lite import known_hparams, registry
+from t2t_lite import hparam_specs, registry
 from t2t_lite.data_generators import datagen
 from t2t_lite.data_generators.catalogue.algorithmic import AlgorithmicProblem
 from t2t_lite.data_generators.records.stored_data import StoredData
@@ -25,7 +25,7 @@ from t2t_lite.training.step import TrainStep
 from tests.data_generators import sources
 from tests.support import FEW_EXPERTS, NO_DROPOUT, TINY, features, ids, tiny_model
 
-KNOWN = {name for group in known_hparams.GROUPS.values() for name in group}
+KNOWN = set(hparam_specs.SPECS)
 
 
 def built_in(names):

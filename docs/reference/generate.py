@@ -6,7 +6,7 @@ import pkgutil
 from pathlib import Path
 
 import t2t_lite.bin
-from t2t_lite import known_hparams, registry, t2t_settings
+from t2t_lite import hparam_specs, registry, t2t_settings
 from t2t_lite.data_generators.problem import Problem
 from t2t_lite.hparams import as_text
 from t2t_lite.optimizers.optimizer import Optimizer
@@ -62,15 +62,25 @@ def hparams():
         "refused with the nearest valid ones. A name that the chosen model, optimizer and schedule "
         "never read gets a warning. Tensor2Tensor's others are [listed apart](t2t-settings.md)."
     )
-    yield "The values shown are those of `transformer_lite` and of `transformer_base`."
+    yield (
+        "The values shown are those of `transformer_lite` and of `transformer_base`. The last "
+        "column says until when an hparam may change: at a warm start, also when a run resumes, "
+        "or also when a trained model is loaded. The others are fixed once a model exists."
+    )
     sets = [registry.hparams(name).values() for name in ("transformer_lite", "transformer_base")]
-    for title, group in known_hparams.GROUPS.items():
+    for title, group in hparam_specs.GROUPS.items():
         rows = [
-            [f"`{name}`", *(code(each.get(name, "")) for each in sets), meaning, rule.wanted]
-            for name, (rule, meaning) in group.items()
+            [
+                f"`{name}`",
+                *(code(each.get(name, "")) for each in sets),
+                spec.help,
+                spec.range.description,
+                spec.mutable_until.name.lower().replace("_", " ") if spec.mutable_until else "",
+            ]
+            for name, spec in group.items()
         ]
         yield f"## {title}"
-        yield table(["Name", "Lite", "Base", "Meaning", "Takes"], rows)
+        yield table(["Name", "Lite", "Base", "Meaning", "Takes", "May change until"], rows)
 
 
 def hparams_set(name):

@@ -37,7 +37,7 @@ def modalities(
         # As in T2T, unlike vocabularies switch all sharing off.
         unshared = HParams(**hparams.values() | {"shared_embedding_and_softmax_weights": False})
         found = make("inputs", "inputs"), make("targets", "targets", unshared)
-        for name in unshared._names_read() - {"shared_embedding_and_softmax_weights"}:
+        for name in unshared.names_read() - {"shared_embedding_and_softmax_weights"}:
             hparams.get(name)  # What was read from the copy has had an effect.
         return found
     if hparams.shared_embedding_and_softmax_weights or hparams.shared_embedding:

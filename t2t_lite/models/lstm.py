@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from t2t_lite import registry
+from t2t_lite import hparam_specs, registry
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.decoding.search import State
 from t2t_lite.errors import UserError
@@ -193,8 +193,8 @@ def _initializer(hparams: HParams) -> Initializer:
 
 
 def _with_attention(hparams: HParams, mechanism: str) -> HParams:
-    added = {"attention_layer_size": hparams.hidden_size, "num_heads": 1, "output_attention": True}
-    return HParams(**hparams.values(), **added, attention_mechanism=mechanism)
+    values = hparams.values() | hparam_specs.defaults("lstm") | {"attention_mechanism": mechanism}
+    return HParams(**values, num_heads=1)
 
 
 @registry.register_hparams

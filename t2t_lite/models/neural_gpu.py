@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from t2t_lite import registry
+from t2t_lite import hparam_specs, registry
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.decoding.search import State
 from t2t_lite.errors import UserError
@@ -104,10 +104,14 @@ class NeuralGPU(T2TModel):
         return tf.repeat(logits[:, None], ids.shape[1], axis=1), state
 
 
+def _with_own_hparams(hparams: HParams) -> HParams:
+    return HParams(**hparams.values(), **hparam_specs.defaults("neural_gpu"))
+
+
 @registry.register_hparams
 def neural_gpu() -> HParams:
     """T2T's."""
-    return HParams(**basic_params1().values(), diagonal_gates=False).override_from_dict(
+    return _with_own_hparams(basic_params1()).override_from_dict(
         {
             "batch_size": 1024,
             "hidden_size": 256,
@@ -127,8 +131,9 @@ def neural_gpu() -> HParams:
 @registry.register_hparams
 def neural_gpu_lite() -> HParams:
     """Narrow, with diagonal gates and Muon: it learns binary addition in minutes."""
-    return HParams(**basic_lite().values(), diagonal_gates=True).override_from_dict(
+    return _with_own_hparams(basic_lite()).override_from_dict(
         {
+            "diagonal_gates": True,
             "batch_size": 768,
             "hidden_size": 48,
             "num_hidden_layers": 1,

@@ -13,8 +13,8 @@ from t2t_lite.decoding.constraints import Constraints
 from t2t_lite.decoding.greedy import Draws, GreedySearch, Sampling
 from t2t_lite.decoding.search import State, Strategy, search
 from t2t_lite.errors import UnknownNameError, UserError
+from t2t_lite.hparam_specs import BEAM_RULES
 from t2t_lite.hparams import HParams
-from t2t_lite.known_hparams import BEAM_RULES
 from t2t_lite.layers import side_outputs
 from t2t_lite.layers.base import Layer
 from t2t_lite.layers.convolution import zeroed

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from t2t_lite import registry
+from t2t_lite import hparam_specs, registry
 from t2t_lite.hparams import HParams
-from t2t_lite.models.basic_hparams import basic_params1
 
 __all__ = [
     "transformer_base",
@@ -26,31 +25,8 @@ def _changed(hparams: HParams, **values: Any) -> HParams:
 @registry.register_hparams
 def transformer_base_v1() -> HParams:
     """The base model of "Attention Is All You Need" (2017), with the norm after each sublayer."""
-    hparams = HParams(
-        **basic_params1().values(),
-        num_encoder_layers=0,
-        num_decoder_layers=0,
-        filter_size=2048,
-        num_heads=8,
-        attention_key_channels=0,
-        attention_value_channels=0,
-        attention_dropout=0.0,
-        relu_dropout=0.0,
-        pos="timing",
-        self_attention_type="dot_product",
-        use_target_space_embedding=True,
-        # Not in T2T.
-        attention_bias=False,
-        attention_scaled=True,
-        ffn_activation="relu",
-        ffn_gated=False,
-        ffn_bias=True,
-        embedding_norm=False,
-        max_positions=1024,
-        relative_buckets=32,
-    )
     return _changed(
-        hparams,
+        HParams(**hparam_specs.defaults(), **hparam_specs.defaults("transformer")),
         num_hidden_layers=6,
         hidden_size=512,
         max_length=256,
