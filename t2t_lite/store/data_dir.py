@@ -6,10 +6,11 @@ directory: the latest is at the top level, the rest under `other_problems`.
 """
 
 import re
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from t2t_lite.errors import UserError
-from t2t_lite.store import manifest, remote
+from t2t_lite.store import locks, manifest, remote
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.manifest import Json
 
@@ -38,11 +39,32 @@ def _start(stem: str, split: str) -> str:
 
 
 class DataDir:
-    """The files of one data directory. `stem` is a problem's `dataset_filename()`."""
+    """The files of one local data directory. `open` also takes a remote one.
+
+    In its methods, `stem` is a problem's `dataset_filename()`.
+    """
 
     def __init__(self, path: StrPath) -> None:
-        self.path = remote.for_reading(path)
+        self.path = remote.for_reading(path)  # TEMPORARY
         self._manifest = self.path / "datagen.json"
+
+    @classmethod
+    def open(cls, path: StrPath) -> "DataDir":
+        """Opens a path that the user gave. A remote directory is first mirrored to the cache."""
+        return cls(remote.for_reading(path))
+
+    def read_lock(self) -> AbstractContextManager[None]:
+        """Keeps datagen from changing the files. Any number of readers may hold it at once."""
+        refusal = f"t2t-datagen is writing to {self.path}. Wait until it has finished."
+        return locks.read_write_lock(self._manifest, False, refusal)
+
+    def write_lock(self) -> AbstractContextManager[None]:
+        """Excludes the holders of `read_lock`. Datagen takes it before it changes any file."""
+        refusal = (
+            f"A running trainer or evaluation is reading {self.path}. Wait for it, stop it, or "
+            "use another --data_dir."
+        )
+        return locks.read_write_lock(self._manifest, True, refusal)
 
     def entries(self) -> dict[str, Json]:
         """What the manifest says of each problem, by name, the latest last."""
@@ -101,7 +123,7 @@ class DataDir:
         starts = (_start(each, split) for each in (stem, f"{stem}-unshuffled") for split in SPLITS)
         shard = rf"({'|'.join(map(re.escape, starts))})-\d{{5}}-of-\d{{5}}"
         beside = rf"index\.{name}\.\w+\.safetensors|dropped\.{name}\.tsv"
-        return self._matching(rf"\.?({shard}|{beside})(\.incomplete|\.unshuffled)?")
+        return self._matching(rf"\.?({shard}|{beside})(\.incomplete|\.unshuffled|\.lock)?")
 
     def _matching(self, pattern: str) -> list[Path]:
         files = self.path.iterdir() if self.path.is_dir() else ()

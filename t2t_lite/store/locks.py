@@ -1,7 +1,13 @@
-"""One writer for a folder. The system frees a lock when its process ends, however that happens."""
+"""File locks between processes. The system frees a lock when its process ends, even by a kill.
+
+A writer holds a hidden lock file, which it removes when it is done. Readers create no file, so
+that they can lock a read-only directory.
+"""
 
 import contextlib
 import errno
+import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,35 +20,99 @@ __all__: list[str] = []
 NAME = ".lock"
 
 _READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS)
-
-
-def _lock(folder: Path, name: str = NAME) -> filelock.BaseFileLock:
-    """A thread gets the same object each time, and so may take again what it holds."""
-    return filelock.FileLock(folder.resolve() / name, is_singleton=True)
+_POLL_SECONDS = 0.01
 
 
 @contextlib.contextmanager
-def held(folder: Path, writer: str, member: str = "") -> Iterator[None]:
-    """Refuses at once if another `writer` has the folder, or that member of it.
+def lock_directory(folder: Path, writer: str, member: str = "") -> Iterator[None]:
+    """Locks a directory, or one entry of it, for writing. A second writer is refused at once.
 
-    It leaves no trace: a folder that it has made goes again if nothing was written there.
+    The thread that holds the lock may take it again. A missing directory is created, and is removed
+    again if nothing was written to it.
+
+    Args:
+        folder: The directory.
+        writer: What the refusal calls the other process, such as `trainer`.
+        member: The name of the entry to lock. By default the whole directory is locked.
     """
     if folder.is_file():
         raise UserError(f"{folder} is a file. Give a folder.")
-    lock = _lock(folder, f".{member}{NAME}" if member else NAME)
+    lock = _reentrant_lock(folder, f".{member}{NAME}" if member else NAME)
     with contextlib.ExitStack() as undo:
         for missing in reversed([path for path in (folder, *folder.parents) if not path.exists()]):
             missing.mkdir(exist_ok=True)
             undo.callback(_remove_if_empty, missing)
+        with _acquired(lock, False, writer, folder / member):
+            yield
+
+
+def lock_file(path: Path, wait: bool) -> contextlib.AbstractContextManager[None]:
+    """Locks one file for writing. A second writer, even in the same thread, waits or is refused."""
+    lock = filelock.FileLock(path.with_name(f".{path.name}{NAME}"))
+    return _acquired(lock, wait, "command", path)
+
+
+def wait_for_directory(folder: Path) -> contextlib.AbstractContextManager:
+    """Locks one of our own directories for a short task, after waiting for any other holder."""
+    return _reentrant_lock(folder, NAME)
+
+
+def is_locked(folder: Path) -> bool:
+    """Whether another process or thread has locked the directory for writing."""
+    if not folder.is_dir():
+        return False
+    try:
+        with lock_directory(folder, "process"):
+            return False
+    except UserError:
+        return True
+
+
+@contextlib.contextmanager
+def read_write_lock(file: Path, exclusive: bool, refusal: str) -> Iterator[None]:
+    """Locks the directory that `file` describes: shared among readers, or exclusive for a writer.
+
+    On POSIX this is an `flock` on the directory itself. Windows cannot lock a directory, but does
+    not let an open file be renamed. There a reader keeps `file` open, and a writer tests for that.
+    A missing directory, or a file system without such locks, is not an error.
+
+    Raises:
+        UserError: With the message `refusal`, if the lock is taken.
+    """
+    with contextlib.ExitStack() as undo:
         try:
-            lock.acquire(blocking=False)
+            if sys.platform != "win32":
+                import fcntl
+
+                undo.callback(os.close, folder := os.open(file.parent, os.O_RDONLY))
+                fcntl.flock(folder, (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+            elif exclusive:
+                file.replace(file)
+            else:
+                undo.enter_context(file.open("rb"))
+        except OSError as error:
+            is_sharing_violation = getattr(error, "winerror", None) == 32
+            if is_sharing_violation or isinstance(error, BlockingIOError):
+                raise UserError(refusal) from None
+        yield
+
+
+def _reentrant_lock(folder: Path, name: str) -> filelock.BaseFileLock:
+    return filelock.FileLock(folder.resolve() / name, is_singleton=True)
+
+
+@contextlib.contextmanager
+def _acquired(lock: filelock.BaseFileLock, wait: bool, writer: str, target: Path) -> Iterator[None]:
+    with contextlib.ExitStack() as undo:
+        try:
+            lock.acquire(blocking=wait, poll_interval=_POLL_SECONDS)
             undo.callback(_release, lock)
         except filelock.Timeout:
             raise UserError(
-                f"Another {writer} is writing to {folder / member}. Wait for it, or stop it."
+                f"Another {writer} is writing to {target}. Wait for it, or stop it."
             ) from None
         except OSError as error:
-            if error.errno not in _READ_ONLY:  # Where nothing can be written, nothing can clash.
+            if error.errno not in _READ_ONLY:  # Nothing can be written there, so nothing can clash.
                 raise
         yield
 
@@ -59,16 +129,4 @@ def _remove_if_empty(folder: Path) -> None:
         folder.rmdir()
 
 
-def waited_for(folder: Path) -> contextlib.AbstractContextManager:
-    return _lock(folder)
-
-
-def is_held(folder: Path) -> bool:
-    """Whether another process or thread has it."""
-    if not folder.is_dir():
-        return False
-    try:
-        with held(folder, "process"):
-            return False
-    except UserError:
-        return True
+held = lock_directory  # TEMPORARY

@@ -176,7 +176,7 @@ class Mirror:
         return set(filter(_is_shown, (path.relative_to(self.path).as_posix() for path in files)))
 
     def _save_notes(self) -> None:
-        atomic.write_bytes(self._notes, json.dumps(self._known).encode())
+        atomic.write_bytes(self._notes, json.dumps(self._known).encode(), wait=True)
 
     def _reaching(self) -> contextlib.AbstractContextManager:
         return _reaching(self.url)

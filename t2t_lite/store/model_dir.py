@@ -84,10 +84,10 @@ def exported(path: Path) -> UserError:
 
 
 class ModelDir:
-    """The files of one model directory."""
+    """The files of one local model directory. `open` also takes a remote one."""
 
     def __init__(self, path: StrPath) -> None:
-        self.path = remote.for_reading(path)
+        self.path = remote.for_reading(path)  # TEMPORARY
         self.settings_path = self.path / "model.json"
         self.checkpoints_path = self.path / "checkpoints"
         self.frozen_path = self.path / "frozen.safetensors"
@@ -95,9 +95,16 @@ class ModelDir:
         self.history_path = self.path / "history.json"
         self.export_path = self.path / "model.bin"  # CTranslate2's name.
 
+    @classmethod
+    def open(cls, path: StrPath) -> "ModelDir":
+        """Opens a path that the user gave. A remote directory is first mirrored to the cache."""
+        return cls(remote.for_reading(path))
+
     def read_settings(self) -> ModelSettings:
         if not self.settings_path.exists():
-            cause = "has no model.json" if self.path.is_dir() else "does not exist"
+            cause = "has no model.json" if self.path.exists() else "does not exist"
+            if self.path.is_file():
+                cause = "is a file, not a model directory"
             raise UserError(
                 f"{self.path} {cause}. Give the --output_dir of t2t-trainer or t2t-import."
             )
@@ -186,7 +193,7 @@ class ModelDir:
     def prune(self, keep_last: int, best_step: int | None) -> None:
         """Half-written checkpoints go too."""
         old = [self.checkpoint_path(s) for s in self.steps()[:-keep_last] if s != best_step]
-        for path in [*old, *self.checkpoints_path.glob(".step-*.incomplete")]:
+        for path in [*old, *self.checkpoints_path.glob(".step-*")]:
             with contextlib.suppress(PermissionError):  # Windows keeps what a decoder has open.
                 path.unlink()
 

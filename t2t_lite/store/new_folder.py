@@ -38,7 +38,9 @@ def made(path: StrPath, flag: str, working_name: str = "") -> Iterator[Path]:
             final = held.enter_context(remote.for_writing(path, "command"))
         else:
             final = Path(path).expanduser().resolve()
-            held.enter_context(locks.held(final.parent, "command", working_name or final.name))
+            held.enter_context(
+                locks.lock_directory(final.parent, "command", working_name or final.name)
+            )
         draft = atomic.temporary_name(final.with_name(working_name or final.name))
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir()

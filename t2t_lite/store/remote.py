@@ -40,8 +40,8 @@ def for_reading(path: StrPath) -> Path:
     if not is_remote(path):
         return Path(path).expanduser()
     local = _place(path)
-    with locks.waited_for(local.parent):
-        if local not in _being_written and not locks.is_held(local):
+    with locks.wait_for_directory(local.parent):
+        if local not in _being_written and not locks.is_locked(local):
             _mirror(path).pull()
     return local
 
@@ -54,13 +54,13 @@ def for_writing(path: StrPath, writer: str) -> Iterator[Path]:
     next publishes.
     """
     if not is_remote(path):
-        with locks.held(local := Path(path).expanduser(), writer):
+        with locks.lock_directory(local := Path(path).expanduser(), writer):
             yield local
         return
     local = _place(path)
     with contextlib.ExitStack() as undo:
-        with locks.waited_for(local.parent):
-            undo.enter_context(locks.held(local, writer))
+        with locks.wait_for_directory(local.parent):
+            undo.enter_context(locks.lock_directory(local, writer))
             mirror = _mirror(path)
             mirror.claim()
             undo.callback(mirror.release)

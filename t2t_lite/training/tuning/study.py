@@ -55,7 +55,7 @@ class Study:
         self._folder, self._seed = folder, seed
         self._worst = -math.inf if maximize else math.inf
         folder.mkdir(parents=True, exist_ok=True)
-        with locks.waited_for(folder):
+        with locks.wait_for_directory(folder):
             # The name goes to the driver as it is, since a URL would read a ? or % in it.
             self._storage = optuna.storages.RDBStorage(
                 "sqlite:///study.db", engine_kwargs={"creator": lambda: _connected(folder)}
@@ -81,7 +81,7 @@ class Study:
 
     def _begin_anew(self, terms: Mapping[str, str]) -> None:
         """A study whose first trial was refused before it wrote anything is bound to nothing."""
-        is_used = locks.is_held(self.folder_of(0)) or (self.folder_of(0) / "model.json").exists()
+        is_used = locks.is_locked(self.folder_of(0)) or (self.folder_of(0) / "model.json").exists()
         if not is_used or "terms" not in self._study.user_attrs:
             self._study.set_user_attr("terms", dict(terms))
 
@@ -92,10 +92,10 @@ class Study:
     def next_trial(self, most: float, seconds: float) -> Iterator[Any]:
         """One of Optuna's that is this process's alone; or None once the budget is spent."""
         with contextlib.ExitStack() as held:
-            with locks.waited_for(self._folder):
+            with locks.wait_for_directory(self._folder):
                 trial = self._abandoned() or self._new(most, seconds)
                 if trial:
-                    held.enter_context(locks.held(self.folder_of(trial.number), "trial"))
+                    held.enter_context(locks.lock_directory(self.folder_of(trial.number), "trial"))
                     trial.set_user_attr("started", time.time())
                     self._study.sampler = self._optuna.samplers.TPESampler(
                         n_startup_trials=_RANDOM_TRIALS,
@@ -107,7 +107,7 @@ class Study:
     def _abandoned(self) -> Any:
         study = self._storage.get_study_id_from_name(_NAME)
         for trial in self._study.trials:
-            if not trial.state.is_finished() and not locks.is_held(self.folder_of(trial.number)):
+            if not trial.state.is_finished() and not locks.is_locked(self.folder_of(trial.number)):
                 key = self._storage.get_trial_id_from_study_id_trial_number(study, trial.number)
                 return self._optuna.trial.Trial(self._study, key)
         return None
