@@ -9,7 +9,7 @@ from typing import Any
 
 from t2t_lite.bin.aligned import read_aligned
 from t2t_lite.bin.command import Command, listed
-from t2t_lite.metrics import bleu, comparison
+from t2t_lite.metrics import bleu, comparison, scripts
 
 __all__: list[str] = []
 
@@ -19,7 +19,7 @@ command.text("reference", "The right translations.", required=True)
 command.choice("bleu_variant", "Which scores to print.", ["uncased", "cased", "both"], "both")
 command.text("metrics", f"In place of those, any of {', '.join(comparison.METRICS)}.", "")
 command.text("baseline", "Another system's output, to test against in sacreBLEU and chrF.")
-command.choice("tokenize", "That of sacreBLEU; zh for Chinese.", comparison.TOKENIZERS, "13a")
+command.choice("tokenize", "That of sacreBLEU; zh for Chinese.", scripts.TOKENIZERS, None)
 command.text("encoding", "Of files that are not UTF-8.", "utf-8")
 
 

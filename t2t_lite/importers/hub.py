@@ -35,7 +35,7 @@ _log = logging.getLogger(__name__)
 def read(source: str, options: Options) -> Pretrained:
     """A model by its folder or its name."""
     of_t2t = "checkpoint_path hparams_set model problem data_dir vocab_file target_space_id"
-    options._refuse(of_t2t.split(), "a model from the hub")
+    options.refuse(of_t2t.split(), "a model from the hub")
     files = HubFiles(source)
     config = files.json("config.json")
     if config.get("model_type") not in FAMILIES:

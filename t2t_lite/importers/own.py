@@ -17,7 +17,7 @@ __all__: list[str] = []
 
 def read(directory: ModelDir, options: Options) -> Pretrained:
     """The best checkpoint as a plain model: adapters are merged, and nothing is frozen."""
-    options._refuse(["vocab_file", "target_space_id"], "a t2t-lite model directory")
+    options.refuse(["vocab_file", "target_space_id"], "a t2t-lite model directory")
     settings = directory.read_settings()
     names = {name: getattr(options, name) for name in ("problem", "model", "hparams_set")}
     settings.check_names(directory.path, **names)
@@ -33,7 +33,7 @@ def read(directory: ModelDir, options: Options) -> Pretrained:
     problem = load_problem(settings.problem_hparams, directory.path, custom_encoders)
     settings.hparams |= {"lora_rank": 0, "freeze": ""}
     if directory.export_path.exists():
-        options._refuse(["checkpoint_path"], "an export")
+        options.refuse(["checkpoint_path"], "an export")
         return Pretrained(directory.export_path, settings, problem, {}, is_export=True)
     path = remote.for_reading(given) if given else None
     path, weights = (path, directory.weights(path)) if path else directory.best_weights()

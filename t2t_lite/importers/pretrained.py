@@ -36,10 +36,12 @@ class Options:
     inputs_prefix: str | None = None
     task: str | None = None
 
-    def _refuse(self, names: Iterable[str], kind: str) -> None:
+    def refuse(self, names: Iterable[str], kind: str) -> None:
         for name in names:
             if getattr(self, name) is not None:
                 raise UserError(f"--{name} has no meaning for {kind}. Drop it.")
+
+    _refuse = refuse  # TEMPORARY
 
 
 @dataclasses.dataclass

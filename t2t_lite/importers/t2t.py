@@ -44,7 +44,7 @@ def read(path: Path, options: Options) -> Pretrained:
         declared = problem.target_space_id if is_declared else None
         problem.target_space_id = _target_space_id(slots, options.target_space_id, declared)
     else:
-        options._refuse(["target_space_id"], "a model without that embedding")
+        options.refuse(["target_space_id"], "a model without that embedding")
     name = options.problem or t2t_vocabularies.problem_name(next(iter(problem.vocabulary.values())))
     settings = foreign_settings(variables.model, hparams_set, hparams, name)
     can_go_on = step > 0 and hparams.optimizer == "adam"

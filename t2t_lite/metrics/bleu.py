@@ -1,12 +1,17 @@
 """T2T's BLEU, which approximates `mteval-v14.pl --international-tokenization`."""
 
 import collections
+import functools
 import math
+import operator
 from collections.abc import Sequence
 
 import regex
 
 __all__ = ["bleu_tokenize", "corpus_bleu"]
+
+#: One list of lines for each reference translation, as sacreBLEU takes them.
+ReferenceSets = Sequence[Sequence[str]]
 
 _ORDERS = (1, 2, 3, 4)
 _PUNCTUATION = r"((?!\\)\p{P})"  # T2T's character class lost its backslash.
@@ -25,17 +30,27 @@ def bleu_tokenize(text: str) -> list[str]:
 
 
 def corpus_bleu(
-    translations: Sequence[str], references: Sequence[str], cased: bool = True
+    translations: Sequence[str], references: Sequence[str] | ReferenceSets, cased: bool = True
 ) -> float:
-    """The score, from 0 to 100, of lines that each have one reference."""
+    """Computes corpus-level BLEU, from 0 to 100.
+
+    Args:
+        translations: The lines to score.
+        references: One reference for each line, or several such lists. As in sacreBLEU, an n-gram's
+            count is then clipped to its highest in any reference, and the brevity penalty uses the
+            reference of the closest length.
+        cased: Whether case matters.
+    """
     matches, candidates = dict.fromkeys(_ORDERS, 0), dict.fromkeys(_ORDERS, 0)
     reference_length = 0
-    for lines in zip(translations, references, strict=True):
-        found, wanted = (bleu_tokenize(line if cased else line.lower()) for line in lines)
-        reference_length += len(wanted)
+    by_line = references_by_line(as_reference_sets(references))
+    for translation, choices in zip(translations, by_line, strict=True):
+        found, *wanted = (bleu_tokenize(x if cased else x.lower()) for x in (translation, *choices))
+        reference_length += min((abs(len(x) - len(found)), len(x)) for x in wanted)[1]
         for order in _ORDERS:
             written = ngrams(found, order)
-            matches[order] += (written & ngrams(wanted, order)).total()
+            allowed = functools.reduce(operator.or_, (ngrams(x, order) for x in wanted))
+            matches[order] += (written & allowed).total()
             candidates[order] += written.total()
     if not candidates[1]:
         return 0.0
@@ -47,6 +62,17 @@ def corpus_bleu(
         log_precisions += math.log((matches[order] or smoothing) / candidates[order])
     log_brevity = min(0.0, 1 - reference_length / candidates[1])
     return 100 * math.exp(log_precisions / len(_ORDERS) + log_brevity)
+
+
+def as_reference_sets(references: Sequence[str] | ReferenceSets) -> ReferenceSets:
+    """Wraps a single list of references, and leaves several as they are."""
+    lines = [line for line in references if isinstance(line, str)]
+    return [lines] if len(lines) == len(references) else references
+
+
+def references_by_line(references: ReferenceSets) -> list[list[str]]:
+    """Lists each line's references. A blank one counts only where the line has no other."""
+    return [[x for x in choices if x] or [""] for choices in zip(*references, strict=True)]
 
 
 def ngrams(tokens: Sequence[str], order: int) -> collections.Counter[tuple[str, ...]]:

@@ -1,65 +1,120 @@
-"""Scores of decoded text. Those of numbers aside, each is a percentage."""
+"""Metrics of decoded text. Each is a percentage, except those of regression."""
 
 import collections
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import regex
 import sacrebleu
 from rapidfuzz.distance import LCSseq, Levenshtein
 
 from t2t_lite.data_generators.catalogue.list_programs import explains
-from t2t_lite.metrics.bleu import ngrams
+from t2t_lite.errors import UnknownNameError
+from t2t_lite.metrics import scripts
+from t2t_lite.metrics.bleu import ReferenceSets, ngrams, references_by_line
 
 __all__: list[str] = []
 
-# Chinese and Japanese have no spaces, so each of their characters is a word.
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}]"
-_WORD = regex.compile(rf"{_UNSPACED}|[[\p{{L}}\p{{M}}\p{{N}}]--{_UNSPACED}]+", regex.V1)
+#: The metrics that sacreBLEU computes. They have a signature and a significance test.
+SACREBLEU_METRICS = ("bleu", "chrf")
 
 
 class Decoded(NamedTuple):
-    """For each example: what the model was given, what it wrote, and what was wanted."""
+    """The input, the model's output and the reference of each example."""
 
     inputs: Sequence[str]
     outputs: Sequence[str]
     references: Sequence[str]
 
 
-def of_sacrebleu(name: str, tokenize: str | None = None) -> sacrebleu.metrics.base.Metric:
+def check_tokenizer(tokenize: str | None) -> None:
+    if tokenize is not None and tokenize not in scripts.TOKENIZERS:
+        raise UnknownNameError("tokenizer", tokenize, scripts.TOKENIZERS)
+
+
+def sacrebleu_metric(
+    name: str, references: ReferenceSets, tokenize: str | None
+) -> sacrebleu.metrics.base.Metric:
+    """Builds sacreBLEU's `bleu` or `chrf` for these references."""
+    if name == "chrf":
+        return sacrebleu.CHRF(references=references)
+    check_tokenizer(tokenize)
+    tokenize = tokenize or scripts.choose_tokenizer(_all_lines(references))
     # `force` stops a warning about text that was tokenized beforehand.
-    return sacrebleu.BLEU(force=True, tokenize=tokenize) if name == "bleu" else sacrebleu.CHRF()
+    return sacrebleu.BLEU(force=True, tokenize=tokenize, references=references)
 
 
-def _by_sacrebleu(name: str) -> Callable[[Decoded], float]:
-    return lambda texts: of_sacrebleu(name).corpus_score(texts.outputs, [texts.references]).score
+def score(name: str, texts: Decoded, tokenize: str | None = None) -> float:
+    """Computes one of `TEXT_METRICS`. `tokenize` is BLEU's tokenizer, by default the script's."""
+    if name in SACREBLEU_METRICS:
+        metric = sacrebleu_metric(name, [texts.references], tokenize)
+        return metric.corpus_score(texts.outputs, None).score
+    if name in OVERLAP_METRICS:
+        return OVERLAP_METRICS[name](texts.outputs, [texts.references])
+    return TEXT_METRICS[name](texts)
 
 
-def _word_error_rate(texts: Decoded) -> float:
-    """The edits that turn the outputs into the references, for each hundred words of those."""
-    found, wanted = ([text.split() for text in side] for side in texts[1:])
-    return 100 * sum(map(Levenshtein.distance, found, wanted)) / max(sum(map(len, wanted)), 1)
+def signature(name: str, texts: Decoded, tokenize: str | None = None) -> str:
+    """Returns sacreBLEU's signature of `bleu` or `chrf` on these texts. It names the tokenizer."""
+    return str(sacrebleu_metric(name, [texts.references], tokenize).get_signature())
 
 
-def _rouge(order: int | None) -> Callable[[Decoded], float]:
-    """The mean F1 of n-grams, or with no `order` of the longest common subsequence.
+def _all_lines(references: ReferenceSets) -> list[str]:
+    return [line for lines in references for line in lines]
 
-    Words are runs of letters and digits of any script, in lower case, and not stemmed.
+
+def _error_rate(
+    outputs: Sequence[str], references: ReferenceSets, tokenize: Callable[[str], Sequence[str]]
+) -> float:
+    """Edits per hundred reference tokens. Each line is compared with its closest reference."""
+    edits = length = 0
+    for output, choices in zip(outputs, references_by_line(references), strict=True):
+        tokens = tokenize(output)
+        distances = ((Levenshtein.distance(tokens, x), -len(x)) for x in map(tokenize, choices))
+        distance, negative_length = min(distances)
+        edits, length = edits + distance, length - negative_length
+    return 100 * edits / max(length, 1)
+
+
+def _word_error_rate(outputs: Sequence[str], references: ReferenceSets) -> float:
+    return _error_rate(outputs, references, scripts.wer_tokenizer(_all_lines(references)))
+
+
+def _character_error_rate(outputs: Sequence[str], references: ReferenceSets) -> float:
+    """Counts code points, with the spaces inside a line."""
+    return _error_rate(outputs, references, str.strip)
+
+
+def _rouge(outputs: Sequence[str], references: ReferenceSets, order: int | None) -> float:
+    """The mean F1 of n-grams, or without `order` of the longest common subsequence.
+
+    Words are not stemmed. Each line is scored against its best reference.
     """
 
     def f1(output: str, reference: str) -> float:
-        found, wanted = (_WORD.findall(text.lower()) for text in (output, reference))
+        found, wanted = scripts.rouge_tokenize(output), scripts.rouge_tokenize(reference)
         if order is None:
             return 2 * LCSseq.similarity(found, wanted) / max(len(found) + len(wanted), 1)
         ours, theirs = ngrams(found, order), ngrams(wanted, order)
         return 2 * (ours & theirs).total() / max(ours.total() + theirs.total(), 1)
 
-    return lambda texts: 100 * float(np.mean(list(map(f1, texts.outputs, texts.references))))
+    lines = zip(outputs, references_by_line(references), strict=True)
+    return 100 * float(np.mean([max(f1(output, x) for x in choices) for output, choices in lines]))
+
+
+#: The metrics of outputs against one or more sets of references, besides sacreBLEU's.
+OVERLAP_METRICS: dict[str, Callable[[Sequence[str], ReferenceSets], float]] = {
+    "wer": _word_error_rate,
+    "cer": _character_error_rate,
+    "rouge_1": functools.partial(_rouge, order=1),
+    "rouge_2": functools.partial(_rouge, order=2),
+    "rouge_l": functools.partial(_rouge, order=None),
+}
 
 
 def _exact_match(texts: Decoded) -> float:
-    """Counts each distinct input once, as right if its output is any of its references."""
+    """Counts each distinct input once. It is right if its output is any of its references."""
     accepted = collections.defaultdict(set)
     for given, reference in zip(texts.inputs, texts.references, strict=True):
         accepted[given].add(reference)
@@ -67,33 +122,30 @@ def _exact_match(texts: Decoded) -> float:
     return 100 * sum(outputs[given] in accepted[given] for given in outputs) / len(outputs)
 
 
+def _program_accuracy(texts: Decoded) -> float:
+    return 100 * float(np.mean(list(map(explains, texts.outputs, texts.inputs))))
+
+
 def _numbers(texts: Decoded) -> np.ndarray:
     """`[2, N]`: all the numbers in the outputs, and in the references."""
-    return np.array([" ".join(side).split() for side in texts[1:]], float)
+    return np.array([" ".join(side).split() for side in (texts.outputs, texts.references)], float)
 
 
-def _errors(texts: Decoded) -> np.ndarray:
+def _residuals(texts: Decoded) -> np.ndarray:
     return np.subtract(*_numbers(texts))
 
 
 def _pearson(texts: Decoded) -> float:
-    """0 if either side is constant."""
+    """Pearson's correlation, or 0 if either side is constant."""
     numbers = _numbers(texts)
     return float(np.corrcoef(numbers)[0, 1]) if np.ptp(numbers, axis=1).all() else 0.0
 
 
 TEXT_METRICS: dict[str, Callable[[Decoded], float]] = {
-    "bleu": _by_sacrebleu("bleu"),
-    "chrf": _by_sacrebleu("chrf"),
-    "wer": _word_error_rate,
-    "rouge_1": _rouge(1),
-    "rouge_2": _rouge(2),
-    "rouge_l": _rouge(None),
+    **{x: functools.partial(score, x) for x in (*SACREBLEU_METRICS, *OVERLAP_METRICS)},
     "exact_match": _exact_match,
-    "program_accuracy": lambda texts: (
-        100 * float(np.mean(list(map(explains, texts.outputs, texts.inputs))))
-    ),
-    "rmse": lambda texts: float(np.sqrt(np.mean(_errors(texts) ** 2))),
-    "mae": lambda texts: float(np.mean(np.abs(_errors(texts)))),
+    "program_accuracy": _program_accuracy,
+    "rmse": lambda texts: float(np.sqrt(np.mean(_residuals(texts) ** 2))),
+    "mae": lambda texts: float(np.mean(np.abs(_residuals(texts)))),
     "pearson": _pearson,
 }

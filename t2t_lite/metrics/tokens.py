@@ -1,4 +1,4 @@
-"""Scores of how well a model predicts given targets, one token at a time."""
+"""Teacher-forced metrics: the loss, perplexity and token accuracy on given targets."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -12,7 +12,7 @@ _LARGEST_EXPONENT = 700  # `math.exp` overflows soon after.
 
 
 class TokenScores(NamedTuple):
-    """What the model makes of one example's targets, without padding.
+    """The model's scores for one example's target tokens, without padding.
 
     Attributes:
         log_probs: The log-probability of each target.
@@ -40,5 +40,5 @@ TOKEN_METRICS: dict[str, Callable[[Sequence[TokenScores]], float]] = {
     "perplexity": lambda examples: math.exp(min(_loss(examples), _LARGEST_EXPONENT)),
 }
 
-#: The metrics of which less is better.
-MINIMIZED = frozenset({"loss", "perplexity", "rmse", "mae", "wer"})
+#: The metrics for which lower is better.
+MINIMIZED = frozenset({"loss", "perplexity", "rmse", "mae", "wer", "cer"})
