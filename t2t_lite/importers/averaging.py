@@ -24,7 +24,7 @@ def average_checkpoints(
 ) -> list[int]:
     """Writes the mean of the last `n` from step `min_steps` on, and returns their steps."""
     new_folder.check(output_dir, "--output_dir")
-    directory = ModelDir(model_dir)
+    directory = ModelDir.open(model_dir)
     if directory.is_t2ts():
         raise UserError(f"{model_dir} is Tensor2Tensor's. Only runs of t2t-trainer are averaged.")
     directory.read_settings()

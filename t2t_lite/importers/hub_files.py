@@ -33,7 +33,7 @@ class HubFiles:
         if self._folder.is_dir():
             above = self._folder.resolve().parent  # In the hub's cache, files are links to blobs.
             root = above.parent if above.name == "snapshots" else None
-            manifest.check_closed(self._folder, ["*.*"], root)
+            manifest.check_no_outside_links(self._folder, ["*.*"], root)
             self._names = {path.name for path in self._folder.iterdir()}
         elif re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", source) and not self._folder.exists():
             self._names = set(self._from_hub("list_repo_files"))

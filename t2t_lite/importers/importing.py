@@ -40,7 +40,7 @@ def write_model(found: Pretrained, output_dir: StrPath) -> None:
 
 
 def _read(source: StrPath, options: Options) -> Pretrained:
-    directory = ModelDir(source)
+    directory = ModelDir.open(source)
     if directory.is_t2ts() or directory.settings_path.exists():
         return opening.open_model(source, options)
     name = str(directory.path if remote.is_remote(source) else source)

@@ -3,6 +3,8 @@
 from t2t_lite.data_generators.encoders import vocabularies
 from t2t_lite.data_generators.records.stored_data import StoredData
 from t2t_lite.errors import UnknownNameError, UserError
+from t2t_lite.hparam_specs import Stage
+from t2t_lite.hparams import parse_overrides
 from t2t_lite.importers import own
 from t2t_lite.importers.pretrained import Options, Pretrained
 from t2t_lite.store.atomic import StrPath
@@ -10,12 +12,10 @@ from t2t_lite.store.model_dir import ModelDir
 
 __all__: list[str] = []
 
-_MAY_CHANGE = r"sampling_.*|decode_.*|max_(.*_seq_)?length|eval_drop_long_sequences"
-
 
 def open_model(path: StrPath, options: Options | None = None) -> Pretrained:
     """A model directory of ours, or of T2T's."""
-    options, directory = options or Options(), ModelDir(path)
+    options, directory = options or Options(), ModelDir.open(path)
     if directory.is_t2ts():
         from t2t_lite.importers import t2t
 
@@ -32,8 +32,8 @@ def open_model(path: StrPath, options: Options | None = None) -> Pretrained:
 def with_options(found: Pretrained, options: Options, overrides: str) -> Pretrained:
     """Applies the options that mean the same for a model of any origin."""
     settings, problem = found.settings, found.problem
-    changes = settings.parsed(overrides)
-    settings.hparams = settings.overridden(found.origin, changes, _MAY_CHANGE).values()
+    changes = parse_overrides(overrides, settings.hparams)
+    settings.hparams = settings.override_hparams(found.origin, changes, Stage.LOAD).values()
     problem.vocabulary = vocabularies.in_languages(
         problem.vocabulary, options.source_language, options.target_language
     )

@@ -30,7 +30,9 @@ _log = logging.getLogger(__name__)
 def read(path: Path, options: Options) -> Pretrained:
     """The model of a T2T output directory, or of one checkpoint in it."""
     folder = path if path.is_dir() else path.parent
-    manifest.check_closed(folder, ["checkpoint", "hparams.json", "*.index", "*.data-*", "*vocab*"])
+    manifest.check_no_outside_links(
+        folder, ["checkpoint", "hparams.json", "*.index", "*.data-*", "*vocab*"]
+    )
     stored = Checkpoint(options.checkpoint_path or path)
     variables = _Variables(stored)
     if options.model not in (None, variables.model):

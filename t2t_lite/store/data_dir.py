@@ -1,13 +1,14 @@
 """A data directory: T2T's shards and vocabulary files, and `datagen.json` to describe them.
 
-The manifest is what makes a directory whole. It marks a problem incomplete before any of its
-files change, and complete after the last is written. As in T2T, several problems may share a
-directory: the latest is at the top level, the rest under `other_problems`.
+The manifest marks a problem incomplete before any of its files change, and complete after the last
+is written. As in T2T, several problems may share a directory: the latest is at the top level of
+the manifest, and the rest are under `other_problems`.
 """
 
 import re
 from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import NotRequired, TypedDict
 
 from t2t_lite.errors import UserError
 from t2t_lite.store import locks, manifest, remote
@@ -21,20 +22,37 @@ SPLITS = ("train", "dev", "test")
 #: The stem of a problem whose shards have Inception's names, as in `validation-00000-of-00128`.
 INCEPTION = "inception"
 
-_OF_ANY_ENTRY = {"problem": str, "stem": str, "complete": bool, "learnt": dict[str, str]}
-_OF_A_WHOLE_ONE = _OF_ANY_ENTRY | {
-    "fingerprint": str,
-    "vocabulary": dict[str, Json],
-    "splits": dict[str, Json],
-}
-_OF_A_SPLIT = {"read": int, "kept": int, "dropped": dict[str, int], "shards": list[str]}
+
+class _Split(TypedDict):
+    read: int
+    kept: int
+    dropped: dict[str, int]
+    shards: list[str]
+
+
+class _Entry(TypedDict):
+    """The required keys of a problem's entry in the manifest."""
+
+    problem: str
+    stem: str
+    complete: bool
+    learnt: dict[str, str]
+    splits: NotRequired[dict[str, _Split]]
+
+
+class _CompleteEntry(TypedDict):
+    """The further keys that it has once datagen has finished."""
+
+    fingerprint: str
+    vocabulary: dict[str, Json]
+    splits: dict[str, _Split]
 
 
 def shard_name(stem: str, split: str, shard: int, num_shards: int) -> str:
-    return f"{_start(stem, split)}-{shard:05d}-of-{num_shards:05d}"
+    return f"{_shard_prefix(stem, split)}-{shard:05d}-of-{num_shards:05d}"
 
 
-def _start(stem: str, split: str) -> str:
+def _shard_prefix(stem: str, split: str) -> str:
     return split.replace("dev", "validation") if stem == INCEPTION else f"{stem}-{split}"
 
 
@@ -67,20 +85,19 @@ class DataDir:
         return locks.read_write_lock(self._manifest, True, refusal)
 
     def entries(self) -> dict[str, Json]:
-        """What the manifest says of each problem, by name, the latest last."""
+        """Returns each problem's manifest entry by name. The latest is last."""
         if not self._manifest.exists():
             return {}
-        latest = manifest.read(self._manifest, FORMAT_VERSION, _OF_ANY_ENTRY)
+        latest = manifest.read(self._manifest, FORMAT_VERSION)
         with manifest.interpreting(self._manifest):
             entries = {**latest.pop("other_problems", {}), latest["problem"]: latest}
-            for entry in entries.values():
-                manifest.check_types(entry, _OF_A_WHOLE_ONE if entry["complete"] else _OF_ANY_ENTRY)
-                for split in entry.get("splits", {}).values():
-                    manifest.check_types(split, _OF_A_SPLIT)
+        for entry in entries.values():
+            if manifest.validate(entry, _Entry, self._manifest)["complete"]:
+                manifest.validate(entry, _CompleteEntry, self._manifest)
         return entries
 
     def entry(self, stem: str) -> Json | None:
-        """That of the latest problem to write the shards of `stem`."""
+        """Returns the entry of the latest problem that wrote the shards of `stem`."""
         return next((x for x in reversed(self.entries().values()) if x["stem"] == stem), None)
 
     def record(self, entry: Json) -> None:
@@ -100,8 +117,8 @@ class DataDir:
         remote.publish(self.path)
 
     def shards(self, stem: str, split: str) -> list[Path]:
-        """The shards of a split in order; none if it has none. A gap among them is refused."""
-        found = self._matching(rf"{re.escape(_start(stem, split))}-\d{{5}}-of-\d{{5}}")
+        """Lists the shards of a split in order. A missing or stray shard is an error."""
+        found = self._matching(rf"{re.escape(_shard_prefix(stem, split))}-\d{{5}}-of-\d{{5}}")
         if not found:
             return []
         count = int(found[0].name[-5:])
@@ -118,10 +135,12 @@ class DataDir:
         return self.path / f"dropped.{stem}.tsv"
 
     def generated_files(self, stem: str) -> list[Path]:
-        """All shards, indexes and reports of `stem`, half-written ones included."""
+        """Lists all shards, indexes and drop logs of `stem`, with their temporary files."""
         name = re.escape(stem)
-        starts = (_start(each, split) for each in (stem, f"{stem}-unshuffled") for split in SPLITS)
-        shard = rf"({'|'.join(map(re.escape, starts))})-\d{{5}}-of-\d{{5}}"
+        prefixes = (
+            _shard_prefix(each, split) for each in (stem, f"{stem}-unshuffled") for split in SPLITS
+        )
+        shard = rf"({'|'.join(map(re.escape, prefixes))})-\d{{5}}-of-\d{{5}}"
         beside = rf"index\.{name}\.\w+\.safetensors|dropped\.{name}\.tsv"
         return self._matching(rf"\.?({shard}|{beside})(\.incomplete|\.unshuffled|\.lock)?")
 

@@ -1,13 +1,13 @@
-"""JSON files that carry a format version, and care with whatever a stranger has put in them."""
+"""Versioned JSON manifests, and checks on directories from an untrusted source."""
 
 import contextlib
 import json
 import re
-import types
-import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 from t2t_lite import limits
 from t2t_lite.errors import UserError
@@ -16,10 +16,20 @@ from t2t_lite.store import atomic
 __all__: list[str] = []
 
 Json = dict[str, Any]
+T = TypeVar("T")
+
+_MALFORMED = (
+    msgspec.ValidationError,
+    ValueError,
+    TypeError,
+    AttributeError,
+    OverflowError,
+    RecursionError,
+)
 
 
 class DamagedError(UserError):
-    """A stored file is not as it was written."""
+    """A stored file is corrupt."""
 
 
 def write(path: Path, version: int, content: Json) -> None:
@@ -27,50 +37,37 @@ def write(path: Path, version: int, content: Json) -> None:
     atomic.write_bytes(path, f"{text}\n".encode(errors="backslashreplace"))
 
 
-def read(path: Path, version: int, required: Mapping[str, Any]) -> Json:
-    """The content of a manifest of at most this `version`. It must have keys of these types."""
+def read(path: Path, version: int) -> Json:
+    """Reads a manifest whose format version is at most `version`. Then `validate` it."""
     if path.stat().st_size > limits.JSON_BYTES:
         raise damaged(path, f"it has over {limits.JSON_BYTES >> 20} MiB")
     with interpreting(path):
-        content = json.loads(path.read_bytes())
+        content = json.loads(path.read_bytes())  # Unlike msgspec's, this parser reads Infinity.
         check_version(path, int(content.pop("format_version")), version)
-        check_types(content, required)
     return content
+
+
+def validate(content: object, schema: type[T], path: Path) -> T:
+    """Converts JSON from `path` to a dataclass or other type. Unknown keys are left out."""
+    with interpreting(path):
+        return msgspec.convert(content, schema)
 
 
 @contextlib.contextmanager
 def interpreting(path: Path) -> Iterator[None]:
-    """Inside, content that lacks a key or has the wrong form is blamed on the file."""
+    """Reports a missing key or a value of the wrong form as damage to the file."""
     try:
         yield
     except UserError:
         raise
     except KeyError as error:
         raise damaged(path, f"no {error}") from None
-    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+    except _MALFORMED as error:
         raise damaged(path, str(error)) from None
 
 
-def check_types(content: Json, hints: Mapping[str, Any]) -> None:
-    for name, hint in hints.items():
-        if not _is_of(content[name], hint):
-            raise TypeError(f"{name} cannot be {content[name]!r:.60}")
-
-
-def check_fields(content: Json, dataclass: type) -> None:
-    """Of those fields that it has."""
-    hints = typing.get_type_hints(dataclass)
-    check_types(content, {name: hint for name, hint in hints.items() if name in content})
-
-
-def _is_of(value: Any, hint: Any) -> bool:
-    kind, parts = typing.get_origin(hint), typing.get_args(hint)
-    if kind is types.UnionType:
-        return any(_is_of(value, part) for part in parts)
-    if kind in (dict, list):
-        items = value.values() if isinstance(value, dict) else value
-        return isinstance(value, kind) and all(_is_of(item, parts[-1]) for item in items)
-    return hint is Any or type(value) is hint or (hint is float and type(value) is int)
+def check_fields(content: Json, dataclass: type) -> None:  # TEMPORARY
+    msgspec.convert(content, dataclass)
 
 
 def check_version(path: Path, found: int, supported: int) -> None:
@@ -88,14 +85,14 @@ def damaged(path: Path, cause: str) -> DamagedError:
 
 
 def inside(directory: Path, name: str) -> Path:
-    """The file that a manifest names, which may not lie in another directory."""
+    """Returns the path of a file that a manifest names. It must be directly in `directory`."""
     if name in ("", ".", "..") or re.search(r"[/\\:\0]", name):
         raise damaged(directory, f"it names the outside file {name!r}")
     return directory / name
 
 
-def check_closed(directory: Path, patterns: list[str], root: Path | None = None) -> None:
-    """Refuses links that lead out of the directory, or out of `root`; and pipes and devices."""
+def check_no_outside_links(directory: Path, patterns: list[str], root: Path | None = None) -> None:
+    """Refuses pipes, devices, and symbolic links that lead out of `root` or else `directory`."""
     root = (root or directory).resolve()
     for path in (path for pattern in patterns for path in directory.glob(pattern)):
         if path.is_symlink() and not (path.exists() and path.resolve().is_relative_to(root)):
@@ -104,4 +101,4 @@ def check_closed(directory: Path, patterns: list[str], root: Path | None = None)
                 "file itself there, as cp -rL does."
             )
         if not (path.is_file() or path.is_dir()) and path.exists():
-            raise damaged(path, "it is no plain file")
+            raise damaged(path, "it is not a regular file")

@@ -5,14 +5,13 @@ import dataclasses
 import json
 import logging
 import re
-import typing
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
-from t2t_lite import registry
 from t2t_lite.errors import UserError
-from t2t_lite.hparams import HParams
+from t2t_lite.hparam_specs import Stage, defaults, may_change
+from t2t_lite.hparams import HParams, parse_overrides
 from t2t_lite.store import atomic, checkpoint, manifest, remote
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.manifest import DamagedError, Json
@@ -21,13 +20,7 @@ __all__: list[str] = []
 
 FORMAT_VERSION = 1
 
-_READ = ["*.json", "*.jsonl", "*.safetensors", "*.bin", "vocab.*", "checkpoints", "checkpoints/*"]
-_HISTORY = {
-    "commands": list[str],
-    "data": dict[str, Json],
-    "training": dict[str, int],
-    "samples": list[dict[str, str]],
-}
+_FILES_READ = "*.json *.jsonl *.safetensors *.bin vocab.* checkpoints checkpoints/*"
 
 _log = logging.getLogger(__name__)
 
@@ -46,7 +39,7 @@ class ModelSettings:
 
     @property
     def is_only_imported(self) -> bool:
-        """Whether the model comes from another system, and has met no data of ours yet."""
+        """Whether the model was imported, and has not been trained here since."""
         return not self.data_fingerprint
 
     def check_names(self, directory: Path, **given: object) -> None:
@@ -58,7 +51,32 @@ class ModelSettings:
                     "Drop the flag, or use another --output_dir."
                 )
 
+    def override_hparams(
+        self, directory: Path, values: Mapping[str, Any], stage: Stage, free_prefix: str = ""
+    ) -> HParams:
+        """Returns the stored hparams with new values, and refuses those that may not change.
+
+        Args:
+            directory: The model's directory, for the error message.
+            values: The new values. A name that is not stored is added.
+            stage: Decides which hparams may change.
+            free_prefix: Names that start with this may change too.
+        """
+        hparams = HParams(**self.hparams)
+        for name, value in values.items():
+            if name not in hparams:
+                hparams.add_hparam(name, value)
+            elif may_change(name, stage) or (free_prefix and name.startswith(free_prefix)):
+                hparams.set_hparam(name, value)
+            elif value != self.hparams[name]:
+                raise UserError(
+                    f"{directory} was trained with {name}={self.hparams[name]}, which cannot "
+                    f"become {value} here. Drop that setting, or use another directory."
+                )
+        return hparams
+
     def overridden(self, directory: Path, values: Mapping[str, Any], may_change: str) -> HParams:
+        # TEMPORARY
         """The hparams with these values, which may alter only names that match `may_change`."""
         hparams = HParams(**self.hparams)
         for name, value in values.items():
@@ -74,7 +92,16 @@ class ModelSettings:
         return hparams
 
     def parsed(self, overrides: str) -> dict[str, Any]:
-        return HParams(**self.hparams)._parsed(overrides)
+        return parse_overrides(overrides, self.hparams)  # TEMPORARY
+
+
+class _History(TypedDict):
+    """The content of `history.json`."""
+
+    commands: list[str]
+    data: dict[str, Json]
+    training: dict[str, int]
+    samples: list[dict[str, str]]
 
 
 def exported(path: Path) -> UserError:
@@ -108,18 +135,14 @@ class ModelDir:
             raise UserError(
                 f"{self.path} {cause}. Give the --output_dir of t2t-trainer or t2t-import."
             )
-        manifest.check_closed(self.path, _READ)
-        fields = typing.get_type_hints(ModelSettings)
-        content = manifest.read(self.settings_path, FORMAT_VERSION, fields)
-        content["hparams"] = self._whole(content["hparams"])
-        return ModelSettings(**{name: content[name] for name in fields})
-
-    def _whole(self, stored: Json) -> Json:
-        """An hparam that was added since has a default which does what was done without it."""
-        try:
-            return HParams(**registry.hparams("basic_1").values() | stored).values()
+        manifest.check_no_outside_links(self.path, _FILES_READ.split())
+        content = manifest.read(self.settings_path, FORMAT_VERSION)
+        settings = manifest.validate(content, ModelSettings, self.settings_path)
+        try:  # An hparam that was added later has a default which keeps the old behaviour.
+            settings.hparams = HParams(**defaults() | settings.hparams).values()
         except UserError as error:
             raise manifest.damaged(self.settings_path, str(error).rstrip(".")) from None
+        return settings
 
     def write_settings(self, settings: ModelSettings) -> None:
         manifest.write(self.settings_path, FORMAT_VERSION, dataclasses.asdict(settings))
@@ -128,7 +151,7 @@ class ModelDir:
         return self.checkpoints_path / f"step-{step:08d}.safetensors"
 
     def steps(self) -> list[int]:
-        """The steps that have a checkpoint, in order."""
+        """Lists the steps that have a checkpoint, in order."""
         names = (path.name for path in self.checkpoints_path.glob("step-*"))
         matches = (re.fullmatch(r"step-(\d+)\.safetensors", name) for name in names)
         return sorted(int(match[1]) for match in matches if match)
@@ -137,20 +160,21 @@ class ModelDir:
         return self.best_weights()[0]
 
     def best_weights(self) -> tuple[Path, checkpoint.LazyArrays]:
-        """Those of the best checkpoint on dev, which the newest one names; else the newest's.
+        """Returns the path and weights of the best checkpoint on dev, or else of the latest.
 
-        One that is damaged is passed over, and so is one that a trainer has just removed.
+        The latest checkpoint records which is the best. A damaged checkpoint is skipped, and so is
+        one that a running trainer has just removed.
         """
-        frozen, passed, damage = self._frozen(), set(), None
-        while steps := [step for step in self.steps() if step not in passed]:
+        frozen, skipped, damage = self._frozen_weights(), set(), None
+        while steps := [step for step in self.steps() if step not in skipped]:
             step = steps[-1]
             try:
                 best = checkpoint.read_state(self.checkpoint_path(step)).get("best_step")
                 step = best if best in steps else step
                 path = self.checkpoint_path(int(step))
-                weights = frozen | _verified(path)
+                weights = frozen | _read_verified(path)
             except (UserError, OSError) as error:
-                passed.add(step)
+                skipped.add(step)
                 if self.checkpoint_path(int(step)).exists():
                     if not isinstance(damage := error, DamagedError):
                         raise
@@ -162,14 +186,14 @@ class ModelDir:
         raise damage or UserError(f"{self.path} has no checkpoint yet. Train it with t2t-trainer.")
 
     def weights(self, path: Path) -> checkpoint.LazyArrays:
-        """Those of a checkpoint, with the frozen ones that the directory holds once for all."""
-        return self._frozen() | _verified(path)
+        """Reads a checkpoint's weights, with the frozen ones, which are stored only once."""
+        return self._frozen_weights() | _read_verified(path)
 
-    def _frozen(self) -> checkpoint.LazyArrays:
-        return _verified(self.frozen_path) if self.frozen_path.exists() else {}
+    def _frozen_weights(self) -> checkpoint.LazyArrays:
+        return _read_verified(self.frozen_path) if self.frozen_path.exists() else {}
 
     def latest_valid_checkpoint(self) -> Path:
-        """The checkpoint to go on from. Damaged ones after it are renamed, if there is one."""
+        """Finds the checkpoint to resume from, and renames any damaged ones after it."""
         damaged: dict[Path, DamagedError] = {}
         for path in map(self.checkpoint_path, reversed(self.steps())):
             try:
@@ -184,25 +208,27 @@ class ModelDir:
         raise next(iter(damaged.values()))
 
     def is_t2ts(self) -> bool:
-        """Whether the path holds, or is the start of, checkpoints of TensorFlow 1."""
+        """Whether the path is a folder of TensorFlow 1 checkpoints, or the prefix of one."""
         if self.settings_path.exists():
             return False
         found = [*self.path.glob("*.index"), *self.path.glob("*.data-?????-of-?????")]
         return bool(found) or Path(f"{self.path}.index").exists()
 
     def prune(self, keep_last: int, best_step: int | None) -> None:
-        """Half-written checkpoints go too."""
+        """Removes all checkpoints but the last few and the best, and any temporary files."""
         old = [self.checkpoint_path(s) for s in self.steps()[:-keep_last] if s != best_step]
         for path in [*old, *self.checkpoints_path.glob(".step-*")]:
             with contextlib.suppress(PermissionError):  # Windows keeps what a decoder has open.
                 path.unlink()
 
     def read_history(self) -> Json:
-        """What the report tells beside the metrics. Nothing else depends on it."""
+        """Reads the commands, data counts and dev samples for the report. Damage only warns."""
         empty: Json = {"commands": [], "data": {}, "training": {}, "samples": []}
         try:
             if self.history_path.exists():
-                return manifest.read(self.history_path, FORMAT_VERSION, _HISTORY)
+                history = manifest.read(self.history_path, FORMAT_VERSION)
+                manifest.validate(history, _History, self.history_path)
+                return history
         except UserError as error:
             _log.warning("%s Only the report will miss it.", error)
         return empty
@@ -215,9 +241,9 @@ class ModelDir:
             file.write(json.dumps(record) + "\n")
 
     def read_metrics(self) -> list[Json]:
-        """All but a record that a kill has cut short."""
+        """Reads `metrics.jsonl`, without any record that a kill has truncated."""
         lines = self.metrics_path.read_bytes().split(b"\n") if self.metrics_path.exists() else []
-        return [record for record in map(_record, lines[:-1]) if record]
+        return [record for record in map(_parse_record, lines[:-1]) if record]
 
     def rewind_metrics(self, step: int) -> None:
         """Drops the records after `step`, which a resumed run is about to write again."""
@@ -226,12 +252,12 @@ class ModelDir:
             atomic.write_bytes(self.metrics_path, "".join(kept).encode())
 
 
-def _verified(path: Path) -> checkpoint.LazyArrays:
+def _read_verified(path: Path) -> checkpoint.LazyArrays:
     checkpoint.verify(path)
     return checkpoint.read(path, "model")
 
 
-def _record(line: bytes) -> Json | None:
+def _parse_record(line: bytes) -> Json | None:
     try:
         record = json.loads(line)
         return record if isinstance(record["step"], int) else None

@@ -1,9 +1,12 @@
+import math
+
 import numpy as np
 import pytest
 
+import t2t_lite
 from t2t_lite.errors import UserError
 from t2t_lite.store import atomic, checkpoint, manifest
-from t2t_lite.store.model_dir import ModelDir
+from t2t_lite.store.model_dir import ModelDir, ModelSettings
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
@@ -18,7 +21,7 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
 def test_a_newer_format_is_refused_with_both_versions(tmp_path):
     manifest.write(tmp_path / "m.json", 7, {})
     with pytest.raises(UserError, match=r"version 7.*up to 1"):
-        manifest.read(tmp_path / "m.json", 1, [])
+        manifest.read(tmp_path / "m.json", 1)
 
 
 @pytest.mark.parametrize("name", ["../secret", "/etc/hostname", "..", ""])
@@ -56,3 +59,23 @@ def test_rewinding_drops_later_and_torn_records(tmp_path):
     directory.metrics_path.write_bytes(b'{"step": 1}\n{"step": 3}\n{"step": 2')
     directory.rewind_metrics(2)
     assert directory.metrics_path.read_bytes() == b'{"step": 1}\n'
+
+
+def test_a_file_is_not_said_to_be_missing(tmp_path):
+    (tmp_path / "model.bin").touch()
+    with pytest.raises(UserError, match=r"model\.bin is a file, not a model directory"):
+        t2t_lite.load(tmp_path / "model.bin")
+
+
+def test_a_value_of_the_wrong_type_is_named(tmp_path):
+    directory = ModelDir(tmp_path)
+    directory.write_settings(ModelSettings("transformer", "set", {}, "problem", {}, "", "seed"))
+    with pytest.raises(UserError, match=r"model\.json is damaged .*random_seed"):
+        directory.read_settings()
+
+
+def test_settings_keep_infinity_and_undecodable_names(tmp_path):
+    directory = ModelDir(tmp_path)
+    directory.write_settings(ModelSettings("m", "set", {}, "caf\udce9", {"x": math.inf}, "", 0))
+    settings = directory.read_settings()
+    assert (settings.problem, settings.problem_hparams) == ("caf\udce9", {"x": math.inf})

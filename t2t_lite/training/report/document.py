@@ -36,7 +36,7 @@ def write_report(model_dirs: Sequence[StrPath], path: StrPath) -> None:
         raise UserError("Give a list of model directories, with one at least.")
     if Path(path).suffix.lower() not in (".html", ".htm"):
         raise UserError(f"The report is HTML. End the name {path} in .html.")
-    runs = [_Run(number, ModelDir(each)) for number, each in enumerate(model_dirs)]
+    runs = [_Run(number, ModelDir.open(each)) for number, each in enumerate(model_dirs)]
     if len({run.name for run in runs}) < len(runs):
         for run, given in zip(runs, model_dirs, strict=True):
             run.name = str(given)
