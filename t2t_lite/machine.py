@@ -1,4 +1,4 @@
-"""What this machine can do, and the TensorFlow settings that make the most of it."""
+"""This machine's cores, precision and cache folder, and the TensorFlow settings that suit it."""
 
 import logging
 import os
@@ -6,12 +6,14 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+import platformdirs
+
 from t2t_lite.errors import UnknownNameError
 
 __all__: list[str] = []
 
 PRECISIONS = ("auto", "float32", "bfloat16", "float16")
-MOST_REPLICAS = 4  # Beyond that, their batches are too small, and operations share cores instead.
+MOST_REPLICAS = 4  # With more cores, operations are multithreaded instead.
 
 _is_configured = False
 _log = logging.getLogger(__name__)
@@ -21,8 +23,9 @@ def configure(*, batched: bool = False) -> None:
     """Chooses the fast TensorFlow settings that the binaries use.
 
     Call it before TensorFlow is imported. It turns on oneDNN, which TensorFlow leaves off on
-    processors without AVX-512 at half the speed, and quietens TensorFlow's logging. Variables
-    already set in the environment are left as they are.
+    processors without AVX-512 at half the speed, and quietens TensorFlow's logging. It also turns
+    on GPU memory growth (`TF_FORCE_GPU_ALLOW_GROWTH`), without which the first process takes all of
+    a GPU's memory. Variables already set in the environment are left as they are.
 
     Args:
         batched: Whether lines will be decoded or scored many at a time. Each core then works on a
@@ -36,16 +39,17 @@ def configure(*, batched: bool = False) -> None:
     if sys.platform != "darwin":  # The macOS builds have no oneDNN.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("KERAS_BACKEND", "tensorflow")
     if batched:
         keep_operations_on_their_threads()
 
 
 def keep_operations_on_their_threads() -> None:
-    """Makes each operation run on the thread that asks for it, where replicas fill all cores.
+    """Turns off TensorFlow's thread pools, on a machine where each core can have a replica.
 
-    That runs a small model a fifth faster than TensorFlow's pools do. It acts only after
-    `configure` and before TensorFlow's first operation.
+    Each operation then runs on the calling thread, which is a fifth faster for a small model. This
+    takes effect only after `configure` and before TensorFlow's first operation.
     """
     settings = {"TF_NUM_INTRAOP_THREADS": "1", "TF_NUM_INTEROP_THREADS": "-1"}
     if _is_configured and cores() <= MOST_REPLICAS and not settings.keys() & os.environ.keys():
@@ -53,20 +57,28 @@ def keep_operations_on_their_threads() -> None:
 
 
 def cores() -> int:
-    """How many processor cores this process may use."""
+    """Counts the processor cores that this process may use."""
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
 
 
 def cache_folder() -> Path:
-    """For what can be made or fetched again."""
-    root = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or "~/.cache"
-    return Path(root).expanduser().absolute() / "t2t_lite"
+    """The user's cache folder, for files that can be rebuilt or downloaded again."""
+    return platformdirs.user_cache_path("t2t_lite", appauthor=False, opinion=False).absolute()
+
+
+def gpu_advice() -> str:
+    """Says how to get GPU support on this operating system."""
+    if sys.platform == "darwin":
+        return "TensorFlow has no CUDA support on macOS."
+    if sys.platform == "win32":
+        return "TensorFlow has no GPU support on native Windows. Run it under WSL2."
+    return 'For NVIDIA GPUs, install the cuda extra: pip install "t2t-lite[cuda]"'
 
 
 def describe(precision: str, replicas: int, devices: Sequence[str] = ()) -> str:
-    """What has been chosen, such as `float32, as 2 replicas on 2 cores, with oneDNN`."""
+    """Describes the setup, such as `float32, as 2 replicas on 2 cores, with oneDNN`."""
     place = " and ".join(devices) or f"{cores()} core{'s' * (cores() > 1)}"
     has_onednn = not devices and os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "1"
     copies = f"{replicas} replica{'s' * (replicas > 1)}"
@@ -95,7 +107,7 @@ def resolve_precision(precision: str) -> str:
 
 
 def processor_flags() -> set[str]:
-    """By Linux's description of the processor. Other systems' TensorFlow is taken to use none."""
+    """Reads the CPU's feature flags on Linux. On other systems, none is assumed."""
     try:
         return set(Path("/proc/cpuinfo").read_text(encoding="utf-8").split())
     except OSError:

@@ -189,6 +189,14 @@ def matching(pattern: str) -> list[str]:
 
 @contextlib.contextmanager
 def _reaching(url: str) -> Iterator[None]:
+    """Refuses a scheme that TensorFlow lacks, and turns its errors into short messages."""
+    scheme, schemes = url.partition("://")[0], sorted(filter(None, gfile.get_registered_schemes()))
+    if scheme not in schemes:
+        raise UserError(
+            f"Cannot reach {url}: core TensorFlow has no {scheme}:// file system, only "
+            f"{', '.join(f'{x}://' for x in schemes)}. Copy or mount the files on this machine, "
+            "and give the local path."
+        )
     try:
         yield
     except tf.errors.OpError as error:

@@ -120,3 +120,17 @@ def test_a_checkpoint_and_a_vocabulary_of_t2ts_may_be_remote(tmp_path):
     found = open_model(source, Options(vocab_file=vocabulary.as_uri(), **remotely))
     assert (found.step, "mirrors" in found.origin.parts) == (300, True)
     assert "mirrors" in Path(found.problem.vocabulary["targets"].filename).parts
+
+
+@pytest.mark.parametrize("scheme", ["s3", "hdfs"])
+def test_a_file_system_that_tensorflow_lacks_is_refused_as_such(scheme, tmp_path, monkeypatch):
+    for name in ("exists", "glob", "makedirs"):  # The refusal comes before any access.
+        monkeypatch.setattr(tf.io.gfile, name, None)
+    url, pair = f"{scheme}://bucket/x", corpus.files(tmp_path, 5)
+    results = [
+        call("decoder", output_dir=url),
+        call("datagen", data_dir=url, train_inputs=pair.inputs, train_targets=pair.targets),
+        call("datagen", data_dir=tmp_path / "data", train_file=f"{url}*.tsv"),
+    ]
+    for result in results:
+        assert_refused(result, url, f"core TensorFlow has no {scheme}:// file system", "local path")
