@@ -1,7 +1,8 @@
-"""Two files of a flag each, whose lines answer one another."""
+"""Reads line-aligned files: outputs or inputs, and their references."""
 
 import logging
 import unicodedata
+from collections.abc import Sequence
 
 from t2t_lite.data_generators.sources.plain_text import joined_lines
 from t2t_lite.errors import UserError
@@ -11,21 +12,25 @@ __all__: list[str] = []
 _log = logging.getLogger(__name__)
 
 
-def read_aligned(path: str, reference: str, encoding: str) -> tuple[list[str], list[str]]:
-    """The lines of both files, which must be as many. Blank ones at the end shift nothing."""
-    found, wanted = ([x.strip() for x in joined_lines(p, encoding)] for p in (path, reference))
-    count = min(len(found), len(wanted))
-    if any(found[count:] + wanted[count:]):
-        raise UserError(
-            f"{path} has {len(found):,} lines and {reference} has {len(wanted):,}. "
-            "Give each line its partner."
-        )
-    if not any(wanted):
-        raise UserError(f"{reference} has no text to score against. Check the path.")
-    if len({unicodedata.is_normalized("NFC", "\n".join(x)) for x in (found, wanted)}) > 1:
+def read_aligned(paths: Sequence[str], references: Sequence[str], encoding: str) -> list[list[str]]:
+    """Reads each file's lines, `paths` first. Only blank lines at the end may lack a partner."""
+    files = {p: [x.strip() for x in joined_lines(p, encoding)] for p in (*paths, *references)}
+    shortest = min(files, key=lambda path: len(files[path]))
+    count = len(files[shortest])
+    for path, lines in files.items():
+        if any(lines[count:]):
+            raise UserError(
+                f"{shortest} has {count:,} lines and {path} has {len(lines):,}. "
+                "Give each line its partner."
+            )
+    for path in references:
+        if not any(files[path]):
+            raise UserError(f"{path} has no text to score against. Check the path.")
+    decomposed = [p for p, x in files.items() if not unicodedata.is_normalized("NFC", "\n".join(x))]
+    if 0 < len(decomposed) < len(files):
         _log.warning(
-            "One of %s and %s stores accents apart from their letters, so such words do not match. "
-            "Save both in Unicode's form NFC.",
-            *(path, reference),
+            "Only %s stores accents apart from their letters, so such words do not match. "
+            "Save all files in Unicode's form NFC.",
+            " and ".join(decomposed),
         )
-    return found[:count], wanted[:count]
+    return [files[path][:count] for path in (*paths, *references)]

@@ -26,15 +26,41 @@ __all__: list[str] = []
 
 _USAGE_ERROR, _INTERRUPTED, _BROKEN_PIPE = 2, 130, 141
 _ONLY_LOCAL = "tmp_dir t2t_usr_dir tfds_output_dir attention_dir decode_to_file report_file"
+# Scripts override these by appending them to a command. That draws a warning, as for a number.
+_MAY_BE_REPLACED = {
+    "output_dir",
+    "data_dir",
+    "tmp_dir",
+    "problem",
+    "model",
+    "hparams_set",
+    "hparams",
+    "decode_hparams",
+}
 
 _log = logging.getLogger("t2t_lite")
 
 
+class _TextFlag(flags.Flag):
+    """A string flag that refuses a second value, which would replace the first in silence."""
+
+    def __init__(self, name: str, default: str | None, help: str) -> None:
+        super().__init__(flags.ArgumentParser(), flags.ArgumentSerializer(), name, default, help)
+
+    def parse(self, argument: Any) -> None:
+        if self.present and self.value not in ("", argument) and self.name not in _MAY_BE_REPLACED:
+            raise flags.Error(
+                f"--{self.name} is given twice, as {self.value} and as {argument}. Give it once. "
+                "Where it takes several, write them as A,B"
+            )
+        super().parse(argument)
+
+
 class Command:
-    """One binary. Its flags are its own, so several binaries can be imported together.
+    """One binary's flags and entry point. Flags are not global, so binaries can share a process.
 
     Attributes:
-        flags: The values, once `run` has parsed them. Empty text counts as not given.
+        flags: The values, once `run` has parsed them. An empty string counts as not given.
         started: The `time.monotonic()` at which `run` was called.
     """
 
@@ -49,34 +75,43 @@ class Command:
     def text(
         self, name: str, help: str, default: str | None = None, required: bool = False
     ) -> None:
-        self._define(flags.DEFINE_string, name, default, help)
-        self._required += [name] if required else []
+        self._define(_TextFlag(name, default, help), required)
+
+    def repeated(self, name: str, help: str, required: bool = False) -> None:
+        """Defines a string flag that may be given several times. Its value is a list."""
+        parser, serializer = flags.ArgumentParser(), flags.ArgumentSerializer()
+        self._define(flags.MultiFlag(parser, serializer, name, None, help), required)
 
     def choice(self, name: str, help: str, choices: Sequence[str], default: str | None) -> None:
-        self._define(flags.DEFINE_enum, name, default, choices, help)
+        self._define(flags.EnumFlag(name, default, help, choices))
 
     def integer(self, name: str, help: str, default: int | None = None, least: int = 1) -> None:
-        self._define(flags.DEFINE_integer, name, default, help, least)
+        flags.DEFINE_integer(
+            name, default, help, least, flag_values=self.flags, module_name=self.name
+        )
+        self._order.append(name)
 
     def number(self, name: str, help: str, default: float | None = None) -> None:
-        self._define(flags.DEFINE_float, name, default, help, 0)
+        flags.DEFINE_float(name, default, help, 0, flag_values=self.flags, module_name=self.name)
+        self._order.append(name)
 
     def switch(self, name: str, help: str, default: bool | None = False) -> None:
-        self._define(flags.DEFINE_bool, name, default, help)
+        self._define(flags.BooleanFlag(name, default, help))
 
-    def _define(self, define: Callable[..., Any], name: str, *arguments: Any) -> None:
-        define(name, *arguments, flag_values=self.flags, module_name=self.name)
-        self._order.append(name)
+    def _define(self, flag: flags.Flag, required: bool = False) -> None:
+        self.flags[flag.name] = flag
+        self._order.append(flag.name)
+        self._required += [flag.name] if required else []
 
     def defined(self) -> list[flags.Flag]:
         return [self.flags[name] for name in self._order]
 
     def given(self, *names: str) -> list[str]:
-        """Those of the flags that are on the command line, with a value that is not empty."""
+        """Returns which of these flags are on the command line with a non-empty value."""
         return [name for name in names if self.flags[name].present]
 
     def values(self, *names: str) -> dict[str, Any]:
-        """Of those that are given."""
+        """Returns the values of whichever of these flags are given."""
         return {name: self.flags[name].value for name in self.given(*names)}
 
     def require(self, *names: str) -> None:
@@ -84,7 +119,7 @@ class Command:
             raise UserError(f"Give {' and '.join(missing)}. See {self.name} --help.")
 
     def refuse(self, names: Sequence[str], reason: str) -> None:
-        """No flag is ignored in silence."""
+        """Refuses any of these flags if given, so that none is ignored in silence."""
         if found := self.given(*names):
             raise UserError(f"--{found[0]} has no meaning {reason}. Drop it.")
 
@@ -93,7 +128,7 @@ class Command:
         self.started = time.monotonic()
         t2t_lite.configure()
         _collect_garbage_seldom()
-        handler = _StandardError(self.name)
+        handler = _StderrHandler(self.name)
         _log.addHandler(handler)
         _log.setLevel(logging.INFO)
         _log.propagate = False
@@ -128,23 +163,27 @@ class Command:
         sys.exit(0)
 
     def _parse(self, arguments: Sequence[str]) -> bool:
-        """False if the help was asked for, and has been given."""
+        """Parses the flags. Returns False if it has printed the help instead."""
         if {"-h", "--help", "--helpshort", "--helpfull"} & set(arguments):
             print(self._help())
             return False
         flags.FLAGS.mark_as_parsed()  # TensorFlow and users' modules define flags there.
         self.flags.unparse_flags()
-        if stray := self.flags([self.name, *self._without_t2ts(arguments)])[1:]:
+        if stray := self.flags([self.name, *self._handle_t2t_flags(arguments)])[1:]:
             raise flags.Error(f"Cannot use {stray[0]!r}. Write each flag as --name=value")
-        for name in self._order:
-            if self.flags[name].value == "":
-                self.flags[name].unparse()
+        for flag in self.defined():
+            if isinstance(flag, flags.MultiFlag):
+                flag.value = list(filter(None, flag.value or ())) or ""
+            elif flag.present > 1:
+                _log.warning("--%s is repeated. Only the last, %s, counts.", flag.name, flag.value)
+            if flag.value == "":
+                flag.unparse()
         for name in self.given(*(name for name in _ONLY_LOCAL.split() if name in self.flags)):
             remote.refuse(self.flags[name].value, f"--{name}")
         return True
 
-    def _without_t2ts(self, arguments: Sequence[str]) -> Iterator[str]:
-        """Answers the flags that only T2T has, and passes on the other arguments."""
+    def _handle_t2t_flags(self, arguments: Sequence[str]) -> Iterator[str]:
+        """Warns of or refuses the flags that only T2T has, and yields the other arguments."""
         rest = list(arguments)
         while rest:
             argument = rest.pop(0)
@@ -182,33 +221,33 @@ class Command:
 
 
 def listed(text: str) -> list[str]:
-    """The items of a flag such as `a,b`."""
+    """Splits a flag's value, such as `a,b`, at its commas."""
     return [item.strip() for item in text.split(",") if item.strip()]
 
 
 def listed_paths(text: str) -> list[str]:
-    """Likewise, unless the comma is in a path's own name."""
+    """Splits a list of paths at its commas, unless the whole value is an existing path."""
     return [text] if text and Path(text).expanduser().exists() else listed(text)
 
 
 @contextlib.contextmanager
 def _sigterm_as_ctrl_c() -> Iterator[None]:
-    """So that drafts are removed and workers are stopped."""
+    """Raises `KeyboardInterrupt` on SIGTERM, so that temporary files and workers are cleaned up."""
     with contextlib.ExitStack() as undo:
         if threading.current_thread() is threading.main_thread():
-            usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
-            undo.callback(signal.signal, signal.SIGTERM, usual or signal.SIG_DFL)
+            previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            undo.callback(signal.signal, signal.SIGTERM, previous or signal.SIG_DFL)
         yield
 
 
 def _collect_garbage_seldom() -> None:
-    """TensorFlow and its graphs are a million lasting objects, and each search costs a second."""
+    """Raises the GC threshold. With TensorFlow's million objects, a collection takes a second."""
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
 
 
-class _StandardError(logging.Handler):
-    """Looks `sys.stderr` up each time, because the progress bar replaces it."""
+class _StderrHandler(logging.Handler):
+    """Logs to whatever `sys.stderr` is at the time, since the progress bar replaces it."""
 
     def __init__(self, program: str) -> None:
         super().__init__()

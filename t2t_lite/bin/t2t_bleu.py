@@ -1,48 +1,76 @@
 """Scores a file of translations with Tensor2Tensor's BLEU, or with the metrics that are named.
 
-t2t-bleu --translation=FILE --reference=FILE
+t2t-bleu --translation=FILE --reference=FILE [--reference=FILE ...]
 t2t-bleu --translation=FILE --reference=FILE --metrics=bleu,chrf,wer [--baseline=FILE]
 """
 
+import logging
 from collections.abc import Sequence
 from typing import Any
 
+import sacrebleu
+
 from t2t_lite.bin.aligned import read_aligned
 from t2t_lite.bin.command import Command, listed
-from t2t_lite.metrics import bleu, comparison, scripts
+from t2t_lite.metrics import bleu, comparison, scripts, text
 
 __all__: list[str] = []
 
 command = Command("t2t-bleu", __doc__)
 command.text("translation", "The output to score, one line for each reference.", required=True)
-command.text("reference", "The right translations.", required=True)
-command.choice("bleu_variant", "Which scores to print.", ["uncased", "cased", "both"], "both")
-command.text("metrics", f"In place of those, any of {', '.join(comparison.METRICS)}.", "")
-command.text("baseline", "Another system's output, to test against in sacreBLEU and chrF.")
-command.choice("tokenize", "That of sacreBLEU; zh for Chinese.", scripts.TOKENIZERS, None)
-command.text("encoding", "Of files that are not UTF-8.", "utf-8")
+command.repeated("reference", "The reference translations. Repeat it for several.", required=True)
+command.choice(
+    "bleu_variant", "Which of T2T's scores to print.", ["uncased", "cased", "both"], "both"
+)
+command.text("metrics", f"Prints these instead: any of {', '.join(comparison.METRICS)}.", "")
+command.text("baseline", "Another system's output, for significance tests of BLEU and chrF.")
+command.choice(
+    "tokenize",
+    "sacreBLEU's tokenizer. The default follows the references' script.",
+    scripts.TOKENIZERS,
+    None,
+)
+command.text("encoding", "The files' encoding.", "utf-8")
+
+_log = logging.getLogger(__name__)
 
 
 def main(flags: Any) -> None:
-    lines = read_aligned(flags.translation, flags.reference, flags.encoding)
+    systems = [flags.translation, flags.baseline] if flags.baseline else [flags.translation]
+    files = read_aligned(systems, flags.reference, flags.encoding)
+    outputs, references = files[0], files[len(systems) :]
     if command.given("metrics", "baseline", "tokenize"):
-        _compare(flags, *lines)
-        return
+        _print_metrics(flags, outputs, references, files[1] if flags.baseline else None)
+    else:
+        _print_t2t_bleu(flags, outputs, references)
+
+
+def _print_t2t_bleu(flags: Any, outputs: list[str], references: list[list[str]]) -> None:
+    """T2T's tokenizer needs spaces, so sacreBLEU's first splits text that has none."""
+    tokenize = scripts.choose_tokenizer(all_lines := [x for lines in references for x in lines])
+    if tokenize != "13a" and not scripts.has_word_spaces(all_lines):
+        _log.warning(
+            "The references' script has no spaces, so the text is first split by sacreBLEU's "
+            "tokenizer %s, which T2T did not do. For sacreBLEU's own score, add --metrics=bleu.",
+            tokenize,
+        )
+        split = sacrebleu.BLEU(tokenize=tokenize).tokenizer
+        outputs, *references = ([split(x) for x in lines] for lines in (outputs, *references))
     for variant in ("uncased", "cased"):
         if flags.bleu_variant in (variant, "both"):
-            print(f"BLEU_{variant} = {bleu.corpus_bleu(*lines, cased=variant == 'cased'):6.2f}")
+            score = bleu.corpus_bleu(outputs, references, cased=variant == "cased")
+            print(f"BLEU_{variant} = {score:6.2f}")
 
 
-def _compare(flags: Any, outputs: list[str], references: list[str]) -> None:
-    names, others = listed(flags.metrics) or comparison.SIGNED, None
+def _print_metrics(
+    flags: Any, outputs: list[str], references: list[list[str]], baseline: list[str] | None
+) -> None:
+    names = listed(flags.metrics) or text.SACREBLEU_METRICS
     command.refuse(["bleu_variant"], "beyond Tensor2Tensor's BLEU")
     if "bleu" not in names:
         command.refuse(["tokenize"], "without the metric bleu")
-    if flags.baseline:
-        others = read_aligned(flags.baseline, flags.reference, flags.encoding)[0]
-        others = [*others, *[""] * len(outputs)][: len(outputs)]  # They may end in blank lines.
     scores = comparison.score_lines(
-        outputs, references, names, baseline=others, tokenize=flags.tokenize
+        outputs, references, names, baseline=baseline, tokenize=flags.tokenize
     )
     for name, score in scores.items():
         against = "" if score.baseline is None else f"  baseline = {score.baseline:.2f}"

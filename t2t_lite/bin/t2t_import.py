@@ -34,7 +34,7 @@ def main(flags: Any) -> None:
     is_checked = command.given("check_inputs", "check_outputs")
     if is_checked:
         command.require("check_inputs", "check_outputs")
-        inputs, outputs = read_aligned(flags.check_inputs, flags.check_outputs, "utf-8")
+        inputs, outputs = read_aligned([flags.check_inputs], [flags.check_outputs], "utf-8")
     else:
         command.refuse(["decode_hparams"], "without --check_inputs")
     import_model(flags.source, flags.output_dir, **model_flags.options(flags))

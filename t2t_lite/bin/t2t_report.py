@@ -12,12 +12,13 @@ from t2t_lite.training.report.document import write_report
 __all__: list[str] = []
 
 command = Command("t2t-report", __doc__)
-command.text("output_dir", "One model directory, or several with commas.", required=True)
+command.repeated("output_dir", "Model directories, with commas or by repeating it.", required=True)
 command.text("report_file", "The file to write.", "report.html")
 
 
 def main(flags: Any) -> None:
-    write_report(listed_paths(flags.output_dir), flags.report_file)
+    model_dirs = [path for value in flags.output_dir for path in listed_paths(value)]
+    write_report(model_dirs, flags.report_file)
 
 
 def run(arguments: Sequence[str] | None = None) -> None:

@@ -45,9 +45,14 @@ def wer_tokenizer(references: Sequence[str]) -> Callable[[str], list[str]]:
     It splits at whitespace. Each character of a script without spaces is also a word, unless the
     references have already been segmented into words.
     """
+    return str.split if has_word_spaces(references) else _TOKEN.findall
+
+
+def has_word_spaces(references: Sequence[str]) -> bool:
+    """Whether all scripts in the text have spaces between words, by nature or by segmentation."""
     text = "\n".join(references)
     spaces, characters = len(_BEFORE_SPACE.findall(text)), len(_CHARACTER.findall(text))
-    return str.split if _CHARACTERS_PER_SEGMENTED_WORD * spaces >= characters else _TOKEN.findall
+    return _CHARACTERS_PER_SEGMENTED_WORD * spaces >= characters
 
 
 def rouge_tokenize(text: str) -> list[str]:
