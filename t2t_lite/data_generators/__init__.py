@@ -1,1 +1,1 @@
-"""Raw data to records: the line reader, encoders, problems and the record writer."""
+"""Raw data to TFRecord shards: problems, their encoders, and the record writer."""

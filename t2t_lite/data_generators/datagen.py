@@ -1,5 +1,7 @@
-"""Fills a data directory from a problem: what `t2t-datagen` does."""
+"""Generates a problem's data directory. This is the function behind `t2t-datagen`."""
 
+import copy
+import dataclasses
 import hashlib
 import logging
 import tempfile
@@ -10,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from t2t_lite import registry
+from t2t_lite.data_generators.datagen_config import DatagenConfig
 from t2t_lite.data_generators.encoders import vocabularies
-from t2t_lite.data_generators.overrides import Overrides
 from t2t_lite.data_generators.own_data import OwnData
 from t2t_lite.data_generators.problem import Problem, seed_generators
-from t2t_lite.data_generators.records import record_index, statistics
+from t2t_lite.data_generators.records import corpus_facts, record_index, statistics
 from t2t_lite.data_generators.sources.drop_log import DropLog, summary, write_dropped
 from t2t_lite.errors import UnknownNameError, UserError
 from t2t_lite.store import manifest, remote
@@ -26,8 +28,8 @@ __all__ = ["generate"]
 
 DEFAULT_SEED = 429459  # T2T's.
 
-_FAULTS_OF_FILES = ("_file", "too_large")
-_MOST_FILES_NAMED = 10
+_FILE_REASONS = ("_file", "too_large")
+_MAX_FILES_NAMED = 10
 
 _log = logging.getLogger(__name__)
 
@@ -55,7 +57,7 @@ def generate(
         max_length: Samples with more ids than this on either side are dropped.
         inputs_prefix: Text to put before each input. With `vocab_from`, the default is the model's.
         vocab_from: A model directory whose vocabularies are used in place of learning one.
-        add_pieces: How many pieces those may gain, for text that they cannot spell.
+        add_pieces: How many pieces those may gain, for text that they cannot encode.
         source_language, target_language: Codes of that model, if it is multilingual.
         max_length_ratio, drop_duplicates, drop_copies: Filters of the training samples.
         beam_pipeline_options: With these, Apache Beam makes the training shards.
@@ -63,18 +65,19 @@ def generate(
     Returns:
         For each split, how many samples were `read`, `kept` and `dropped` by reason.
     """
-    known = vars(Overrides())
+    known = [field.name for field in dataclasses.fields(DatagenConfig)]
     for name in sorted(overrides.keys() - known):
         raise UnknownNameError("keyword of datagen", name, known)
-    original = registry.problem(problem) if isinstance(problem, str) else problem
-    given, directory = Overrides(**overrides), DataDir(data_dir)
-    if found := _made_by_t2t(original, directory, has_options=given != Overrides()):
+    if isinstance(problem, str):
+        problem = registry.problem(problem)
+    config, directory = DatagenConfig(**overrides), DataDir.open(data_dir)
+    if found := _count_t2t_shards(problem, directory, config):
         return found
     remote.refuse(tmp_dir or "", "--tmp_dir")
     scratch = Path(tmp_dir or Path(tempfile.gettempdir(), "t2t_datagen")).expanduser()
     scratch.mkdir(parents=True, exist_ok=True)
     with remote.for_writing(data_dir, "t2t-datagen") as folder:
-        entry = _up_to_date(original, given, DataDir(folder), scratch, random_seed)
+        entry = _update(problem, config, DataDir(folder), scratch, random_seed)
     counts = {}
     for split, found in entry["splits"].items():
         count = counts[split] = {key: found[key] for key in ("read", "kept", "dropped")}
@@ -84,37 +87,50 @@ def generate(
             _log.warning(
                 "Nothing is left of the %s set. Check that it is like the training data.", split
             )
+    if "corpus" in entry:
+        with manifest.interpreting(directory.path):
+            corpus_facts.log_facts(entry["corpus"])
+    else:
+        _log.info("It lacks the corpus facts that the decoder uses. A new --data_dir has them.")
     if any(count["dropped"] for count in counts.values()):
         _log.warning("The dropped lines are listed in %s", directory.dropped_path(entry["stem"]))
     return counts
 
 
-def _up_to_date(
-    original: Problem, given: Overrides, directory: DataDir, scratch: Path, seed: int
+def _update(
+    problem: Problem, config: DatagenConfig, directory: DataDir, scratch: Path, seed: int
 ) -> Json:
-    """The problem's entry in the manifest, once its files are as it says."""
+    """Regenerates the problem's files unless they are current. Returns its manifest entry."""
+    folders = str(directory.path), str(scratch)
+    if has_flags := config != DatagenConfig():
+        seed_generators(seed)
+        problem = copy.copy(problem)
+        problem.apply_config(config, *folders)
     seed_generators(seed)
-    chosen = given._applied_to(original, str(directory.path), str(scratch))
-    seed_generators(seed)
-    sources = chosen.fingerprint(str(directory.path), str(scratch))
-    fingerprint = sources and _hash(sources, seed, _borrowed(chosen, given.vocab_from))
-    entry = directory.entries().get(chosen.name)
-    if entry and fingerprint and _is_current(entry, fingerprint, chosen, directory):
+    sources, info = problem.fingerprint(*folders), problem.problem_info
+    borrowed = [vocabularies.identity(x) for x in (info.borrowed_encoders or {}).values()]
+    fingerprint = sources and _hash(sources, seed, borrowed)
+    entry = directory.entries().get(problem.name)
+    if entry and fingerprint and _is_current(entry, fingerprint, problem, directory):
         _log.info("%s is up to date.", directory.path)
         return entry
     seed_generators(seed)
-    entry = _rebuild(chosen, directory, scratch, entry)
-    entry["fingerprint"] = fingerprint or _hash([x["shards"] for x in entry["splits"].values()])
-    if chosen is not original:
-        entry["inputs_prefix"] = chosen.inputs_prefix
-    if remembered := chosen._remembered():
-        entry["remembered"] = remembered
-    directory.record(entry)
+    with directory.write_lock():
+        entry = _rebuild(problem, directory, scratch, entry)
+        entry["fingerprint"] = fingerprint or _hash([x["shards"] for x in entry["splits"].values()])
+        if has_flags:
+            entry["inputs_prefix"] = getattr(problem, "inputs_prefix", "")
+        if stored := info.stored_hparams():
+            entry["remembered"] = stored
+        directory.record(entry)
     return entry
 
 
-def _made_by_t2t(problem: Problem, directory: DataDir, has_options: bool) -> dict[str, Json]:
+def _count_t2t_shards(
+    problem: Problem, directory: DataDir, config: DatagenConfig
+) -> dict[str, Json]:
     """The counts of the problem's shards, if T2T wrote them. Like T2T, we then keep them."""
+    has_options = config != DatagenConfig()
     stem = problem.dataset_filename()
     is_ours = any(entry["stem"] == stem for entry in directory.entries().values())
     if is_ours or not directory.generated_files(stem):
@@ -136,9 +152,8 @@ def _made_by_t2t(problem: Problem, directory: DataDir, has_options: bool) -> dic
     return counts
 
 
-def _borrowed(problem: Problem, vocab_from: StrPath | None) -> list[Json]:
-    encoders = problem.feature_encoders("") if vocab_from is not None else {}
-    return [vocabularies.identity(encoder) for encoder in encoders.values()]
+def _encoders(problem: Problem, directory: DataDir) -> dict[str, Any]:
+    return problem.problem_info.borrowed_encoders or problem.feature_encoders(str(directory.path))
 
 
 def _hash(*parts: Any) -> str:
@@ -146,12 +161,12 @@ def _hash(*parts: Any) -> str:
 
 
 def _is_current(entry: Json, fingerprint: str, problem: Problem, directory: DataDir) -> bool:
-    """Whether the directory holds, unharmed, just what generating again would write."""
+    """Whether the directory holds, undamaged, exactly what generating again would write."""
     if not entry["complete"] or entry["fingerprint"] != fingerprint:
         return False
     try:
         vocabularies.load(entry["vocabulary"], directory.path, lambda: entry["vocabulary"])
-        encoders = problem.feature_encoders(str(directory.path))
+        encoders = _encoders(problem, directory)
         shards = {split: directory.shards(entry["stem"], split) for split in entry["splits"]}
     except UserError:
         return False
@@ -164,34 +179,49 @@ def _is_current(entry: Json, fingerprint: str, problem: Problem, directory: Data
 
 
 def _rebuild(problem: Problem, directory: DataDir, scratch: Path, old: Json | None) -> Json:
-    """Generates all files, and returns the manifest's entry. On failure it leaves none behind."""
+    """Generates all files, and returns the manifest entry. A failure leaves no file behind."""
     stem = problem.dataset_filename()
     entry: Json = {"problem": problem.name, "stem": stem, "complete": False}
-    learnt = _learnt(directory, old)
-    stay = [path.name for path in sorted(directory.path.glob("vocab.*")) if path.name not in learnt]
-    directory.record({**entry, "learnt": {}, "other_vocabularies": stay})
+    learnt = _learnt_vocabularies(directory, old)
+    user_vocabularies = [
+        path.name for path in sorted(directory.path.glob("vocab.*")) if path.name not in learnt
+    ]
+    directory.record({**entry, "learnt": {}, "other_vocabularies": user_vocabularies})
     _remove(directory, stem, learnt)
     remote.publish(directory.path)
     before = set(directory.path.glob("vocab.*"))
     try:
-        accounts = problem.generate_data(str(directory.path), str(scratch)) or {}
-        entry["splits"] = _index_splits(directory, stem, accounts)
-        encoders = problem.feature_encoders(str(directory.path))
+        drop_logs = problem.generate_data(str(directory.path), str(scratch)) or {}
+        characters = drop_logs.get("train", DropLog()).facts.pop("characters", {})
+        entry["splits"] = _index_splits(directory, stem, drop_logs)
+        encoders = _encoders(problem, directory)
         entry["vocabulary"] = vocabularies.store(encoders, directory.path, stem)
+        entry["corpus"] = _measure_corpus(problem, directory, encoders, characters)
     except BaseException:
         _remove(directory, stem, _new_vocabularies(directory, before))
         directory.forget(problem.name)
         raise
-    if any(account.dropped for account in accounts.values()):
-        write_dropped(directory.dropped_path(stem), accounts)
-        _name_files(accounts)
+    if any(drop_log.dropped for drop_log in drop_logs.values()):
+        write_dropped(directory.dropped_path(stem), drop_logs)
+        _warn_of_dropped_files(drop_logs)
     return {**entry, "complete": True, "learnt": _new_vocabularies(directory, before)}
 
 
-def _learnt(directory: DataDir, old: Json | None) -> dict[str, str]:
-    """The hashes of the vocabularies that an earlier run has made, a killed one included.
+def _measure_corpus(
+    problem: Problem, directory: DataDir, encoders: Mapping[str, Any], characters: Mapping[str, str]
+) -> Json:
+    stem = problem.dataset_filename()
+    shards = directory.shards(stem, "train")
+    index = record_index.load_or_build(shards, directory.index_path(stem, "train"))
+    only_task: Json = {"": {"prefix": getattr(problem, "inputs_prefix", ""), "metrics": []}}
+    tasks = problem.problem_info.stored_hparams().get("tasks", only_task)
+    return corpus_facts.measure(shards, index, encoders, tasks, characters)
 
-    Left in place, such a one would serve a corpus that it was not learnt from.
+
+def _learnt_vocabularies(directory: DataDir, old: Json | None) -> dict[str, str]:
+    """The hashes of the vocabularies that an earlier run learnt, even if it was killed.
+
+    They must be removed, or a new corpus would get a vocabulary that was learnt from the old one.
     """
     if old and not old["complete"]:
         before = {directory.path / name for name in old.get("other_vocabularies", ())}
@@ -204,10 +234,10 @@ def _learnt(directory: DataDir, old: Json | None) -> dict[str, str]:
     return {path.name: x for path, x in paths if path.is_file() and _file_hash(path) == x}
 
 
-def _name_files(accounts: Mapping[str, DropLog]) -> None:
-    rows = (row for account in accounts.values() for row in account.rows())
-    named = {file: reason for _, reason, file in rows if reason.endswith(_FAULTS_OF_FILES) and file}
-    for file in list(named)[:_MOST_FILES_NAMED]:
+def _warn_of_dropped_files(drop_logs: Mapping[str, DropLog]) -> None:
+    rows = (row for drop_log in drop_logs.values() for row in drop_log.rows())
+    named = {file: reason for _, reason, file in rows if reason.endswith(_FILE_REASONS) and file}
+    for file in list(named)[:_MAX_FILES_NAMED]:
         _log.warning("Dropped %s: %s", file, named[file].replace("_", " "))
 
 
@@ -221,21 +251,25 @@ def _file_hash(path: Path) -> str:
 
 def _remove(directory: DataDir, stem: str, learnt: Iterable[str]) -> None:
     """Deletes what we generated. A vocabulary that the user wrote or edited stays."""
-    drafts = directory.path.glob(".vocab.*.incomplete")
-    for path in [*directory.generated_files(stem), *drafts, *map(directory.path.joinpath, learnt)]:
+    temporary = directory.path.glob(".vocab.*.incomplete")
+    for path in [
+        *directory.generated_files(stem),
+        *temporary,
+        *map(directory.path.joinpath, learnt),
+    ]:
         path.unlink()
 
 
-def _index_splits(directory: DataDir, stem: str, accounts: Mapping[str, DropLog]) -> Json:
+def _index_splits(directory: DataDir, stem: str, drop_logs: Mapping[str, DropLog]) -> Json:
     """Indexes the shards, and counts what each split has kept from the records themselves."""
     splits = {}
     for split in SPLITS:
         if shards := directory.shards(stem, split):
             index = record_index.load_or_build(shards, directory.index_path(stem, split))
-            account = accounts.get(split, DropLog())
-            account.kept = int(np.size(index.offsets))
-            splits[split] = account.to_json() | {
-                "facts": statistics.with_lengths(account.facts, index.lengths),
+            drop_log = drop_logs.get(split, DropLog())
+            drop_log.kept = int(np.size(index.offsets))
+            splits[split] = drop_log.to_json() | {
+                "facts": statistics.with_lengths(drop_log.facts, index.lengths),
                 "shards": record_index.signatures(shards),
             }
     if not splits.get("train", {}).get("kept"):

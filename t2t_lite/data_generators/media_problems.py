@@ -13,7 +13,7 @@ from t2t_lite.data_generators.encoders.array_encoder import ArrayEncoder, Unread
 from t2t_lite.data_generators.encoders.audio_encoder import AudioEncoder
 from t2t_lite.data_generators.encoders.image_encoder import ImageEncoder
 from t2t_lite.data_generators.encoders.real_encoder import RealEncoder
-from t2t_lite.data_generators.problem import Problem
+from t2t_lite.data_generators.problem import Problem, built_in
 from t2t_lite.data_generators.problem_hparams import ModalityType, ProblemHParams
 from t2t_lite.data_generators.records.steps import Sample, Step
 from t2t_lite.data_generators.sources.drop_log import Dropped
@@ -26,8 +26,9 @@ __all__ = ["AudioEncoder", "ClassLabelEncoder", "ImageEncoder", "MediaProblem", 
 
 
 class MediaProblem(Text2TextProblem):
-    """A subclass writes `fixed_encoders` and `generate_samples`. Any other feature is text.
+    """A problem with features that are not text.
 
+    A subclass writes `fixed_encoders` and `generate_samples`. Any other feature is text.
     A sample's value is whatever that feature's encoder takes; a class is given by name or number.
     One that cannot be read is dropped and named.
     """
@@ -37,7 +38,7 @@ class MediaProblem(Text2TextProblem):
         {"split": "train", "shards": 10},
         {"split": "eval", "shards": 1},
     )
-    _reads_arrays = True
+    _has_arrays = True
 
     def fixed_encoders(self) -> dict[str, Any]:
         """An `ImageEncoder`, `AudioEncoder`, `RealEncoder` or `ClassLabelEncoder` by feature."""
@@ -51,6 +52,7 @@ class MediaProblem(Text2TextProblem):
     def _other_encoders(self, data_dir: str) -> dict[str, Any]:
         return self.fixed_encoders()
 
+    @built_in
     def feature_encoders(self, data_dir: str) -> dict[str, Any]:
         text = super().feature_encoders(data_dir) if self._text_features else {}
         return text | self.fixed_encoders()
@@ -59,10 +61,10 @@ class MediaProblem(Text2TextProblem):
         fixed = {
             f: e for f, e in encoders.items() if isinstance(e, ArrayEncoder | ClassLabelEncoder)
         }
-        last = functools.partial(_as_records, self.name, fixed, self._max_sample_length)
+        last = functools.partial(_encode_fixed, self.name, fixed, self._config.max_length or 0)
         return super()._steps(encoders) + [last] * bool(fixed)
 
-    def _digested(self, sample: Sample | Dropped) -> Any:
+    def _hashable_form(self, sample: Sample | Dropped) -> Any:
         if isinstance(sample, Dropped):
             return sample
         fixed = self.fixed_encoders()
@@ -70,7 +72,7 @@ class MediaProblem(Text2TextProblem):
 
     def _settings(self) -> str:
         fixed = {
-            feature: e._to_bytes() if isinstance(e, ClassLabelEncoder) else _public(vars(e))
+            feature: bytes(e) if isinstance(e, ClassLabelEncoder) else _public(vars(e))
             for feature, e in self.fixed_encoders().items()
         }
         return super()._settings() + ascii(fixed)
@@ -99,7 +101,7 @@ class MediaProblem(Text2TextProblem):
         return "none"
 
     def eval_metrics(self) -> list[str]:
-        targets = self._redirect(self._encoders)["targets"]
+        targets = self.problem_info.reorient(self._encoders)["targets"]
         if isinstance(targets, ClassLabelEncoder):
             return ["accuracy"]
         if isinstance(targets, RealEncoder):
@@ -110,8 +112,8 @@ class MediaProblem(Text2TextProblem):
         return [*tokens, "bleu", "chrf"]
 
 
-def _as_records(
-    problem: str, encoders: Mapping[str, Any], longest: int, sample: Sample
+def _encode_fixed(
+    problem: str, encoders: Mapping[str, Any], max_length: int, sample: Sample
 ) -> Sample | Dropped:
     example = dict(sample)
     for feature, encoder in encoders.items():
@@ -119,17 +121,17 @@ def _as_records(
             raise UserError(f"{problem} yielded a sample without {feature}. Give it both.")
         value, is_class = sample[feature], isinstance(encoder, ClassLabelEncoder)
         try:
-            record = [_class_number(value, encoder)] if is_class else encoder._to_record(value)
+            record = [_class_number(value, encoder)] if is_class else encoder.codec.to_record(value)
         except UnreadableError as error:
             return Dropped(error.reason, file=_file_named(value, encoder))
-        if longest and not is_class and encoder._lengths(len(record)) > longest:
+        if max_length and not is_class and encoder.codec.count_steps(len(record)) > max_length:
             return Dropped("too_long", file=_file_named(value, encoder))
         example[feature] = record
     return example
 
 
 def digest(value: Any, encoder: Any) -> Any:
-    """What changes when a sample's value does. A file counts by its content."""
+    """A hashable stand-in for a sample's value. A file is represented by its content's hash."""
     if isinstance(value, np.ndarray):
         return value.shape, hashlib.sha256(value.tobytes()).hexdigest()
     if isinstance(value, list | tuple):

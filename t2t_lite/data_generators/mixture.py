@@ -1,21 +1,23 @@
 """Several problems of text, trained as one model with one vocabulary."""
 
+import copy
 import dataclasses
 import functools
 import hashlib
 import math
 import random
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from t2t_lite import registry
+from t2t_lite.data_generators.datagen_config import DatagenConfig
 from t2t_lite.data_generators.media_problems import MediaProblem
-from t2t_lite.data_generators.problem import DatasetSplit, Problem
+from t2t_lite.data_generators.problem import DatasetSplit, Problem, built_in
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
-from t2t_lite.data_generators.records.steps import ORIGIN, Sample, Step, applied, class_of
+from t2t_lite.data_generators.records import steps
+from t2t_lite.data_generators.records.steps import ORIGIN, Sample, Step
 from t2t_lite.data_generators.records.tfrecord import TASK
 from t2t_lite.data_generators.sources.drop_log import Dropped
-from t2t_lite.data_generators.span_corruption import SpanCorruptionProblem
 from t2t_lite.data_generators.text_encoder import ClassLabelEncoder
 from t2t_lite.data_generators.text_problems import (
     Text2ClassProblem,
@@ -30,11 +32,11 @@ __all__ = ["MixtureProblem", "Task"]
 
 
 class Task(NamedTuple):
-    """One part of a mixture.
+    """One task of a multi-task mixture.
 
     Attributes:
         problem: A problem of text, or its registered name. Classes become their names.
-        rate: Its share of the examples, against the others' rates. The default is its size.
+        rate: Its sampling weight, relative to the other tasks'. The default is its size.
         prefix: Text before each of its inputs, which tells the model what to do.
         name: For its metrics, and for the decoder's `--task`. The default is the problem's.
     """
@@ -46,16 +48,16 @@ class Task(NamedTuple):
 
 
 class MixtureProblem(Text2TextProblem):
-    """A subclass lists its `tasks`. The decoder does the first, unless it is told another."""
+    """A multi-task mixture. A subclass lists its `tasks`; the first is the decoder's default."""
 
     is_generate_per_split = True
     tasks: Sequence[Task]
-    #: Above 1 it evens out the shares: each is its rate to the power of 1 / `temperature`.
+    #: The sampling temperature: a task's share is its rate to the power of 1 / `temperature`.
     temperature = 1.0
 
     @functools.cached_property
     def _tasks(self) -> list[Any]:
-        """The same, each with an instance and a name."""
+        """The `tasks`, validated, each with a problem instance and a name."""
         found = []
         for task in getattr(self, "tasks", ()):
             is_named = isinstance(task.problem, str)
@@ -80,7 +82,7 @@ class MixtureProblem(Text2TextProblem):
 
     @property
     def _has_spans(self) -> bool:
-        return any(isinstance(task.problem, SpanCorruptionProblem) for task in self._tasks)
+        return any(task.problem.problem_info.corruption_step for task in self._tasks)
 
     @property
     def augmentation(self) -> str:  # type: ignore[override]
@@ -98,10 +100,10 @@ class MixtureProblem(Text2TextProblem):
             shards[split["split"]] = shards.get(split["split"], 0) + split["shards"]
         return [{"split": split, "shards": count} for split, count in shards.items()]
 
-    def _for_one_run(self) -> Self:
-        fresh = super()._for_one_run()
-        fresh._tasks = [task._replace(problem=task.problem._for_one_run()) for task in self._tasks]
-        return fresh
+    def _begin_run(self) -> None:
+        self._tasks = [task._replace(problem=copy.copy(task.problem)) for task in self._tasks]
+        for task in self._tasks:
+            task.problem.apply_config(DatagenConfig(), "", "")
 
     def fingerprint(self, data_dir: str, tmp_dir: str) -> str | None:
         if self._has_spans and any(self._prefixes.values()):
@@ -117,24 +119,27 @@ class MixtureProblem(Text2TextProblem):
             fixed = task.problem.fixed_encoders().values() if is_media else ()
             if not all(isinstance(encoder, ClassLabelEncoder) for encoder in fixed):
                 raise UserError(f"The task {task.name} is not text. Train it by itself.")
-        turns = [(task.problem._was_reversed, task.problem._was_copy) for task in self._tasks]
-        whole = ascii([parts, turns, self._remembered(), self._settings()])
+        infos = (task.problem.problem_info for task in self._tasks)
+        directions = [(info.was_reversed, info.was_copy) for info in infos]
+        whole = ascii([parts, directions, self._stored_hparams(), self._settings()])
         is_unknown = None in parts or not self._is_as_built_in
         return None if is_unknown else hashlib.sha256(whole.encode()).hexdigest()
 
+    @built_in
     def generate_samples(
         self, data_dir: str, tmp_dir: str, dataset_split: str
     ) -> Iterator[Sample | Dropped]:
         for number, (problem, _, prefix, name) in enumerate(self._tasks):
-            for place, sample in _of_split(problem, data_dir, tmp_dir, dataset_split):
+            reorient = problem.problem_info.reorient
+            for position, sample in _samples_of_split(problem, data_dir, tmp_dir, dataset_split):
                 if isinstance(sample, Dropped):
                     yield dataclasses.replace(
-                        sample, line=sample.line or place, file=sample.file or name
+                        sample, line=sample.line or position, file=sample.file or name
                     )
                     continue
-                texts = problem._redirect(_as_texts(problem, sample, data_dir))
+                texts = reorient(_as_texts(problem, sample, data_dir))
                 given = prefix + texts["inputs"] if "inputs" in texts else ""
-                line, file = sample.get(ORIGIN, (place, ""))
+                line, file = sample.get(ORIGIN, (position, ""))
                 origin = line, file or name
                 yield {"inputs": given, "targets": texts["targets"], ORIGIN: origin, TASK: [number]}
 
@@ -142,12 +147,12 @@ class MixtureProblem(Text2TextProblem):
         by_task, as_ids = [], super()._steps(encoders)
         for problem in (task.problem for task in self._tasks):
             own: list[Step] = [] if problem.has_inputs else [_without_inputs]
-            if isinstance(problem, SpanCorruptionProblem):
-                own.append(problem._corruption(encoders))
+            if corruption_step := problem.problem_info.corruption_step:
+                own.append(corruption_step(encoders))
             by_task.append(as_ids + own)
         return [functools.partial(_by_task, by_task)]
 
-    def _remembered(self) -> Json:
+    def _stored_hparams(self) -> Json:
         tasks = {
             name: {
                 "prefix": self.inputs_prefix + prefix,
@@ -174,8 +179,8 @@ class MixtureProblem(Text2TextProblem):
         return ["accuracy"]
 
 
-def _by_task(steps: Sequence[Sequence[Step]], sample: Sample) -> Sample | Dropped:
-    return applied(steps[sample[TASK][0]], sample)
+def _by_task(task_steps: Sequence[Sequence[Step]], sample: Sample) -> Sample | Dropped:
+    return steps.apply(task_steps[sample[TASK][0]], sample)
 
 
 def _without_inputs(sample: Sample) -> Sample:
@@ -201,27 +206,29 @@ def _check(name: str, tasks: list[Any], temperature: float) -> None:
 
 
 def _gives_inputs(problem: Any) -> bool:
-    return problem.has_inputs or isinstance(problem, SpanCorruptionProblem)
+    return problem.has_inputs or bool(problem.problem_info.corruption_step)
 
 
-def _of_split(problem: Any, data_dir: str, tmp_dir: str, split: str) -> Iterator[tuple[int, Any]]:
-    """The samples and their places. One stream for all splits is dealt as over their shards."""
-    turns = [each["split"] for each in problem.dataset_splits for _ in range(each["shards"])]
-    if split not in turns:
+def _samples_of_split(
+    problem: Any, data_dir: str, tmp_dir: str, split: str
+) -> Iterator[tuple[int, Any]]:
+    """A task's samples of one split, numbered. A shared stream is split as its shards would be."""
+    shard_splits = [each["split"] for each in problem.dataset_splits for _ in range(each["shards"])]
+    if split not in shard_splits:
         return
     is_own = problem.is_generate_per_split
     samples = problem.generate_samples(data_dir, tmp_dir, split if is_own else DatasetSplit.TRAIN)
-    for place, sample in enumerate(samples):
-        if is_own or turns[place % len(turns)] == split:
-            yield place + 1, sample
+    for position, sample in enumerate(samples):
+        if is_own or shard_splits[position % len(shard_splits)] == split:
+            yield position + 1, sample
 
 
 def _as_texts(problem: Any, sample: Sample, data_dir: str) -> dict[str, str]:
     if isinstance(problem, Text2ClassProblem):
         labels = problem.class_labels(data_dir)
-        sample = {**sample, "targets": labels[class_of(problem.name, len(labels), sample)]}
+        sample = {**sample, "targets": labels[steps.class_of(problem.name, len(labels), sample)]}
     features = ["inputs", "targets"] if problem.has_inputs else ["targets"]
-    return {feature: problem._text(sample, feature) for feature in features}
+    return {feature: steps.text_of(problem.name, sample, feature) for feature in features}
 
 
 def _metrics(problem: Any) -> list[str]:

@@ -3,16 +3,19 @@
 import dataclasses
 import functools
 import random
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
 from t2t_lite import registry
+from t2t_lite.data_generators.datagen_config import DatagenConfig
 from t2t_lite.data_generators.encoders import vocabularies
 from t2t_lite.data_generators.encoders.array_encoder import ArrayEncoder
 from t2t_lite.data_generators.problem_hparams import ModalityType, ProblemHParams
+from t2t_lite.data_generators.records import corpus_facts
+from t2t_lite.data_generators.records.stored_data import split_name
 from t2t_lite.data_generators.records.tfrecord import Example
 from t2t_lite.data_generators.sources.drop_log import DropLog
 from t2t_lite.data_generators.text_encoder import TextEncoder
@@ -29,7 +32,7 @@ _Value = TypeVar("_Value")
 
 
 class DatasetSplit:
-    """The parts of a data set. They also serve as the `mode` of `preprocess_example`."""
+    """The splits of a data set. They also serve as the `mode` of `preprocess_example`."""
 
     TRAIN = "train"
     EVAL = "eval"
@@ -45,15 +48,56 @@ class SpaceID:
     DNA, REAL, IMAGE, PEPTIDE, PY_TOK, CPP_TOK, STROKES, PICKLED_PYTHON = range(23, 31)
 
 
-def split_name(dataset_split: str) -> str:
-    """What a split is called in file names and reports."""
-    return "dev" if dataset_split == DatasetSplit.EVAL else dataset_split
-
-
 def seed_generators(seed: int) -> None:
     """Seeds the global generators, from which problems draw."""
     random.seed(seed)
     np.random.seed(seed % 2**32)
+
+
+def built_in(hook: _Value) -> _Value:
+    """Declares that a toolkit's own hook obeys `DatagenConfig`, and that `fingerprint` covers it.
+
+    Datagen can assume neither of a user's override, which lacks the mark.
+    """
+    vars(hook)["is_built_in"] = True
+    return hook
+
+
+@dataclasses.dataclass(frozen=True)
+class ProblemInfo:
+    """What the toolkit needs to know of a problem, beyond its public methods.
+
+    Attributes:
+        was_reversed, was_copy: Whether its name has the suffix `_rev`, or `_copy`.
+        selects_checkpoint: Whether dev scores pick the best checkpoint. If not, the latest is used.
+        has_arrays: Whether its records can be parsed only with its encoders.
+        has_reading_spec, preprocesses: Whether it overrides `example_reading_spec`, or
+            `preprocess_example`.
+        missing_data_advice: What to tell a user whose data directory lacks its shards.
+        stored_hparams: Returns the fields of `ProblemHParams` that `datagen.json` must store.
+        corruption_step: For span corruption, makes the step that does it from the encoders.
+        borrowed_encoders: Those of `--vocab_from`, which datagen uses in place of its own.
+    """
+
+    was_reversed: bool
+    was_copy: bool
+    selects_checkpoint: bool
+    has_arrays: bool
+    has_reading_spec: bool
+    preprocesses: bool
+    missing_data_advice: str
+    stored_hparams: Callable[[], Json]
+    corruption_step: Callable[[Mapping[str, Any]], Any] | None
+    borrowed_encoders: dict[str, Any] | None
+
+    def reorient(self, by_feature: Mapping[str, _Value]) -> dict[str, _Value]:
+        """Applies `_rev`, then `_copy`, to a dictionary with the keys `inputs` and `targets`."""
+        result = dict(by_feature)
+        if self.was_reversed:
+            result["inputs"], result["targets"] = result["targets"], result["inputs"]
+        if self.was_copy:
+            result["targets"] = result["inputs"]
+        return result
 
 
 class Problem:
@@ -68,10 +112,12 @@ class Problem:
     augmentation = "none"
     #: If set, training packs several examples into each row of this length.
     packed_length: int | None = None
-    #: Whether dev scores pick the best checkpoint. If not, it is the latest.
+    # `ProblemInfo` describes these.
     _selects_checkpoint = True
-    #: Whether its records can be read only with its encoders.
-    _reads_arrays = False
+    _has_arrays = False
+    _missing_data_advice = "Run t2t-datagen."
+    _corruption: Any = None
+    _borrowed_encoders: dict[str, Any] | None = None
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
@@ -82,12 +128,16 @@ class Problem:
         self._was_copy = was_copy
         self._encoders: dict[str, Any] = {}
 
-    # What a subclass may write.
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy leaves the cached encoders behind, since it may read another directory."""
+        return vars(self) | {"_encoders": {}}
+
+    # Hooks for subclasses.
 
     def generate_data(
         self, data_dir: str, tmp_dir: str, task_id: int = -1
     ) -> Mapping[str, DropLog] | None:
-        """Writes shards of `tf.train.Example` to `training_filepaths` and its kin."""
+        """Writes shards of `tf.train.Example` to `training_filepaths` and the like."""
         raise NotImplementedError(f"{type(self).__name__} must define generate_data.")
 
     def hparams(self, defaults: ProblemHParams, model_hparams: HParams | None) -> None:
@@ -115,14 +165,10 @@ class Problem:
         return self.name
 
     def fingerprint(self, data_dir: str, tmp_dir: str) -> str | None:
-        """A text that changes when the data would. With None, datagen rebuilds every time."""
+        """A hash that changes when the data would. With None, datagen rebuilds every time."""
         return None
 
-    def _advice_when_missing(self) -> str:
-        """What to tell a user whose data directory lacks the shards."""
-        return "Run t2t-datagen."
-
-    # What a user may call.
+    # Methods for callers.
 
     def training_filepaths(self, data_dir: StrPath, num_shards: int, shuffled: bool) -> list[str]:
         return self._filepaths("train", data_dir, num_shards, shuffled)
@@ -143,17 +189,17 @@ class Problem:
         return [str(Path(data_dir, shard_name(stem, split, i, count))) for i in range(count)]
 
     def get_feature_encoders(self, data_dir: StrPath | None = None) -> dict[str, Any]:
-        """The encoders that datagen has recorded there, or else `feature_encoders`; made once."""
+        """The encoders that datagen has recorded there, or else `feature_encoders`. Cached."""
         if not self._encoders:
             folder = remote.for_reading(data_dir or ".")
             own = functools.partial(self.feature_encoders, str(folder))
-            recorded = self._recorded(data_dir).get("vocabulary")
+            recorded = self._manifest_entry(data_dir).get("vocabulary")
             self._encoders = vocabularies.load(recorded, folder, own) if recorded else own()
         return self._encoders
 
-    def _recorded(self, data_dir: StrPath | None) -> Json:
-        """The manifest's entry, if it is whole. Datagen's flags may have overruled the class."""
-        entry = DataDir(data_dir).entry(self.dataset_filename()) if data_dir else None
+    def _manifest_entry(self, data_dir: StrPath | None) -> Json:
+        """The problem's entry in `datagen.json`, which has any flags that overrode the class."""
+        entry = DataDir.open(data_dir).entry(self.dataset_filename()) if data_dir else None
         return entry if entry and entry["complete"] else {}
 
     def get_hparams(
@@ -175,26 +221,29 @@ class Problem:
                     f"The {feature} of {self.name} are {kind}, and have no encoder for that. "
                     "Extend t2t_lite's MediaProblem."
                 )
-        result.vocabulary = self._redirect(encoders)
-        result.modality = self._redirect(result.modality)
-        result.vocab_size = self._redirect(result.vocab_size)
+        reorient = self.problem_info.reorient
+        result.vocabulary = reorient(encoders)
+        result.modality = reorient(result.modality)
+        result.vocab_size = reorient(result.vocab_size)
         if isinstance(encoder := result.vocabulary["targets"], ArrayEncoder):
             if not result.has_inputs:
                 raise UserError(
                     f"{self.name} has no inputs, so its targets must be text. Add some."
                 )
-            if (written := encoder._as_target()) is not encoder:
-                result.vocabulary["targets"] = written
-                result.modality["targets"] = written.modality
-                result.vocab_size["targets"] = written.vocab_size
-        recorded = self._recorded(data_dir)
+            if (target := encoder.codec.target_encoder()) is not encoder:
+                result.vocabulary["targets"] = target
+                result.modality["targets"] = target.modality
+                result.vocab_size["targets"] = target.vocab_size
+        recorded = self._manifest_entry(data_dir)
         if "inputs_prefix" in recorded:
             result.prefix = {**result.prefix, "inputs": recorded["inputs_prefix"]}
-        result.prefix = self._redirect({f: result.prefix.get(f, "") for f in result.modality})
-        ids = self._redirect({"inputs": result.input_space_id, "targets": result.target_space_id})
+        result.prefix = reorient({f: result.prefix.get(f, "") for f in result.modality})
+        ids = reorient({"inputs": result.input_space_id, "targets": result.target_space_id})
         result.input_space_id, result.target_space_id = ids["inputs"], ids["targets"]
-        with manifest.interpreting(Path(data_dir or ".")):
-            manifest.check_fields(remembered := recorded.get("remembered", {}), ProblemHParams)
+        with manifest.interpreting(path := Path(data_dir or ".")):
+            if measured := recorded.get("corpus"):
+                result.corpus = corpus_facts.derive(measured, reorient, self.eval_metrics)
+            manifest.validate(remembered := recorded.get("remembered", {}), ProblemHParams, path)
             return dataclasses.replace(result, **remembered)
 
     def dataset(self, mode: str, data_dir: StrPath, hparams: HParams | None = None) -> Any:
@@ -203,21 +252,26 @@ class Problem:
 
         return tf_dataset.dataset(self, mode, data_dir, hparams or HParams())
 
-    # What the toolkit calls.
+    # Methods for the toolkit.
 
-    def _redirect(self, by_feature: Mapping[str, _Value]) -> dict[str, _Value]:
-        """Applies `_rev`, then `_copy`, to anything that is kept by feature."""
-        result = dict(by_feature)
-        if self._was_reversed:
-            result["inputs"], result["targets"] = result["targets"], result["inputs"]
-        if self._was_copy:
-            result["targets"] = result["inputs"]
-        return result
+    def apply_config(self, config: DatagenConfig, data_dir: str, tmp_dir: str) -> None:
+        """Overrides this instance's settings with datagen's flags. Datagen calls it on a copy."""
+        raise UserError(f"{self.name} is no text problem. Drop the flags about its text.")
 
-    def _remembered(self) -> Json:
-        """Fields of `ProblemHParams` that the data directory must keep, as the class lacks them."""
+    @property
+    def problem_info(self) -> ProblemInfo:
+        return ProblemInfo(
+            was_reversed=self._was_reversed,
+            was_copy=self._was_copy,
+            selects_checkpoint=self._selects_checkpoint,
+            has_arrays=self._has_arrays,
+            has_reading_spec=type(self).example_reading_spec is not Problem.example_reading_spec,
+            preprocesses=type(self).preprocess_example is not Problem.preprocess_example,
+            missing_data_advice=self._missing_data_advice,
+            stored_hparams=self._stored_hparams,
+            corruption_step=self._corruption,
+            borrowed_encoders=self._borrowed_encoders,
+        )
+
+    def _stored_hparams(self) -> Json:
         return {}
-
-    def _overrides(self, *hooks: str) -> bool:
-        """Whether this problem's class has its own version of any of the methods."""
-        return any(getattr(type(self), hook) is not getattr(Problem, hook) for hook in hooks)

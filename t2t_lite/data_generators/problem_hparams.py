@@ -1,16 +1,19 @@
-"""What a model must know of a problem."""
+"""`ProblemHParams`: the description of a problem's features that a model is built from."""
 
 import dataclasses
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 from t2t_lite import limits
 from t2t_lite.data_generators.encoders import vocabularies
+from t2t_lite.data_generators.encoders.image_encoder import ImageEncoder
 from t2t_lite.store import manifest
 from t2t_lite.store.manifest import Json
 
 __all__ = ["Feature", "ProblemHParams"]
+
+_PIXELS_PER_TOKEN = 64
 
 
 class ModalityType:
@@ -30,8 +33,8 @@ class Feature(NamedTuple):
     Attributes:
         kind: `symbol`, `class_label`, `image`, `audio` or `real`; or a type of the user's own.
         vocab_size: How many ids there are; for `real`, how many numbers a step has.
-        encoder: The problem's.
-        is_target: Whether the model is to write it.
+        encoder: The problem's encoder of this feature.
+        is_target: Whether the model predicts it.
     """
 
     kind: str
@@ -49,17 +52,19 @@ class Feature(NamedTuple):
 
     @property
     def length(self) -> int | None:
-        """That of every example, if they all have the same."""
+        """The length of every example, if they all have the same."""
         return 1 if self.kind == "class_label" else getattr(self.encoder, "length", None)
 
     @property
     def tokens_per_step(self) -> int:
-        """For how many tokens a step counts, where it is an image or a stretch of sound."""
-        return getattr(self.encoder, "_tokens_per_step", 1)
+        """How many text tokens take as much memory in a model as one step of this feature."""
+        if not isinstance(self.encoder, ImageEncoder):
+            return 1
+        return max(self.encoder.height * self.encoder.width // _PIXELS_PER_TOKEN, 1)
 
     @property
     def is_file(self) -> bool:
-        """Whether a line of text stands for it by naming a file."""
+        """Whether a line of text gives this feature as the name of a file."""
         return self.kind in ("image", "audio")
 
     @property
@@ -89,6 +94,10 @@ class ProblemHParams:
         packed_length: If above 0, training packs examples into rows of this length.
         tasks: For each task of a mixture, by name, its `prefix`, `rate` and `metrics`.
         temperature: Evens out the tasks' shares: each is its rate or size to the power of 1 / this.
+        corpus: What datagen measured on the training split. A missing key is unknown.
+            `single_sentences`: the inputs are sentences, nearly always one each. `summaries`: the
+            targets are much shorter. `empty_targets`: some target is a bare EOS. `characters`: a
+            string of those in the `source`. `tasks`: the first three for each task of a mixture.
     """
 
     modality: dict[str, str] = dataclasses.field(default_factory=dict)
@@ -102,6 +111,7 @@ class ProblemHParams:
     packed_length: int = 0
     tasks: dict[str, Json] = dataclasses.field(default_factory=dict)
     temperature: float = 1.0
+    corpus: Json = dataclasses.field(default_factory=dict)
 
     def feature(self, name: str) -> Feature:
         kind = self.modality[name].partition(":")[0]
@@ -114,7 +124,7 @@ class ProblemHParams:
 
     @property
     def source(self) -> str:
-        """The feature that a search starts from: a language model's prompts are targets."""
+        """The feature that decoding starts from: the inputs, or a language model's targets."""
         return "inputs" if self.has_inputs else "targets"
 
     @property
@@ -127,6 +137,16 @@ class ProblemHParams:
         return not self.is_classification and not self.feature("targets").step_shape
 
     is_searched = is_autoregressive  # The first release's name.
+
+
+class _Corpus(TypedDict, total=False):
+    """The schema of `ProblemHParams.corpus`."""
+
+    single_sentences: bool
+    summaries: bool
+    empty_targets: bool
+    characters: str
+    tasks: dict[str, Json]
 
 
 def tokens_per_input_step(problem: ProblemHParams) -> int:
@@ -160,8 +180,9 @@ def save_problem(problem: ProblemHParams, directory: Path) -> Json:
 
 def load_problem(stored: Json, directory: Path, build_custom: Callable[[], Any]) -> ProblemHParams:
     """Reads what `save_problem` wrote. `build_custom` makes the encoders of a user's own class."""
-    with manifest.interpreting(directory / "model.json"):
-        manifest.check_fields(stored, ProblemHParams)
+    with manifest.interpreting(path := directory / "model.json"):
+        manifest.validate(stored, ProblemHParams, path)
+        manifest.validate(stored.get("corpus", {}), _Corpus, path)
         encoders = vocabularies.load(stored["vocabulary"], directory, build_custom)
         found = ProblemHParams(**{**stored, "vocabulary": encoders})
         for feature in ("targets", *found.modality):

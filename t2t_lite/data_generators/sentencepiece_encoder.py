@@ -22,13 +22,13 @@ _SPACE_MARK = "\u2581"  # SentencePiece's own sign for a space.
 _PRIVATE_USE = range(0xE000, 0xF900)
 _FIXED_PIECES = 3 + 256  # Padding, EOS, unknown, and one for each byte.
 _PASSAGE_CHARACTERS = 1000  # At 4 bytes each, still under the 4,192 that the trainer would skip.
-#: Of the text to learn from. More would change few pieces, and take the trainer gigabytes.
+#: The most text to learn from. More would change few pieces, and need gigabytes of memory.
 SAMPLED_CHARACTERS = 40_000_000
-_COST_OF_A_PASSAGE = 20
+_PASSAGE_OVERHEAD = 20  # The memory that a string takes beside its text, in characters.
 
 
 class SentencePieceEncoder(TextEncoder):
-    """Byte-pair pieces. With a vocabulary learnt here, `decode(encode(text)) == text` always.
+    """Byte-pair encoding (BPE). With a vocabulary learnt here, `decode(encode(text)) == text`.
 
     Args:
         model: A SentencePiece model, as a file or its content, with padding 0 and EOS 1.
@@ -54,7 +54,7 @@ class SentencePieceEncoder(TextEncoder):
     def build_from_generator(
         cls, generator: Iterable[str], target_size: int, reserved_tokens: Sequence[str] = ()
     ) -> Self:
-        """Learns up to `target_size` pieces from a fair sample of the lines.
+        """Learns up to `target_size` pieces from a uniform sample of the lines.
 
         Each of `reserved_tokens` becomes one piece, which is never split.
         """
@@ -99,7 +99,7 @@ class SentencePieceEncoder(TextEncoder):
     def encode(self, s: str) -> list[int]:
         if _SPACE_MARK not in s or not self._processor.is_byte(self._byte_ids(" ")[0]):
             return self._processor.encode(s)
-        # A literal space mark would come back as a space, so it must be spelt in bytes. Encode a
+        # A literal space mark would come back as a space, so it must be encoded as bytes. Encode a
         # stand-in that has no piece, and exchange its bytes for the mark's.
         unused = (c for c in map(chr, _PRIVATE_USE) if c not in s)
         stand_in = next(c for c in unused if self._processor.is_unknown(self._processor[c]))
@@ -122,7 +122,7 @@ class SentencePieceEncoder(TextEncoder):
         size = self.vocab_size
         return [self._processor.id_to_piece(int(i)) if 0 <= i < size else "" for i in ids]
 
-    def _to_bytes(self) -> bytes:
+    def __bytes__(self) -> bytes:
         """The content of the vocabulary file."""
         return self._model
 
@@ -137,21 +137,21 @@ def _passages(lines: Iterable[str]) -> Iterator[str]:
 
 
 def _sample(passages: Iterator[str]) -> list[str]:
-    """All of them or as many as fit, each as likely as any other, the same on every run."""
+    """A deterministic, uniform sample of at most `SAMPLED_CHARACTERS` characters."""
     draw, share, size = random.Random(0).random, 1.0, 0
     chosen: list[str] = []
     for passage in passages:
         if draw() < share:
             chosen.append(passage)
-            size += len(passage) + _COST_OF_A_PASSAGE
+            size += len(passage) + _PASSAGE_OVERHEAD
         if size > SAMPLED_CHARACTERS:
             chosen, share = [each for each in chosen if draw() < 0.75], 0.75 * share
-            size = sum(map(len, chosen)) + len(chosen) * _COST_OF_A_PASSAGE
+            size = sum(map(len, chosen)) + len(chosen) * _PASSAGE_OVERHEAD
     return chosen
 
 
 def _without_rare_characters(passages: list[str], most: int) -> list[str]:
-    """Leaves all but the `most` commonest characters to be spelt in bytes."""
+    """Blanks all but the `most` commonest characters, so that the rest use the byte fallback."""
     if len(set().union(*passages)) <= most:
         return passages
     ranked = collections.Counter(itertools.chain.from_iterable(passages)).most_common()

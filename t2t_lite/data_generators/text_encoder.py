@@ -7,9 +7,9 @@ from typing import Any, Self
 
 from t2t_lite import limits
 from t2t_lite.data_generators import tokenizer
-from t2t_lite.data_generators.encoders import subwords
-from t2t_lite.data_generators.encoders.subword_learner import Learner
 from t2t_lite.data_generators.sources.lines import read_lines
+from t2t_lite.data_generators.subwords import segmentation
+from t2t_lite.data_generators.subwords.learner import Learner
 from t2t_lite.errors import UserError
 from t2t_lite.special_tokens import EOS, EOS_ID, NUM_RESERVED_TOKENS, PAD, PAD_ID, RESERVED_TOKENS
 from t2t_lite.store import atomic
@@ -29,12 +29,12 @@ __all__ = [
     "TokenTextEncoder",
 ]
 
-_MOST_CACHED_TOKENS = 1 << 18
-_LONGEST_CACHED_TOKEN = 64
+_MAX_CACHE_SIZE = 1 << 18
+_MAX_CACHED_LENGTH = 64
 
 
 class TextEncoder:
-    """The base class. By itself it encodes integers: `"0 5"` becomes `[2, 7]`."""
+    """The base class of text encoders. By itself it encodes integers: `"0 5"` becomes `[2, 7]`."""
 
     #: The vocabulary file that the encoder was read from, if any.
     filename: StrPath | None = None
@@ -56,14 +56,14 @@ class TextEncoder:
 
     def decode(self, ids: Iterable[int], strip_extraneous: bool = False) -> str:
         """The text of some ids. `strip_extraneous` first removes reserved ids from their end."""
-        return " ".join(self.decode_list(self._stripped(ids, strip_extraneous)))
+        return " ".join(self.decode_list(self._strip_reserved(ids, strip_extraneous)))
 
     def decode_list(self, ids: Iterable[int]) -> list[Any]:
-        """What each id stands for."""
+        """The token of each id."""
         reserved = self._num_reserved_ids
         return [RESERVED_TOKENS[i] if 0 <= i < reserved else str(i - reserved) for i in ids]
 
-    def _stripped(self, ids: Iterable[int], strip: bool) -> list[int]:
+    def _strip_reserved(self, ids: Iterable[int], strip: bool) -> list[int]:
         kept = [int(i) for i in ids]
         while strip and kept and 0 <= kept[-1] < self._num_reserved_ids:
             kept.pop()
@@ -81,7 +81,7 @@ class ByteTextEncoder(TextEncoder):
         return [byte + self._num_reserved_ids for byte in s.encode()]
 
     def decode(self, ids: Iterable[int], strip_extraneous: bool = False) -> str:
-        content = b"".join(self.decode_list(self._stripped(ids, strip_extraneous)))
+        content = b"".join(self.decode_list(self._strip_reserved(ids, strip_extraneous)))
         return content.decode(errors="replace")
 
     def decode_list(self, ids: Iterable[int]) -> list[bytes]:
@@ -102,7 +102,13 @@ class _EntryEncoder(TextEncoder):
         self._entries = list(entries)
         self._ids = {entry: i for i, entry in enumerate(self._entries)}  # The last duplicate wins.
 
-    def _to_bytes(self) -> bytes:
+    def __contains__(self, entry: str) -> bool:
+        return entry in self._ids
+
+    def _to_bytes(self) -> bytes:  # TEMPORARY
+        return bytes(self)
+
+    def __bytes__(self) -> bytes:
         """The content of the vocabulary file."""
         for entry in itertools.filterfalse(fits_a_line, self._entries):
             raise UserError(
@@ -112,7 +118,7 @@ class _EntryEncoder(TextEncoder):
         return "".join(f"{entry}\n" for entry in self._entries).encode()
 
     def store_to_file(self, filename: StrPath) -> None:
-        atomic.write_bytes(filename, self._to_bytes())
+        atomic.write_bytes(filename, bytes(self))
 
 
 class ClassLabelEncoder(_EntryEncoder):
@@ -187,9 +193,6 @@ class TokenTextEncoder(_EntryEncoder):
         else:
             raise ValueError("Give either vocab_filename or vocab_list.")
 
-    def _has(self, word: str) -> bool:
-        return word in self._ids
-
     def encode(self, s: str) -> list[int]:
         words = s.split()
         if self.replace_oov is not None:
@@ -217,47 +220,49 @@ class SubwordTextEncoder(_EntryEncoder):
         super().__init__()
         self.filename = filename
         lines = _entry_lines(filename) if filename is not None else ()
-        self._set_entries(_unquoted(line.rstrip()) for line in lines)
+        self._set_entries(_unquote(line.rstrip()) for line in lines)
 
     def _set_entries(self, entries: Iterable[str]) -> None:
         super()._set_entries(entries)
-        self._alphabet = set("".join(self._entries)) | subwords.ESCAPE_CHARACTERS
-        self._segment = subwords.Segmenter(self._entries)
+        self._alphabet = set("".join(self._entries)) | segmentation.ESCAPE_CHARACTERS
+        self._segment = segmentation.Segmenter(self._entries)
         self._cache: dict[str, list[int]] = {}
 
     def encode(self, s: str) -> list[int]:
         ids: list[int] = []
         known = self._cache.get
-        for stretch in tokenizer.stretches(s):
-            ids += known(stretch) or self._encode_stretch(stretch)
+        for chunk in tokenizer.split_at_spaces(s):
+            ids += known(chunk) or self._encode_chunk(chunk)
         return ids
 
-    def _encode_stretch(self, stretch: str) -> list[int]:
-        tokens = [stretch] if stretch.isalnum() else tokenizer.encode(stretch)
+    def _encode_chunk(self, chunk: str) -> list[int]:
+        tokens = [chunk] if chunk.isalnum() else tokenizer.encode(chunk)
         ids: list[int] = []
         if len(tokens) == 1:
-            ids = self._encode_token(stretch)
+            ids = self._encode_token(chunk)
         else:
             for token in tokens:
-                ids += self._cache.get(token) or self._encode_stretch(token)
-        if len(self._cache) >= _MOST_CACHED_TOKENS:
+                ids += self._cache.get(token) or self._encode_chunk(token)
+        if len(self._cache) >= _MAX_CACHE_SIZE:
             self._cache.clear()
-        if len(stretch) <= _LONGEST_CACHED_TOKEN:
-            self._cache[stretch] = ids
+        if len(chunk) <= _MAX_CACHED_LENGTH:
+            self._cache[chunk] = ids
         return ids
 
     def _encode_token(self, token: str) -> list[int]:
         try:
-            return [self._ids[p] for p in self._segment(subwords.escape(token, self._alphabet))]
+            return [self._ids[p] for p in self._segment(segmentation.escape(token, self._alphabet))]
         except KeyError as error:
             raise UserError(
                 f"The subword vocabulary {self.filename or ''} has no entry for {error}, so it "
-                "cannot spell all text. Use a whole vocabulary file."
+                "cannot encode all text. Use a whole vocabulary file."
             ) from None
 
     def decode(self, ids: Iterable[int], strip_extraneous: bool = False) -> str:
-        escaped = "".join(self.decode_list(self._stripped(ids, strip_extraneous)))
-        return tokenizer.decode(subwords.unescape(token) for token in escaped.split("_") if token)
+        escaped = "".join(self.decode_list(self._strip_reserved(ids, strip_extraneous)))
+        return tokenizer.decode(
+            segmentation.unescape(token) for token in escaped.split("_") if token
+        )
 
     def decode_list(self, ids: Iterable[int]) -> list[str]:
         return [self._entries[i] if 0 <= i < len(self._entries) else "" for i in ids]
@@ -294,7 +299,7 @@ class SubwordTextEncoder(_EntryEncoder):
             raise ValueError(f"min_val ({min_val}) must not exceed max_val ({max_val}).")
         if target_size < 1:
             raise ValueError(f"target_size must be positive, not {target_size}.")
-        learner = Learner(token_counts, _reserved(reserved_tokens), max_subtoken_length)
+        learner = Learner(token_counts, _check_reserved(reserved_tokens), max_subtoken_length)
         encoder = cls()
         encoder._set_entries(learner.learn_to_size(target_size, min_val, max_val, num_iterations))
         return encoder
@@ -308,11 +313,11 @@ class SubwordTextEncoder(_EntryEncoder):
         max_subtoken_length: int | None = None,
     ) -> None:
         """Replaces the vocabulary with the subwords that occur at least `min_count` times."""
-        learner = Learner(token_counts, _reserved(reserved_tokens), max_subtoken_length)
+        learner = Learner(token_counts, _check_reserved(reserved_tokens), max_subtoken_length)
         self.filename = None
         self._set_entries(learner.learn(min_count, num_iterations))
 
-    def _to_bytes(self) -> bytes:
+    def __bytes__(self) -> bytes:
         return "".join(f"'{entry}'\n" for entry in self._entries).encode()
 
     def dump(self) -> None:
@@ -320,13 +325,18 @@ class SubwordTextEncoder(_EntryEncoder):
         print(", ".join(f"{i} : '{entry}'" for i, entry in enumerate(self._entries) if entry))
 
 
+def vocabulary_entries(encoder: TextEncoder) -> list[Any]:
+    """All of an encoder's tokens, in the order of their ids."""
+    return [encoder.decode_list([i])[0] for i in range(encoder.vocab_size)]
+
+
 def fits_a_line(entry: str) -> bool:
-    """Whether it reads back from a vocabulary file as it was written."""
+    """Whether the entry can be stored as one line of a vocabulary file, and read back unchanged."""
     return "\n" not in entry and entry == entry.removeprefix("\ufeff").strip()
 
 
 def _entry_lines(path: StrPath) -> list[str]:
-    """Without blank ones at the end, which editors add."""
+    """The lines of a vocabulary file, without the trailing blank lines that editors add."""
     lines = list(itertools.islice(read_lines(path), limits.VOCABULARY_ENTRIES + 1))
     if len(lines) > limits.VOCABULARY_ENTRIES:
         raise UserError(
@@ -338,11 +348,11 @@ def _entry_lines(path: StrPath) -> list[str]:
     return lines
 
 
-def _unquoted(line: str) -> str:
+def _unquote(line: str) -> str:
     return line[1:-1] if line[:1] in ("'", '"') and line.endswith(line[0]) else line
 
 
-def _reserved(tokens: Sequence[str] | None) -> Sequence[str]:
+def _check_reserved(tokens: Sequence[str] | None) -> Sequence[str]:
     if tokens is not None and list(tokens[:NUM_RESERVED_TOKENS]) != RESERVED_TOKENS:
         raise ValueError(f"reserved_tokens must begin with {RESERVED_TOKENS}.")
     return tokens or RESERVED_TOKENS

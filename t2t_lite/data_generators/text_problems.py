@@ -1,19 +1,27 @@
-"""Problems made of text: to text, to a class, or by itself."""
+"""The base classes of text problems: text to text, classification, and language modelling."""
 
 import collections
-import copy
+import contextlib
 import functools
 import hashlib
+import inspect
 import itertools
 import logging
 import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NoReturn, Self, TypeVar
+from typing import Any, Self, TypeVar
 
-from t2t_lite.data_generators.encoders import vocabularies
+from t2t_lite.data_generators.datagen_config import (
+    PROBLEM_SETTINGS,
+    VOCAB_TYPES,
+    DatagenConfig,
+    OverridableProperty,
+    VocabType,
+)
+from t2t_lite.data_generators.encoders import borrowing, outliers, vocabularies
 from t2t_lite.data_generators.encoders.array_encoder import ArrayEncoder
-from t2t_lite.data_generators.problem import DatasetSplit, Problem, split_name
+from t2t_lite.data_generators.problem import DatasetSplit, Problem, built_in, split_name
 from t2t_lite.data_generators.problem_hparams import ModalityType, ProblemHParams
 from t2t_lite.data_generators.records import steps
 from t2t_lite.data_generators.records.sharding import Job
@@ -37,39 +45,24 @@ __all__ = ["Dropped", "Text2ClassProblem", "Text2SelfProblem", "Text2TextProblem
 
 _Kept = TypeVar("_Kept")
 
-_AFTER_THE_SAMPLES = ("generate_data", "generate_encoded_samples", "generate_text_for_vocab")
+# The hooks that can change what datagen writes, though the samples stay the same.
+_ENCODING_HOOKS = ("generate_data", "generate_encoded_samples", "generate_text_for_vocab")
 
 _log = logging.getLogger(__name__)
 
 
-class VocabType:
-    """How text becomes ids."""
-
-    SENTENCEPIECE = "sentencepiece"
-    SUBWORD = "subword"  # T2T's own.
-    CHARACTER = "character"  # Bytes of UTF-8.
-    TOKEN = "token"  # Words between white space.
-
-
-VOCAB_TYPES = (VocabType.SENTENCEPIECE, VocabType.SUBWORD, VocabType.CHARACTER, VocabType.TOKEN)
-
-
 def without_dropped(items: Iterable[_Kept | Dropped], source: str) -> Iterator[_Kept]:
-    """For code written for T2T, which knows no `Dropped`: a warning counts them instead."""
-    account = DropLog()
+    """Filters out the `Dropped` items, which code written for T2T does not expect, and warns."""
+    drop_log = DropLog()
     try:
-        yield from account.keep(items)
+        yield from drop_log.keep(items)
     finally:  # The caller may stop early.
-        if account.dropped:
-            _log.warning("%s: %s", source, summary(account.to_json()))
+        if drop_log.dropped:
+            _log.warning("%s: %s", source, summary(drop_log.to_json()))
 
 
-class _CalledError(Exception):
-    """Ends a trial run of `feature_encoders`."""
-
-
-def _tell_of_call(*arguments: Any, **keywords: Any) -> NoReturn:
-    raise _CalledError
+class _MissingVocabularyError(UserError):
+    """The vocabulary that the problem's settings describe has not been learnt yet."""
 
 
 class Text2TextProblem(Problem):
@@ -78,8 +71,8 @@ class Text2TextProblem(Problem):
     Every setting below may be replaced by a class attribute or, as in T2T, by a property.
     """
 
-    #: Whether `generate_samples` is called for each split. If not, the training samples are dealt
-    #: over the shards of all splits.
+    #: Whether `generate_samples` is called for each split. If not, the training samples are
+    #: distributed over the shards of all splits.
     is_generate_per_split: bool
     dataset_splits: Sequence[Mapping[str, Any]] = (
         {"split": DatasetSplit.TRAIN, "shards": 100},
@@ -96,14 +89,24 @@ class Text2TextProblem(Problem):
     use_vocab_from_other_problem: "Text2TextProblem | None" = None
     inputs_prefix = ""
     targets_prefix = ""
-    #: Samples with more ids than this on either side are dropped. 0 keeps all.
-    _max_sample_length = 0
     #: Training samples are dropped if one side has over so many times the other's ids. 0 keeps all.
     max_length_ratio = 0.0
     #: Whether to drop training samples that repeat an earlier one, or whose target is their input.
     drop_duplicates = drop_copies = False
-    _beam_options = ""
+    _config = DatagenConfig()
+    #: Whether `get_or_create_vocab` has been called, so that the vocabulary settings take effect.
+    _uses_vocab_settings = False
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        for name in PROBLEM_SETTINGS:
+            if (
+                isinstance(setting := inspect.getattr_static(cls, name), property)
+                and not setting.fset
+            ):
+                setattr(cls, name, OverridableProperty(setting))
+
+    @built_in
     def generate_samples(
         self, data_dir: str, tmp_dir: str, dataset_split: str
     ) -> Iterable[Sample | Dropped]:
@@ -113,20 +116,117 @@ class Text2TextProblem(Problem):
     def _for_subclass(
         self, samples: Iterable[Sample | Dropped], dataset_split: str
     ) -> Iterable[Sample | Dropped]:
-        """A built-in problem's samples, less the `Dropped` if a user's code will look at them."""
-        if self._has_users("generate_samples", "generate_encoded_samples", "generate_data"):
+        """A built-in problem's samples, without the `Dropped` if a user's hook will see them."""
+        if self._is_customized("generate_samples", "generate_encoded_samples", "generate_data"):
             return without_dropped(samples, f"{self.name}, {split_name(dataset_split)}")
         return samples
 
-    def _has_users(self, *hooks: str) -> bool:
-        """Whether any of these methods comes from outside t2t-lite."""
-        modules = (getattr(type(self), hook).__module__ for hook in hooks)
-        return not all(module.startswith("t2t_lite.") for module in modules)
+    def _is_customized(self, *hooks: str) -> bool:
+        """Whether a user has overridden any of these methods."""
+        methods = [getattr(type(self), hook) for hook in hooks]
+        methods = [
+            x for x in methods if not x.__module__.endswith(("own_data", "user_data.base"))
+        ]  # TEMPORARY
+        return not all(hasattr(method, "is_built_in") for method in methods)
 
     @property
     def _is_as_built_in(self) -> bool:
         """Whether a fingerprint of sources and settings alone tells what datagen will write."""
-        return not self._has_users("generate_samples", *_AFTER_THE_SAMPLES)
+        return not self._is_customized("generate_samples", *_ENCODING_HOOKS)
+
+    # Datagen's flags.
+
+    def apply_config(self, config: DatagenConfig, data_dir: str, tmp_dir: str) -> None:
+        self._config = config
+        self._begin_run()
+        encoders: dict[str, Any] = {}
+        if config.vocab_from is not None:
+            languages = config.source_language, config.target_language
+            encoders, prefix = borrowing.load_model_encoders(
+                config.vocab_from, self.has_inputs, *languages
+            )
+            self._borrow(encoders)
+            has_task_prefixes = any(task.prefix for task in getattr(self, "tasks", ()))
+            if self.has_inputs and not has_task_prefixes and not self.inputs_prefix:
+                self.inputs_prefix = prefix
+        self._check_config(config, data_dir)
+        for name in PROBLEM_SETTINGS:
+            if (value := getattr(config, name, None)) is not None:
+                setattr(self, name, value)
+        if config.vocab_type == VocabType.TOKEN:
+            self.oov_token = self.oov_token or "<UNK>"
+        if encoders:
+            extended = self._extend_borrowed(encoders, data_dir, tmp_dir)
+            self._borrowed_encoders = extended | self._other_encoders(data_dir)
+
+    def _begin_run(self) -> None:
+        """Called first by `apply_config`. From here on, the sources are taken not to change."""
+        vars(self).update(vars(self._for_one_run()))  # TEMPORARY
+
+    def _borrow(self, encoders: Mapping[str, Any]) -> None:
+        """Called with the encoders of `--vocab_from`, before any sample is read."""
+
+    def _check_config(self, config: DatagenConfig, data_dir: str) -> None:
+        """Refuses the flags that would have no effect on this problem."""
+        writes_shards, ignored = self._is_customized("generate_data"), []
+        if writes_shards or self._is_customized("generate_encoded_samples"):
+            ignored += ["max_length", "inputs_prefix"] + ["vocab_from"] * bool(self._text_features)
+        if writes_shards:
+            ignored += [
+                "max_length_ratio",
+                "drop_duplicates",
+                "drop_copies",
+                "beam_pipeline_options",
+            ]
+        for name in ignored:
+            if getattr(config, name) not in (None, False):
+                work = "writes its shards" if writes_shards else "encodes its samples"
+                raise UserError(f"{self.name} {work} by itself. Drop --{name}.")
+        if (config.vocab_type or config.approx_vocab_size) and self._has_fixed_vocab(data_dir):
+            raise UserError(
+                f"The vocabulary is fixed by {config.vocab_from or self.name}. Drop --vocab_type "
+                "and --approx_vocab_size."
+            )
+        if (
+            config.approx_vocab_size
+            and (config.vocab_type or self.vocab_type) == VocabType.CHARACTER
+        ):
+            raise UserError("A character vocabulary has a fixed size. Drop --approx_vocab_size.")
+        if config.inputs_prefix and "inputs" not in self._text_features:
+            raise UserError(f"{self.name} has no inputs of text. Drop --inputs_prefix.")
+        if config.add_pieces and not self._text_features:
+            raise UserError(f"{self.name} has no text. Drop --add_pieces.")
+
+    def _has_fixed_vocab(self, data_dir: str) -> bool:
+        if self._config.vocab_from or self.use_vocab_from_other_problem or not self._text_features:
+            return True
+        if not self._is_customized("feature_encoders") or self._is_customized(
+            "get_or_create_vocab"
+        ):
+            return False
+        with contextlib.suppress(UserError, OSError):  # Its files may not be there yet.
+            self.feature_encoders(data_dir)
+        return not self._uses_vocab_settings
+
+    def _extend_borrowed(
+        self, encoders: Mapping[str, Any], data_dir: str, tmp_dir: str
+    ) -> dict[str, Any]:
+        """A model's encoders of this problem's text features, with any pieces of `--add_pieces`."""
+        prefixes = self._prefixes
+        for feature in prefixes:
+            if isinstance(encoders[feature], ArrayEncoder | ClassLabelEncoder):
+                raise UserError(
+                    f"The {feature} are text, and those of {self._config.vocab_from} are not. Drop "
+                    "--vocab_from, or give it a model of text."
+                )
+
+        def texts() -> Iterator[Sample]:
+            for sample in self.generate_samples(data_dir, tmp_dir, DatasetSplit.TRAIN):
+                if not isinstance(sample, Dropped):
+                    yield {f: prefix + self._text(sample, f) for f, prefix in prefixes.items()}
+
+        own, max_added = {f: encoders[f] for f in prefixes}, self._config.add_pieces or 0
+        return borrowing.extend_for_corpus(own, texts(), max_added) if own else {}
 
     # The vocabulary.
 
@@ -139,6 +239,7 @@ class Text2TextProblem(Problem):
         ending = "subwords" if self.vocab_type == VocabType.SUBWORD else self.vocab_type
         return f"vocab.{self.dataset_filename()}.{self.approx_vocab_size}.{ending}"
 
+    @built_in
     def generate_text_for_vocab(self, data_dir: str, tmp_dir: str) -> Iterator[str]:
         """The text to learn the vocabulary from: both sides of the training samples."""
         samples = self.generate_samples(data_dir, tmp_dir, DatasetSplit.TRAIN)
@@ -146,10 +247,12 @@ class Text2TextProblem(Problem):
         for sample in itertools.islice(usable, self.max_samples_for_vocab):
             yield from (self._text(sample, feature) for feature in self._text_features)
 
+    @built_in
     def get_or_create_vocab(
         self, data_dir: str, tmp_dir: str | None, force_get: bool = False
     ) -> Any:
         """The encoder. Its vocabulary is learnt unless the file exists or `force_get` is set."""
+        self._uses_vocab_settings = True
         if self.use_vocab_from_other_problem:
             other = self.use_vocab_from_other_problem
             return other.get_or_create_vocab(data_dir, tmp_dir, force_get)
@@ -160,10 +263,12 @@ class Text2TextProblem(Problem):
         path = Path(data_dir, self.vocab_filename)
         if not path.exists():
             if force_get:
-                raise UserError(f"The vocabulary {path} is missing. Run t2t-datagen first.")
+                raise _MissingVocabularyError(
+                    f"The vocabulary {path} is missing. Run t2t-datagen first."
+                )
             _log.info("Learning the vocabulary %s", path.name)
-            text = self.generate_text_for_vocab(data_dir, tmp_dir or "")
-            learnt = self._learn_vocab(text)
+            read_texts = functools.partial(self.generate_text_for_vocab, data_dir, tmp_dir or "")
+            learnt = outliers.learn_without_outliers(self._learn_vocab, read_texts)
             if not path.exists():  # Some problems put their own there as they yield samples.
                 learnt.store_to_file(path)
         if self.vocab_type == VocabType.TOKEN:
@@ -193,45 +298,40 @@ class Text2TextProblem(Problem):
         )
         return TokenTextEncoder(None, vocab_list=words[: max(size, len(fixed))])
 
+    @built_in
     def feature_encoders(self, data_dir: str) -> dict[str, Any]:
+        if self._borrowed_encoders:
+            return dict(self._borrowed_encoders)
         encoder = self.get_or_create_vocab(data_dir, None, force_get=True)
         return dict.fromkeys(self._text_features, encoder)
 
     def _other_encoders(self, data_dir: str) -> dict[str, Any]:
-        """Those of the features that are not text."""
+        """The encoders of the features that are not text."""
         return {}
 
     # The records.
 
+    @built_in
     def generate_encoded_samples(
         self, data_dir: str, tmp_dir: str, dataset_split: str
     ) -> Iterator[Sample | Dropped]:
         """The samples of a split as lists of ids that end in EOS."""
-        own = self._steps(self._made_encoders(data_dir, tmp_dir))
+        own = self._steps(self._prepare_encoders(data_dir, tmp_dir))
         for sample in self.generate_samples(data_dir, tmp_dir, dataset_split):
-            example = sample if isinstance(sample, Dropped) else steps.applied(own, sample)
+            example = sample if isinstance(sample, Dropped) else steps.apply(own, sample)
             if not isinstance(example, Dropped):
                 example.pop(steps.ORIGIN, None)
             yield example
 
-    def _made_encoders(self, data_dir: str, tmp_dir: str) -> dict[str, Any]:
-        if self._learns_vocab(data_dir):
-            self.get_or_create_vocab(data_dir, tmp_dir)
+    def _prepare_encoders(self, data_dir: str, tmp_dir: str) -> dict[str, Any]:
+        """`feature_encoders`, after learning the vocabulary if they need one."""
+        if self._borrowed_encoders:
+            return self._borrowed_encoders
+        if not self._is_customized("get_or_create_vocab"):
+            with contextlib.suppress(_MissingVocabularyError):
+                return self.feature_encoders(data_dir)
+        self.get_or_create_vocab(data_dir, tmp_dir)
         return self.feature_encoders(data_dir)
-
-    def _learns_vocab(self, data_dir: str) -> bool:
-        """Whether `feature_encoders` calls `get_or_create_vocab`, and so obeys the settings."""
-        vars(self)["get_or_create_vocab"] = _tell_of_call
-        try:
-            self.feature_encoders(data_dir)
-        except _CalledError:
-            return True
-        except (UserError, OSError):
-            if not self._has_users("feature_encoders"):  # A user's files may not be there yet.
-                raise
-        finally:
-            del vars(self)["get_or_create_vocab"]
-        return False
 
     @property
     def _text_features(self) -> list[str]:
@@ -246,20 +346,26 @@ class Text2TextProblem(Problem):
         return steps.text_of(self.name, sample, feature)
 
     def _steps(self, encoders: Mapping[str, Any]) -> list[Step]:
-        """From a sample to an example."""
+        """The steps that turn a sample of text into an example of ids."""
         sides = {feature: (encoders[feature], text) for feature, text in self._prefixes.items()}
-        return [functools.partial(steps.as_ids, self.name, sides, self._max_sample_length)]
+        return [
+            functools.partial(steps.encode_text, self.name, sides, self._config.max_length or 0)
+        ]
 
-    def _filtered(self, own: list[Step]) -> list[Step]:
+    def _add_filters(self, own: list[Step]) -> list[Step]:
+        """The steps of the training split: `own`, between the filters that are turned on."""
         if (self.drop_copies or self.max_length_ratio) and len(self._text_features) < 2:
             raise UserError(f"{self.name} is not from text to text. Drop the filter on its pairs.")
         if self.drop_copies and not own:
             raise UserError(f"{self.name} encodes its samples by itself. Drop --drop_copies.")
-        prefixes = [task.prefix for task in getattr(self, "_tasks", ())] or [""]
-        before = [functools.partial(steps.unless_copied, self.name, prefixes)] * self.drop_copies
-        ratio = self.max_length_ratio
-        return [*before, *own, *[functools.partial(steps.unless_uneven, ratio)] * bool(ratio)]
+        if self.drop_copies:
+            prefixes = [task.prefix for task in getattr(self, "_tasks", ())] or [""]
+            own = [functools.partial(steps.drop_copy, self.name, prefixes), *own]
+        if self.max_length_ratio:
+            own = [*own, functools.partial(steps.drop_by_length_ratio, self.max_length_ratio)]
+        return own
 
+    @built_in
     def generate_data(self, data_dir: str, tmp_dir: str, task_id: int = -1) -> dict[str, DropLog]:
         Path(data_dir).mkdir(parents=True, exist_ok=True)
         counts = {split["split"]: split["shards"] for split in self.dataset_splits}
@@ -268,11 +374,12 @@ class Text2TextProblem(Problem):
             for split, count in counts.items()
         }
         is_plain = type(self).generate_encoded_samples is Text2TextProblem.generate_encoded_samples
-        encoders = self._made_encoders(data_dir, tmp_dir) if is_plain else {}
+        encoders = self._prepare_encoders(data_dir, tmp_dir) if is_plain else {}
         own = self._steps(encoders) if is_plain else []
         generate = self.generate_samples if is_plain else self.generate_encoded_samples
         ours = {f: e for f, e in encoders.items() if vocabularies.is_ours(e)}
-        if self._beam_options and ours != encoders:
+        beam_options = self._config.beam_pipeline_options or ""
+        if beam_options and ours != encoders:
             raise UserError(f"{self.name} has an encoder class of its own. Do without Beam.")
         writer = SplitWriter(
             DataDir(data_dir),
@@ -282,7 +389,7 @@ class Text2TextProblem(Problem):
             has_arrays=any(isinstance(encoder, ArrayEncoder) for encoder in encoders.values()),
             is_portable=is_plain and ours == encoders,
         )
-        seed = random.Random(str(random.getstate())).getrandbits(64)  # The problem's draws stay.
+        seed = random.Random(str(random.getstate())).getrandbits(64)  # Leaves `random` as it is.
         for split in counts if self.is_generate_per_split else [DatasetSplit.TRAIN]:
             name, samples = split_name(split), generate(data_dir, tmp_dir, split)
             files = paths[name] if self.is_generate_per_split else sum(paths.values(), [])  # noqa: RUF017
@@ -290,9 +397,15 @@ class Text2TextProblem(Problem):
                 first = files.index(paths[name][0]) if paths.get(name) else 0
                 training = range(first, first + len(paths.get(name, ())))
                 job = Job(
-                    own, len(files), seed, training, self._filtered(own), self.drop_duplicates
+                    own,
+                    len(files),
+                    seed,
+                    training,
+                    self._add_filters(own),
+                    self.drop_duplicates,
+                    self._text_features if is_plain else (),
                 )
-                writer.write(name, samples, job, files, self._beam_options)
+                writer.write(name, samples, job, files, beam_options)
             else:
                 writer.write(name, samples, Job(own, len(files), seed), files, beam_options="")
         return writer.finish()
@@ -301,33 +414,36 @@ class Text2TextProblem(Problem):
         """A hash of the settings and of every sample."""
         if not isinstance(getattr(self, "is_generate_per_split", None), bool):
             raise UserError(f"{type(self).__name__} must set is_generate_per_split: True or False.")
-        if self._has_users(*_AFTER_THE_SAMPLES):
+        if self._is_customized(*_ENCODING_HOOKS):
             return None  # The samples do not tell what such code will make of them.
         digest = hashlib.sha256(self._settings().encode())
         splits = [split["split"] for split in self.dataset_splits]
         for split in splits if self.is_generate_per_split else [DatasetSplit.TRAIN]:
             for sample in self.generate_samples(data_dir, tmp_dir, split):
-                digest.update(ascii((split, self._digested(sample))).encode())
+                digest.update(ascii((split, self._hashable_form(sample))).encode())
         return digest.hexdigest()
 
-    def _digested(self, sample: Sample | Dropped) -> Any:
+    def _hashable_form(self, sample: Sample | Dropped) -> Any:
+        """The form of a sample that goes into the fingerprint."""
         return sample
 
-    def _for_one_run(self) -> Self:
-        """A copy, which may take it that its sources do not change."""
-        return copy.copy(self)
-
-    def _borrow(self, encoders: Mapping[str, Any]) -> None:
-        """Learns of the encoders of `--vocab_from`, before any sample is read."""
+    def _for_one_run(self) -> Self:  # TEMPORARY
+        return self
 
     def _settings(self) -> str:
+        """The settings that go into the fingerprint, which must stay the same between releases."""
         names = (
             "is_generate_per_split dataset_splits has_inputs vocab_type vocab_filename "
             "approx_vocab_size max_subtoken_length max_samples_for_vocab oov_token "
-            "additional_reserved_tokens inputs_prefix targets_prefix _max_sample_length "
-            "max_length_ratio drop_duplicates drop_copies"
+            "additional_reserved_tokens inputs_prefix targets_prefix"
         )
-        return ascii([getattr(self, name) for name in names.split()])
+        filters = [
+            self._config.max_length or 0,
+            self.max_length_ratio,
+            self.drop_duplicates,
+            self.drop_copies,
+        ]
+        return ascii([getattr(self, name) for name in names.split()] + filters)
 
     # The model's view.
 
@@ -365,6 +481,7 @@ class Text2ClassProblem(Text2TextProblem):
     def _text_features(self) -> list[str]:
         return ["inputs"]
 
+    @built_in
     def feature_encoders(self, data_dir: str) -> dict[str, Any]:
         return {**super().feature_encoders(data_dir), **self._other_encoders(data_dir)}
 
@@ -378,7 +495,7 @@ class Text2ClassProblem(Text2TextProblem):
         return {"targets": ClassLabelEncoder(labels)}
 
     def _steps(self, encoders: Mapping[str, Any]) -> list[Step]:
-        last = functools.partial(steps.with_class, self.name, self.num_classes)
+        last = functools.partial(steps.label_to_target, self.name, self.num_classes)
         return [*super()._steps(encoders), last]
 
     def hparams(self, defaults: ProblemHParams, model_hparams: HParams | None) -> None:

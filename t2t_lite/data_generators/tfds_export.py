@@ -88,10 +88,10 @@ def _examples(
     data: StoredData, split: str, problem: ProblemHParams, forms: dict
 ) -> Iterator[tuple]:
     read = reading.example_reader(data.problem, split, HParams(), problem.vocabulary)
-    arrays = reading.array_encoders(problem.vocabulary)
+    codecs = reading.array_codecs(problem.vocabulary)
     contents = (content for shard in data.shards(split) for _, content in tfrecord.scan(shard))
     for number, content in enumerate(contents):
-        example = reading.fitted(read(content), arrays)
+        example = reading.resize(read(content), codecs)
         values = {side: convert(example[side]) for side, (_, convert) in forms.items()}
         yield number, values | ({"task": int(example[tfrecord.TASK][0])} if problem.tasks else {})
 

@@ -1,6 +1,6 @@
 """T2T's invertible tokenizer.
 
-Text is cut into runs of letters and digits and runs of everything else. A lone space between two
+Text is split into runs of letters and digits and runs of everything else. A lone space between two
 words is left out, because `decode` can put it back:
 
     "Hi there, x_1"  <->  ["Hi", "there", ", ", "x", "_", "1"]
@@ -17,12 +17,12 @@ _SPACE_BEFORE_A_WORD = re.compile(r" (?=[^\W_])")
 
 
 def encode(text: str) -> list[str]:
-    """Cuts text into tokens."""
+    """Splits text into tokens."""
     return _RUN.findall(text)
 
 
-def stretches(text: str) -> list[str]:
-    """Cuts text, faster than `encode`, into parts whose own tokens are together the text's."""
+def split_at_spaces(text: str) -> list[str]:
+    """Splits text, faster than `encode`, into chunks that can each be tokenized separately."""
     parts = text.split(" ")
     if "" not in parts and "".join(parts[:-1]).isalnum() and parts[-1][0].isalnum():
         return parts

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from t2t_lite.data_generators.generator_utils import generate_lines_for_vocab
-from t2t_lite.data_generators.problem import DatasetSplit
+from t2t_lite.data_generators.problem import DatasetSplit, built_in
 from t2t_lite.data_generators.sources import archives
 from t2t_lite.data_generators.sources.drop_log import Dropped
 from t2t_lite.data_generators.sources.lines import read_lines
@@ -41,6 +41,7 @@ class TranslateProblem(Text2TextProblem):
         """The corpora to learn the vocabulary from."""
         return self.source_data_files(DatasetSplit.TRAIN)
 
+    @built_in
     def generate_samples(
         self,
         data_dir: str,
@@ -62,6 +63,7 @@ class TranslateProblem(Text2TextProblem):
             sources = [["", (f"{name}.lang1", f"{name}.lang2")]]
         return self._for_subclass(_samples(tmp_dir, sources), dataset_split)
 
+    @built_in
     def generate_text_for_vocab(self, data_dir: str, tmp_dir: str) -> Iterator[str]:
         """About a million characters of each file, sampled as T2T does."""
         for url, files in self.vocab_data_files():

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
-from t2t_lite.data_generators.records import reading, tfrecord
+from t2t_lite.data_generators.records import reading, record_index, tfrecord
 from t2t_lite.data_generators.records.stored_data import StoredData
 from t2t_lite.data_generators.records.tfrecord import Example
 from t2t_lite.errors import UserError
@@ -27,20 +27,20 @@ class Examples:
         self, data: StoredData, split: str, problem_hparams: ProblemHParams, hparams: HParams
     ) -> None:
         self._shards = data.shards(split)
-        index = data.index(split)
-        self._ends, self._offsets = index.ends, index.offsets
+        index = self._index = data.index(split)
         self.problem, encoders = problem_hparams, problem_hparams.vocabulary
         self._read = reading.example_reader(data.problem, split, hparams, encoders)
-        self._arrays = reading.array_encoders(encoders)
+        self._codecs = reading.array_codecs(encoders)
         self._features = {name: problem_hparams.feature(name) for name in problem_hparams.modality}
-        if data.problem._overrides("preprocess_example", "example_reading_spec"):
+        info = data.problem.problem_info
+        if info.preprocesses or info.has_reading_spec:
             examples = (self._read(c) for shard in self._shards for _, c in tfrecord.scan(shard))
             lengths = ((len(e.get("inputs", ())), len(e["targets"])) for e in examples)
             self.lengths = np.fromiter(lengths, np.dtype((np.int32, 2)))
         else:
             stored = dict(zip(("inputs", "targets"), index.lengths.T, strict=True))
-            sides = data.problem._redirect(stored)
-            sides |= {name: encoder._lengths(sides[name]) for name, encoder in self._arrays.items()}
+            sides = info.reorient(stored)
+            sides |= {name: codec.count_steps(sides[name]) for name, codec in self._codecs.items()}
             self.lengths = np.stack([sides["inputs"], sides["targets"]], axis=1)
         self.tasks = index.tasks if len(index.tasks) else np.broadcast_to(np.int16(0), len(self))
 
@@ -54,18 +54,10 @@ class Examples:
 
         `change` augments each, given its number among them.
         """
-        wanted = np.fromiter(places, np.int64)
-        shard_of = np.searchsorted(self._ends, wanted, side="right")
-        found = {}
-        for shard in np.unique(shard_of):
-            with self._shards[shard].open("rb") as file:
-                for place in wanted[shard_of == shard].tolist():
-                    with tfrecord.blaming(self._shards[shard], file.seek(self._offsets[place])):
-                        found[place] = self._read(tfrecord.read_record(file) or b"")
-        examples = self._checked([found[place] for place in wanted.tolist()])
+        examples = self._checked(record_index.read(self._shards, self._index, places, self._read))
         if change:
             examples = [change(number, example) for number, example in enumerate(examples)]
-        return [reading.fitted(e, self._arrays) for e in examples] if self._arrays else examples
+        return [reading.resize(e, self._codecs) for e in examples] if self._codecs else examples
 
     def _checked(self, examples: list[Example]) -> list[Example]:
         """Refuses what a GPU would look up in silence: ids outside the vocabulary."""
@@ -79,7 +71,7 @@ class Examples:
                 raise UserError(
                     f"A record beside {self._shards[0]} has no {name}. Check the --problem."
                 )
-            if name in self._arrays or not feature.vocab_size or not examples:
+            if name in self._codecs or not feature.vocab_size or not examples:
                 continue
             ids = np.concatenate([example[name] for example in examples])
             if not 0 <= ids.min() <= ids.max() < feature.vocab_size:

@@ -7,9 +7,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from t2t_lite.data_generators import datagen, tokenizer
-from t2t_lite.data_generators.encoders.subwords import Segmenter
 from t2t_lite.data_generators.records.stored_data import StoredData
 from t2t_lite.data_generators.sentencepiece_encoder import SentencePieceEncoder
+from t2t_lite.data_generators.subwords.segmentation import Segmenter
 from t2t_lite.data_generators.text_encoder import (
     EOS_ID,
     ByteTextEncoder,
@@ -34,8 +34,8 @@ def test_the_tokenizer_round_trips(text):
 
 
 @given(st.text("ab, _"))
-def test_stretches_have_the_tokens_of_their_text(text):
-    tokens = [t for stretch in tokenizer.stretches(text) for t in tokenizer.encode(stretch)]
+def test_chunks_have_the_tokens_of_their_text(text):
+    tokens = [t for chunk in tokenizer.split_at_spaces(text) for t in tokenizer.encode(chunk)]
     assert tokens == tokenizer.encode(text)
 
 

@@ -72,7 +72,7 @@ def test_vocabularies_from_files(tmp_path):
         len(tabbed.encode("right")) == len(whole.encode("left")) == 1 < len(tabbed.encode("left"))
     )
     found = utils.get_or_generate_vocab(tmp_path, tmp_path, "vocab", 99, [["absent.tgz", ["b"]]])
-    assert found._to_bytes() == tabbed._to_bytes()
+    assert bytes(found) == bytes(tabbed)
     with pytest.raises(UserError, match="No file matches"):
         utils.get_or_generate_txt_vocab(None, None, 90, str(tmp_path / "*.txt"))
 

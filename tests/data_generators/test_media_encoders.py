@@ -86,7 +86,7 @@ def test_a_huge_image_is_refused_by_its_header(side):
 
 
 def test_a_written_image_can_be_read_again():
-    pixels = ImageEncoder(16, 24, 1)._as_target()
+    pixels = ImageEncoder(16, 24, 1).codec.target_encoder()
     ids = pixels.encode(GREY)
     assert ids.min() == 2  # Black is neither padding nor EOS.
     np.testing.assert_array_equal(

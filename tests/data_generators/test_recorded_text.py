@@ -86,7 +86,7 @@ def test_words(golden, tmp_path, number):
 def test_a_learnt_vocabulary_and_its_ids(reference, golden):
     lines = multi30k(reference, "train.en") + multi30k(reference, "train.de")
     encoder = SubwordTextEncoder.build_from_generator(lines, 8192)
-    assert encoder._to_bytes() == (golden / "vocab.multi30k.8192.subwords").read_bytes()
+    assert bytes(encoder) == (golden / "vocab.multi30k.8192.subwords").read_bytes()
     encoded = "".join(" ".join(map(str, encoder.encode(line))) + "\n" for line in lines)
     expected = read_json(golden / "vocab_build.json")["ids_sha256"]
     assert hashlib.sha256(encoded.encode()).hexdigest() == expected

@@ -5,8 +5,8 @@ import collections
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from t2t_lite.data_generators.encoders.subword_learner import Learner
-from t2t_lite.data_generators.encoders.subwords import ESCAPE_CHARACTERS, escape
+from t2t_lite.data_generators.subwords.learner import Learner
+from t2t_lite.data_generators.subwords.segmentation import ESCAPE_CHARACTERS, escape
 
 RESERVED = ["<pad>", "<EOS>", "ba", "abab"]
 COUNTS = st.dictionaries(st.text("aaab_\n🦑", min_size=1, max_size=9), st.integers(1, 30))

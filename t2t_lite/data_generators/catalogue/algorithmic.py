@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from t2t_lite import registry
-from t2t_lite.data_generators.problem import DatasetSplit, Problem, SpaceID
+from t2t_lite.data_generators.problem import DatasetSplit, Problem, SpaceID, built_in
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.data_generators.text_encoder import EOS_ID, NUM_RESERVED_TOKENS, TokenTextEncoder
 from t2t_lite.data_generators.text_problems import Sample, Text2TextProblem
@@ -36,6 +36,7 @@ class AlgorithmicProblem(Text2TextProblem):
     _selects_checkpoint = False
     _extra_symbols = 0
 
+    @built_in
     def generator(self, nbr_symbols: int, max_length: int, nbr_cases: int) -> Iterable[Case]:
         """Yields `inputs` and `targets` as lists of symbols from 0, drawn with `numpy.random`."""
         raise UserError(f"{type(self).__name__} must define generator.")
@@ -50,13 +51,15 @@ class AlgorithmicProblem(Text2TextProblem):
         sizes = {DatasetSplit.TRAIN: self.train_size, DatasetSplit.EVAL: self.dev_size}
         return self.generator(self.num_symbols, length, sizes.get(split, self.test_size))
 
+    @built_in
     def generate_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Iterator[Sample]:
         for case in self._cases(dataset_split):
             yield {feature: " ".join(map(str, symbols)) for feature, symbols in case.items()}
 
+    @built_in
     def generate_encoded_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Any:
-        is_changed = self._has_users("generate_samples") or not self._has_own_encoders
-        if is_changed or self._max_sample_length or any(self._prefixes.values()):
+        is_changed = self._is_customized("generate_samples") or not self._has_own_encoders
+        if is_changed or self._config.max_length or any(self._prefixes.values()):
             yield from super().generate_encoded_samples(data_dir, tmp_dir, dataset_split)
             return
         for case in self._cases(dataset_split):  # The way through text is several times slower.
@@ -64,14 +67,15 @@ class AlgorithmicProblem(Text2TextProblem):
 
     @property
     def _has_own_encoders(self) -> bool:
-        return type(self).feature_encoders is AlgorithmicProblem.feature_encoders
+        is_overridden = type(self).feature_encoders is not AlgorithmicProblem.feature_encoders
+        return not is_overridden and not self._config.vocab_from
 
     def feature_encoders(self, data_dir: str) -> dict[str, Any]:
         symbols = map(str, range(self.num_symbols + self._extra_symbols))
         return dict.fromkeys(["inputs", "targets"], TokenTextEncoder(None, vocab_list=symbols))
 
     def fingerprint(self, data_dir: str, tmp_dir: str) -> str | None:
-        if self._has_users("generator") or not self._is_as_built_in:
+        if self._is_customized("generator") or not self._is_as_built_in:
             return None
         names = "num_symbols train_length dev_length train_size dev_size test_size"
         settings = [getattr(self, name) for name in names.split()]
@@ -86,6 +90,7 @@ class AlgorithmicProblem(Text2TextProblem):
 
 
 class _OfRandomSymbols(AlgorithmicProblem):
+    @built_in
     def generator(self, nbr_symbols: int, max_length: int, nbr_cases: int) -> Iterator[Case]:
         for _ in range(nbr_cases):
             inputs = self._drawn(nbr_symbols, max_length).tolist()
@@ -150,6 +155,7 @@ class AlgorithmicReverseNlplike8k(AlgorithmicProblem):
     num_symbols, train_length, dev_length = 8000, 70, 70
     _exponent = 1.3
 
+    @built_in
     def generator(self, nbr_symbols: int, max_length: int, nbr_cases: int) -> Iterator[Case]:
         weights = np.cumsum(np.arange(1, nbr_symbols + 1) ** -self._exponent)
         for _ in range(nbr_cases):
@@ -177,6 +183,7 @@ class AlgorithmicAdditionBinary40(AlgorithmicProblem):
 
     num_symbols, _extra_symbols = 2, 1
 
+    @built_in
     def generator(self, nbr_symbols: int, max_length: int, nbr_cases: int) -> Iterator[Case]:
         if max_length < 3:
             raise UserError(f"Two numbers need a length of 3 or more, not {max_length}. Raise it.")

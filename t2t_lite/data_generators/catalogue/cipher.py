@@ -6,6 +6,7 @@ import numpy as np
 
 from t2t_lite import registry
 from t2t_lite.data_generators.catalogue.algorithmic import AlgorithmicProblem, Case
+from t2t_lite.data_generators.problem import built_in
 
 __all__ = ["decipher", "encipher"]
 
@@ -25,6 +26,7 @@ class AlgorithmicCipherShift5(AlgorithmicProblem):
     key: Sequence[int] = (1,)
     distribution: Sequence[float] = (0.4, 0.3, 0.2, 0.08, 0.02)
 
+    @built_in
     def generator(self, nbr_symbols: int, max_length: int, nbr_cases: int) -> Iterator[Case]:
         weights = np.cumsum(self.distribution)
         for _ in range(nbr_cases):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from t2t_lite import registry
-from t2t_lite.data_generators.problem import DatasetSplit
+from t2t_lite.data_generators.problem import DatasetSplit, built_in
 from t2t_lite.data_generators.sources import archives
 from t2t_lite.data_generators.sources.downloads import maybe_download, maybe_download_from_drive
 from t2t_lite.data_generators.sources.drop_log import Dropped
@@ -39,11 +39,13 @@ class SummarizeCnnDailymail32k(Text2TextProblem):
         {"split": DatasetSplit.TEST, "shards": 10},
     )
 
+    @built_in
     def generate_samples(
         self, data_dir: str, tmp_dir: str, dataset_split: str
     ) -> Iterable[Sample | Dropped]:
         return self._for_subclass(_stories(tmp_dir, dataset_split), dataset_split)
 
+    @built_in
     def generate_text_for_vocab(self, data_dir: str, tmp_dir: str) -> Iterator[str]:
         for story in _stories(tmp_dir, DatasetSplit.TRAIN):
             if not isinstance(story, Dropped):

@@ -135,7 +135,7 @@ def _of_image(path: Path) -> dict[str, list]:
     """An upright RGB JPEG keeps its bytes. Any other image is made into one."""
     image = next(image_encoder.read_frames(path))
     with image_encoder.opened_image(path) as (stored, _):
-        is_fit = (stored.format, stored.mode) == ("JPEG", "RGB") and not image_encoder.is_turned(
+        is_fit = (stored.format, stored.mode) == ("JPEG", "RGB") and not image_encoder.is_rotated(
             stored
         )
     converted = io.BytesIO()

@@ -71,7 +71,8 @@ class _InceptionProblem(MediaProblem):
     def dataset_filename(self) -> str:
         return INCEPTION
 
-    def _advice_when_missing(self) -> str:
+    @property
+    def _missing_data_advice(self) -> str:  # type: ignore[override]
         return self._dataset("train").download_message()
 
     def fixed_encoders(self) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from t2t_lite.data_generators.catalogue.programs import (
     ProgramError,
     Value,
 )
-from t2t_lite.data_generators.problem import DatasetSplit
+from t2t_lite.data_generators.problem import DatasetSplit, built_in
 from t2t_lite.data_generators.text_encoder import TokenTextEncoder
 from t2t_lite.data_generators.text_problems import Sample, Text2TextProblem
 
@@ -49,6 +49,7 @@ class AlgorithmicListPrograms(Text2TextProblem):
         settings = f"{self.num_programs} {self.program_length} {self._settings()}"
         return settings if self._is_as_built_in else None
 
+    @built_in
     def generate_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Iterator[Sample]:
         self._shortest = self._shortest or self._grown()
         for examples, program in self._shortest.items():

@@ -1,1 +1,1 @@
-"""Between raw values and ids or arrays. T2T's own encoders are in `text_encoder`."""
+"""Encoders of images, audio, numbers and hub vocabularies, and the storage of all encoders."""

@@ -1,4 +1,4 @@
-"""What the encoders of images, recordings and numbers have in common."""
+"""The base class of the encoders of images, recordings and numbers."""
 
 import base64
 import binascii
@@ -15,65 +15,80 @@ __all__: list[str] = []
 
 
 class UnreadableError(UserError):
-    """One value that cannot be used. Datagen drops its sample, under `reason`, and goes on."""
+    """A value cannot be encoded. Datagen drops its sample, records `reason`, and continues."""
 
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
         self.reason = reason
 
 
-class ArrayEncoder:
-    """Makes a value into an array `[length, *step_shape]`, as text is made into ids `[length]`."""
+class RecordCodec:
+    """Converts an `ArrayEncoder`'s values to a feature of `tf.train.Example`, and back."""
 
-    #: The registered name of its usual modality.
+    def __init__(self, encoder: Any) -> None:
+        self.encoder = encoder
+
+    def to_record(self, value: Any) -> list[Any]:
+        """The list of bytes or floats that datagen stores for a value."""
+        raise NotImplementedError
+
+    def from_record(self, stored: np.ndarray) -> np.ndarray:
+        """The array that a stored list holds."""
+        raise NotImplementedError
+
+    def count_steps(self, stored_lengths: Any) -> Any:
+        """The lengths of the arrays that stored lists of these lengths hold."""
+        return stored_lengths
+
+    def resize(self, array: np.ndarray) -> np.ndarray:
+        """Brings an array to the shape that the model takes. This follows any augmentation."""
+        return array
+
+    def target_encoder(self) -> "ArrayEncoder":
+        """The encoder to use when these values are the model's targets."""
+        return self.encoder
+
+
+class ArrayEncoder:
+    """Encodes a value as an array `[length, *step_shape]`, as text is encoded as ids `[length]`."""
+
+    #: The registered name of its default modality.
     modality: str
     step_shape: tuple[int, ...]
     dtype = "float32"
     #: The length of every example, if they all have the same.
     length: int | None = None
     vocab_size = 0
-    #: How many tokens of text take as much memory in a model as one step does.
-    _tokens_per_step = 1
+    _codec_class: type[RecordCodec]
 
-    def _to_record(self, value: Any) -> list[Any]:
-        """What datagen stores for a value: a list of bytes or of floats."""
-        raise NotImplementedError
+    @property
+    def codec(self) -> RecordCodec:
+        """How the toolkit stores this encoder's values in records."""
+        return self._codec_class(self)
 
-    def _from_record(self, stored: np.ndarray) -> np.ndarray:
-        """The array that such a list stands for."""
-        raise NotImplementedError
-
-    def _lengths(self, stored_lengths: np.ndarray) -> np.ndarray:
-        """How many steps lists of these lengths stand for."""
-        return stored_lengths
-
-    def _fitted(self, array: np.ndarray) -> np.ndarray:
-        """The last change before the model, which follows any augmentation."""
-        return array
+    def _as_target(self) -> "ArrayEncoder":  # TEMPORARY
+        return self.codec.target_encoder()
 
     def encode(self, s: Any) -> np.ndarray:
-        """What the model gets for a value: just what it would get by way of datagen."""
-        return self._fitted(self._from_record(np.array(self._to_record(s), object)))
+        """The model's input for a value. It equals what the model would get through datagen."""
+        codec = self.codec
+        return codec.resize(codec.from_record(np.array(codec.to_record(s), object)))
 
     def decode(self, ids: Any, strip_extraneous: bool = False) -> str:
         """A model's output as a line of text."""
         raise NotImplementedError
 
-    def _as_target(self) -> "ArrayEncoder":
-        """The encoder to use where a model is to write such values."""
-        return self
-
 
 def located(name: str, *listed_in: str | os.PathLike[str]) -> str:
-    """A file is looked for beside the files that may name it, and then in the working folder."""
+    """The path of a file, looked for beside the files that list it, then in the working folder."""
     names = dict.fromkeys([name, name.replace("\\", "/")])  # The latter if Windows wrote it.
     folders = dict.fromkeys([*(Path(file).expanduser().parent for file in listed_in), Path()])
     places = (str(folder / each) for folder in folders for each in names)
     return next(filter(os.path.isfile, places), name)
 
 
-def opened(value: bytes | str | os.PathLike[str]) -> tuple[BinaryIO, str]:
-    """A file given by its content, its path or a `data:` address; and what to call it."""
+def open_value(value: bytes | str | os.PathLike[str]) -> tuple[BinaryIO, str]:
+    """Opens a file given as bytes, a path or a `data:` URL. Also returns a name for messages."""
     if isinstance(value, bytes):
         return io.BytesIO(value), "The content"
     name = os.fspath(value)

@@ -1,4 +1,4 @@
-"""The vocabulary of a model from the hub: its own way of cutting text, and our order of ids."""
+"""The encoder of a model from the Hugging Face Hub: its own tokenizer, with our order of ids."""
 
 import base64
 import copy
@@ -24,12 +24,12 @@ _UNTIDY = re.compile(r" (?=[.?!,]|n't|'(m|s|ve|re))")
 
 
 class PieceEncoder(TextEncoder):
-    """Cuts text with SentencePiece or `tokenizers`, and looks the pieces up in a list.
+    """Tokenizes with SentencePiece or `tokenizers`, and looks the pieces up in a list.
 
     Args:
         content: A JSON file, or what it holds: `pieces`, by id; `silent`, those that decode to
             nothing; `markers`, those that are recognised in text, such as T5's sentinels;
-            `languages`, from a code to its piece; the cutter, as a `sentencepiece` model in
+            `languages`, from a code to its piece; the tokenizer, as a `sentencepiece` model in
             base64 or the JSON of a `tokenizers` one; and whether decoding `tidies` away the spaces
             before punctuation.
         start: The piece that every text begins with, if any.
@@ -46,7 +46,7 @@ class PieceEncoder(TextEncoder):
             self._silent, self.languages = set(found["silent"]), found["languages"]
             self._markers = re.compile(f"({'|'.join(map(re.escape, found['markers'])) or '(?!)'})")
             self.marker_ids = frozenset(self._ids[marker] for marker in found["markers"])
-            self._cutter = _Tokenizers(found) if "tokenizers" in found else _SentencePiece(found)
+            self._tokenizer = _Tokenizers(found) if "tokenizers" in found else _SentencePiece(found)
         except (ValueError, KeyError, TypeError, RuntimeError):
             name = self.filename or "The tokenizer"
             raise UserError(f"{name} is damaged. Restore it from a copy.") from None
@@ -66,22 +66,22 @@ class PieceEncoder(TextEncoder):
         changed.start = self.languages[code]
         return changed
 
-    def cut(self, text: str) -> list[str]:
-        """The pieces of a text, those that the vocabulary lacks among them."""
+    def tokenize(self, text: str) -> list[str]:
+        """The pieces of a text, including those that the vocabulary lacks."""
         pieces: list[str] = []
         for place, part in enumerate(self._markers.split(text)):
-            pieces += [part] if place % 2 else self._cutter.cut(part)
+            pieces += [part] if place % 2 else self._tokenizer.tokenize(part)
         return pieces
 
-    def _has(self, piece: str) -> bool:
-        """Whether text can be this piece. A user's `</s>` is text, and ends nothing."""
+    def __contains__(self, piece: str) -> bool:
+        """Whether text may encode to this piece. A `</s>` in a user's text is not EOS."""
         return piece in self._ids and piece not in self._silent
 
     def encode(self, s: str) -> list[int]:
-        return self.start_ids + [self._ids[p if self._has(p) else UNKNOWN] for p in self.cut(s)]
+        return self.start_ids + [self._ids[p if p in self else UNKNOWN] for p in self.tokenize(s)]
 
     def decode(self, ids: Iterable[int], strip_extraneous: bool = False) -> str:
-        text = self._cutter.join([p for p in self.decode_list(ids) if self._has(p)]).strip()
+        text = self._tokenizer.detokenize([p for p in self.decode_list(ids) if p in self]).strip()
         return _UNTIDY.sub("", text).replace(" ' ", "'") if self.content.get("tidies") else text
 
     def decode_list(self, ids: Iterable[int]) -> list[str]:
@@ -89,17 +89,17 @@ class PieceEncoder(TextEncoder):
         return [pieces[i] if 0 <= i < len(pieces) else "" for i in ids]
 
     def extended(self, pieces: Sequence[str]) -> Self:
-        """The same with more pieces, which take the next ids."""
-        content = {**self.content, **self._cutter.extended(pieces)}
+        """A copy with more pieces, which take the next ids."""
+        content = {**self.content, **self._tokenizer.extended(pieces)}
         return type(self)({**content, "pieces": [*content["pieces"], *pieces]}, self.start)
 
-    def _to_bytes(self) -> bytes:
+    def __bytes__(self) -> bytes:
         """The content of the vocabulary file."""
         return json.dumps(self.content, sort_keys=True).encode()
 
 
-# Of its model, the fields that we change; the others pass through. The library's own class wants a
-# newer protobuf than Apache Beam allows.
+# The fields of a SentencePiece model that we change; the others pass through. The library's own
+# class needs a newer protobuf than Apache Beam allows.
 _SENTENCEPIECE = """
 message_type { name: "Piece"
   field { name: "piece" number: 1 type: TYPE_STRING }
@@ -113,10 +113,10 @@ class _SentencePiece:
         self._model = base64.b64decode(content["sentencepiece"])
         self._processor = sentencepiece.SentencePieceProcessor(model_proto=self._model)
 
-    def cut(self, text: str) -> list[str]:
+    def tokenize(self, text: str) -> list[str]:
         return self._processor.encode(text, out_type=str)
 
-    def join(self, pieces: list[str]) -> str:
+    def detokenize(self, pieces: list[str]) -> str:
         return (self._processor.decode_pieces(pieces) or "").replace("\u2581", " ")
 
     def extended(self, pieces: Sequence[str]) -> Json:
@@ -137,12 +137,12 @@ class _Tokenizers:
         except Exception as error:  # The library raises nothing more specific.
             raise ValueError(error) from None
 
-    def cut(self, text: str) -> list[str]:
+    def tokenize(self, text: str) -> list[str]:
         found = self._tokenizer.encode(text, add_special_tokens=False)
         pairs = zip(found.tokens, found.offsets, strict=True)
         return [text[start:end] if piece == UNKNOWN else piece for piece, (start, end) in pairs]
 
-    def join(self, pieces: list[str]) -> str:
+    def detokenize(self, pieces: list[str]) -> str:
         return self._tokenizer.decoder.decode(pieces)
 
     def extended(self, pieces: Sequence[str]) -> Json:

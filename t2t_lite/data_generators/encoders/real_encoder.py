@@ -1,4 +1,4 @@
-"""Numbers in text to floats, and back."""
+"""Encodes numbers, given as text or arrays, as standardised floats."""
 
 import re
 import unicodedata
@@ -7,7 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from t2t_lite.data_generators.encoders.array_encoder import ArrayEncoder, UnreadableError
+from t2t_lite.data_generators.encoders.array_encoder import (
+    ArrayEncoder,
+    RecordCodec,
+    UnreadableError,
+)
 
 __all__: list[str] = []
 
@@ -21,8 +25,31 @@ _GROUPED = [
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
+class _RealCodec(RecordCodec):
+    def to_record(self, value: Any) -> list[float]:
+        """The standardised numbers, for which float32 is precise enough."""
+        size, is_sequence = self.encoder.size, self.encoder.is_sequence
+        found = np.ravel(numbers_in(value) if isinstance(value, str) else value).astype(float)
+        steps, rest = divmod(len(found), size)
+        if rest or not steps or (steps > 1 and not is_sequence):
+            wanted = f"a multiple of {size}" if is_sequence else size
+            raise UnreadableError(
+                "wrong_count", f"{value!r:.100} has {len(found)} numbers. Give {wanted}."
+            )
+        scaled = (found.reshape(-1, size) - self.encoder.mean) / self.encoder.deviation
+        if not (np.abs(scaled) < np.finfo(np.float32).max).all():
+            raise _no_number(value)
+        return scaled.ravel().tolist()
+
+    def from_record(self, stored: np.ndarray) -> np.ndarray:
+        return stored.astype(np.float32).reshape(-1, self.encoder.size)
+
+    def count_steps(self, stored_lengths: Any) -> Any:
+        return stored_lengths // self.encoder.size
+
+
 class RealEncoder(ArrayEncoder):
-    """Numbers as float32 `[steps, size]`, less their `mean` and divided by their `deviation`.
+    """Encodes numbers as float32 `[steps, size]`, standardised by `mean` and `deviation`.
 
     A value is a number, an array, or text such as `0.5 -3`.
 
@@ -33,6 +60,7 @@ class RealEncoder(ArrayEncoder):
     """
 
     modality = "real:default"
+    _codec_class = _RealCodec
 
     def __init__(
         self,
@@ -47,32 +75,12 @@ class RealEncoder(ArrayEncoder):
         self.step_shape, self.vocab_size = (size,), size
         self.length = None if is_sequence else 1
 
-    def _to_record(self, value: Any) -> list[float]:
-        """The scaled numbers, for which float32 has digits enough."""
-        found = np.ravel(numbers_in(value) if isinstance(value, str) else value).astype(float)
-        steps, rest = divmod(len(found), self.size)
-        if rest or not steps or (steps > 1 and not self.is_sequence):
-            wanted = f"a multiple of {self.size}" if self.is_sequence else self.size
-            raise UnreadableError(
-                "wrong_count", f"{value!r:.100} has {len(found)} numbers. Give {wanted}."
-            )
-        scaled = (found.reshape(-1, self.size) - self.mean) / self.deviation
-        if not (np.abs(scaled) < np.finfo(np.float32).max).all():
-            raise _no_number(value)
-        return scaled.ravel().tolist()
-
-    def _from_record(self, stored: np.ndarray) -> np.ndarray:
-        return stored.astype(np.float32).reshape(-1, self.size)
-
-    def _lengths(self, stored_lengths: np.ndarray) -> np.ndarray:
-        return stored_lengths // self.size
-
     def values(self, array: Any) -> np.ndarray:
-        """The numbers that an encoded array stands for."""
+        """The numbers of an encoded array, on their original scale."""
         return np.reshape(array, [-1, self.size]) * self.deviation + self.mean
 
     def decode(self, ids: Any, strip_extraneous: bool = False) -> str:
-        """To five places of the deviation, which is what float32 has kept."""
+        """The numbers as text, rounded to the precision of float32: 1e-5 of the deviation."""
         places = np.maximum(5 - np.floor(np.log10(self.deviation)), 0).astype(int)
         return " ".join(
             np.format_float_positional(round(number, count) + 0.0, trim="-")
@@ -82,7 +90,7 @@ class RealEncoder(ArrayEncoder):
 
 
 def numbers_in(text: str) -> list[float]:
-    """`1.5`, `1,5`, `1,250.5`, `1 2` and `[1, 2]` are read. `1,500` could be either, and is not."""
+    """Parses `1.5`, `1,5`, `1,250.5`, `1 2` or `[1, 2]`. `1,500` is ambiguous, and is refused."""
     if not text.isascii() and any(unicodedata.category(c) == "No" for c in text):
         raise _no_number(text)  # Powers, indices and the like, which NFKC makes plain digits.
     ungrouped = re.sub(r"(?<=\d)[\xa0\u202f'](?=\d{3}\b)", "", text)

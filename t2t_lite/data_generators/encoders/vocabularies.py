@@ -1,4 +1,4 @@
-"""Stores encoders in a directory, described so that they load with no problem class."""
+"""Saves encoders to a directory, with a description that loads them without the problem class."""
 
 import hashlib
 from collections.abc import Callable, Mapping
@@ -44,23 +44,23 @@ _CUSTOM = "custom"  # A user's own encoder class, which only the user's problem 
 
 
 def identity(encoder: Any) -> Json:
-    """What decides an encoder's ids. The hash is of its entries as we would write them."""
+    """Describes all that determines an encoder's ids: its type, arguments and vocabulary hash."""
     for name, (cls, file_argument, arguments) in _TYPES.items():
         if type(encoder) is cls:
             described = {"type": name, **{a: getattr(encoder, a) for a in arguments}}
             if file_argument:
-                described["sha256"] = hashlib.sha256(encoder._to_bytes()).hexdigest()  # type: ignore[attr-defined]
+                described["sha256"] = hashlib.sha256(bytes(encoder)).hexdigest()  # type: ignore[call-overload]
             return described
     return {"type": _CUSTOM, "class": type(encoder).__name__}
 
 
 def have_same_ids(one: Any, other: Any) -> bool:
-    """Whether they read ids alike. They may begin their texts with different language codes."""
+    """Whether each id means the same in both encoders. Their language codes may differ."""
     return identity(one) | {"start": None} == identity(other) | {"start": None}
 
 
 def in_languages(encoders: Mapping[str, Any], source: str | None, target: str | None) -> Encoders:
-    """The encoders of a multilingual model, set to those of the languages that are given."""
+    """The encoders of a multilingual model, set to the given languages."""
     changed = dict(encoders)
     for feature, language in {"inputs": source, "targets": target}.items():
         if language and not getattr(encoders.get(feature), "languages", None):
@@ -72,6 +72,17 @@ def in_languages(encoders: Mapping[str, Any], source: str | None, target: str | 
 
 def is_ours(encoder: Any) -> bool:
     return any(type(encoder) is cls for cls, *_ in _TYPES.values())
+
+
+def is_text(encoder: Any) -> bool:
+    """Whether it is one of our encoders with a vocabulary of text."""
+    return type(encoder) in (
+        ByteTextEncoder,
+        TokenTextEncoder,
+        SubwordTextEncoder,
+        SentencePieceEncoder,
+        PieceEncoder,
+    )
 
 
 def is_custom(described: Json) -> bool:
@@ -92,7 +103,7 @@ def store(encoders: Mapping[str, Any], directory: Path, stem: str) -> Json:
             if source and source.parent.resolve() == directory.resolve():
                 name = source.name
             else:
-                atomic.write_bytes(directory / name, encoder._to_bytes())
+                atomic.write_bytes(directory / name, bytes(encoder))
             files[entry["sha256"]] = name
         entry["file"] = files[entry["sha256"]]
     return described

@@ -19,7 +19,7 @@ from t2t_lite.errors import UnknownNameError, UserError
 __all__: list[str] = []
 
 
-def options(text: str) -> Any:
+def parse_options(text: str) -> Any:
     """From `--runner=X --name=value`; or, as in tensorflow-datasets, `runner=X,name=value`."""
     extras.imported("apache_beam", "beam", "--beam_pipeline_options")
     from apache_beam.options import pipeline_options
@@ -42,7 +42,7 @@ def options(text: str) -> Any:
 
 
 def run(job: Job, chunks: Iterable[Chunk], text: str) -> Iterator[Shard]:
-    chosen = options(text)
+    chosen = parse_options(text)
     import apache_beam as beam
 
     files = beam.io.filesystems.FileSystems

@@ -1,11 +1,11 @@
-"""Turns a stored record into the example that a problem means by it."""
+"""Parses stored records into a problem's examples."""
 
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from t2t_lite.data_generators.encoders.array_encoder import ArrayEncoder
+from t2t_lite.data_generators.encoders.array_encoder import ArrayEncoder, RecordCodec
 from t2t_lite.data_generators.records import tfrecord
 from t2t_lite.data_generators.records.tfrecord import Example
 from t2t_lite.hparams import HParams
@@ -20,32 +20,34 @@ def example_reader(
     problem: "Problem", mode: str, hparams: HParams, encoders: Mapping[str, Any]
 ) -> Callable[[bytes], Example]:
     """A function that parses a record, applies `_rev` and `_copy`, decodes and preprocesses it."""
-    arrays = array_encoders(encoders)
+    info, codecs = problem.problem_info, array_codecs(encoders)
     parse: Callable[[bytes], Example] = tfrecord.parse
-    if problem._overrides("example_reading_spec"):
-        from t2t_lite.data_generators.records import tf_dataset
+    if info.has_reading_spec:
+        from t2t_lite.data_generators.records import tf_parsing  # It starts TensorFlow.
 
-        parse = tf_dataset.parser(*problem.example_reading_spec())
+        parse = tf_parsing.spec_parser(*problem.example_reading_spec())
 
     def read(content: bytes) -> Example:
-        example = problem._redirect(tfrecord.with_our_names(parse(content)))
-        example |= {f: e._from_record(example[f]) for f, e in arrays.items() if f in example}
+        example = info.reorient(tfrecord.with_our_names(parse(content)))
+        example |= {f: c.from_record(example[f]) for f, c in codecs.items() if f in example}
         example = problem.preprocess_example(example, mode, hparams)
         return {name: np.asarray(values) for name, values in example.items()}
 
     return read
 
 
-def array_encoders(encoders: Mapping[str, Any]) -> dict[str, ArrayEncoder]:
-    return {feature: e for feature, e in encoders.items() if isinstance(e, ArrayEncoder)}
+def array_codecs(encoders: Mapping[str, Any]) -> dict[str, RecordCodec]:
+    """The codec of each feature that is an array, such as an image."""
+    return {feature: e.codec for feature, e in encoders.items() if isinstance(e, ArrayEncoder)}
 
 
-def fitted(example: Example, encoders: Mapping[str, ArrayEncoder]) -> Example:
-    return example | {f: e._fitted(example[f]) for f, e in encoders.items() if f in example}
+def resize(example: Example, codecs: Mapping[str, RecordCodec]) -> Example:
+    """Brings the array features to the shapes that the model takes."""
+    return example | {f: codec.resize(example[f]) for f, codec in codecs.items() if f in example}
 
 
 def length_limits(hparams: HParams) -> dict[str, int | None]:
-    """The length to which each feature is cut, if any."""
+    """The length to which each feature is truncated, if any."""
     return {
         "inputs": hparams.get("max_input_seq_length") or None,
         "targets": hparams.get("max_target_seq_length") or None,

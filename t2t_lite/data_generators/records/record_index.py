@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import hashlib
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +40,7 @@ class RecordIndex:
     tasks: np.ndarray
 
 
-def measures(example: Mapping[str, Any]) -> tuple[int, int, int]:
+def measure(example: Mapping[str, Any]) -> tuple[int, int, int]:
     """Its two lengths, and its task."""
     named = tfrecord.with_our_names(example)
     task = int(named[tfrecord.TASK][0]) if len(named.get(tfrecord.TASK, ())) else _NO_TASK
@@ -48,18 +48,36 @@ def measures(example: Mapping[str, Any]) -> tuple[int, int, int]:
 
 
 def of_shard(sizes: Sequence[int], measured: Sequence[tuple[int, int, int]]) -> RecordIndex:
-    """From each record's size in the file, and its `measures`."""
+    """From each record's size in the file, and its `measure`."""
     edges, table = np.cumsum([0, *sizes]), np.array(measured, np.int32).reshape(-1, 3)
     offsets = edges[:-1].astype(np.uint32 if edges[-1] < 2**32 else np.int64)
     tasks = table[table[:, 2] != _NO_TASK, 2].astype(np.int16)
     return RecordIndex(np.array([len(sizes)]), offsets, table[:, :2].copy(), tasks)
 
 
-def joined(parts: Sequence[RecordIndex]) -> RecordIndex:
+def concatenate(parts: Sequence[RecordIndex]) -> RecordIndex:
     """Of single shards."""
     ends = np.cumsum([len(part.offsets) for part in parts], dtype=np.int64)
     names, parts = ("offsets", "lengths", "tasks"), parts or [of_shard([], [])]
     return RecordIndex(ends, *(np.concatenate([getattr(p, n) for p in parts]) for n in names))
+
+
+def read(
+    shards: Sequence[Path],
+    index: RecordIndex,
+    positions: Iterable[int],
+    parse: Callable[[bytes], tfrecord.Example] = tfrecord.parse,
+) -> list[tfrecord.Example]:
+    """Reads and parses the records at these positions of the split, in that order."""
+    wanted = np.fromiter(positions, np.int64)
+    shard_of = np.searchsorted(index.ends, wanted, side="right")
+    found = {}
+    for shard in np.unique(shard_of):
+        with shards[shard].open("rb") as file:
+            for position in wanted[shard_of == shard].tolist():
+                with tfrecord.blaming(shards[shard], file.seek(index.offsets[position])):
+                    found[position] = parse(tfrecord.read_record(file) or b"")
+    return [found[position] for position in wanted.tolist()]
 
 
 def signatures(shards: Sequence[Path]) -> list[str]:
@@ -89,7 +107,7 @@ def load_or_build(shards: Sequence[Path], path: Path | None) -> RecordIndex:
             index = RecordIndex(**{name: file.get_tensor(name) for name in file.offset_keys()})
             if file.metadata() == _metadata(index, shards):
                 return index
-    index = joined([_scanned(shard) for shard in shards])
+    index = concatenate([_scanned(shard) for shard in shards])
     for place in places:
         with contextlib.suppress(OSError):  # An index that cannot be kept is built again next time.
             store(index, shards, place)
@@ -99,7 +117,9 @@ def load_or_build(shards: Sequence[Path], path: Path | None) -> RecordIndex:
 
 def store(index: RecordIndex, shards: Sequence[Path], path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    atomic.write_bytes(path, safetensors.numpy.save(vars(index), _metadata(index, shards)))
+    atomic.write_bytes(
+        path, safetensors.numpy.save(vars(index), _metadata(index, shards)), wait=True
+    )
 
 
 def _metadata(index: RecordIndex, shards: Sequence[Path]) -> dict[str, str]:
@@ -112,7 +132,7 @@ def _scanned(shard: Path) -> RecordIndex:
     sizes, measured = [], []
     for offset, content in tfrecord.scan(shard):
         with tfrecord.blaming(shard, offset):
-            measured.append(measures(tfrecord.parse(content)))
+            measured.append(measure(tfrecord.parse(content)))
         sizes.append(len(content) + tfrecord.FRAME_BYTES)
     return of_shard(sizes, measured)
 

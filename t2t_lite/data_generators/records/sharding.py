@@ -1,9 +1,10 @@
-"""The two stages from samples to shards, which any number of processes or machines may share.
+"""The two pure functions that turn samples into shards.
 
     chunk of samples --encode--> a piece for each shard
     all pieces of a shard --assemble--> the shard, shuffled, with its index
 
-Each result depends on the job and its argument alone, so any runner makes the same shards.
+Each result depends only on the job and the argument, so one process, several, and Apache Beam all
+write the same bytes.
 """
 
 import collections
@@ -25,7 +26,7 @@ __all__: list[str] = []
 
 
 class Chunk(NamedTuple):
-    """Samples in a row, the first of which has the place `start`; and each one's line and file."""
+    """Consecutive samples, from position `start` of the stream, with each one's line and file."""
 
     start: int
     samples: list[Any]
@@ -33,27 +34,30 @@ class Chunk(NamedTuple):
 
 
 class Shard(NamedTuple):
-    """The content of a file, and what is known of it.
+    """The content of a shard file, and what was learnt in making it.
 
     Attributes:
-        keys: `[N, 2]`, a hash of each record, and one of the feature that a search starts from.
-        dropped: The reason, line and file of some of the job's samples.
+        keys: `[N, 2]`, a hash of each record, and one of its inputs (a language model's targets).
+        dropped: The reason, line and file of some of the job's dropped samples.
+        characters: By feature, the characters of some of the job's kept training samples.
     """
 
     content: bytes
-    places: RecordIndex
+    record_index: RecordIndex
     keys: np.ndarray
     dropped: list[tuple[str, int, str]]
+    characters: dict[str, set[str]]
 
 
 @dataclasses.dataclass(frozen=True)
 class Job:
-    """Samples are dealt round the shards, as in T2T. One stream may fill several splits.
+    """Shards a stream of samples round-robin, as T2T does. One stream may fill several splits.
 
     Attributes:
-        training: The shards of the training split, which alone is filtered.
-        training_steps: Theirs, in place of `steps`.
-        drops_duplicates: If so, their samples are dealt anew by content, so that duplicates meet.
+        training: The shards of the training split, which is the only one that is filtered.
+        training_steps: The steps for those shards, in place of `steps`.
+        drops_duplicates: If so, training samples are sharded by hash, so that duplicates meet.
+        text_features: The features whose characters are collected from the training samples.
     """
 
     steps: Sequence[Step]
@@ -62,32 +66,44 @@ class Job:
     training: Sequence[int] = ()
     training_steps: Sequence[Step] = ()
     drops_duplicates: bool = False
+    text_features: Sequence[str] = ()
 
     def encode(self, chunk: Chunk) -> list[tuple[int, bytes]]:
-        pieces: dict[int, tuple[list, list]] = collections.defaultdict(lambda: ([], []))
-        for place, (sample, (line, file)) in enumerate(
+        """Each shard's piece of the chunk: its kept records, dropped lines, and characters."""
+        pieces: dict[int, tuple[list, list, dict]] = collections.defaultdict(lambda: ([], [], {}))
+        training_samples = []
+        for position, (sample, (line, file)) in enumerate(
             zip(chunk.samples, chunk.origins, strict=True), chunk.start
         ):
-            is_training = (shard := place % self.shards) in self.training
-            example = steps.applied(self.training_steps if is_training else self.steps, sample)
+            is_training = (shard := position % self.shards) in self.training
+            example = steps.apply(self.training_steps if is_training else self.steps, sample)
             if isinstance(example, Dropped):
-                refused = pieces[shard][1]
-                refused.append((example.reason, example.line or line, example.file or file))
+                dropped = pieces[shard][1]
+                dropped.append((example.reason, example.line or line, example.file or file))
                 continue
             content = tfrecord.serialize(example)
             source = example.get("inputs", example.get("targets", ()))
-            keys = _key(content), _key(ascii(np.asarray(source, object).tolist()).encode())
-            if self.drops_duplicates and is_training:
-                shard = self.training[keys[0] % len(self.training)]
+            keys = _hash(content), _hash(ascii(np.asarray(source, object).tolist()).encode())
+            if is_training:
+                training_samples.append(sample)
+                if self.drops_duplicates:
+                    shard = self.training[keys[0] % len(self.training)]
             kept = pieces[shard][0]
-            kept.append((place, content, record_index.measures(example), keys, line, file))
+            kept.append((position, content, record_index.measure(example), keys, line, file))
+        for feature in self.text_features if training_samples else ():
+            texts = (steps.text_of("", sample, feature) for sample in training_samples)
+            pieces[min(pieces)][2][feature] = _distinct_characters("".join(texts))
         return [(shard, marshal.dumps(piece)) for shard, piece in pieces.items()]
 
     def assemble(self, number: int, pieces: Iterable[bytes]) -> Shard:
+        """Joins and shuffles the pieces of a shard, which may arrive in any order."""
         entries: dict[Any, tuple] = {}
+        characters = collections.defaultdict(set)
         dropped, by_content = [], self.drops_duplicates and number in self.training
-        for kept, refused in map(marshal.loads, pieces):
-            dropped += refused
+        for kept, piece_dropped, piece_characters in map(marshal.loads, pieces):
+            dropped += piece_dropped
+            for feature, found in piece_characters.items():
+                characters[feature].update(found)
             for entry in kept:
                 key = entry[1] if by_content else entry[0]
                 if (twin := entries.setdefault(key, entry)) is not entry:
@@ -98,8 +114,14 @@ class Job:
         framed = [tfrecord.frame(entry[1]) for entry in ordered]
         index = record_index.of_shard(list(map(len, framed)), [entry[2] for entry in ordered])
         keys = np.array([entry[3] for entry in ordered], np.uint64).reshape(-1, 2)
-        return Shard(b"".join(framed), index, keys, dropped)
+        return Shard(b"".join(framed), index, keys, dropped, characters)
 
 
-def _key(content: bytes) -> int:
+def _hash(content: bytes) -> int:
     return int.from_bytes(hashlib.blake2b(content, digest_size=8).digest())
+
+
+def _distinct_characters(text: str) -> str:
+    """Several times faster than `set(text)`."""
+    codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+    return "".join(map(chr, np.flatnonzero(np.bincount(codes))))

@@ -1,5 +1,6 @@
 """Writes the shards of a problem of samples, with their indexes, and keeps the accounts."""
 
+import collections
 import copy
 import dataclasses
 import logging
@@ -59,22 +60,27 @@ class SplitWriter:
             shards = beam_runner.run(job, chunks, beam_options)
         else:
             shards = local_runner.run(job, chunks, paths, self.is_portable)
+        characters = collections.defaultdict(set)
         try:
             for path, shard in zip(paths, shards, strict=True):
                 atomic.write_bytes(path, shard.content)
                 for dropped in shard.dropped:
                     account.drop(*dropped)
-                self._written[path] = shard._replace(content=b"", dropped=[])
+                for feature, found in shard.characters.items():
+                    characters[feature].update(found)
+                self._written[path] = shard._replace(content=b"", dropped=[], characters={})
         finally:
             shards.close()  # type: ignore[attr-defined]
         account.facts = observer.facts()
+        if characters:
+            account.facts["characters"] = {f: "".join(sorted(x)) for f, x in characters.items()}
 
     def finish(self) -> dict[str, DropLog]:
         keys = {}
         for split, paths in self.paths.items():
             if shards := [self._written.pop(path) for path in paths]:
                 keys[split] = np.concatenate([shard.keys for shard in shards])
-                index = record_index.joined([shard.places for shard in shards])
+                index = record_index.concatenate([shard.record_index for shard in shards])
                 record_index.store(index, paths, self.directory.index_path(self.stem, split))
         for split, own in keys.items():
             training = None if split == "train" else keys.get("train")

@@ -1,7 +1,7 @@
-"""From a sample of text to an example of ids, in steps that another process can be given.
+"""The steps that turn a sample of text into an example of ids.
 
-A step is a function of a module, with any settings bound by `functools.partial`. It returns the
-sample changed, or `Dropped`.
+A step must be picklable, so it is a module-level function, with any settings bound by
+`functools.partial`. It returns the changed sample, or `Dropped`.
 """
 
 import contextlib
@@ -21,7 +21,7 @@ Step = Callable[[Sample], Sample | Dropped]
 ORIGIN = "t2t_lite/origin"
 
 
-def applied(steps: Sequence[Step], sample: Any) -> Sample | Dropped:
+def apply(steps: Sequence[Step], sample: Any) -> Sample | Dropped:
     for step in steps:
         if isinstance(sample := step(sample), Dropped):
             break
@@ -40,10 +40,10 @@ def text_of(problem: str, sample: Any, feature: str) -> str:
     return text
 
 
-def as_ids(
-    problem: str, sides: Mapping[str, tuple[Any, str]], longest: int, sample: Sample
+def encode_text(
+    problem: str, sides: Mapping[str, tuple[Any, str]], max_length: int, sample: Sample
 ) -> Sample | Dropped:
-    """`sides` has the encoder and the prefix of each feature that is text."""
+    """Encodes each text feature and appends EOS. `sides` has each one's encoder and prefix."""
     example = dict(sample)
     for feature, (encoder, prefix) in sides.items():
         try:
@@ -52,7 +52,7 @@ def as_ids(
             return Dropped("unknown_token")
         if PAD_ID in ids or EOS_ID in ids:
             return Dropped("reserved_token")
-        if 0 < longest <= len(ids):
+        if 0 < max_length <= len(ids):
             return Dropped("too_long")
         example[feature] = [*ids, EOS_ID]
     return example
@@ -67,19 +67,19 @@ def class_of(problem: str, classes: int, sample: Sample) -> int:
     return int(label)
 
 
-def with_class(problem: str, classes: int, example: Sample) -> Sample:
+def label_to_target(problem: str, classes: int, example: Sample) -> Sample:
     others = {name: value for name, value in example.items() if name != "label"}
     return {**others, "targets": [class_of(problem, classes, example)]}
 
 
-def unless_copied(problem: str, prefixes: Sequence[str], sample: Sample) -> Sample | Dropped:
-    """Case and spacing make no difference. An input may begin with one of the prefixes."""
+def drop_copy(problem: str, prefixes: Sequence[str], sample: Sample) -> Sample | Dropped:
+    """Drops a sample whose target is its input, ignoring case, spacing and a task's prefix."""
     given, wanted = (text_of(problem, sample, feature) for feature in ("inputs", "targets"))
     words = wanted.casefold().split()
     is_copy = any(given.removeprefix(prefix).casefold().split() == words for prefix in prefixes)
     return Dropped("copy") if is_copy else sample
 
 
-def unless_uneven(most: float, example: Sample) -> Sample | Dropped:
+def drop_by_length_ratio(max_ratio: float, example: Sample) -> Sample | Dropped:
     shorter, longer = sorted((len(example["inputs"]), len(example["targets"])))
-    return Dropped("length_ratio") if longer > most * shorter else example
+    return Dropped("length_ratio") if longer > max_ratio * shorter else example

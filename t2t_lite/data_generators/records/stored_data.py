@@ -2,9 +2,9 @@
 
 import copy
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from t2t_lite import registry
-from t2t_lite.data_generators.problem import Problem, split_name
 from t2t_lite.data_generators.problem_hparams import ProblemHParams, have_same_ids
 from t2t_lite.data_generators.records import record_index
 from t2t_lite.data_generators.records.record_index import RecordIndex
@@ -13,7 +13,15 @@ from t2t_lite.hparams import HParams
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.data_dir import INCEPTION, DataDir
 
+if TYPE_CHECKING:
+    from t2t_lite.data_generators.problem import Problem
+
 __all__: list[str] = []
+
+
+def split_name(dataset_split: str) -> str:
+    """The name of a `DatasetSplit` in file names and reports."""
+    return "dev" if dataset_split == "eval" else dataset_split
 
 
 class StoredData:
@@ -27,16 +35,15 @@ class StoredData:
     """
 
     def __init__(
-        self, data_dir: StrPath, problem: Problem | str | None = None, like: str = ""
+        self, data_dir: StrPath, problem: "Problem | str | None" = None, like: str = ""
     ) -> None:
-        self.directory = DataDir(data_dir)
+        self.directory = DataDir.open(data_dir)
         self.path = self.directory.path
         if not self.path.is_dir():
             raise UserError(f"The data directory {self.path} does not exist. Run t2t-datagen.")
         entries = self.directory.entries()
-        if isinstance(problem, Problem):
+        if problem is not None and not isinstance(problem, str):
             self.problem_name, self.problem = problem.name, copy.copy(problem)
-            self.problem._encoders = {}  # They may be those of another directory.
         else:
             self.problem_name = problem or self._default_problem(list(entries), like)
             self.problem = registry.problem(self.problem_name)
@@ -50,7 +57,7 @@ class StoredData:
             holds = (
                 f"It holds {', '.join(entries)}."
                 if entries
-                else self.problem._advice_when_missing()
+                else self.problem.problem_info.missing_data_advice
             )
             raise UserError(f"{self.path} has no training data of {self.problem.name}. {holds}")
 

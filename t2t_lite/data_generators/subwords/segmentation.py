@@ -1,6 +1,6 @@
 r"""T2T's subword scheme: escaping and segmentation.
 
-A token is escaped so that any text can be spelt with a small alphabet, and ends in `_`:
+A token is escaped so that any text can be encoded with a small alphabet, and ends in `_`:
 
     a_b\é  ->  a\ub\\\233;_      (when é is outside the alphabet)
 """
@@ -50,7 +50,7 @@ class Segmenter:
         self._lengths = {head: sorted(found, reverse=True) for head, found in lengths.items()}
 
     def __call__(self, escaped: str) -> list[str]:
-        """The pieces. A character that no entry spells comes back as a piece of its own."""
+        """Returns the pieces. A character outside the vocabulary is a piece of its own."""
         pieces, entries, lengths = [], self._entries, self._lengths.get
         start, end = 0, len(escaped)
         while start < end:

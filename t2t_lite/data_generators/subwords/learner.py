@@ -1,9 +1,9 @@
-"""Learns T2T's subword vocabulary, to the same bytes.
+"""Learns a subword vocabulary that is byte-identical to T2T's.
 
-T2T cuts every token into pieces, counts each string that begins where a piece does, and keeps the
-frequent ones, longest first, taking each one's count off its prefixes. Then it cuts the tokens into
-the kept strings and begins again. Here the strings are nodes of one tree, and a round is a few
-operations on arrays.
+T2T segments every token, counts each substring that begins at a segment boundary, and keeps the
+frequent ones, longest first, subtracting each one's count from its prefixes. Then it segments the
+tokens with the kept strings and repeats. Here the substrings are the nodes of one trie, so that an
+iteration is a few array operations.
 """
 
 import itertools
@@ -12,16 +12,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from t2t_lite.data_generators.encoders import subwords
+from t2t_lite.data_generators.subwords import segmentation
 
 __all__: list[str] = []
 
 # The cost of learning from a token grows with the square of its length, so only this much counts.
-_LONGEST_TOKEN_LEARNT = 1000
+_MAX_TOKEN_LENGTH = 1000
 
 
 class _Text(NamedTuple):
-    """The escaped tokens, end to end. The arrays but `starts` have an element for each place."""
+    """The escaped tokens, end to end. The arrays but `starts` have an element for each position."""
 
     string: str
     starts: np.ndarray  # Of the tokens.
@@ -30,21 +30,21 @@ class _Text(NamedTuple):
     counts: np.ndarray  # The token's.
 
 
-class _Tree:
-    """Each string of up to `longest` characters whose start occurs `least` times in the text.
+class _Trie:
+    """A trie of the substrings, up to `longest` characters, that occur `min_count` times or more.
 
     Nodes are numbered by length, and the first are the alphabet.
 
     Attributes:
         levels: The nodes of each length from 2 up.
-        parents: For each node, that of its string less the last character.
-        lengths, places: For each node, how long its string is, and somewhere that it begins.
-        deepest: For each place in the text, the node of the longest string that begins there.
+        parents: For each node, the node of its string without the last character.
+        lengths, positions: For each node, how long its string is, and somewhere that it begins.
+        deepest: For each position in the text, the node of the longest string that begins there.
     """
 
-    def __init__(self, text: _Text, letter_count: int, least: float, longest: int) -> None:
-        self.least, self.deepest = least, text.letters.copy()
-        parents, places = [np.arange(letter_count)], [np.zeros(letter_count, np.int64)]
+    def __init__(self, text: _Text, letter_count: int, min_count: float, longest: int) -> None:
+        self.min_count, self.deepest = min_count, text.letters.copy()
+        parents, positions = [np.arange(letter_count)], [np.zeros(letter_count, np.int64)]
         growing, first = np.arange(len(text.letters), dtype=np.int32), letter_count
         for length in range(2, longest + 1):
             growing = growing[text.remaining[growing] >= length]
@@ -52,21 +52,21 @@ class _Tree:
                 break
             keys = self.deepest[growing] * np.int64(letter_count)
             keys, found = np.unique(keys + text.letters[growing + length - 1], return_inverse=True)
-            is_frequent = np.bincount(found, text.counts[growing]) >= least
+            is_frequent = np.bincount(found, text.counts[growing]) >= min_count
             growing, found = growing[is_frequent[found]], found[is_frequent[found]]
             nodes = (is_frequent.cumsum() - 1)[found]
             parents.append(keys[is_frequent] // letter_count)
-            places.append(np.zeros_like(parents[-1]))
-            places[-1][nodes], self.deepest[growing] = growing, first + nodes
+            positions.append(np.zeros_like(parents[-1]))
+            positions[-1][nodes], self.deepest[growing] = growing, first + nodes
             first += len(parents[-1])
         sizes = list(map(len, parents))
         self.levels = [slice(*ends) for ends in itertools.pairwise(np.cumsum(sizes))]
-        self.parents, self.places = np.concatenate(parents), np.concatenate(places)
+        self.parents, self.positions = np.concatenate(parents), np.concatenate(positions)
         self.lengths = np.repeat(np.arange(1, len(sizes) + 1), sizes)
 
 
 class _Vocabulary(NamedTuple):
-    tree: _Tree
+    trie: _Trie
     counts: np.ndarray  # For each node.
     is_kept: np.ndarray
 
@@ -86,15 +86,15 @@ class Learner:
         reserved_tokens: Sequence[str],
         max_subtoken_length: int | None,
     ) -> None:
-        alphabet = set("".join([*token_counts, *reserved_tokens])) | subwords.ESCAPE_CHARACTERS
+        alphabet = set("".join([*token_counts, *reserved_tokens])) | segmentation.ESCAPE_CHARACTERS
         alphabet.discard("\n")  # It is always escaped, and would break the file's lines.
         self._alphabet = sorted(alphabet)
-        self._reserved = [subwords.escape(token, alphabet) for token in reserved_tokens]
-        self._longest = (max_subtoken_length or _LONGEST_TOKEN_LEARNT + 1) - 1
-        tokens = [subwords.escape(t[:_LONGEST_TOKEN_LEARNT], alphabet) for t in token_counts]
-        self._text = _joined(tokens, list(token_counts.values()), self._alphabet)
-        self._reserved_places = _places_of_endings(tokens, self._text.starts, self._reserved)
-        self._tree: _Tree | None = None
+        self._reserved = [segmentation.escape(token, alphabet) for token in reserved_tokens]
+        self._longest = (max_subtoken_length or _MAX_TOKEN_LENGTH + 1) - 1
+        tokens = [segmentation.escape(t[:_MAX_TOKEN_LENGTH], alphabet) for t in token_counts]
+        self._text = _concatenate(tokens, list(token_counts.values()), self._alphabet)
+        self._reserved_positions = _suffix_positions(tokens, self._text.starts, self._reserved)
+        self._trie: _Trie | None = None
 
     def learn(self, min_count: float, num_iterations: int = 4) -> list[str]:
         """The entries of the vocabulary whose subwords occur at least `min_count` times."""
@@ -114,47 +114,49 @@ class Learner:
 
     def _vocabulary(self, min_count: float, num_iterations: int) -> _Vocabulary:
         min_count = max(min_count, 1)
-        if self._tree is None or self._tree.least > min_count:
-            least = max(min_count / 8, min(min_count, 2))  # It serves the next probes too.
-            self._tree = _Tree(self._text, len(self._alphabet), least, self._longest)
-        vocabulary = self._select(self._tree, np.arange(len(self._text.letters)), min_count)
+        if self._trie is None or self._trie.min_count > min_count:
+            floor = max(min_count / 8, min(min_count, 2))  # It serves the next probes too.
+            self._trie = _Trie(self._text, len(self._alphabet), floor, self._longest)
+        vocabulary = self._select(self._trie, np.arange(len(self._text.letters)), min_count)
         for _ in range(num_iterations - 1):
-            vocabulary = self._select(self._tree, self._piece_starts(vocabulary), min_count)
+            vocabulary = self._select(self._trie, self._piece_starts(vocabulary), min_count)
         return vocabulary
 
-    def _select(self, tree: _Tree, starts: np.ndarray, min_count: float) -> _Vocabulary:
+    def _select(self, trie: _Trie, starts: np.ndarray, min_count: float) -> _Vocabulary:
         """Keeps the frequent strings. One that is too rare hands its count to its parent."""
         starts = starts if self._longest else starts[:0]
-        counts = np.zeros(len(tree.parents))
-        counts += np.bincount(tree.deepest[starts], self._text.counts[starts], len(counts))
-        for level in reversed(tree.levels):
+        counts = np.zeros(len(trie.parents))
+        counts += np.bincount(trie.deepest[starts], self._text.counts[starts], len(counts))
+        for level in reversed(trie.levels):
             rare = np.where(counts[level] < min_count, counts[level], 0)
-            np.add.at(counts, tree.parents[level], rare)
-        return _Vocabulary(tree, counts, (counts >= min_count) | (tree.lengths == 1))
+            np.add.at(counts, trie.parents[level], rare)
+        return _Vocabulary(trie, counts, (counts >= min_count) | (trie.lengths == 1))
 
     def _piece_starts(self, vocabulary: _Vocabulary) -> np.ndarray:
-        """Cuts all tokens at once, from left to right by longest match."""
-        tree, text = vocabulary.tree, self._text
-        matched = tree.lengths.copy()  # The longest entry that each node's string begins with.
-        for level in tree.levels:
-            shorter = matched[tree.parents[level]]
+        """Segments all tokens at once, from left to right by longest match."""
+        trie, text = vocabulary.trie, self._text
+        matched = trie.lengths.copy()  # The longest entry that each node's string begins with.
+        for level in trie.levels:
+            shorter = matched[trie.parents[level]]
             matched[level] = np.where(vocabulary.is_kept[level], matched[level], shorter)
-        steps = matched[tree.deepest]
-        steps[self._reserved_places] = text.remaining[self._reserved_places]
+        steps = matched[trie.deepest]
+        steps[self._reserved_positions] = text.remaining[self._reserved_positions]
         starts = [text.starts]
-        while len(places := starts[-1]):
-            starts.append((places + steps[places])[steps[places] < text.remaining[places]])
+        while len(positions := starts[-1]):
+            starts.append(
+                (positions + steps[positions])[steps[positions] < text.remaining[positions]]
+            )
         return np.concatenate(starts)
 
     def _entries(self, vocabulary: _Vocabulary) -> list[str]:
-        tree, counts, is_kept = vocabulary
-        spans = np.stack([tree.places, tree.places + tree.lengths], 1)[is_kept].tolist()
+        trie, counts, is_kept = vocabulary
+        spans = np.stack([trie.positions, trie.positions + trie.lengths], 1)[is_kept].tolist()
         longer = [self._text.string[start:end] for start, end in spans[len(self._alphabet) :]]
         ranked = sorted(zip(counts[is_kept].tolist(), self._alphabet + longer, strict=True))
         return self._reserved + [string for _, string in reversed(ranked)]
 
 
-def _joined(tokens: list[str], counts: list[int], alphabet: list[str]) -> _Text:
+def _concatenate(tokens: list[str], counts: list[int], alphabet: list[str]) -> _Text:
     def codes(string: str) -> np.ndarray:
         return np.frombuffer(string.encode("utf-32-le", "surrogatepass"), "<u4")
 
@@ -167,7 +169,7 @@ def _joined(tokens: list[str], counts: list[int], alphabet: list[str]) -> _Text:
     )
 
 
-def _places_of_endings(tokens: list[str], starts: np.ndarray, endings: list[str]) -> list[int]:
+def _suffix_positions(tokens: list[str], starts: np.ndarray, endings: list[str]) -> list[int]:
     """Where in the text a token's rest is one of `endings`."""
     any_ending = tuple(endings)
     return [

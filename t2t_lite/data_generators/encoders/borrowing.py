@@ -1,0 +1,87 @@
+"""`--vocab_from`: reuses a trained model's vocabulary, and extends it for a new corpus."""
+
+import collections
+import logging
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from t2t_lite.data_generators.encoders import vocabularies
+from t2t_lite.data_generators.encoders.piece_encoder import PieceEncoder
+from t2t_lite.data_generators.text_encoder import TokenTextEncoder, vocabulary_entries
+from t2t_lite.errors import UserError
+from t2t_lite.store.atomic import StrPath
+from t2t_lite.store.model_dir import ModelDir
+
+__all__: list[str] = []
+
+_log = logging.getLogger(__name__)
+
+
+def load_model_encoders(
+    model_dir: StrPath, has_inputs: bool, source_language: str | None, target_language: str | None
+) -> tuple[vocabularies.Encoders, str]:
+    """A model's encoders, and the prefix of its inputs."""
+    model = ModelDir.open(model_dir)
+    if model.is_t2ts():
+        raise UserError(f"{model.path} is Tensor2Tensor's. Run t2t-import on it first.")
+    stored = model.read_settings().problem_hparams
+    if any(map(vocabularies.is_custom, stored["vocabulary"].values())):
+        raise UserError(f"{model.path} has an encoder class of its own. Drop --vocab_from.")
+    encoders = vocabularies.load(stored["vocabulary"], model.path, dict)
+    if has_inputs:
+        encoders.setdefault("inputs", encoders["targets"])
+    encoders = vocabularies.in_languages(encoders, source_language, target_language)
+    return encoders, stored["prefix"].get("inputs", "")
+
+
+def extend_for_corpus(
+    encoders: Mapping[str, Any], samples: Iterable[Mapping[str, str]], max_added: int
+) -> dict[str, Any]:
+    """Reports the out-of-vocabulary text, and adds its commonest pieces to all the encoders.
+
+    The pieces are characters, or words for a vocabulary of words. Old ids keep their meaning.
+    """
+    lossy = {f: e for f, e in encoders.items() if isinstance(e, PieceEncoder | TokenTextEncoder)}
+    if not lossy:
+        if max_added:
+            raise UserError("That vocabulary spells all text as it is. Drop --add_pieces.")
+        _log.info("The vocabulary spells all of the text: it has no unknown token.")
+        return dict(encoders)
+    missing: collections.Counter[str] = collections.Counter()
+    characters = 0
+    for sample in samples:
+        for feature, encoder in lossy.items():
+            characters += len(sample[feature])
+            missing.update(_missing(encoder, sample[feature]))
+    added = [piece for piece, _ in missing.most_common(max_added)]
+    _report("The vocabulary", missing, characters, "" if added else " --add_pieces=N adds some.")
+    if not added:
+        return dict(encoders)
+    left = collections.Counter(dict(missing.most_common()[max_added:]))
+    _report(f"With {len(added)} new pieces it", left, characters, " Raise --add_pieces.")
+    return {**encoders, **{feature: _extend(e, added) for feature, e in lossy.items()}}
+
+
+def _missing(encoder: Any, text: str) -> Iterable[str]:
+    if isinstance(encoder, TokenTextEncoder):
+        return (word for word in text.split() if word not in encoder)
+    unknown = (piece for piece in encoder.tokenize(text) if piece not in encoder)
+    return (c for piece in unknown for c in piece if not c.isspace() and c not in encoder)
+
+
+def _extend(encoder: Any, added: list[str]) -> Any:
+    new = [piece for piece in added if piece not in encoder]
+    if isinstance(encoder, PieceEncoder):
+        return encoder.extended(new)
+    words = vocabulary_entries(encoder)
+    return TokenTextEncoder(None, encoder.reverse, words + new, encoder.replace_oov)
+
+
+def _report(subject: str, missing: collections.Counter[str], characters: int, cure: str) -> None:
+    share = sum(len(piece) * count for piece, count in missing.items()) / max(characters, 1)
+    message = f"{subject} cannot spell {100 * share:.3g} % of the text"
+    if missing:
+        commonest = " ".join(repr(piece) for piece, _ in missing.most_common(8))
+        _log.warning("%s, such as %s.%s", message, commonest, cure)
+    else:
+        _log.info("%s.", message)

@@ -1,0 +1,167 @@
+"""Facts about the training split that the decoder acts on: `ProblemHParams.corpus`.
+
+Datagen stores what `measure` finds on each side in `datagen.json`. `derive` turns that into the
+facts when the problem is opened, because `_rev` and `_copy` decide which side is the input.
+"""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import regex
+import sentencex
+
+from t2t_lite.data_generators.encoders import vocabularies
+from t2t_lite.data_generators.records import record_index
+from t2t_lite.special_tokens import EOS_ID
+from t2t_lite.store.manifest import Json
+
+__all__: list[str] = []
+
+_FEATURES = ("inputs", "targets")
+_SAMPLED_EXAMPLES, _SAMPLED_TOKENS = 1000, 512
+_MIN_SINGLE_SHARE = 0.95  # Of inputs that the splitter leaves whole. It errs on a few of any text.
+_MIN_PROSE_SHARE = 0.5
+_MAX_SUMMARY_RATIO = 0.5
+# A final stop, or three words. Phones, tags and most tokens of code do not count as words.
+_WORD = r"(?<!\S)\p{L}[\p{Ll}\p{Lo}\p{M}]+,?(?!\S)"
+_PROSE = regex.compile(rf"""(?s)\p{{STerm}}[\p{{Pe}}\p{{Pf}}\p{{Pi}}"'\s]*$|^(?>.*?{_WORD}){{3}}""")
+
+_log = logging.getLogger(__name__)
+
+
+def split_sentences(text: str, language: str = "en") -> list[str]:
+    """The sentences of a text. They lose nothing but the white space between them."""
+    found = [part.strip() for part in sentencex.segment(language, text) if part.strip()]
+    return found if "".join("".join(found).split()) == "".join(text.split()) else [text]
+
+
+def measure(
+    shards: Sequence[Path],
+    index: record_index.RecordIndex,
+    encoders: Mapping[str, Any],
+    tasks: Mapping[str, Json],
+    characters: Mapping[str, str],
+) -> Json:
+    """Measures the text features of each task, on a sample of the shuffled training records.
+
+    Args:
+        shards, index: The training split.
+        encoders: By feature.
+        tasks: As in `ProblemHParams`. A problem that is no mixture has one task, named "".
+        characters: By feature, the characters of all kept samples, where they are known.
+    """
+    features = [feature for feature in _FEATURES if vocabularies.is_text(encoders.get(feature))]
+    measured, characters = {}, dict(characters)
+    for number, (name, task) in enumerate(tasks.items() if features else ()):
+        positions = np.flatnonzero(index.tasks == number) if name else range(len(index.offsets))
+        if not len(positions):
+            continue
+        step = -(-len(positions) // _SAMPLED_EXAMPLES)
+        examples = record_index.read(shards, index, positions[::step])
+        lengths = dict(
+            zip(_FEATURES, (index.lengths[positions] if name else index.lengths).T, strict=True)
+        )
+        found: Json = {"rouge": _has_rouge(task["metrics"])}
+        is_plain_text = "inputs" not in encoders or "perplexity" in task["metrics"]
+        for feature in features:
+            if feature == "targets" or not is_plain_text:
+                rows = [example.get(feature, np.zeros(0)) for example in examples]
+                prefix = task["prefix"] if feature == "inputs" else ""
+                found[feature] = _measure_side(rows, lengths[feature], encoders[feature], prefix)
+        if is_plain_text and "targets" in characters:  # Prompts and corrupted text come from it.
+            characters["inputs"] = _union(characters.get("inputs", ""), characters["targets"])
+        measured[name] = found
+    return {"tasks": measured, "characters": characters}
+
+
+def _measure_side(rows: Sequence[Any], lengths: np.ndarray, encoder: Any, prefix: str) -> Json:
+    size = encoder.vocab_size
+    rows = [row[:_SAMPLED_TOKENS].tolist() for row in rows if row.dtype.kind == "i"]
+    rows = [[i for i in row if EOS_ID < i < size] for row in rows] or [[]]
+    texts = [encoder.decode(row).removeprefix(prefix.strip()).strip() for row in rows]
+    tokens = max(float(lengths.mean()) - 1, 0)
+    return {
+        "single_sentence_share": float(np.mean([len(split_sentences(x)) < 2 for x in texts])),
+        "prose_share": float(np.mean([bool(_PROSE.search(text)) for text in texts])),
+        "mean_tokens": tokens,
+        "mean_characters": tokens * sum(map(len, texts)) / max(sum(map(len, rows)), 1),
+        "has_empty": bool(lengths.min() <= 1 + len(getattr(encoder, "start_ids", ()))),
+    }
+
+
+def derive(
+    measured: Json,
+    reorient: Callable[[Json], Json] = dict,
+    eval_metrics: Callable[[], list[str]] = list,
+) -> Json:
+    """The facts, from the result of `measure` and the problem's `_rev`, `_copy` and metrics."""
+    by_task = {}
+    for name, task in measured["tasks"].items():
+        inputs, targets = reorient({feature: task.get(feature) for feature in _FEATURES}).values()
+        is_single = bool(
+            inputs
+            and inputs["single_sentence_share"] >= _MIN_SINGLE_SHARE
+            and inputs["prose_share"] >= _MIN_PROSE_SHARE
+        )
+        # Either unit alone misleads: Chinese has few characters, and Hindi has many bytes.
+        is_summary = bool(inputs and targets) and (
+            all(
+                targets[x] < _MAX_SUMMARY_RATIO * inputs[x]
+                for x in ("mean_tokens", "mean_characters")
+            )
+            or task["rouge"]
+            or (is_single and _has_rouge(eval_metrics()))
+        )
+        by_task[name] = {
+            "single_sentences": is_single,
+            "summaries": is_summary,
+            "empty_targets": bool(targets and targets["has_empty"]),
+        }
+    if not by_task:
+        return {}
+    rules = {"single_sentences": all, "summaries": any, "empty_targets": any}
+    facts: Json = {key: rule(x[key] for x in by_task.values()) for key, rule in rules.items()}
+    characters = reorient({feature: measured["characters"].get(feature) for feature in _FEATURES})
+    if characters["inputs"] is not None:
+        facts["characters"] = characters["inputs"]
+    return facts if "" in by_task else facts | {"tasks": by_task}
+
+
+def merge(new: Json, old: Json) -> Json:
+    """The facts of a model that was trained on `old` and then on `new`.
+
+    The new data decides what the model does. The characters are those of both, if both are known.
+    """
+    facts = {key: value for key, value in new.items() if key != "characters"}
+    if "characters" in new and "characters" in old:
+        facts["characters"] = _union(new["characters"], old["characters"])
+    return facts
+
+
+def log_facts(measured: Json) -> None:
+    """Prints the facts about each task."""
+    facts = derive(measured)
+    for name, task in measured["tasks"].items():
+        own, parts = facts["tasks"][name] if name else facts, []
+        if "inputs" in task:
+            parts.append(
+                f"the inputs are {'' if own['single_sentences'] else 'not '}single sentences"
+            )
+        if "inputs" in task and own["summaries"]:
+            parts.append("the targets are summaries or labels")
+        if "targets" in task:
+            parts.append(f"{'some' if own['empty_targets'] else 'no'} target is empty")
+        if not name and "characters" in facts:
+            parts.append(f"the source text has {len(facts['characters']):,} distinct characters")
+        _log.info("Corpus%s: %s.", f" {name}" if name else "", "; ".join(parts))
+
+
+def _has_rouge(metrics: Sequence[str]) -> bool:
+    return any(name.startswith("rouge") for name in metrics)
+
+
+def _union(*characters: str) -> str:
+    return "".join(sorted(set("".join(characters))))

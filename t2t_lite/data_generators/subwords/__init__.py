@@ -1,0 +1,1 @@
+"""The algorithms behind `SubwordTextEncoder`: escaping, segmentation and vocabulary learning."""
