@@ -32,7 +32,8 @@ def pytest_make_parametrize_id(val, argname):
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
-    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+    folder = str(tmp_path_factory.mktemp("cache"))
+    os.environ.update(XDG_CACHE_HOME=folder, WIN_PD_OVERRIDE_LOCAL_APPDATA=folder)
 
 
 @pytest.fixture(scope="session")
