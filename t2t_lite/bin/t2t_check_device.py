@@ -20,9 +20,9 @@ _HEADINGS = "device", "precision", "XLA", "loss error", "gradient error", "decod
 command = Command("t2t-check-device", __doc__)
 command.text("device", "Such as GPU:1. The default is the first GPU, or else the CPU.")
 command.text("precision", "The one to check. The default is each that the device is built for.")
-command.switch("xla_compile", "Whether XLA compiles. The default on a GPU is both ways.", None)
+command.switch("xla_compile", "Whether XLA compiles. The default on a GPU is to try both.", None)
 command.text("hparams", "Changes to the model's size or its batch.", "")
-command.number("seconds", "For how long each way is timed.", 3.0)
+command.number("seconds", "How long each combination is timed.", 3.0)
 
 
 def main(flags: Any) -> None:
@@ -46,7 +46,7 @@ def main(flags: Any) -> None:
             _ROW.format(*way, *errors, speed, "agrees" if found.agrees else "DIFFERS"), flush=True
         )
     if not all(found.agrees for found in findings):
-        raise UserError("The device differs from the CPU. Train only in a way that agrees.")
+        raise UserError("The device differs from the CPU. Train only with settings that agree.")
 
 
 def run(arguments: Sequence[str] | None = None) -> None:

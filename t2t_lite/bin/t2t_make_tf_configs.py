@@ -1,4 +1,4 @@
-"""Prints the command that each machine of a cluster is to run, the leader's first.
+"""Prints the command that each machine of a cluster is to run, the chief's first.
 
 t2t-make-tf-configs --masters=a:2222,b:2222 --trainer_flags="--data_dir=DIR --output_dir=DIR"
 t2t-make-tf-configs --masters=a:2222,b:2222 --ps=c:2222
@@ -13,7 +13,7 @@ from t2t_lite.training.distribution import cluster
 __all__: list[str] = []
 
 command = Command("t2t-make-tf-configs", __doc__)
-command.text("masters", "The workers, as host:port,host:port. The first leads.", required=True)
+command.text("masters", "The workers, chief first, as host:port,host:port.", required=True)
 command.text("ps", "Parameter servers, likewise. With them training is asynchronous.", "")
 command.text("trainer_flags", "The flags of t2t-trainer, to end each command with.", "")
 

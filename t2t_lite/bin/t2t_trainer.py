@@ -1,4 +1,4 @@
-"""Trains a model. Run it again to go on from the last checkpoint.
+"""Trains a model. Run it again to resume from the last checkpoint.
 
 t2t-trainer --data_dir=DIR --output_dir=DIR --train_minutes=10
 t2t-trainer --data_dir=DIR --output_dir=DIR --hparams_set=transformer_tiny --train_steps=1000
@@ -13,6 +13,7 @@ from t2t_lite.bin.command import Command
 from t2t_lite.data_generators import datagen
 from t2t_lite.errors import UserError
 from t2t_lite.training import trainer
+from t2t_lite.training.config import check_names
 from t2t_lite.training.distribution.cluster import Cluster
 
 __all__: list[str] = []
@@ -23,7 +24,9 @@ command = Command("t2t-trainer", __doc__)
 command.text("data_dir", "A directory written by t2t-datagen.")
 command.text("output_dir", "The model directory.")
 command.number("train_minutes", "The time for the whole command. With no budget and no set, 10.")
-command.integer("train_steps", "Or the updates in all. With no budget and a named set, 250000.")
+command.integer(
+    "train_steps", "Or the total number of steps. With no budget and a named set, 250000."
+)
 training_flags.define(command)
 command.switch("generate_data", "Runs t2t-datagen for --problem first.")
 command.text("tmp_dir", "Where that problem keeps its raw files.")
@@ -32,12 +35,12 @@ command.integer(
 )
 command.integer("local_eval_frequency", "The steps between evaluations; 0 for none.", least=0)
 command.integer("log_step_count_steps", "The steps between logs.", 100)
-command.integer("keep_checkpoint_max", "How many recent checkpoints stay, beside the best.", 5)
+command.integer("keep_checkpoint_max", "How many recent checkpoints to keep, besides the best.", 5)
 command.integer("eval_early_stopping_steps", "Stops after this many steps with no improvement.")
 command.text("eval_early_stopping_metric", "The dev score to watch; it picks the best checkpoint.")
-command.number("eval_early_stopping_metric_delta", "The least that counts as an improvement.", 0.0)
-command.switch("eval_early_stopping_metric_minimize", "Whether less is better.", None)
-command.choice("schedule", "T2T's: train does without evaluation.", _SCHEDULES, _SCHEDULES[0])
+command.number("eval_early_stopping_metric_delta", "The least change that is an improvement.", 0.0)
+command.switch("eval_early_stopping_metric_minimize", "Whether lower is better.", None)
+command.choice("schedule", "As in T2T: train turns evaluation off.", _SCHEDULES, _SCHEDULES[0])
 command.switch("registry_help", "Lists the registered names, and exits.")
 
 _PASSED_ON = "local_eval_frequency log_step_count_steps keep_checkpoint_max peer_timeout_secs"
@@ -48,7 +51,7 @@ def main(flags: Any) -> None:
         print(registry.help_text())
         return
     cluster = Cluster.from_environment()
-    if cluster.is_leader:
+    if cluster.is_chief:
         command.require("data_dir", "output_dir")
     elif not cluster.servers:
         command.require("data_dir")
@@ -65,7 +68,7 @@ def main(flags: Any) -> None:
     )
     if flags.generate_data:
         command.require("problem")
-        trainer.check_names(flags.model, flags.hparams_set, flags.precision)
+        check_names(flags.model, flags.hparams_set, flags.precision)
         datagen.generate(flags.problem, flags.data_dir, tmp_dir=flags.tmp_dir)
     else:
         command.refuse(["tmp_dir"], "without --generate_data")

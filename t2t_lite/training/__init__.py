@@ -1,1 +1,1 @@
-"""The training loop, its evaluation and its reports."""
+"""Training. `trainer.py` has the loop, and `step.py` one update of the weights."""

@@ -19,27 +19,27 @@ from t2t_lite.models.building import build_model
 from t2t_lite.models.t2t_model import T2TModel
 from t2t_lite.optimizers.optimizer import Gradients
 from t2t_lite.pipeline import batching
-from t2t_lite.training.execution import Execution
+from t2t_lite.training.config import RuntimeConfig
 from t2t_lite.training.step import TrainStep
 
 __all__ = ["Finding", "check_device"]
 
 _MODEL = "num_hidden_layers=2,hidden_size=256,filter_size=1024,num_heads=4,batch_size=2048"
-_EXACT = {"layer_prepostprocess_dropout": 0, "attention_dropout": 0, "relu_dropout": 0}
-_VOCABULARY, _LONGEST, _LINES_DECODED = 4096, 32, 4
+_NO_DROPOUT = {"layer_prepostprocess_dropout": 0, "attention_dropout": 0, "relu_dropout": 0}
+_VOCAB_SIZE, _MAX_LENGTH, _LINES_DECODED = 4096, 32, 4
 # A recent GPU rounds the factors of float32 products to ten bits.
 _TOLERANCES = {"float32": 0.02, "float16": 0.05, "bfloat16": 0.15}
 
 
 class Finding(NamedTuple):
-    """How one way of computing fared. The errors are relative to plain float32 on the CPU."""
+    """The result for one precision and XLA setting. Errors are relative to float32 on the CPU."""
 
     device: str
     precision: str
     xla_compile: bool
     loss_error: float
     gradient_error: float
-    decoding_error: float  # Of the scores that a beam search gives its own outputs.
+    decoding_error: float  # Of the scores that beam search reports for its outputs.
     target_tokens_per_second: float
 
     @property
@@ -62,7 +62,7 @@ def check_device(
         precision: The default is each one that the device has instructions for.
         xla_compile: The default is without, and on a GPU also with.
         hparams: Changes to the model's size or its batch.
-        seconds: For how long each way is timed.
+        seconds: How long each combination is timed.
     """
     names = [found.name.removeprefix("/device:") for found in tf.config.list_logical_devices()]
     device = device.upper() if device else "GPU:0" if "GPU:0" in names else "CPU:0"
@@ -77,28 +77,30 @@ def check_device(
     replicas = None if names == ["CPU:0"] else 1
     for each, xla in itertools.product(precisions, compiling):
         with tf.device(device):
-            model = _model(hparams, each)
-            step = TrainStep(model, 0, Execution(each, xla, replicas=replicas))
+            model = _build_model(hparams, each)
+            step = TrainStep(model, 0, RuntimeConfig(each, xla, replicas=replicas))
             errors = *reference.training_errors(step), reference.decoding_error(model)
-            speed = _speed(step, reference.batch, seconds)
+            speed = _measure_speed(step, reference.batch, seconds)
         yield Finding(device, each, xla, *errors, speed)
 
 
 class _Reference:
-    """The model on the CPU in float32, run with no compiling, cache or fused loss."""
+    """The model on the CPU in float32, run eagerly, with no KV cache or fused loss."""
 
     def __init__(self, hparams: str) -> None:
         with tf.device("CPU:0"):
-            self._model = _model(hparams, "float32")
-            self.batch = _random_batch(max(self._model.hparams.batch_size // _LONGEST, 1))
+            self._model = _build_model(hparams, "float32")
+            self.batch = _random_batch(max(self._model.hparams.batch_size // _MAX_LENGTH, 1))
             weights = {name: w.value for name, w in named_weights(self._model).items()}
             with tf.GradientTape() as tape:
                 loss = self._model(self.batch, training=True)[1]["training"]
-            self._loss, self._gradient = float(loss), _flat(tape.gradient(loss, weights))
+            self._loss, self._gradient = float(loss), _flatten(tape.gradient(loss, weights))
 
     def training_errors(self, step: TrainStep) -> tuple[float, float]:
-        outcome, gradients = step.gradients([self.batch], 0)
-        return _error(outcome.loss, self._loss), _error(_flat(gradients[0]), self._gradient)
+        metrics, gradients = step.gradients([self.batch], 0)
+        return _relative_error(metrics.loss, self._loss), _relative_error(
+            _flatten(gradients[0]), self._gradient
+        )
 
     def decoding_error(self, model: T2TModel) -> float:
         rows = [row[row > 0].tolist() for row in self.batch["inputs"][:_LINES_DECODED]]
@@ -113,16 +115,16 @@ class _Reference:
         batch = batching.pad([{"inputs": given, "targets": ids} for given, ids in pairs])
         with tf.device("CPU:0"):
             loss = float(self._model(batch)[1]["training"])
-        return _error(sum(beam.score for beam in found), -loss * sum(map(len, written)))
+        return _relative_error(sum(beam.score for beam in found), -loss * sum(map(len, written)))
 
 
-def _model(changes: str, precision: str) -> T2TModel:
+def _build_model(changes: str, precision: str) -> T2TModel:
     hparams = registry.hparams("transformer_lite").parse(_MODEL).parse(changes)
     # A start id makes the search avoid padding, which random weights have not learnt to.
-    hparams.override_from_dict(_EXACT | {"clip_grad_norm": 0, "decoder_start_id": 1})
+    hparams.override_from_dict(_NO_DROPOUT | {"clip_grad_norm": 0, "decoder_start_id": 1})
     features = "inputs", "targets"
     problem = ProblemHParams(
-        dict.fromkeys(features, ModalityType.SYMBOL), dict.fromkeys(features, _VOCABULARY)
+        dict.fromkeys(features, ModalityType.SYMBOL), dict.fromkeys(features, _VOCAB_SIZE)
     )
     keras.utils.set_random_seed(0)
     return build_model("transformer", hparams, problem, precision)
@@ -132,12 +134,14 @@ def _random_batch(rows: int) -> batching.Batch:
     generator = np.random.default_rng(0)
 
     def row() -> np.ndarray:
-        return generator.integers(2, _VOCABULARY, generator.integers(_LONGEST // 2, _LONGEST + 1))
+        return generator.integers(
+            2, _VOCAB_SIZE, generator.integers(_MAX_LENGTH // 2, _MAX_LENGTH + 1)
+        )
 
     return batching.pad([{"inputs": row(), "targets": row()} for _ in range(rows)])
 
 
-def _speed(step: TrainStep, batch: batching.Batch, seconds: float) -> float:
+def _measure_speed(step: TrainStep, batch: batching.Batch, seconds: float) -> float:
     step([batch], 0.0, 0)
     targets, started = 0, time.perf_counter()
     while not targets or time.perf_counter() - started < seconds:
@@ -145,10 +149,10 @@ def _speed(step: TrainStep, batch: batching.Batch, seconds: float) -> float:
     return targets / (time.perf_counter() - started)
 
 
-def _flat(gradients: Gradients) -> np.ndarray:
+def _flatten(gradients: Gradients) -> np.ndarray:
     dense = (tf.convert_to_tensor(gradients[name]) for name in sorted(gradients))
     return np.concatenate([gradient.numpy().ravel() for gradient in dense])
 
 
-def _error(found: float | np.ndarray, wanted: float | np.ndarray) -> float:
+def _relative_error(found: float | np.ndarray, wanted: float | np.ndarray) -> float:
     return float(np.linalg.norm(np.subtract(found, wanted)) / np.linalg.norm(wanted))

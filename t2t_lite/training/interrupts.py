@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM, held back until the run can be saved."""
+"""Defers Ctrl-C and SIGTERM until the run can be saved."""
 
 import contextlib
 import signal
@@ -9,23 +9,24 @@ __all__: list[str] = []
 
 
 @contextlib.contextmanager
-def deferred_interrupts(notice: Callable[[], None] | None = None) -> Iterator[threading.Event]:
-    """Inside, the first one only sets the event and calls `notice`. A second one acts as usual."""
+def deferred_interrupts(notify: Callable[[], None] | None = None) -> Iterator[threading.Event]:
+    """The first signal only sets the event and calls `notify`. A second one acts at once."""
     event = threading.Event()
     is_main = threading.current_thread() is threading.main_thread()
-    usual = {n: signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM)} if is_main else {}
+    signals = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+    previous = {number: signal.getsignal(number) for number in signals}
 
     def restore() -> None:
-        for number, handler in usual.items():
+        for number, handler in previous.items():
             signal.signal(number, handler or signal.SIG_DFL)
 
     def defer(*_: object) -> None:
         event.set()
         restore()
-        if notice:
-            notice()
+        if notify:
+            notify()
 
-    for number in usual:
+    for number in previous:
         signal.signal(number, defer)
     try:
         yield event

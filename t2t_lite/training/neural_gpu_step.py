@@ -21,13 +21,13 @@ _MODES = ("train", "evaluate", "decode")
 
 
 class StepResult(NamedTuple):
-    """What a step gives.
+    """The result of a `NeuralGpuStep`.
 
     Attributes:
-        loss: The mean for each target. In decoding, minus the mean log-probability of the outputs.
+        loss: The mean per target token. In decoding, minus the mean log-probability of the outputs.
         outputs: Ids `[batch, length]`. In decoding they are 0 after the end.
         gradient_norm: Before noise and clipping; None outside training.
-        state: The last one, `[batch, height, length, hidden_size]`.
+        state: The final state, `[batch, height, length, hidden_size]`.
     """
 
     loss: float
@@ -55,10 +55,10 @@ class NeuralGpuStep:
         if issubclass(cls, MeasuringOptimizer):
             raise UserError(f"This step cannot run {model.hparams.optimizer}. Use t2t-trainer.")
         self._optimizer = cls(model.hparams, self._weights)
-        self._rate, self._updates = schedule(model.hparams), 0
+        self._schedule, self._updates = schedule(model.hparams), 0
         self._train, self._evaluate, self._decode = (
             tf.function(method, autograph=False, reduce_retracing=True)
-            for method in (self._trained, self._evaluated, self._decoded)
+            for method in (self._train_batch, self._evaluate_batch, self._decode_batch)
         )
 
     def __call__(
@@ -79,7 +79,7 @@ class NeuralGpuStep:
             inputs, targets: The latter are ids `[batch, length]`, and not needed to decode.
             mode: `train` updates the weights; `evaluate` and `decode` have no dropout either.
             state: Added to the embedded inputs, such as an earlier step's. The default is zeros.
-            noise_param: The deviation of the noise that training adds to each gradient.
+            noise_param: The standard deviation of the noise that training adds to each gradient.
             beam_size, eos_id, eos_cost: The search's width, the id that ends an output, and what
                 ending takes off its log-probability in the search.
         """
@@ -100,7 +100,7 @@ class NeuralGpuStep:
         elif mode == "evaluate":
             loss, outputs, last = self._evaluate(*given, np.int32(targets))
         else:
-            rate = self._rate(Moment(self._updates, self._last_step))
+            rate = self._schedule(Moment(self._updates, self._last_step))
             scalars = np.array([rate, noise_param], np.float32)
             key = np.random.SeedSequence([self._seed, self._updates]).generate_state(2)
             counters = key.astype(np.int64), np.array(self._updates, np.int64)
@@ -108,7 +108,7 @@ class NeuralGpuStep:
             norm, self._updates = float(found), self._updates + 1
         return StepResult(float(loss), outputs.numpy(), norm, last.numpy())
 
-    def _run(self, inputs: tf.Tensor, state: tf.Tensor, training: bool = False) -> tuple:
+    def _forward(self, inputs: tf.Tensor, state: tf.Tensor, training: bool = False) -> tuple:
         """The logits, and the last state."""
         model: Any = self._model
         first = model.input_modality.bottom(inputs) + tf.cast(state, model.compute_dtype)
@@ -116,15 +116,15 @@ class NeuralGpuStep:
         last = model.recur(tf.transpose(first, [0, 2, 1, 3]), mask, training)
         return model.top(last[:, :, 0], {}), tf.cast(tf.transpose(last, [0, 2, 1, 3]), tf.float32)
 
-    def _evaluated(
+    def _evaluate_batch(
         self, inputs: tf.Tensor, state: tf.Tensor, targets: tf.Tensor, training: bool = False
     ) -> tuple:
-        logits, last = self._run(inputs, state, training)
+        logits, last = self._forward(inputs, state, training)
         smoothing = self._model.hparams.label_smoothing if training else 0.0
         total, count = padded_cross_entropy(logits, targets, smoothing)
         return total / tf.maximum(count, 1), tf.argmax(logits, 2, tf.int32), last
 
-    def _trained(
+    def _train_batch(
         self,
         inputs: tf.Tensor,
         state: tf.Tensor,
@@ -136,7 +136,7 @@ class NeuralGpuStep:
         (rate, noise), hparams = tf.unstack(scalars, 2), self._model.hparams
         with dropout.keyed(key):
             with tf.GradientTape() as tape:
-                found = self._evaluated(inputs, state, targets, training=True)
+                found = self._evaluate_batch(inputs, state, targets, training=True)
                 decayed = [w for name, w in self._weights.items() if not name.endswith("bias")]
                 loss = found[0] + hparams.weight_decay * tf.add_n(list(map(tf.nn.l2_loss, decayed)))
             sparse = tape.gradient(loss, list(self._weights.values()), unconnected_gradients="zero")
@@ -150,10 +150,10 @@ class NeuralGpuStep:
         self._optimizer.apply(dict(zip(self._weights, noisy, strict=True)), rate, step)
         return *found, tf.linalg.global_norm(exact)
 
-    def _decoded(
+    def _decode_batch(
         self, inputs: tf.Tensor, state: tf.Tensor, beam_size: int, eos_id: int, eos_cost: tf.Tensor
     ) -> tuple:
-        logits, last = self._run(inputs, state)
+        logits, last = self._forward(inputs, state)
         log_probs = tf.nn.log_softmax(logits)
         ids, scores = _best_outputs(log_probs, beam_size, eos_id, eos_cost)
         return -tf.reduce_mean(scores), ids, last
@@ -162,16 +162,16 @@ class NeuralGpuStep:
 def _best_outputs(
     log_probs: tf.Tensor, beam_size: int, eos_id: int, eos_cost: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """What a beam search finds, and its log-probability.
+    """The output of a beam search, and its log-probability, computed in closed form.
 
-    No position depends on another, so the best beam goes on with the likeliest id at each. What
+    No position depends on another, so the best beam continues with the likeliest id at each. What
     is left to choose is where it ends: where EOS is among the `beam_size` likeliest ids, or never.
     """
     is_eos = tf.range(log_probs.shape[2]) == eos_id
-    going_on, ids = tf.math.top_k(tf.where(is_eos, -np.inf, log_probs))
+    continuing, ids = tf.math.top_k(tf.where(is_eos, -np.inf, log_probs))
     ending = log_probs[:, :, eos_id]
     rank = tf.math.count_nonzero(~is_eos & (log_probs > (ending - eos_cost)[:, :, None]), 2)
-    before = tf.cumsum(tf.pad(going_on[:, :, 0], [[0, 0], [1, 0]]), 1)
+    before = tf.cumsum(tf.pad(continuing[:, :, 0], [[0, 0], [1, 0]]), 1)
     scores = before + tf.pad(ending, [[0, 0], [0, 1]])
     costs = tf.pad(tf.where(rank < beam_size, eos_cost, np.inf), [[0, 0], [0, 1]])
     end = tf.argmax(scores - costs, 1, tf.int32)[:, None]

@@ -1,9 +1,8 @@
-"""One update of the weights, compiled."""
+"""One training step: gradients, all-reduce, clipping and the optimizer's update, all compiled."""
 
 import math
 import threading
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -16,110 +15,97 @@ from t2t_lite.optimizers.moving_averages import MovingAverages
 from t2t_lite.optimizers.optimizer import Gradients, MeasuringOptimizer, Optimizer
 from t2t_lite.optimizers.weight_average import WeightAverage
 from t2t_lite.pipeline.batching import Batch
+from t2t_lite.training.config import RuntimeConfig
 from t2t_lite.training.distribution.placement import Placement
-from t2t_lite.training.execution import Execution
-from t2t_lite.training.gradients import Differentiator, Sums
-from t2t_lite.training.loss_scale import LossScale
-from t2t_lite.training.passes import Passes
+from t2t_lite.training.gradients import GradientAccumulator, LossScale, Sums
+from t2t_lite.training.state import StepMetrics
 
 __all__: list[str] = []
 
 
-class Outcome(NamedTuple):
-    """What an update found. If it is not finite, the weights were left as they were."""
-
-    loss: float  # The mean per target.
-    targets: int
-    gradient_norm: float  # Before clipping.
-    loads: dict[str, np.ndarray]  # For each layer of experts, the rows that each got.
-
-    @property
-    def is_finite(self) -> bool:
-        return math.isfinite(self.loss) and math.isfinite(self.gradient_norm)
-
-
 class TrainStep:
-    """Sums gradients over batches, devices and workers, divides by their targets, clips, applies.
+    """Makes one update of a model's weights.
+
+    Gradients are summed over micro-batches, devices and workers, divided by the number of target
+    tokens, clipped, and applied. So the update does not depend on how the batch was split.
 
     Attributes:
-        slots: The optimizer's state, by its stored names.
-        statistics: The weights that it changes although they are not trained, likewise.
+        slots: The optimizer's state, by stored name.
+        statistics: The moving statistics of batch normalisation, by stored name.
     """
 
     def __init__(
         self,
         model: T2TModel,
         seed: int,
-        execution: Execution | None = None,
-        where: Placement | None = None,
+        runtime: RuntimeConfig | None = None,
+        placement: Placement | None = None,
         loss_scale: float = 1.0,
     ) -> None:
-        self._where = where = where or Placement()
-        execution = execution or Execution()
-        self._passes = Passes(model, seed, execution.replicas, where)
-        self._differentiate = Differentiator(self._passes, execution)
-        self._weights, self.replicas = self._differentiate.weights, self._passes.replicas
+        self.model, hparams = model, model.hparams
+        self._placement = placement = placement or Placement()
+        self.accumulator = GradientAccumulator(model, seed, runtime or RuntimeConfig(), placement)
+        self._weights, self.replicas = self.accumulator.weights, self.accumulator.replicas
+        self.statistics = {name: w.value for name, w in self.accumulator.statistics.items()}
         self.loss_scale = LossScale(model.compute_dtype, loss_scale)
-        hparams = model.hparams
         self._clip_norm, self._weight_decay = hparams.clip_grad_norm, hparams.weight_decay
+
         cls = optimizer_class(hparams.optimizer)
-        is_shared = cls.is_separable and len(where.devices) == 1
-        self.statistics = {name: weight.value for name, weight in self._passes.statistics.items()}
-        with where.strategy.scope():
-            shares = _shares(self._weights, self.replicas.count if is_shared else 1)
-            optimizers = [cls(hparams, share) for share in shares]
+        is_sharded = cls.is_separable and len(placement.devices) == 1  # Over the cores.
+        with placement.strategy.scope():
+            shards = _shard_weights(self._weights, self.replicas.count if is_sharded else 1)
+            optimizers = [cls(hparams, shard) for shard in shards]
             if self.statistics:
                 optimizers.append(MovingAverages(hparams, self.statistics))
             changing = self._weights | self.statistics
-            self._followers = [WeightAverage(hparams, changing)] if hparams.average_decay else []
-        self._measure = self._compiled_measuring(optimizers[0])
-        self.slots = {
-            n: slot for o in [*optimizers, *self._followers] for n, slot in o.slots.items()
-        }
-        self._mean = traced_by_structure(self._means_on_each_copy)
-        self._stages = [list(map(self._compiled_update, x)) for x in (optimizers, self._followers)]
-        self._updating = threading.Lock()  # Asynchronous workers take turns at the optimizer.
+            self._averages = [WeightAverage(hparams, changing)] if hparams.average_decay else []
+        self._measure = self._compile_measurement(optimizers[0])
+        self.slots = {n: s for o in [*optimizers, *self._averages] for n, s in o.slots.items()}
+        self._reduce = traced_by_structure(self._reduce_on_each_copy)
+        self._stages = [list(map(self._compile_update, x)) for x in (optimizers, self._averages)]
+        self._update_lock = threading.Lock()  # Asynchronous workers update one at a time.
 
-    def __call__(self, batches: Sequence[Batch], learning_rate: float, step: int) -> Outcome:
-        outcome, gradients = self.gradients(batches, step)
-        if outcome.is_finite:
+    def __call__(self, batches: Sequence[Batch], learning_rate: float, step: int) -> StepMetrics:
+        metrics, gradients = self.gradients(batches, step)
+        if metrics.is_finite:
             self._measure(batches, step)
-            with self._updating:
+            with self._update_lock:
                 for updates in self._stages:
                     self.replicas.map(lambda apply: apply(gradients, learning_rate, step), updates)
-                self.loss_scale.note_success(step)
-        return outcome
+                self.loss_scale.grow(step)
+        return metrics
 
-    def swap_averages(self) -> None:
-        """Exchanges the trained weights with their averages, if it keeps any."""
-        for follower in self._followers:
-            follower.swap()
-
-    def gradients(self, batches: Sequence[Batch], step: int) -> tuple[Outcome, list[Gradients]]:
-        """What each local copy of the weights gets. A batch that overflows is tried again."""
+    def gradients(self, batches: Sequence[Batch], step: int) -> tuple[StepMetrics, list[Gradients]]:
+        """The gradients for each local copy of the weights. A float16 overflow is retried."""
         while True:
             scale = self.loss_scale.value
-            sums = self._differentiate(batches, step, scale)
-            loss, targets, norm, loads, gradients = self._mean(sums, tf.constant(scale))
+            sums = self.accumulator(batches, step, scale)
+            loss, targets, norm, loads, gradients = self._reduce(sums, tf.constant(scale))
             loads = {layer: counts.numpy() for layer, counts in loads.items()}
-            outcome = Outcome(float(loss), int(targets), float(norm), loads)
-            if outcome.is_finite or not math.isfinite(outcome.loss) or not self.loss_scale.lower():
-                return outcome, gradients
+            metrics = StepMetrics(float(loss), int(targets), float(norm), loads)
+            has_overflowed = math.isfinite(metrics.loss) and not metrics.is_finite
+            if not (has_overflowed and self.loss_scale.back_off()):
+                return metrics, gradients
 
-    def _means_on_each_copy(self, parts: list[list[Sums]], loss_scale: tf.Tensor) -> tuple:
-        totals = [self._differentiate.total(own, copy) for copy, own in enumerate(parts)]
-        means = self._where.on_each_copy(self._means, totals, loss_scale)
+    def swap_averages(self) -> None:
+        """Exchanges the trained weights with their moving averages, if it keeps any."""
+        for average in self._averages:
+            average.swap()
+
+    def _reduce_on_each_copy(self, parts: list[list[Sums]], loss_scale: tf.Tensor) -> tuple:
+        totals = [self.accumulator.add_up(own, copy) for copy, own in enumerate(parts)]
+        means = self._placement.run_on_each_copy(self._average_and_clip, totals, loss_scale)
         return *means[0][:-1], [gradients for *_, gradients in means]
 
-    def _means(self, sums: Sums, loss_scale: tf.Tensor) -> tuple:
-        if self._where.is_mirrored:
+    def _average_and_clip(self, sums: Sums, loss_scale: tf.Tensor) -> tuple:
+        if self._placement.is_mirrored:
             sums = tf.distribute.get_replica_context().all_reduce("SUM", sums)
         loss, divisor = sums.loss / sums.terms, sums.terms * loss_scale
         gradients, halved_squares, decayed = {}, [], []
         for name, weight in self._weights.items():
             with tf.device(weight.device):
                 gradients[name] = sums.gradients[name] * (1 / divisor)
-                if self._weight_decay and not name.endswith("bias"):  # T2T's: a term of the loss.
+                if self._weight_decay and not name.endswith("bias"):  # An L2 penalty, as in T2T.
                     decayed.append(tf.nn.l2_loss(weight))
                     gradients[name] += self._weight_decay * weight
                 halved_squares.append(tf.nn.l2_loss(gradients[name]))
@@ -133,37 +119,36 @@ class TrainStep:
         statistics = {name: total / sums.terms for name, total in sums.statistics.items()}
         return loss, sums.targets, norm, sums.loads, gradients | statistics
 
-    def _compiled_measuring(self, optimizer: Optimizer) -> Callable[[Sequence[Batch], int], None]:
+    def _compile_measurement(self, optimizer: Optimizer) -> Callable[[Sequence[Batch], int], None]:
+        """The extra pass that an optimizer such as K-FAC needs before some of its updates."""
         if not isinstance(optimizer, MeasuringOptimizer):
             return lambda batches, step: None
-        passes = self._passes
-        if len(self._where.devices) > 1 or self._where.cluster.tasks:
+        placement, accumulator = self._placement, self.accumulator
+        if len(placement.devices) > 1 or placement.world_size > 1 or placement.parameter_servers:
             raise UserError(
-                f"The optimizer {passes.model.hparams.optimizer} works on one device of one "
+                f"The optimizer {self.model.hparams.optimizer} works on one device of one "
                 "machine. Use one, or choose another optimizer."
             )
-        graphs = passes.compile(lambda place, batch: optimizer.measure(passes.model, batch))
+        graphs = accumulator.compile(lambda _, batch: optimizer.measure(self.model, batch))
 
         def measure(batches: Sequence[Batch], step: int) -> None:
             if optimizer.is_measured_at(step):
-                turns = passes.within_memory(
-                    lambda: list(passes.turns(graphs, batches, step)), batches
+                rounds = accumulator.retry_out_of_memory(
+                    lambda: list(accumulator.run_micro_batches(graphs, batches, step)), batches
                 )
-                optimizer.take([part for turn in turns for part in turn], step)
+                optimizer.take([result for results in rounds for result in results], step)
 
         return measure
 
-    def _compiled_update(
+    def _compile_update(
         self, optimizer: Optimizer
     ) -> Callable[[list[Gradients], float, int], None]:
         def apply(gradients: list[Gradients], learning_rate: tf.Tensor, step: tf.Tensor) -> None:
-            self._where.on_each_copy(optimizer.apply, gradients, learning_rate, step)
+            self._placement.run_on_each_copy(optimizer.apply, gradients, learning_rate, step)
 
         shapes = {name: tf.TensorSpec(weight.shape) for name, weight in optimizer.weights.items()}
-        signature = [shapes] * self._where.copies, tf.TensorSpec([]), tf.TensorSpec([], tf.int64)
-        graph = tf.function(
-            apply, input_signature=signature, autograph=False
-        ).get_concrete_function()
+        specs = [shapes] * self._placement.copies, tf.TensorSpec([]), tf.TensorSpec([], tf.int64)
+        graph = tf.function(apply, input_signature=specs, autograph=False).get_concrete_function()
         return lambda gradients, learning_rate, step: graph(
             [{name: own[name] for name in shapes} for own in gradients],
             np.float32(learning_rate),
@@ -171,7 +156,7 @@ class TrainStep:
         )
 
 
-def _shares(weights: dict[str, tf.Variable], count: int) -> list[dict[str, tf.Variable]]:
-    """The weights in up to `count` groups that are about equally much work to update."""
+def _shard_weights(weights: dict[str, tf.Variable], count: int) -> list[dict[str, tf.Variable]]:
+    """Splits the weights into up to `count` groups that cost about the same to update."""
     names = sorted(weights, key=lambda name: (len(weights[name].shape), *weights[name].shape))
     return [{n: weights[n] for n in names[i::count]} for i in range(min(count, len(names)))]

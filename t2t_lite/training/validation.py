@@ -1,123 +1,227 @@
-"""Evaluation during training: when it is due, on which sample, and what follows from it."""
+"""Evaluation during training: its timing, its dev sample, the best step, and early stopping."""
 
+import dataclasses
 import logging
 import math
-import time
+from collections.abc import Sequence
 
 import numpy as np
 
 from t2t_lite.data_generators.problem import DatasetSplit
-from t2t_lite.errors import UserError
-from t2t_lite.inference.evaluator import Evaluator, Scores
+from t2t_lite.data_generators.problem_hparams import tokens_per_input_step
+from t2t_lite.errors import UnknownNameError, UserError
+from t2t_lite.inference.evaluator import Evaluator
+from t2t_lite.metrics import text
+from t2t_lite.metrics.tokens import MINIMIZED
+from t2t_lite.models.building import build_model
+from t2t_lite.pipeline import batching
+from t2t_lite.store.model_dir import ModelDir
 from t2t_lite.training.budget import Budget
+from t2t_lite.training.config import EvalConfig, Selection
 from t2t_lite.training.report import history
-from t2t_lite.training.request import Routine
-from t2t_lite.training.run import Run
-from t2t_lite.training.selection import Selection
+from t2t_lite.training.worker import Worker
 
 __all__: list[str] = []
 
-_USUAL_STEPS_APART = 1000
-_FEWEST_EVALUATIONS_IN_A_TIME_BUDGET = 4
-_MOST_OF_THE_TIME = 0.1
-_SAMPLED_PER_TRAINED_TOKEN = 0.01
+_DEFAULT_FREQUENCY = 1000
+_MIN_EVALUATIONS_IN_A_TIME_BUDGET = 4
+_MAX_SHARE_OF_TIME = 0.1
+# The dev sample has this many tokens for each second of the budget, and fewer for a larger model.
+_SAMPLE_TOKENS_PER_SECOND = 200
+_SMALL_MODEL_PARAMETERS = 4e6
+_GPU_SPEEDUP = 20
+# What an evaluation is assumed to take until one has been timed.
+_ASSUMED_SHARE_OF_TIME, _MAX_ASSUMED_SECONDS = 0.03, 10
 
 _log = logging.getLogger(__name__)
 
 
-class Validation:
-    """Scores a fixed sample of the dev set, and keeps the run's best step and patience.
+class Validator:
+    """Scores a fixed sample of the dev set, and records the best step in the `TrainState`.
 
-    Under a budget of steps, only the step decides when that happens, so runs can be repeated
-    exactly. Under a budget of time, evaluations that would exceed a tenth of it are left out.
+    Under a budget of steps, evaluations depend on the step alone, so a run repeats exactly. Under
+    a budget of time, those that would take the total past a tenth of it are skipped.
 
     Attributes:
-        latest_seconds: What the latest evaluation took, compiling aside.
-
-    Args:
-        run: The run, whose progress is kept up to date.
-        budget: Its budget.
-        routine: How often, on how many examples, and how to judge the scores.
+        scores: The scores of the latest evaluation.
+        latest_seconds: Its duration, without compilation.
     """
 
-    def __init__(self, run: Run, budget: Budget, routine: Routine) -> None:
-        frequency, selection = routine.eval_frequency, routine.selection
-        self._wanted_examples = routine.eval_examples
-        self._progress, self._budget, self._frequency = run.progress, budget, frequency
-        self._run = run
-        self._evaluator = Evaluator(run.evaluated, run.data, DatasetSplit.EVAL)
-        has_inputs = run.model.problem_hparams.has_inputs
-        self.selection = selection._among(
-            self._evaluator.metrics, has_inputs, run.progress.best_metric
+    def __init__(
+        self, worker: Worker, budget: Budget, config: EvalConfig, directory: ModelDir
+    ) -> None:
+        self.config, self._worker, self._state = config, worker, worker.state
+        self._budget, self._directory = budget, directory
+        plan, self._model = worker.plan, worker.model
+        if worker.placement.parameter_servers:  # Decoding would fetch every weight for every token.
+            precision = worker.model.compute_dtype
+            self._model = build_model(plan.model, plan.hparams, plan.problem, precision)
+        self._evaluator = Evaluator(self._model, plan.data, DatasetSplit.EVAL)
+        self._selection = _fill_defaults(
+            config.selection,
+            self._evaluator.metrics,
+            plan.problem.has_inputs,
+            self._state.best_metric,
         )
-        self._selects = run.data.problem._selects_checkpoint or selection != Selection()
-        self.is_on = frequency != 0 and len(self._evaluator.usable) > 0
-        if not self.is_on:
-            cause = "--local_eval_frequency is 0" if frequency == 0 else "there is no dev example"
-            if selection != Selection():
-                raise UserError(f"Early stopping needs evaluation, and {cause}. Drop its flags.")
-            if self._wanted_examples:
-                raise UserError(f"--eval_examples needs evaluation, and {cause}. Drop it.")
-            _log.info("Nothing will be evaluated: %s.", cause)
-        self._sample: np.ndarray | None = None
-        self._seconds_spent = self.latest_seconds = 0.0
-        self._done_at_latest = budget.done(run.progress)
+        if config.tokenize and not any(m.startswith("bleu") for m in self._evaluator.metrics):
+            raise UserError(
+                f"--tokenize is for BLEU, which {plan.data.problem_name} lacks. Drop it."
+            )
+        has_flags = config.selection != Selection()
+        self._tracks_best = plan.data.problem.problem_info.selects_checkpoint or has_flags
+        self.is_enabled = config.frequency != 0 and len(self._evaluator.usable) > 0
+        if self.is_enabled:
+            self._sample = self._choose_sample()
+        else:
+            _explain_no_evaluation(config)
+        self.scores: dict[str, float] = {}
+        self.latest_seconds = self._seconds_spent = 0.0
+        self._is_compiled = False
+        self._fraction_at_latest = budget.fraction_done(self._state)
 
     @property
-    def says_stop(self) -> bool:
-        return self.selection._is_out_of_patience(self._progress)
+    def should_stop_early(self) -> bool:
+        patience = self._selection.steps or math.inf
+        return self._state.evaluated_step - self._state.improved_step >= patience
+
+    def reserve_time(self) -> None:
+        """Under a budget of time, compiles now, so that only the scoring has to be estimated."""
+        budget = self._budget
+        if self.is_enabled and not budget.steps:
+            self._compile()
+            assumed = min(_ASSUMED_SHARE_OF_TIME * budget.seconds, _MAX_ASSUMED_SECONDS)
+            budget.reserved_seconds = self.latest_seconds = max(assumed, self._seconds_spent / 2)
 
     def is_due(self) -> bool:
-        """Whether to evaluate now, with more training to come."""
-        if not self.is_on:
+        """Whether to evaluate after this step, which is not the last."""
+        if not self.is_enabled:
             return False
-        step, budget = self._progress.step, self._budget
-        steps_apart = self._frequency or _USUAL_STEPS_APART
+        state, budget = self._state, self._budget
+        frequency = self.config.frequency or _DEFAULT_FREQUENCY
         if budget.steps:
-            return step % steps_apart == 0
-        if self._frequency:
-            is_time = step % steps_apart == 0
+            return state.step % frequency == 0
+        if self.config.frequency:
+            is_time = state.step % frequency == 0
         else:
-            done, parts = budget.done(self._progress), _FEWEST_EVALUATIONS_IN_A_TIME_BUDGET
-            is_time = math.floor(done * parts) > math.floor(self._done_at_latest * parts) or (
-                step - self._progress.evaluated_step >= steps_apart and budget.seconds > 3600
+            done, parts = budget.fraction_done(state), _MIN_EVALUATIONS_IN_A_TIME_BUDGET
+            is_time = math.floor(done * parts) > math.floor(self._fraction_at_latest * parts) or (
+                state.step - state.evaluated_step >= frequency and budget.seconds > 3600
             )
-        # This one and the last must both fit. Only the first has to compile.
-        needed = self._seconds_spent + budget.closing_seconds + self.latest_seconds
-        if self._sample is None:
-            needed += _SAMPLED_PER_TRAINED_TOKEN * budget.seconds
-        return is_time and needed <= _MOST_OF_THE_TIME * budget.seconds
+        # Both this evaluation and the last one must fit.
+        needed = self._seconds_spent + self.latest_seconds + budget.reserved_seconds
+        return is_time and needed <= _MAX_SHARE_OF_TIME * budget.seconds
 
-    def __call__(self) -> Scores:
-        started = time.monotonic()
-        self._run.prepare_evaluation()
-        if self._sample is None:
-            self._sample = self._choose_sample()
-            self._evaluator.compile()
-        compiled = time.monotonic()
-        scores = self._evaluator.score_quickly(self._sample)
-        self.latest_seconds = time.monotonic() - compiled
-        self._progress.evaluated_step = self._progress.step
-        if self._selects:
-            self.selection._note(scores, self._progress)
-        else:
-            self._progress.forget_best()
+    def evaluate(self) -> dict[str, float]:
+        """Scores the averaged weights on the sample."""
+        state, budget = self._state, self._budget
+        self._compile()
+        started = budget.elapsed
+        with self._worker.averaged_weights():
+            if self._model is not self._worker.model:
+                pairs = zip(self._model.weights, self._worker.model.weights, strict=True)
+                for local, remote in pairs:
+                    local.assign(remote.value)
+            self.scores = self._evaluator.score_quickly(self._sample)
+        self.latest_seconds = budget.elapsed - started
+        self._seconds_spent += self.latest_seconds
+        self._fraction_at_latest = budget.fraction_done(state)
+        self._update_best()
         if self._evaluator.decoded:
-            history.note_samples(self._run, self._evaluator.decoded)
-        self._seconds_spent += time.monotonic() - started
-        self._done_at_latest = self._budget.done(self._progress)
-        return scores
+            history.record_samples(
+                self._directory, self._worker.plan.problem, self._evaluator.decoded
+            )
+        return self.scores
+
+    def summarize(self) -> None:
+        """Logs how the last scores were computed, and whether the run has stopped early."""
+        total, decoded = len(self._evaluator.usable), self._evaluator.decoded
+        if decoded and "eval_bleu" in self.scores:
+            _log.info("BLEU's signature: %s", text.signature("bleu", decoded, self.config.tokenize))
+        if self.scores and len(self._sample) < total:
+            _log.info(
+                "These scores cover %s of the %s dev examples, the same ones in every run of this "
+                "command. t2t-eval scores them all, as does --eval_examples=%d.",
+                *(f"{len(self._sample):,}", f"{total:,}", total),
+            )
+        if self.should_stop_early:
+            _log.info(
+                "Stopped early: %s has not improved since step %d. Raise "
+                "--eval_early_stopping_steps to train further.",
+                *(self._selection.metric, self._state.improved_step),
+            )
+
+    def _compile(self) -> None:
+        if not self._is_compiled:
+            started, self._is_compiled = self._budget.elapsed, True
+            self._evaluator.compile()
+            self._seconds_spent += self._budget.elapsed - started
 
     def _choose_sample(self) -> np.ndarray:
-        """What the budget allows. A resumed run keeps its sample, unless that was far smaller."""
-        progress = self._progress
-        speed = progress.targets / max(progress.training_seconds, 1e-9)
-        sample = self._evaluator.sample(_SAMPLED_PER_TRAINED_TOKEN * speed * self._budget.seconds)
-        if self._wanted_examples:
-            sample = self._evaluator.sample_of(self._wanted_examples)
-        elif len(sample) < 2 * progress.eval_examples:
-            sample = self._evaluator.sample_of(progress.eval_examples)
-        if len(sample) != progress.eval_examples:
-            progress.forget_best()
-        progress.eval_examples = len(sample)
+        """Never depends on a measured time. A resumed run keeps its sample, unless far smaller."""
+        if self.config.examples:
+            return self._evaluator.sample_of(self.config.examples)
+        worker, plan = self._worker, self._worker.plan
+        speedup = _GPU_SPEEDUP if "GPU" in worker.placement.devices[0] else 1
+        parameters = sum(math.prod(weight.shape) for weight in worker.model.weights)
+        scale = min(1, speedup * _SMALL_MODEL_PARAMETERS / parameters)
+        inputs, targets = batching.truncated_lengths(plan.typical_lengths, plan.hparams).sum(0)
+        target_share = targets / (inputs * tokens_per_input_step(plan.problem) + targets)
+        tokens = _SAMPLE_TOKENS_PER_SECOND * scale * self._budget.seconds
+        sample = self._evaluator.sample(tokens * target_share)
+        if len(sample) < 2 * self._state.eval_examples:
+            return self._evaluator.sample_of(self._state.eval_examples)
         return sample
+
+    def _update_best(self) -> None:
+        state, selection = self._state, self._selection
+        is_comparable = (state.best_metric, state.eval_examples) == (
+            selection.metric,
+            len(self._sample),
+        )
+        if not (is_comparable and self._tracks_best):
+            state.forget_best()
+        state.evaluated_step, state.eval_examples = state.step, len(self._sample)
+        if not self._tracks_best:
+            return
+        if (score := self.scores.get(f"eval_{selection.metric}")) is None:
+            raise UserError(
+                f"{selection.metric} has no dev example. Give its task some, or name another "
+                "metric."
+            )
+
+        def gain_over(earlier: float | None) -> float:
+            if earlier is None:
+                return math.inf
+            return earlier - score if selection.minimize else score - earlier
+
+        if gain_over(state.best_score) >= 0:
+            state.best_metric, state.best_score = selection.metric, score
+            state.best_step = state.step
+        if gain_over(state.improved_score) > selection.delta:
+            state.improved_score, state.improved_step = score, state.step
+
+
+def _fill_defaults(
+    selection: Selection, metrics: Sequence[str], has_inputs: bool, earlier: str | None
+) -> Selection:
+    """Chooses the metric and its direction. A resumed run keeps its `earlier` metric."""
+    default = "accuracy" if has_inputs and "accuracy" in metrics else "loss"
+    if earlier and earlier in metrics:
+        default = earlier
+    metric, minimize = (selection.metric or default).removeprefix("eval_"), selection.minimize
+    if metric not in metrics:
+        raise UnknownNameError("--eval_early_stopping_metric", metric, metrics)
+    if minimize is None:
+        minimize = metric.partition("/")[0] in MINIMIZED
+    return dataclasses.replace(selection, metric=metric, minimize=minimize)
+
+
+def _explain_no_evaluation(config: EvalConfig) -> None:
+    """Refuses the flags that need an evaluation."""
+    cause = "--local_eval_frequency is 0" if config.frequency == 0 else "there is no dev example"
+    if config.selection != Selection():
+        raise UserError(f"Early stopping needs evaluation, and {cause}. Drop its flags.")
+    for flag, value in {"eval_examples": config.examples, "tokenize": config.tokenize}.items():
+        if value:
+            raise UserError(f"--{flag} needs evaluation, and {cause}. Drop it.")
+    _log.info("Nothing will be evaluated: %s.", cause)

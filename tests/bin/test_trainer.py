@@ -1,3 +1,5 @@
+import itertools
+import json
 import re
 import shlex
 import shutil
@@ -9,11 +11,18 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorflow.python.framework import config as tf_config
 
 from t2t_lite.data_generators import datagen
+from t2t_lite.data_generators.records.stored_data import StoredData
 from t2t_lite.inference.evaluator import Evaluator
+from t2t_lite.pipeline.examples import Examples
 from t2t_lite.store import checkpoint
 from t2t_lite.store.model_dir import ModelDir
+from t2t_lite.training import trainer
+from t2t_lite.training.budget import Budget
+from t2t_lite.training.config import TrainConfig
+from t2t_lite.training.setup import planning
 from t2t_lite.training.step import TrainStep
 from tests import corpus
 from tests.support import (
@@ -25,6 +34,7 @@ from tests.support import (
     read_json,
     read_jsonl,
     snapshot,
+    spawn,
     succeed,
 )
 
@@ -50,7 +60,7 @@ def on_step(monkeypatch, number, action):
 
     def step(self, batches, learning_rate, done):
         if done + 1 == number:
-            action(self._differentiate._model)
+            action(self.model)
         return usual(self, batches, learning_rate, done)
 
     monkeypatch.setattr(TrainStep, "__call__", step)
@@ -103,6 +113,7 @@ def test_a_killed_run_resumes_bit_for_bit(train, tmp_path, monkeypatch):
     assert states[0]["epoch"] > 0
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send a child these signals")
 def test_a_signal_saves_the_step_it_interrupts(data_dir, tmp_path):
     flags = {"data_dir": data_dir, "output_dir": tmp_path, "log_step_count_steps": 3, **SMALL}
@@ -138,16 +149,100 @@ def test_early_stopping_keeps_the_best_checkpoint(train, tmp_path, monkeypatch):
 def test_a_nan_names_its_step_and_saves_nothing_bad(train, tmp_path, monkeypatch):
     on_step(monkeypatch, 5, lambda model: model.weights[0].assign(model.weights[0] * np.nan))
     result = train(train_steps=9, local_eval_frequency=3, **SMALL)
-    assert_refused(result, "At step 5", "NaN", "step 3 is sound", "learning rate")
+    assert_refused(result, "At step 5", "NaN", "step 3 is valid", "learning rate")
     assert all(np.isfinite(x).all() for x in last_checkpoint(tmp_path / "model").values())
 
 
-def test_a_budget_of_minutes_ends_with_an_evaluation_and_is_then_spent(train, tmp_path):
-    succeed(train(train_minutes=0.2))
+def tick(monkeypatch, seconds):
+    """Replaces the trainer's clock with one that only steps advance, by `seconds` each."""
+    now, usual = [0.0], TrainStep.__call__
+
+    def step(*arguments):
+        now[0] += seconds
+        return usual(*arguments)
+
+    def budget(steps, minutes, spent):
+        return Budget(steps, minutes, clock=lambda: now[0])
+
+    monkeypatch.setattr(TrainStep, "__call__", step)
+    monkeypatch.setattr(trainer, "Budget", budget)
+
+
+def test_a_budget_of_minutes_ends_with_an_evaluation_and_is_then_spent(
+    train, tmp_path, monkeypatch
+):
+    tick(monkeypatch, 3)
+    result = succeed(train(train_minutes=0.2, hparams="num_hidden_layers=1", tokenize="char"))
+    assert re.search(r"BLEU's signature: .*\|tok:char\|", result.err)
+    assert "These scores cover" not in result.err
     before = snapshot(tmp_path)
     assert "eval_bleu" in read_jsonl(tmp_path / "model/metrics.jsonl")[-1]
     assert "Nothing to do" in succeed(train(train_minutes=0.2)).err
     assert snapshot(tmp_path) == before
+
+
+def test_the_dev_sample_does_not_depend_on_the_speed_and_is_announced(train, tmp_path, monkeypatch):
+    splits = corpus.files(tmp_path, 100), corpus.files(tmp_path, 900, seed=1)
+    datagen.generate(corpus.TextFiles(*splits), tmp_path / "data")
+    samples = []
+    monkeypatch.setattr(Evaluator, "compile", lambda _: None)
+    monkeypatch.setattr(
+        Evaluator, "score_quickly", lambda _, sample: samples.append(sample) or {"eval_accuracy": 1}
+    )
+    for seconds in (0.5, 5):
+        with monkeypatch.context() as patch:
+            tick(patch, seconds)
+            flags = {"data_dir": tmp_path / "data", "train_minutes": 0.1, **SMALL}
+            result = succeed(train(str(seconds), **flags))
+        assert f"cover {len(samples[0])} of the 900 dev examples" in result.err
+    assert len({tuple(sample) for sample in samples}) == 1
+
+
+def test_an_outlier_moves_no_automatic_setting(tmp_path):
+    rows, chosen = [f"{line}\t{line[::-1]}" for line in corpus.sentences(200)], []
+    dev = corpus.TableFile(corpus.write(tmp_path / "dev.tsv", rows[:3]))
+    for name, more in {"plain": [], "outlier": ["one two " * 9000 + "\t" + "owt " * 9000]}.items():
+        table = corpus.TableFile(corpus.write(tmp_path / f"{name}.tsv", rows + more))
+        datagen.generate(corpus.TextFiles(table, dev), tmp_path / name, vocab_type="character")
+        config = TrainConfig(data_dir=tmp_path / name, output_dir=tmp_path / "model")
+        plan = planning.from_scratch(StoredData(config.data_dir), config, Budget(50, None), 1)
+        assert len(plan.examples) == 200 + len(more)
+        chosen.append(plan.chosen)
+    assert chosen[0] == chosen[1]
+
+
+def test_datagen_is_refused_during_a_run_and_unreadable_data_costs_no_step(tmp_path, monkeypatch):
+    data = tmp_path / "data"
+    datagen.generate(corpus.TextFiles(corpus.files(tmp_path, 50)), data)
+    other = corpus.write(tmp_path / "other.tsv", ["a b\tc d"] * 20)
+    results, reads, read = [], itertools.count(), Examples.read
+
+    def fail_at_the_fifth(*arguments):
+        if next(reads) == 4:
+            raise FileNotFoundError(2, "No such file or directory", "a shard")
+        return read(*arguments)
+
+    monkeypatch.setattr(Examples, "read", fail_at_the_fifth)
+    on_step(
+        monkeypatch, 2, lambda _: results.append(spawn("datagen", data_dir=data, train_file=other))
+    )
+    result = call("trainer", data_dir=data, output_dir=tmp_path / "model", train_steps=9, **SMALL)
+    assert_refused(results[0], "trainer", "is reading")
+    assert_refused(result, "a shard")
+    assert "Step 4 is saved" in result.err
+    assert ModelDir(tmp_path / "model").steps() == [4]
+    succeed(call("datagen", data_dir=data, train_file=other))
+
+
+def test_op_determinism_is_on_for_the_steps_and_in_the_recorded_command(
+    train, tmp_path, monkeypatch, request
+):
+    request.addfinalizer(tf_config.disable_op_determinism)
+    seen = []
+    on_step(monkeypatch, 1, lambda _: seen.append(tf_config.is_op_determinism_enabled()))
+    succeed(train(train_steps=1, deterministic=True, schedule="train", **SMALL))
+    assert seen == [True]
+    assert "--deterministic=True" in read_json(tmp_path / "model/history.json")["commands"][0]
 
 
 def test_a_warm_start_takes_the_weights_but_not_the_step(train, model_dir, tmp_path):
@@ -172,6 +267,8 @@ def test_a_warm_start_takes_the_weights_but_not_the_step(train, model_dir, tmp_p
         ({"model": "transformer_encoder"}, ["does not write text"]),
         ({"problem": "g2p_cmudict"}, ["It holds text_files"]),
         ({"train_steps": 5, "train_minutes": 1}, ["not both"]),
+        ({"tokenize": "klingon"}, ["13a"]),
+        ({"tokenize": "char", "schedule": "train", **SMALL}, ["--tokenize needs evaluation"]),
         ({"train_minutes": 0}, ["above 0"]),
         ({"data_dir": "nowhere"}, ["nowhere", "t2t-datagen"]),
         ({"t2t_usr_dir": "nowhere"}, ["nowhere"]),
@@ -205,10 +302,31 @@ def test_resuming_as_something_else_is_refused(train, model_dir, tmp_path, flags
     assert snapshot(tmp_path / "model") == before
 
 
-def test_resuming_on_other_data_is_refused(train, model_dir, tmp_path):
+def test_resuming_on_other_data_is_refused_with_the_whole_cure(train, model_dir, tmp_path):
+    model, data = shutil.copytree(model_dir, tmp_path / "model"), tmp_path / "other"
+    files = {
+        "data_dir": data,
+        "train_file": corpus.write(tmp_path / "new.tsv", ["sixé\tsechs"] * 9),
+    }
+    succeed(call("datagen", **files))
+    cure = f"--vocab_from={model}", "new --output_dir", f"--warm_start_from={model}"
+    assert_refused(train(data_dir=data), "other data", "the vocabulary differs", *cure)
+
+    succeed(call("datagen", vocab_from=model, **files))
+    again = train(data_dir=data)
+    assert_refused(again, "other data", *cure[1:])
+    assert "--vocab_from" not in again.err
+    succeed(train("new", data_dir=data, warm_start_from=model, train_steps=1, schedule="train"))
+    seen = read_json(tmp_path / "new/model.json")["problem_hparams"]["corpus"]["characters"]
+    assert {"é", "w"} <= set(seen)  # One from each corpus.
+
+
+def test_resuming_on_another_problem_is_refused_with_the_cure(train, model_dir, tmp_path):
     shutil.copytree(model_dir, tmp_path / "model")
-    datagen.generate(corpus.TextFiles(corpus.files(tmp_path, 50)), tmp_path / "other")
-    assert_refused(train(data_dir=tmp_path / "other"), "other data", "--warm_start_from")
+    settings = read_json(tmp_path / "model/model.json")
+    changes = {"problem": "g2p_cmudict", "data_fingerprint": "another"}
+    (tmp_path / "model/model.json").write_text(json.dumps(settings | changes))
+    assert_refused(train(), "other data", "new --output_dir")
 
 
 def test_a_resumed_run_may_change_its_rate_and_batches(train, model_dir, tmp_path):

@@ -1,5 +1,3 @@
-import time
-
 import numpy as np
 import pytest
 
@@ -15,11 +13,11 @@ from tests.support import features
 @pytest.fixture
 def choose(monkeypatch):
     def choose(pairs=30_000, minutes=5, speed=1e11, lengths=(16, 17), kind="text", **given):
-        monkeypatch.setattr(automatic, "_speed", lambda _: speed)
-        budget = Budget(None, minutes, time.monotonic())
+        monkeypatch.setattr(automatic, "_measure_flops_per_second", lambda _: speed)
+        budget = Budget(None, minutes, clock=lambda: 0.0)
         all_lengths = np.resize(np.array(lengths, np.int32), (pairs, 2))
-        operations = automatic.operations_within(budget, "float32")
-        return automatic.choose(all_lengths, features(kind, 4096), operations, None, given)
+        flops = automatic.flops_within(budget, "float32")
+        return automatic.choose(all_lengths, features(kind, 4096), flops, None, given)
 
     return choose
 
@@ -44,6 +42,17 @@ def test_limits_follow_the_documents_and_drop_none(choose, length, limit):
     assert 30 <= choice["max_target_seq_length"] <= limit
 
 
+@pytest.mark.parametrize("count", [2, 30, 2000])
+def test_only_rare_and_extreme_lengths_are_outliers(count):
+    short = np.random.default_rng(0).integers(5, 30, (count, 2), np.int32)
+    for outlier in ([900_000, 900_000], [10, 900], [900, 10]):
+        lengths = np.vstack([short, np.array([outlier], np.int32)])
+        np.testing.assert_array_equal(automatic.without_outliers(lengths), short)
+    with_documents = np.vstack([short, short[: count // 20 + 2] + 900])
+    for lengths in (with_documents, np.vstack([short, [[250, 250]]]), short[:1] + 900):
+        np.testing.assert_array_equal(automatic.without_outliers(lengths), lengths)
+
+
 @pytest.mark.parametrize(
     "given",
     [
@@ -63,7 +72,7 @@ def test_what_the_user_gives_stays_and_the_rest_fits_around_it(choose, given):
         assert len(model.encoder.layers) == len(model.decoder.layers) == 1
 
 
-def test_time_for_many_passes_over_text_goes_into_consistency(choose):
+def test_time_for_many_epochs_of_text_goes_into_r_drop(choose):
     short, long = choose(minutes=5), choose(minutes=60)
     assert "consistency" not in short and long["consistency"] == 1
     without = choose(minutes=60, consistency=0.0)
@@ -71,7 +80,7 @@ def test_time_for_many_passes_over_text_goes_into_consistency(choose):
     assert "consistency" not in choose(minutes=60, kind="classes")
 
 
-def test_the_rate_rises_gently_for_long_inputs(choose):
+def test_the_warm_up_is_gentler_for_long_inputs(choose):
     def slope(**data):
         # At this speed there are few steps, so their number does not lower the rate.
         choice = choose(speed=1e9, hidden_size=96, **data)
@@ -86,7 +95,7 @@ def test_only_a_language_model_goes_without_smoothing(choose):
     assert choose(kind="language")["label_smoothing"] == 0 and "label_smoothing" not in choose()
 
 
-def test_a_gated_network_has_the_weights_of_the_plain_one(choose):
+def test_swiglu_has_as_many_parameters_as_the_plain_network(choose):
     gated, plain = choose(), choose(ffn_gated=False)
     assert gated["ffn_gated"]
     assert 3 * gated["filter_size"] == pytest.approx(2 * plain["filter_size"], rel=0.05)
@@ -98,9 +107,9 @@ def test_a_classifier_of_text_drops_tokens(choose):
 
 
 def test_a_residual_network_grows_with_the_budget_and_its_stem_with_the_images():
-    def chosen(side, operations):
+    def chosen(side, flops):
         images = Feature("image", 256, ImageEncoder(side, side), False)
-        return automatic_resnet.choose(images, 10_000, operations, None, {})
+        return automatic_resnet.choose(images, 10_000, flops, None, {})
 
     assert chosen(32, 1e12)["hidden_size"] < chosen(32, 1e14)["hidden_size"]
     assert [chosen(side, 1e14)["compress_steps"] for side in (16, 32, 64, 299)] == [0, 0, 1, 3]

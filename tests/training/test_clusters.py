@@ -1,10 +1,12 @@
-"""Real processes on loopback. Every wait is bounded."""
+"""Clusters on loopback: processes where TensorFlow takes part, and else threads."""
 
 import concurrent.futures
 import contextlib
 import json
 import os
+import re
 import shlex
+import shutil
 import signal
 import socket
 import subprocess
@@ -16,8 +18,10 @@ import pytest
 from t2t_lite.data_generators import datagen
 from t2t_lite.errors import UserError
 from t2t_lite.store.model_dir import ModelDir
+from t2t_lite.training.config import RuntimeConfig, TrainConfig
+from t2t_lite.training.distribution.channel import ControlChannel
 from t2t_lite.training.distribution.cluster import Cluster, Task
-from t2t_lite.training.distribution.team import Team
+from t2t_lite.training.distribution.joining import join_cluster
 from tests import corpus
 from tests.support import (
     FEW_EXPERTS,
@@ -87,6 +91,7 @@ def assert_same_as_alone(folder, steps, flags):
         assert its["gradient_norm"] > 0.5
 
 
+@pytest.mark.slow
 def test_two_workers_without_a_chief_make_the_updates_of_one(data_dir, tmp_path):
     flags = {"data_dir": data_dir, "model": "transformer_moe", "log_step_count_steps": 5, **SMALL}
     with Tasks(worker=2) as tasks:
@@ -100,6 +105,7 @@ def test_two_workers_without_a_chief_make_the_updates_of_one(data_dir, tmp_path)
     assert_same_as_alone(tmp_path / "0", 20, flags)
 
 
+@pytest.mark.slow
 def test_a_killed_worker_is_named_and_costs_only_the_steps_since_the_checkpoint(data_dir, tmp_path):
     flags = {"data_dir": data_dir, "log_step_count_steps": 10, **SMALL}
     folder = tmp_path / "model"
@@ -119,7 +125,8 @@ def test_a_killed_worker_is_named_and_costs_only_the_steps_since_the_checkpoint(
     assert_same_as_alone(folder, steps, flags)
 
 
-def test_the_leaders_clock_and_automatic_settings_hold_for_all(data_dir, tmp_path):
+@pytest.mark.slow
+def test_the_chiefs_budget_and_automatic_settings_hold_for_all(data_dir, tmp_path):
     flags = {
         "data_dir": data_dir,
         "output_dir": tmp_path,
@@ -128,14 +135,15 @@ def test_the_leaders_clock_and_automatic_settings_hold_for_all(data_dir, tmp_pat
     }
     with Tasks(master=1, worker=1) as tasks:
         processes = [tasks.start(job, 0, **flags) for job in tasks.jobs]
-        leader, follower = (succeed(ended(process)).err for process in processes)
-        assert "Chose: " in leader and "Chose: " not in follower
+        chief, worker = (succeed(ended(process)).err for process in processes)
+        assert "Chose: " in chief and "Chose: " not in worker
         again = [tasks.start(job, 0, **flags) for job in tasks.jobs]
-        leader, _ = (succeed(ended(process)).err for process in again)
-        assert "Nothing to do" in leader
+        chief, _ = (succeed(ended(process)).err for process in again)
+        assert "Nothing to do" in chief
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs signals")
+@pytest.mark.slow
 def test_parameter_servers_train_asynchronously_stop_on_a_signal_and_name_the_dead(
     data_dir, tmp_path
 ):
@@ -168,21 +176,23 @@ def test_parameter_servers_train_asynchronously_stop_on_a_signal_and_name_the_de
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs signals")
-@pytest.mark.parametrize("servers", [{}, {"ps": 1}])
+@pytest.mark.parametrize("servers", [{}, {"ps": 1}], ids=["synchronous", "asynchronous"])
+@pytest.mark.slow
 def test_a_frozen_worker_is_named(servers, data_dir, tmp_path):
     flags = {"data_dir": data_dir, "output_dir": tmp_path, "schedule": "train", **SMALL}
     with Tasks(worker=2, **servers) as tasks:
         more = {"peer_timeout_secs": 15, "log_step_count_steps": 1}
         others = [tasks.start("ps", 0) for _ in servers]
-        leader, follower = (tasks.start("worker", i, **flags, **more) for i in range(2))
-        # With servers, before the first step: TensorFlow then waits with Python's lock held.
-        wait_until((tmp_path / ("model.json" if servers else "metrics.jsonl")).exists, leader)
-        follower.send_signal(signal.SIGSTOP)
-        assert_refused(ended(leader), tasks.name("worker", 1), "silent")
+        chief, worker = (tasks.start("worker", i, **flags, **more) for i in range(2))
+        # With servers, before the first step: TensorFlow then waits with the GIL held.
+        wait_until((tmp_path / ("model.json" if servers else "metrics.jsonl")).exists, chief)
+        worker.send_signal(signal.SIGSTOP)
+        assert_refused(ended(chief), tasks.name("worker", 1), "silent")
         for process in others:
             assert_refused(ended(process), "worker", "Start all tasks again")
 
 
+@pytest.mark.slow
 def test_a_worker_with_other_data_is_named(data_dir, tmp_path):
     datagen.generate(corpus.TextFiles(corpus.files(tmp_path, 300)), tmp_path / "data")
     with Tasks(worker=2) as tasks:
@@ -195,20 +205,61 @@ def test_a_worker_with_other_data_is_named(data_dir, tmp_path):
     assert not (tmp_path / "m").exists()
 
 
-def test_workers_that_disagree_are_all_told_who_and_on_what(data_dir, tmp_path):
-    with Tasks(worker=3) as tasks:
-        flags = {"data_dir": data_dir, "output_dir": tmp_path}
-        seeds = enumerate([1, 1, 7])
-        for process in [tasks.start("worker", i, random_seed=n, **flags) for i, n in seeds]:
-            assert_refused(ended(process), tasks.name("worker", 2), "--random_seed", "'7'")
+@pytest.mark.slow
+def test_a_worker_that_cannot_read_its_data_has_the_chief_save(data_dir, tmp_path):
+    copy, folder = shutil.copytree(data_dir, tmp_path / "data"), tmp_path / "model"
+    flags = {"output_dir": folder, "schedule": "train", "log_step_count_steps": 1, **SMALL}
+    with Tasks(worker=2) as tasks:
+        chief, worker = (
+            tasks.start("worker", i, data_dir=d, **flags) for i, d in enumerate([data_dir, copy])
+        )
+        wait_until((folder / "metrics.jsonl").exists, chief)
+        shutil.rmtree(copy)
+        assert_refused(ended(chief), tasks.name("worker", 1), "No such file")
+        assert_refused(ended(worker), "No such file")
+    assert ModelDir(folder).steps() == [read_jsonl(folder / "metrics.jsonl")[-1]["step"]]
+
+
+def errors_of_threads(tasks, take_part, numbers):
+    """Calls `take_part(cluster)` in a thread for each of these workers. Each must fail."""
+    members = tuple(Task("worker", *numbered) for numbered in enumerate(tasks.jobs["worker"]))
+    with concurrent.futures.ThreadPoolExecutor(len(members)) as threads:
+        futures = [threads.submit(take_part, Cluster(members, members[n])) for n in numbers]
+        errors = [future.exception(PATIENCE) for future in futures]
+    assert all(isinstance(error, UserError) for error in errors), errors
+    return list(map(str, errors))
+
+
+def join(cluster, **flags):
+    with join_cluster(cluster, TrainConfig(data_dir="", output_dir="", **flags)):
+        pass
+
+
+def test_workers_that_disagree_are_all_told_who_and_on_what():
+    def take_part(cluster):
+        join(cluster, random_seed=[1, 1, 7][cluster.own.number])
+
+    tasks = Tasks(worker=3)
+    for error in errors_of_threads(tasks, take_part, range(3)):
+        assert f"{tasks.name('worker', 2)} disagrees on --random_seed: it has '7'" in error
 
 
 @pytest.mark.parametrize("absent", [0, 2])
-def test_a_task_that_never_comes_is_named(absent, data_dir, tmp_path):
-    flags = {"data_dir": data_dir, "output_dir": tmp_path, "peer_timeout_secs": 4}
-    with Tasks(worker=3) as tasks:
-        for process in [tasks.start("worker", i, **flags) for i in {0, 1, 2} - {absent}]:
-            assert_refused(ended(process), "No word", tasks.name("worker", absent))
+def test_a_task_that_never_starts_is_named(absent):
+    def take_part(cluster):  # Only the tasks that wait for the absent one may time out.
+        is_patient = absent and not cluster.is_chief
+        join(cluster, peer_timeout_secs=PATIENCE if is_patient else 2)
+
+    tasks = Tasks(worker=3)
+    for error in errors_of_threads(tasks, take_part, sorted({0, 1, 2} - {absent}, reverse=True)):
+        assert f"Nothing was heard from {tasks.name('worker', absent)}" in error
+
+
+def test_parameter_servers_refuse_to_promise_determinism():
+    jobs = Tasks(worker=1, ps=1).jobs
+    members = tuple(Task(job, 0, addresses[0]) for job, addresses in jobs.items())
+    with pytest.raises(UserError, match="Drop --deterministic"):
+        join(Cluster(members, members[0]), runtime=RuntimeConfig(deterministic=True))
 
 
 @pytest.mark.parametrize(
@@ -229,23 +280,20 @@ def test_a_bad_tf_config_is_refused(config, words, data_dir, tmp_path, monkeypat
 
 
 def test_tasks_that_find_different_devices_are_told():
-    with Tasks(worker=2) as tasks, concurrent.futures.ThreadPoolExecutor(2) as threads:
-        members = tuple(Task("worker", *numbered) for numbered in enumerate(tasks.jobs["worker"]))
+    def take_part(cluster):
+        with ControlChannel(cluster, {}, PATIENCE) as channel:
+            channel.agree("the GPUs", cluster.own.number + 1)
 
-        def take_part(own):
-            with Team(Cluster(members, own), {}, 30) as team:
-                team.agree("the GPUs", own.number + 1)
-
-        for future in [threads.submit(take_part, own) for own in members]:
-            with pytest.raises(UserError, match=r"worker 1 .* on the GPUs: it has 2, .* has 1"):
-                future.result(PATIENCE)
+    for error in errors_of_threads(Tasks(worker=2), take_part, range(2)):
+        assert re.search(r"worker 1 .* on the GPUs: it has 2, .* has 1", error)
 
 
-def test_a_port_that_is_taken_is_named(data_dir, tmp_path):
-    with Tasks(worker=2) as tasks:
-        with socket.create_server(("127.0.0.1", int(tasks.jobs["worker"][1].split(":")[1]))):
-            result = ended(tasks.start("worker", 1, data_dir=data_dir))
-        assert_refused(result, tasks.name("worker", 1), "port")
+def test_a_port_that_is_taken_is_named(data_dir, monkeypatch):
+    tasks = Tasks(worker=2)
+    config = {"cluster": tasks.jobs, "task": {"type": "worker", "index": 1}}
+    monkeypatch.setenv("TF_CONFIG", json.dumps(config))
+    with socket.create_server(("127.0.0.1", int(tasks.jobs["worker"][1].split(":")[1]))):
+        assert_refused(call("trainer", data_dir=data_dir), tasks.name("worker", 1), "port")
 
 
 def test_each_machine_gets_its_command():

@@ -1,13 +1,13 @@
-"""Several devices in one process. `conftest` cuts the CPU in two."""
+"""Several devices in one process. `conftest` splits the CPU in two."""
 
 import numpy as np
 import pytest
 
 from t2t_lite.layers.base import named_weights
 from t2t_lite.layers.experts.parallelism import expert_devices
+from t2t_lite.training.config import RuntimeConfig
 from t2t_lite.training.distribution import placement
 from t2t_lite.training.distribution.placement import VariableDeviceChooser
-from t2t_lite.training.execution import Execution
 from t2t_lite.training.step import TrainStep
 from tests.support import (
     FEW_EXPERTS,
@@ -27,13 +27,13 @@ UNEVEN = {"inputs": ids(5, 2, 3), "targets": ids(2, 20, 4)}
 ONE_ROW = {feature: rows[:1] for feature, rows in UNEVEN.items()}
 
 
-def trained(changes, name, devices, execution=None):
-    where = placement.on_one_host(devices, "moe" in name)
-    with where.making_weights():
+def trained(changes, name, devices, runtime=None):
+    where = placement.single_host(devices, "moe" in name)
+    with where.variable_scope():
         model = tiny_model(f"{EXACT},{changes}", name, expert_devices=where.expert_devices)
-    step = TrainStep(model, 0, execution, where)
-    outcomes = [step(batches, 0.1, n) for n, batches in enumerate([[UNEVEN, ONE_ROW], [ONE_ROW]])]
-    assert outcomes[0].gradient_norm > 0.5 or "lora" in changes
+    step = TrainStep(model, 0, runtime, where)
+    metrics = [step(batches, 0.1, n) for n, batches in enumerate([[UNEVEN, ONE_ROW], [ONE_ROW]])]
+    assert metrics[0].gradient_norm > 0.5 or "lora" in changes
     return model, step, where
 
 
@@ -44,7 +44,9 @@ def assert_same_weights(found, wanted):
 
 @pytest.mark.parametrize("optimizer", ["adam", "muon"])
 def test_mirrored_copies_all_make_the_update_of_one_device(optimizer):
-    one, *_ = trained(f"optimizer={optimizer}", "transformer", DEVICES[:1], Execution(replicas=1))
+    one, *_ = trained(
+        f"optimizer={optimizer}", "transformer", DEVICES[:1], RuntimeConfig(replicas=1)
+    )
     two, step, where = trained(f"optimizer={optimizer}", "transformer", DEVICES)
     assert_same_weights(two, one)
     for variable in [*(w.value for w in two.weights), *step.slots.values()]:
@@ -63,9 +65,9 @@ def test_mirrored_copies_all_make_the_update_of_one_device(optimizer):
 )
 def test_sharded_experts_stay_on_their_devices_and_make_the_same_update(changes, recompute):
     changes = f"{FEW_EXPERTS},{changes}"
-    one, *_ = trained(changes, "transformer_moe", DEVICES[:1], Execution(replicas=1))
-    execution = Execution(recompute_activations=recompute)
-    two, step, _ = trained(changes, "transformer_moe", DEVICES, execution)
+    one, *_ = trained(changes, "transformer_moe", DEVICES[:1], RuntimeConfig(replicas=1))
+    runtime = RuntimeConfig(recompute_activations=recompute)
+    two, step, _ = trained(changes, "transformer_moe", DEVICES, runtime)
     assert_same_weights(two, one)
     assert expert_devices() == ("",)
     second = ["group_1/"] if "groups" in changes else ["expert_1/", "expert_3/"]
@@ -74,7 +76,7 @@ def test_sharded_experts_stay_on_their_devices_and_make_the_same_update(changes,
         device = getattr(tensor, "backing_device", tensor.device)
         assert device[-5:] == DEVICES[any(part in name for part in second)], name
     if not recompute:  # The first device's graph asks nothing of it about the second's experts.
-        for operation in step._differentiate._graphs[0].graph.get_operations():
+        for operation in step.accumulator.graphs[0].graph.get_operations():
             if operation.type == "MatMul" and second[0] in operation.name:
                 assert operation.device.endswith("CPU:1"), operation.name
     found, wanted = (model.infer({"inputs": UNEVEN["inputs"]}, 2, 2) for model in (two, one))
@@ -82,7 +84,7 @@ def test_sharded_experts_stay_on_their_devices_and_make_the_same_update(changes,
 
 
 @pytest.mark.parametrize("model", ["transformer", "transformer_moe"])
-def test_a_run_goes_on_with_any_number_of_devices(model, data_dir, tmp_path):
+def test_a_run_resumes_with_any_number_of_devices(model, data_dir, tmp_path):
     hparams = f"{EXACT},hidden_size=16,filter_size=16,batch_size=64,learning_rate_warmup_steps=2"
     flags = {"data_dir": data_dir, "model": model, "hparams_set": "transformer_test"}
     flags["hparams"] = f"{hparams},{FEW_EXPERTS},num_hidden_layers=1"
@@ -111,7 +113,7 @@ def test_devices_that_are_not_there_are_refused(flags, words, data_dir, tmp_path
     assert not (tmp_path / "m").exists()
 
 
-def test_the_chooser_takes_the_servers_in_turn():
+def test_the_chooser_places_variables_round_robin():
     chooser = VariableDeviceChooser(2)
     assert [chooser() for _ in range(3)] == [f"/job:ps/task:{i}/CPU:0" for i in (0, 1, 0)]
     assert VariableDeviceChooser()(None) == "/CPU:0"

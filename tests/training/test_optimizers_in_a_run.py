@@ -30,10 +30,10 @@ def test_a_resumed_run_equals_an_unbroken_one(changes, data_dir, tmp_path):
 
 
 def on_two_devices(changes):
-    where = placement.on_one_host(["CPU:0", "CPU:1"], has_experts=False)
-    with where.making_weights():
+    where = placement.single_host(["CPU:0", "CPU:1"], has_experts=False)
+    with where.variable_scope():
         model = tiny_model([NO_DROPOUT, changes])
-    return model, TrainStep(model, 0, where=where)
+    return model, TrainStep(model, 0, placement=where)
 
 
 @pytest.mark.parametrize("changes", ["yellowfin", "adafactor", "adam_w,average_decay=0.5"])

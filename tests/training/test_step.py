@@ -8,8 +8,8 @@ from t2t_lite.layers import dropout
 from t2t_lite.layers.base import named_weights
 from t2t_lite.models.transformer import Transformer
 from t2t_lite.optimizers.optimizer import Optimizer
-from t2t_lite.training.execution import Execution
-from t2t_lite.training.loss_scale import LossScale
+from t2t_lite.training.config import RuntimeConfig
+from t2t_lite.training.gradients import LossScale
 from t2t_lite.training.step import TrainStep
 from tests.support import NO_DROPOUT, ids, tiny_model
 
@@ -49,11 +49,11 @@ def test_any_split_of_a_batch_makes_the_same_update(replicas, is_accumulated, cl
     before, (loss, gradient) = flat_weights(model), plain_gradient(model, decay)
     norm = np.linalg.norm(gradient)
     rows = [{f: x[i : i + 1] for f, x in BATCH.items()} for i in range(2)]
-    outcome = TrainStep(model, 0, Execution(replicas=replicas))(
+    metrics = TrainStep(model, 0, RuntimeConfig(replicas=replicas))(
         rows if is_accumulated else [BATCH], 1.0, 0
     )
     assert norm > 0.5
-    assert outcome[:3] == pytest.approx((float(loss), 22, norm), rel=1e-4)
+    assert metrics[:3] == pytest.approx((float(loss), 22, norm), rel=1e-4)
     expected = gradient * (clip / norm if clip else 1)
     np.testing.assert_allclose(before - flat_weights(model), expected, atol=1e-5)
 
@@ -69,7 +69,7 @@ def test_a_nan_changes_no_weight_and_no_slot():
 
 
 def test_dropout_depends_on_the_step_and_differs_between_replicas():
-    step = TrainStep(tiny_model("layer_prepostprocess_dropout=0.5"), 0, Execution(replicas=2))
+    step = TrainStep(tiny_model("layer_prepostprocess_dropout=0.5"), 0, RuntimeConfig(replicas=2))
     once = {f: x[1:] for f, x in BATCH.items()}
     twice = {f: np.repeat(x, 2, axis=0) for f, x in once.items()}
     losses = [step([once], 0.0, number).loss for number in (0, 1, 0)]
@@ -107,17 +107,17 @@ def plain():
 
 
 @pytest.mark.parametrize(
-    ("execution", "tolerance"),
+    ("runtime", "tolerance"),
     [
-        (Execution("bfloat16"), 0.1),
-        (Execution("float16"), 0.02),
-        (Execution(xla_compile=True), 1e-4),
-        (Execution("float16", xla_compile=True, recompute_activations=True, replicas=1), 0.02),
+        (RuntimeConfig("bfloat16"), 0.1),
+        (RuntimeConfig("float16"), 0.02),
+        (RuntimeConfig(xla_compile=True), 1e-4),
+        (RuntimeConfig("float16", xla_compile=True, recompute_activations=True, replicas=1), 0.02),
     ],
 )
-def test_every_way_of_computing_makes_the_plain_update(plain, execution, tolerance):
-    model = tiny_model(PLAIN, precision=execution.precision)
-    assert_close(update(model, TrainStep(model, 0, execution)), plain, tolerance)
+def test_every_precision_and_compiler_makes_the_plain_update(plain, runtime, tolerance):
+    model = tiny_model(PLAIN, precision=runtime.precision)
+    assert_close(update(model, TrainStep(model, 0, runtime)), plain, tolerance)
 
 
 def test_float16_lowers_its_scale_until_the_batch_fits_and_later_raises_it(plain):
@@ -132,13 +132,13 @@ def test_float16_lowers_its_scale_until_the_batch_fits_and_later_raises_it(plain
 
 
 @pytest.mark.parametrize("attention", ["dot_product_rotary", "dot_product_bucketed"])
-def test_recomputing_runs_layers_twice_with_the_same_dropout(attention):
+def test_gradient_checkpointing_runs_layers_twice_with_the_same_dropout(attention):
     changes = f"optimizer=descent,self_attention_type={attention},max_relative_position=20"
     updates, softmaxes = [], []
     for is_on in (False, True):
         model = tiny_model(f"{changes},num_hidden_layers=2")
-        step = TrainStep(model, 0, Execution(recompute_activations=is_on))
-        operations = step._differentiate._graphs[0].graph.get_operations()
+        step = TrainStep(model, 0, RuntimeConfig(recompute_activations=is_on))
+        operations = step.accumulator.graphs[0].graph.get_operations()
         softmaxes.append(sum(operation.type == "Softmax" for operation in operations))
         updates.append(update(model, step))
     assert_close(*updates, 1e-5)
@@ -149,7 +149,7 @@ def test_prepended_inputs_count_alike_in_any_split():
     changes = f"{PLAIN},prepend_mode=prepend_inputs_masked_attention"
     loss, gradient = plain_gradient(tiny_model(changes), 0)
     model = tiny_model(changes)
-    found = update(model, TrainStep(model, 0, Execution(replicas=2)))
+    found = update(model, TrainStep(model, 0, RuntimeConfig(replicas=2)))
     assert_close(found, (float(loss), gradient), 1e-4)
 
 
@@ -164,7 +164,7 @@ class Greedy(Transformer):
 
 def test_running_out_of_memory_halves_the_batch_and_makes_the_same_update(plain, caplog):
     model = tiny_model(PLAIN, name="greedy")
-    step = TrainStep(model, 0, Execution(replicas=1))
+    step = TrainStep(model, 0, RuntimeConfig(replicas=1))
     assert_close(update(model, step), plain, 1e-4)
     assert "in 2 parts" in caplog.text
     with pytest.raises(UserError, match=r"40 tokens.*--recompute_activations"):
@@ -180,7 +180,7 @@ def test_running_out_of_memory_halves_the_batch_and_makes_the_same_update(plain,
     ],
     ids=["fused", "plain", "classes"],
 )
-def test_consistency_adds_the_divergence_between_two_passes(name, kind, changes):
+def test_r_drop_adds_the_divergence_between_two_passes(name, kind, changes):
     model = tiny_model([changes, "consistency=1.5,label_smoothing=0"], name, kind)
     batch = BATCH | ({"targets": np.array([[0], [2]], np.int32)} if kind == "classes" else {})
     twice = {feature: np.concatenate([rows, rows]) for feature, rows in batch.items()}
@@ -195,7 +195,7 @@ def test_consistency_adds_the_divergence_between_two_passes(name, kind, changes)
     assert float(found) == pytest.approx(float(losses["training"]) + 1.5 * mean, rel=1e-4)
 
 
-def test_consistency_joins_a_bodys_own_loss(monkeypatch):
+def test_r_drop_joins_a_bodys_own_loss(monkeypatch):
     def gain():
         losses = []
         for weight in (1, 3):
@@ -210,8 +210,8 @@ def test_consistency_joins_a_bodys_own_loss(monkeypatch):
     assert gain() == pytest.approx(usual, abs=1e-4)
 
 
-def test_consistency_without_dropout_leaves_the_update_as_it_is():
+def test_r_drop_without_dropout_leaves_the_update_as_it_is():
     models = [tiny_model(f"{PLAIN},consistency={weight}") for weight in (0, 2)]
-    outcomes = [TrainStep(model, 0)([BATCH], 1.0, 0) for model in models]
-    assert outcomes[0][:3] == pytest.approx(outcomes[1][:3], rel=1e-4)
+    results = [TrainStep(model, 0)([BATCH], 1.0, 0) for model in models]
+    assert results[0][:3] == pytest.approx(results[1][:3], rel=1e-4)
     np.testing.assert_allclose(*map(flat_weights, models), atol=1e-5)

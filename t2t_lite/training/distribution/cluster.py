@@ -1,4 +1,4 @@
-"""The machines of a run, as the variable `TF_CONFIG` describes them."""
+"""The tasks of a cluster, as the environment variable `TF_CONFIG` describes them."""
 
 import dataclasses
 import json
@@ -12,9 +12,9 @@ from t2t_lite.errors import UserError
 
 __all__ = ["commands"]
 
-_JOBS = "chief", "worker", "ps"  # The first task among them leads.
-_ADDRESS = re.compile(r"(?:\[(?P<six>[0-9a-fA-F:.]+)\]|(?P<name>[\w.-]+)):(?P<port>\d{1,5})")
-_CURE = "t2t-make-tf-configs writes a right one."
+_JOBS = "chief", "worker", "ps"  # In this order, the first task is the chief.
+_ADDRESS = re.compile(r"(?:\[(?P<ipv6>[0-9a-fA-F:.]+)\]|(?P<name>[\w.-]+)):(?P<port>\d{1,5})")
+_CURE = "t2t-make-tf-configs writes a valid one."
 
 
 class Task(NamedTuple):
@@ -29,8 +29,8 @@ class Task(NamedTuple):
     def host_and_port(self) -> tuple[str, int]:
         found = _ADDRESS.fullmatch(self.address)
         if not found or not 0 < int(found["port"]) < 65536:
-            raise UserError(f"{self.address!r} is no address of a machine. Write it as host:port.")
-        return found["six"] or found["name"], int(found["port"])
+            raise UserError(f"{self.address!r} is not an address. Write it as host:port.")
+        return found["ipv6"] or found["name"], int(found["port"])
 
     @property
     def device(self) -> str:
@@ -63,26 +63,19 @@ class Cluster:
         return cls(tasks, own) if len(tasks) > 1 else cls()
 
     @property
-    def is_leader(self) -> bool:
-        """Whether this process writes the model directory, and keeps the clock."""
+    def is_chief(self) -> bool:
+        """Whether this process writes the model directory and tracks the budget."""
         return not self.tasks or self.own == self.tasks[0]
 
     @property
     def workers(self) -> list[Task]:
-        """Those that compute, the leader first."""
+        """The tasks that compute gradients, the chief first."""
         return [task for task in self.tasks if task.job != "ps"]
 
     @property
     def servers(self) -> list[Task]:
-        """Those that hold the weights. If there are any, training is asynchronous."""
+        """The parameter servers. If there are any, training is asynchronous."""
         return [task for task in self.tasks if task.job == "ps"]
-
-    @property
-    def share(self) -> tuple[int, int]:
-        """Which part of each batch is this process's, and out of how many."""
-        if self.own is None or self.servers:
-            return 0, 1
-        return self.tasks.index(self.own), len(self.tasks)
 
     def jobs(self) -> dict[str, list[str]]:
         names = dict.fromkeys(task.job for task in self.tasks)
@@ -90,10 +83,10 @@ class Cluster:
 
 
 def commands(masters: Sequence[str], ps: Sequence[str] = (), flags: str = "") -> list[str]:
-    """Each machine's line for a POSIX shell.
+    """The command that each task is to run, for a POSIX shell.
 
     Args:
-        masters: The `host:port` of each worker. The first leads.
+        masters: The `host:port` of each worker. The first is the chief.
         ps: Those of the parameter servers, if training is to be asynchronous.
         flags: The trainer's, as a shell would read them.
     """
@@ -101,7 +94,7 @@ def commands(masters: Sequence[str], ps: Sequence[str] = (), flags: str = "") ->
     try:
         words = shlex.join(["t2t-trainer", *shlex.split(flags)])
     except ValueError as error:
-        raise UserError(f"Cannot read the trainer's flags ({error}). Mend the quotes.") from None
+        raise UserError(f"Cannot read the trainer's flags ({error}). Fix the quotes.") from None
     configs = (
         {"cluster": cluster.jobs(), "task": {"type": task.job, "index": task.number}}
         for task in cluster.tasks
@@ -110,7 +103,7 @@ def commands(masters: Sequence[str], ps: Sequence[str] = (), flags: str = "") ->
 
 
 def _job(name: str) -> str:
-    job = "chief" if name == "master" else name  # T2T's word.
+    job = "chief" if name == "master" else name  # T2T's name for it.
     if job not in _JOBS:
         raise UserError(f"TF_CONFIG has the job {name!r}. Use only {', '.join(_JOBS)}.")
     return job
@@ -125,5 +118,5 @@ def _tasks(jobs: Mapping[str, list[str]]) -> tuple[Task, ...]:
         if places.count(place) > 1:
             raise UserError(f"{task.address} is in the cluster twice. Give each task its own port.")
     if sum(task.job == "chief" for task in tasks) > 1 or all(task.job == "ps" for task in tasks):
-        raise UserError("A cluster needs a worker or a chief, and has one chief at most. Mend it.")
+        raise UserError("A cluster needs a worker or a chief, and has one chief at most. Fix it.")
     return tuple(sorted(tasks, key=lambda task: (_JOBS.index(task.job), task.number)))

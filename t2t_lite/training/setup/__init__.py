@@ -1,1 +1,1 @@
-"""Decides what a run trains: its hparams, and the weights that it starts from."""
+"""Prepares a run: its hparams, its data, and the weights that it starts from."""

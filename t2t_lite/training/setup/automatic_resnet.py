@@ -1,4 +1,4 @@
-"""Fits the residual network to the images and the budget. See `docs/training.md`."""
+"""Automatic settings of the ResNet, from the images and the budget. See `docs/training.md`."""
 
 import math
 
@@ -10,26 +10,24 @@ __all__: list[str] = []
 _WIDTHS = (64, 96, 128, 192, 256, 384, 512)
 _STAGES = 3
 _SIDE_AFTER_THE_STEM = 32
-_LEAST_EPOCHS = 30
-_ENOUGH_EXAMPLES = 300_000  # For a large data set, so many take the place of those epochs.
-_USUAL_BATCH = 128
+_MIN_EPOCHS = 30
+_ENOUGH_EXAMPLES = 300_000  # For a large data set, this many examples replace those epochs.
+_DEFAULT_BATCH = 128
 
 
-def choose(
-    images: Feature, count: int, operations: float, steps: int | None, given: Choice
-) -> Choice:
-    """The widest network that sees `count` images often enough, in so many operations or steps."""
+def choose(images: Feature, count: int, flops: float, steps: int | None, given: Choice) -> Choice:
+    """The widest network that sees `count` images often enough, within `flops` or `steps`."""
     height, width, _ = images.step_shape
     halvings = math.log2(math.sqrt(height * width) / _SIDE_AFTER_THE_STEM)
     stem = given.get("compress_steps", max(round(halvings), 0))
-    wanted = min(_LEAST_EPOCHS * count, max(_ENOUGH_EXAMPLES, 10 * count))
+    wanted = min(_MIN_EPOCHS * count, max(_ENOUGH_EXAMPLES, 10 * count))
 
-    def examples_of(depth: int) -> float:
+    def examples_seen(depth: int) -> float:
         # Each stage has half the sides and twice the width of the one before, so all cost the same.
-        places = height * width / 4 ** (stem + _STAGES)
-        return operations / (6 * _STAGES * 4 * 9 * places * depth**2)
+        pixels = height * width / 4 ** (stem + _STAGES)
+        return flops / (6 * _STAGES * 4 * 9 * pixels * depth**2)
 
-    affordable = [depth for depth in _WIDTHS if examples_of(depth) >= wanted]
+    affordable = [depth for depth in _WIDTHS if examples_seen(depth) >= wanted]
     depth = 128 if steps else max([_WIDTHS[0], *affordable])
-    batch_size = min(_USUAL_BATCH, max(count // 8, 8))
+    batch_size = min(_DEFAULT_BATCH, max(count // 8, 8))
     return {"hidden_size": depth, "compress_steps": stem, "batch_size": batch_size} | given

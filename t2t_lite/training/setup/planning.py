@@ -1,29 +1,36 @@
-"""What a run will train: a new model, a warm-started one, or the one in its directory."""
+"""Decides what a run trains: a new model, a pretrained one, or the one in its directory."""
 
 import dataclasses
+import functools
 import logging
+from collections.abc import Mapping
+from typing import Any
 
-from t2t_lite import registry
+import numpy as np
+
+from t2t_lite import machine, registry
 from t2t_lite.data_generators.problem import DatasetSplit
 from t2t_lite.data_generators.problem_hparams import ProblemHParams, save_problem
+from t2t_lite.data_generators.records import corpus_facts
 from t2t_lite.data_generators.records.stored_data import StoredData
 from t2t_lite.errors import UserError
-from t2t_lite.hparams import HParams
+from t2t_lite.hparam_specs import Stage
+from t2t_lite.hparams import HParams, parse_overrides
 from t2t_lite.importers.opening import open_model
-from t2t_lite.importers.pretrained import Options
+from t2t_lite.importers.pretrained import Options, Pretrained
 from t2t_lite.models.t2t_model import T2TModel
 from t2t_lite.pipeline.examples import Examples
+from t2t_lite.store import checkpoint
 from t2t_lite.store.atomic import StrPath
-from t2t_lite.store.checkpoint import LazyArrays
 from t2t_lite.store.model_dir import ModelDir, ModelSettings
 from t2t_lite.training.budget import Budget
-from t2t_lite.training.request import Request
+from t2t_lite.training.config import TrainConfig
 from t2t_lite.training.setup import automatic, automatic_resnet, upcycling, warm_start
 
 __all__: list[str] = []
 
-# The model that a set of ours is for, by the start of its name. The rest are for Transformers.
-_MODEL_OF_A_SET = {
+# The model that a built-in hparams set is for, by its prefix. The other sets are for Transformers.
+_MODEL_BY_SET_PREFIX = {
     "attention_lm_base": "attention_lm",
     "attention_lm_moe": "attention_lm_moe",
     "lstm_seq2seq": "lstm_seq2seq",
@@ -32,188 +39,209 @@ _MODEL_OF_A_SET = {
     "resnet_": "resnet",
     "xception_": "xception",
 }
-_WITH_EXPERTS = "transformer_moe"
-
-# The hparams that leave the weights, the optimizer's slots and their meaning as they are.
-_MAY_CHANGE = (
-    r"learning_rate.*|.*dropout|label_smoothing|weight_decay|clip_grad_norm|"
-    r"optimizer_(?!adafactor_factored|adafactor_beta1|yellowfin_window|kfac_largest_factor).*|"
-    r"batch_size|use_fixed_batch_size|(min|max)_.*length.*|length_bucket_step|"
-    r"eval_drop_long_sequences|sampling_.*|decode_.*|initializer.*|moe_.*_coef|"
-    r"augmentation|consistency|pack_dataset"
-)
-_MAY_CHANGE_AT_A_WARM_START = rf"{_MAY_CHANGE}|optimizer.*|average_decay|freeze|lora_.*"
+_MOE_MODEL = "transformer_moe"
 
 _log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass
 class Plan:
-    """All that decides a run.
+    """The model, hparams, data and seed of a run.
 
     Attributes:
-        weights: What it starts from, if not from chance.
-        is_warm: Whether those are another model's.
-        adds_experts: Whether that model is dense, and this one is not.
-        has_new_head: Whether that model had other targets, whose weights are left behind.
         given: The hparams that the user has set.
-        chosen: Those that were chosen automatically, and the given ones with them.
+        chosen: The automatic settings, merged with the given ones.
+        is_warm_start: Whether the run starts from another model's weights.
+        pretrained: Those weights, until they are loaded.
+        adds_experts: Whether that model is dense, and this one is a mixture of experts.
+        has_new_head: Whether that model had other targets, so that its output head is dropped.
     """
 
     model: str
     hparams_set: str
     hparams: HParams
+    data: StoredData
     problem: ProblemHParams
     examples: Examples
     seed: int
     given: automatic.Choice
-    weights: LazyArrays | None = None
-    is_warm: bool = False
+    chosen: automatic.Choice = dataclasses.field(default_factory=dict)
+    is_warm_start: bool = False
+    pretrained: checkpoint.LazyArrays | None = None
     adds_experts: bool = False
     has_new_head: bool = False
-    chosen: automatic.Choice = dataclasses.field(default_factory=dict)
 
     @property
     def has_experts(self) -> bool:
         return _has_experts(self.model)
 
-    def settings(self, data: StoredData, directory: ModelDir) -> ModelSettings:
-        """Writes the vocabularies, and returns what describes the model with them."""
-        names = self.model, self.hparams_set, self.hparams.values(), data.problem_name
-        return ModelSettings(
-            *names, save_problem(self.problem, directory.path), data.fingerprint, self.seed
-        )
+    @functools.cached_property
+    def typical_lengths(self) -> np.ndarray:
+        """The lengths of the training examples without outliers. Automatic settings use these."""
+        return automatic.without_outliers(self.examples.lengths)
+
+    def load_pretrained(self, variables: Mapping[str, Any]) -> None:
+        """Assigns any pretrained weights. LoRA adapters and a new head keep their initial ones."""
+        weights, self.pretrained = self.pretrained, None  # Dropping them closes their file.
+        if weights is None:
+            return
+        old = {name: w for name, w in variables.items() if "/lora_" not in name}
+        if self.has_new_head:
+            old = {name: w for name, w in old.items() if not name.startswith(warm_start.HEAD)}
+        if self.adds_experts:
+            weights = upcycling.expert_weights(old, weights)
+        checkpoint.assign(weights, old, "The model to start from")
+
+    def save_vocabularies(self, directory: ModelDir) -> ModelSettings:
+        """Writes the vocabularies, and returns the content of `model.json`, which names them."""
+        names = self.model, self.hparams_set, self.hparams.values(), self.data.problem_name
+        problem = save_problem(self.problem, directory.path)
+        return ModelSettings(*names, problem, self.data.fingerprint, self.seed)
 
 
-def new(data: StoredData, request: Request, budget: Budget, precision: str, workers: int) -> Plan:
-    """`workers` machines or GPUs like this one will compute it, in `precision`."""
-    model = request.model or usual_model(data, request.hparams_set, request.hparams)
-    hparams_set = request.hparams_set or _class_of(model).usual_hparams_set
+def from_scratch(data: StoredData, config: TrainConfig, budget: Budget, workers: int) -> Plan:
+    """Plans a new model, to be trained by `workers` machines or GPUs like this one."""
+    model = config.model or default_model(data, config.hparams_set, config.hparams)
+    hparams_set = config.hparams_set or _model_class(model).usual_hparams_set
     hparams = registry.hparams(hparams_set)
-    given = hparams._parsed(request.hparams)
-    plan = _plan(data, model, hparams_set, hparams.override_from_dict(given), request, given)
-    if not request.model and hparams.values().get("moe_layers"):
-        plan.model = _WITH_EXPERTS
+    given = parse_overrides(config.hparams, hparams.values())
+    plan = _make_plan(data, model, hparams_set, hparams.override_from_dict(given), config, given)
+    if not config.model and hparams.values().get("moe_layers"):
+        plan.model = _MOE_MODEL
     if hparams.lora_rank:
         raise UserError("lora_rank adapts a trained model. Name one with --warm_start_from.")
-    if not request.hparams_set and len(plan.examples):
-        operations = automatic.operations_within(budget, precision) * workers
-        plan.chosen = _fitted(plan, operations, budget.steps)
+    if not config.hparams_set and len(plan.examples):
+        precision = machine.resolve_precision(config.runtime.precision)
+        flops = automatic.flops_within(budget, precision) * workers
+        plan.chosen = _automatic_settings(plan, flops, budget.steps)
         hparams.override_from_dict(plan.chosen)
     return plan
 
 
-def model_of_set(name: str) -> str | None:
-    """A user's set is for the model that calls it its `usual_hparams_set`."""
-    if registry.HPARAMS_SETS.is_built_in(name):
-        return next((m for start, m in _MODEL_OF_A_SET.items() if name.startswith(start)), None)
-    own = (model for model in registry.MODELS.names() if not registry.MODELS.is_built_in(model))
-    return next((model for model in own if _class_of(model).usual_hparams_set == name), None)
-
-
-def usual_model(data: StoredData, named: str | None, hparams: str) -> str:
-    """That for the data, and for the `named` set if there is one."""
-    if named and (model := model_of_set(named)):
-        return model
-    problem = data.problem_hparams(registry.hparams(named or T2TModel.usual_hparams_set))
-    if problem.is_autoregressive:
-        return "transformer"
-    is_open = not named and "moe_" not in hparams
-    is_image = problem.feature("inputs").kind == "image" and problem.feature("inputs").length == 1
-    return "resnet" if is_open and is_image else "transformer_encoder"
-
-
-def _fitted(plan: Plan, operations: float, steps: int | None) -> automatic.Choice:
-    """The Transformer and the residual network are sized. Any other set only gets its limits."""
-    lengths, problem, given = plan.examples.lengths, plan.problem, plan.given
-    if plan.hparams_set == T2TModel.usual_hparams_set:
-        chosen = automatic.choose(lengths, problem, operations, steps, given)
-        return automatic.with_experts(chosen, plan.hparams.moe_k) if plan.has_experts else chosen
-    inputs = problem.feature("inputs") if problem.has_inputs else None
-    if (
-        plan.hparams_set == "resnet_lite"
-        and inputs
-        and inputs.kind == "image"
-        and inputs.length == 1
-    ):
-        return automatic_resnet.choose(inputs, len(lengths), operations, steps, given)
-    return automatic.choose_limits(lengths, problem, given)
-
-
-def _class_of(model: str) -> type[T2TModel]:
-    cls = registry.model(model)
-    return cls if issubclass(cls, T2TModel) else T2TModel  # Building it will say what is wrong.
-
-
-def warm(data: StoredData, request: Request, path: StrPath) -> Plan:
-    """A named set gives the hparams of training, and must agree with the model on the others."""
-    options = Options(model=None if _has_experts(request.model) else request.model)
-    if ModelDir(path).is_t2ts():
-        is_described = (ModelDir(path).path / "hparams.json").exists()
-        options = dataclasses.replace(
-            options,
-            data_dir=data.path,
-            hparams_set=request.hparams_set,
-            hparams="" if is_described else request.hparams,
-        )
-    origin = open_model(path, options)
-    origin.check_weights()
+def from_pretrained(data: StoredData, config: TrainConfig, path: StrPath) -> Plan:
+    """Plans a warm start. A named set gives the training hparams, and must agree on the others."""
+    origin = _open_pretrained(data, config, path)
     settings = origin.settings
-    named = registry.hparams(request.hparams_set).values() if request.hparams_set else {}
-    given = HParams(**named | settings.hparams)._parsed(request.hparams)
-    model, may_change, experts = settings.model, _MAY_CHANGE_AT_A_WARM_START, {}
-    if not _has_experts(model):
-        may_change += "|moe_.*"
-        if _has_experts(request.model) or (not request.model and (named | given).get("moe_layers")):
-            model, experts = request.model or _WITH_EXPERTS, upcycling.hparams_for(origin, named)
-    else:
-        settings.check_names(origin.origin, model=request.model)
-        named.pop("moe_bias", None)  # The dense model that it once started from has settled that.
-    hparams = settings.overridden(origin.origin, named | experts | given, may_change)
-    plan = _plan(data, model, request.hparams_set or settings.hparams_set, hparams, request, given)
-    plan.adds_experts = bool(experts)
-    plan.weights, plan.is_warm = warm_start.weights_for(plan.problem, origin), True
-    if plan.weights is None:
-        plan.weights, plan.has_new_head = warm_start.without_head(plan.problem, origin), True
-        if plan.weights is None:
+    named = registry.hparams(config.hparams_set).values() if config.hparams_set else {}
+    given = parse_overrides(config.hparams, named | settings.hparams)
+    model, is_dense, experts = settings.model, not _has_experts(settings.model), {}
+    if not is_dense:
+        settings.check_names(origin.origin, model=config.model)
+        named.pop("moe_bias", None)  # It was fixed by the dense model that this one started from.
+    elif _has_experts(config.model) or (not config.model and (named | given).get("moe_layers")):
+        model, experts = config.model or _MOE_MODEL, upcycling.expert_hparams(origin, named)
+    hparams = settings.override_hparams(
+        origin.origin, named | experts | given, Stage.WARM_START, "moe_" if is_dense else ""
+    )
+    hparams_set = config.hparams_set or settings.hparams_set
+    plan = _make_plan(data, model, hparams_set, hparams, config, given)
+    plan.is_warm_start, plan.adds_experts = True, bool(experts)
+    plan.pretrained = warm_start.resize_embeddings(plan.problem, origin)
+    if plan.pretrained is None:
+        plan.pretrained, plan.has_new_head = warm_start.without_head(plan.problem, origin), True
+        if plan.pretrained is None:
             raise data.other_vocabulary(path)
-        _log.info("The targets are not the model's own, so its last layers start afresh.")
+        _log.info("The targets are not the model's own, so its output head starts afresh.")
     plan.problem.target_space_id = origin.problem.target_space_id
-    if not request.hparams_set and len(plan.examples):
-        lengths = plan.examples.lengths
-        plan.chosen = experts | automatic.choose_for_fine_tuning(
-            lengths, plan.problem, origin, given
-        )
+    plan.problem.corpus = corpus_facts.merge(plan.problem.corpus, origin.problem.corpus)
+    if not config.hparams_set and len(plan.examples):
+        lengths = plan.typical_lengths
+        chosen = automatic.choose_for_fine_tuning(lengths, plan.problem, origin, given)
+        plan.chosen = experts | chosen
         hparams.override_from_dict(plan.chosen)
     _log.info("Starting from %s", origin.origin)
     return plan
 
 
-def resumed(data: StoredData, request: Request, directory: ModelDir, step: int) -> Plan:
-    settings, path = directory.read_settings(), directory.checkpoint_path(step)
-    given = settings.parsed(request.hparams)
-    hparams = settings.overridden(directory.path, given, _MAY_CHANGE)
-    plan = _plan(data, settings.model, settings.hparams_set, hparams, request, given)
-    if settings.is_only_imported:  # It meets its data for the first time.
+def resume(data: StoredData, config: TrainConfig, directory: ModelDir, step: int) -> Plan:
+    """Plans the rest of the run in `directory`."""
+    settings = directory.read_settings()
+    given = parse_overrides(config.hparams, settings.hparams)
+    hparams = settings.override_hparams(directory.path, given, Stage.RESUME)
+    plan = _make_plan(data, settings.model, settings.hparams_set, hparams, config, given)
+    if settings.is_only_imported:  # It has no fingerprint of its data to compare.
         data.check_ids(open_model(directory.path).problem, hparams, directory.path)
     plan.problem.target_space_id = settings.problem_hparams["target_space_id"]
-    plan.seed, plan.weights = settings.random_seed, directory.weights(path)
-    _log.info("Resuming from %s", path)
+    earlier = settings.problem_hparams.get("corpus", {})
+    plan.problem.corpus = corpus_facts.merge(plan.problem.corpus, earlier)
+    plan.seed = settings.random_seed
+    _log.info("Resuming from %s", directory.checkpoint_path(step))
     return plan
+
+
+def model_of_set(name: str) -> str | None:
+    """The model that an hparams set is for. A user's model names its `usual_hparams_set`."""
+    if registry.HPARAMS_SETS.is_built_in(name):
+        models = (m for prefix, m in _MODEL_BY_SET_PREFIX.items() if name.startswith(prefix))
+        return next(models, None)
+    own = (model for model in registry.MODELS.names() if not registry.MODELS.is_built_in(model))
+    return next((model for model in own if _model_class(model).usual_hparams_set == name), None)
+
+
+def default_model(data: StoredData, hparams_set: str | None, hparams: str) -> str:
+    """The model of the named set, or else the one that suits the data."""
+    if hparams_set and (model := model_of_set(hparams_set)):
+        return model
+    problem = data.problem_hparams(registry.hparams(hparams_set or T2TModel.usual_hparams_set))
+    if problem.is_autoregressive:
+        return "transformer"
+    needs_transformer = hparams_set or "moe_" in hparams
+    return (
+        "resnet" if _takes_one_image(problem) and not needs_transformer else "transformer_encoder"
+    )
+
+
+usual_model = default_model  # TEMPORARY
+
+
+def _automatic_settings(plan: Plan, flops: float, steps: int | None) -> automatic.Choice:
+    """Sizes the Transformer or the ResNet. Any other set gets only its length limits."""
+    lengths, problem, given = plan.typical_lengths, plan.problem, plan.given
+    if plan.hparams_set == T2TModel.usual_hparams_set:
+        chosen = automatic.choose(lengths, problem, flops, steps, given)
+        return automatic.with_experts(chosen, plan.hparams.moe_k) if plan.has_experts else chosen
+    if plan.hparams_set == "resnet_lite" and _takes_one_image(problem):
+        return automatic_resnet.choose(problem.feature("inputs"), len(lengths), flops, steps, given)
+    return automatic.choose_limits(lengths, problem, given)
+
+
+def _open_pretrained(data: StoredData, config: TrainConfig, path: StrPath) -> Pretrained:
+    options = Options(model=None if _has_experts(config.model) else config.model)
+    if (directory := ModelDir.open(path)).is_t2ts():
+        has_hparams = (directory.path / "hparams.json").exists()
+        options = dataclasses.replace(
+            options,
+            data_dir=data.path,
+            hparams_set=config.hparams_set,
+            hparams="" if has_hparams else config.hparams,
+        )
+    origin = open_model(path, options)
+    origin.check_weights()
+    return origin
+
+
+def _make_plan(
+    data: StoredData,
+    model: str,
+    hparams_set: str,
+    hparams: HParams,
+    config: TrainConfig,
+    given: automatic.Choice,
+) -> Plan:
+    problem, seed = data.problem_hparams(hparams), config.random_seed or 0
+    examples = Examples(data, DatasetSplit.TRAIN, problem, hparams)
+    return Plan(model, hparams_set, hparams, data, problem, examples, seed, given)
+
+
+def _model_class(model: str) -> type[T2TModel]:
+    cls = registry.model(model)
+    return cls if issubclass(cls, T2TModel) else T2TModel  # Building it will say what is wrong.
 
 
 def _has_experts(model: str | None) -> bool:
     return bool(model and getattr(registry.model(model), "has_experts", False))
 
 
-def _plan(
-    data: StoredData,
-    model: str,
-    hparams_set: str,
-    hparams: HParams,
-    request: Request,
-    given: automatic.Choice,
-) -> Plan:
-    problem = data.problem_hparams(hparams)
-    examples = Examples(data, DatasetSplit.TRAIN, problem, hparams)
-    return Plan(model, hparams_set, hparams, problem, examples, request.random_seed or 0, given)
+def _takes_one_image(problem: ProblemHParams) -> bool:
+    inputs = problem.feature("inputs") if problem.has_inputs else None
+    return inputs is not None and inputs.kind == "image" and inputs.length == 1

@@ -1,4 +1,4 @@
-"""A dense model's weights as the start of one with experts (Komatsuzaki et al., 2023)."""
+"""Sparse upcycling: starts a mixture of experts from a dense model (Komatsuzaki et al., 2023)."""
 
 import functools
 import re
@@ -17,8 +17,8 @@ _IN_A_MIXTURE = re.compile(r"(?P<layer>.*/feed_forward)/experts/")
 _IN_AN_EXPERT = re.compile(r"/expert_(?P<number>\d+)/(?P<part>\w+)/(?P<kind>kernel|bias)$")
 
 
-def hparams_for(dense: Pretrained, named: Mapping[str, Any]) -> dict[str, Any]:
-    """Unless the `named` set has experts, such ones as begin by computing what `dense` does."""
+def expert_hparams(dense: Pretrained, named: Mapping[str, Any]) -> dict[str, Any]:
+    """Hparams for experts that start out equal to `dense`, unless the `named` set has its own."""
     if dense.settings.model != "transformer":
         raise UserError(f"Experts can start from a transformer, not from a {dense.settings.model}.")
     biases = {"moe_bias": dense.hparams.ffn_bias}
@@ -28,8 +28,8 @@ def hparams_for(dense: Pretrained, named: Mapping[str, Any]) -> dict[str, Any]:
     return {"moe_layers": "all", "moe_num_experts": 8, "moe_hidden_sizes": width, **biases}
 
 
-def weights_for(variables: Mapping[str, Any], dense: LazyArrays) -> LazyArrays:
-    """Each expert is a copy of the network that it replaces. Gatings stay as they were made."""
+def expert_weights(variables: Mapping[str, Any], dense: LazyArrays) -> LazyArrays:
+    """Copies each feed-forward network into its experts. Routers keep their initial weights."""
     replaced = {found["layer"] for name in variables if (found := _IN_A_MIXTURE.match(name))}
     weights = {n: read for n, read in dense.items() if n.partition("/network/")[0] not in replaced}
     for name, variable in variables.items():
@@ -45,14 +45,16 @@ def weights_for(variables: Mapping[str, Any], dense: LazyArrays) -> LazyArrays:
                     "moe_hidden_sizes one number."
                 )
             if read := dense.get(f"{mixture['layer']}/network/{expert['part']}/{expert['kind']}"):
-                weights[name] = functools.partial(_copy, read, variable.shape, **expert.groupdict())
+                weights[name] = functools.partial(
+                    _copy_to_expert, read, variable.shape, **expert.groupdict()
+                )
     return weights
 
 
-def _copy(
+def _copy_to_expert(
     read: Callable[[], np.ndarray], shape: Any, number: str, part: str, kind: str
 ) -> np.ndarray:
-    """Narrower experts take the hidden units in turn, and make up for the rest by their scale."""
+    """A narrower expert takes a slice of the hidden units, and its output is scaled up to match."""
     array, axis = read(), 0 if part == "narrow" else -1
     if (part, kind) == ("narrow", "bias"):
         return array

@@ -1,4 +1,4 @@
-"""A new run from a trained model's weights."""
+"""Warm start: fits a pretrained model's weights to the vocabulary or the classes of a new run."""
 
 import functools
 import math
@@ -22,23 +22,23 @@ _BY_ID = {
     for weight in ("embedding/table", "softmax/table", "bias")
 }
 HEAD = "targets/"
-_HIGHEST_ADAPTER_RATE = 2e-3
+_MAX_LORA_LEARNING_RATE = 2e-3
 
 
-def learning_rate(origin: Pretrained, optimizer: str, has_adapters: bool) -> float:
-    """A rate that adapts a model, and does not undo it. Adapters start at zero, and need more."""
+def default_learning_rate(origin: Pretrained, optimizer: str, has_adapters: bool) -> float:
+    """The learning rate for fine-tuning. LoRA adapters start at zero, and need a higher one."""
     hparams = origin.hparams
     if origin.settings.hparams_set == HUB_SET and origin.settings.is_only_imported:
         rate = hparams.learning_rate_constant  # The importer chose it for the family.
     else:
         rate = (0.02 if optimizer == "muon" else 0.005) / math.sqrt(hparams.hidden_size)
-    return float(f"{min(10 * rate, _HIGHEST_ADAPTER_RATE) if has_adapters else rate:.2g}")
+    return float(f"{min(10 * rate, _MAX_LORA_LEARNING_RATE) if has_adapters else rate:.2g}")
 
 
-def weights_for(problem: ProblemHParams, origin: Pretrained) -> LazyArrays | None:
+def resize_embeddings(problem: ProblemHParams, origin: Pretrained) -> LazyArrays | None:
     """The weights for `problem`'s vocabulary, if that has all the old pieces; else None.
 
-    Each old row follows its piece. A new piece starts near the mean of the old rows.
+    A piece keeps its embedding under its new id. A new piece starts near the mean of the old rows.
     """
     if have_same_ids(problem, origin.problem):
         return origin.weights
@@ -50,14 +50,14 @@ def weights_for(problem: ProblemHParams, origin: Pretrained) -> LazyArrays | Non
     if any(ids is None for ids in old_ids.values()):
         return None
     return origin.weights | {
-        name: functools.partial(_rearranged, read, old_ids[_BY_ID[name]])
+        name: functools.partial(_reorder_rows, read, old_ids[_BY_ID[name]])
         for name, read in origin.weights.items()
         if name in _BY_ID
     }
 
 
 def without_head(problem: ProblemHParams, origin: Pretrained) -> LazyArrays | None:
-    """All weights but the targets', if the same inputs now have other classes or numbers."""
+    """All weights but the output head, if only the classes or numbers to predict have changed."""
     old = origin.problem
     if problem.is_autoregressive or not old.has_inputs:
         return None
@@ -70,7 +70,7 @@ def without_head(problem: ProblemHParams, origin: Pretrained) -> LazyArrays | No
 
 
 def _old_ids(new: ProblemHParams, old: ProblemHParams, feature: str) -> np.ndarray | None:
-    """For each new id, the old one of its piece or -1."""
+    """For each new id, the old id of the same piece, or -1. None if a piece was removed."""
     if type(new.vocabulary[feature]) is not type(old.vocabulary[feature]):
         return None
     new_pieces, old_pieces = (
@@ -81,7 +81,7 @@ def _old_ids(new: ProblemHParams, old: ProblemHParams, feature: str) -> np.ndarr
     return np.array([ids.get(p, -1) for p in new_pieces]) if ids.keys() <= {*new_pieces} else None
 
 
-def _rearranged(read: Callable[[], np.ndarray], old_ids: Any) -> np.ndarray:
+def _reorder_rows(read: Callable[[], np.ndarray], old_ids: Any) -> np.ndarray:
     old = read()
     rows, is_new = old[old_ids], old_ids < 0
     noise = np.random.default_rng(0).normal(size=rows[is_new].shape)

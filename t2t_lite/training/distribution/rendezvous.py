@@ -1,6 +1,6 @@
-"""How the tasks of a cluster find each other, before TensorFlow takes over their ports.
+"""The rendezvous: a cluster's tasks find each other before TensorFlow takes over their ports.
 
-Each follower connects to the leader's port and says who it is. The connections outlive the
+Each task connects to the chief's port and identifies itself. The connections outlive the
 listener, so no second port is needed.
 """
 
@@ -17,8 +17,8 @@ from t2t_lite.training.distribution.cluster import Task
 
 __all__: list[str] = []
 
-_LONGEST_MESSAGE = 1 << 20
-_SECONDS_TO_GREET = 5
+_MAX_MESSAGE_BYTES = 1 << 20
+_HANDSHAKE_SECONDS = 5
 _SECONDS_BETWEEN_TRIES = 0.2
 
 
@@ -31,14 +31,14 @@ class Link:
         self._lock = threading.Lock()
 
     def send(self, **message: Any) -> None:
-        """A broken connection is for the receiving side to report."""
+        """Ignores a broken connection, which `receive` reports."""
         with self._lock, contextlib.suppress(OSError):
             self.connection.sendall(json.dumps(message).encode() + b"\n")
 
     def receive(self) -> Json:
         """Raises `OSError` at the end, on a timeout, and on anything but an object."""
         with contextlib.suppress(ValueError, RecursionError):
-            if isinstance(message := json.loads(self._lines.readline(_LONGEST_MESSAGE)), dict):
+            if isinstance(message := json.loads(self._lines.readline(_MAX_MESSAGE_BYTES)), dict):
                 return message
         raise ConnectionError
 
@@ -49,16 +49,16 @@ class Link:
         self.connection.close()
 
 
-def listener(task: Task) -> socket.socket:
-    """On every interface, as TensorFlow will listen, unless the address is on loopback."""
+def listen(task: Task) -> socket.socket:
+    """Listens on every interface, as TensorFlow will, unless the address is on loopback."""
     host, port = task.host_and_port
     is_loopback = host in ("localhost", "::1") or host.startswith("127.")
-    is_six = ":" in host or (not is_loopback and socket.has_dualstack_ipv6())
+    is_ipv6 = ":" in host or (not is_loopback and socket.has_dualstack_ipv6())
     try:
         return socket.create_server(
             (host if is_loopback else "", port),
-            family=socket.AF_INET6 if is_six else socket.AF_INET,
-            dualstack_ipv6=is_six and not is_loopback,
+            family=socket.AF_INET6 if is_ipv6 else socket.AF_INET,
+            dualstack_ipv6=is_ipv6 and not is_loopback,
         )
     except OSError as error:
         raise UserError(
@@ -67,25 +67,25 @@ def listener(task: Task) -> socket.socket:
         ) from None
 
 
-def greeting(server: socket.socket, deadline: float) -> tuple[Link, Json] | None:
-    """The next caller who speaks our language, and its first words; None once time is up."""
+def accept(server: socket.socket, deadline: float) -> tuple[Link, Json] | None:
+    """The next connection that makes a valid handshake, and that handshake. None on a timeout."""
     while (left := deadline - time.monotonic()) > 0:
         server.settimeout(left)
         with contextlib.suppress(OSError):
             link = Link(server.accept()[0])
-            link.connection.settimeout(_SECONDS_TO_GREET)
+            link.connection.settimeout(_HANDSHAKE_SECONDS)
             with contextlib.suppress(OSError):
-                if {"task", "terms"} <= (message := link.receive()).keys():
+                if {"task", "settings"} <= (message := link.receive()).keys():
                     return link, message
             link.close()
     return None
 
 
-def call(leader: Task, deadline: float, **message: Any) -> tuple[Link, Json] | None:
-    """A link to the leader, and its answer. What has its port may at first be an earlier run."""
+def connect(chief: Task, deadline: float, **message: Any) -> tuple[Link, Json] | None:
+    """A link to the chief, and its answer. It retries, as an earlier run may hold the port."""
     while (left := deadline - time.monotonic()) > 0:
         with contextlib.suppress(OSError):
-            link = Link(socket.create_connection(leader.host_and_port, left))
+            link = Link(socket.create_connection(chief.host_and_port, left))
             link.send(**message)
             with contextlib.suppress(OSError):
                 if (answer := link.receive()).keys() & {"welcome", "failure"}:

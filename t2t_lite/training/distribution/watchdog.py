@@ -1,7 +1,7 @@
-"""A second process, which ends this one if no Python thread gets to run any more.
+"""A watchdog process, which kills this one if its Python threads stop running.
 
-The leader of parameter servers tells every task of each function that it traces, and holds
-Python's lock until they answer. If one is frozen, no thread of ours can even say so.
+With parameter servers, the chief registers each traced function with every task, and holds the GIL
+until they answer. If one of them is frozen, no thread of this process can report it.
 """
 
 import contextlib
@@ -15,14 +15,14 @@ import threading
 __all__: list[str] = []
 
 
-class Guard:
-    """Prints `message` and kills this process, once `beat` has not been called for `seconds`."""
+class Watchdog:
+    """Prints `message` and kills this process after `seconds` without a `heartbeat`."""
 
     def __init__(self, seconds: float, message: str) -> None:
         command = [sys.executable, "-I", __file__, str(os.getpid()), str(seconds), message]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0)
 
-    def beat(self) -> None:
+    def heartbeat(self) -> None:
         with contextlib.suppress(OSError, ValueError):
             assert self._process.stdin is not None
             self._process.stdin.write(b".")
@@ -32,7 +32,7 @@ class Guard:
 
 
 def _watch(process: str, seconds: str, message: str) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):  # It leaves when the pipe closes.
+    for number in (signal.SIGINT, signal.SIGTERM):  # It exits when the pipe closes.
         signal.signal(number, signal.SIG_IGN)
     beats: queue.SimpleQueue[bytes] = queue.SimpleQueue()
 

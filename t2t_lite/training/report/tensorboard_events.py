@@ -1,4 +1,4 @@
-"""The file that TensorBoard reads. Its own writer has a thread, and hangs on a full disk."""
+"""Writes TensorBoard's event files. TensorBoard's own writer hangs on a full disk."""
 
 import os
 import time
@@ -12,8 +12,8 @@ from t2t_lite.data_generators.records import tfrecord
 __all__: list[str] = []
 
 
-class Events:
-    """TensorBoard forgets whatever a killed run has written from `first_step` on."""
+class EventWriter:
+    """A new event file. TensorBoard discards what older files hold from `first_step` on."""
 
     def __init__(self, folder: Path, first_step: int) -> None:
         self._path = folder / f"events.out.tfevents.{time.time():.6f}.{os.getpid()}"

@@ -1,0 +1,82 @@
+"""Saves a run in its model directory, and restores it."""
+
+import shutil
+
+import numpy as np
+
+from t2t_lite.data_generators.encoders import vocabularies
+from t2t_lite.layers.base import named_weights
+from t2t_lite.models.building import is_all_ours
+from t2t_lite.store import checkpoint, remote
+from t2t_lite.store.model_dir import ModelDir
+from t2t_lite.training.state import DivergedError
+from t2t_lite.training.worker import Worker
+
+__all__: list[str] = []
+
+
+class Checkpointer:
+    """Writes `model.json`, the vocabularies and the checkpoints, and keeps the latest `keep_last`.
+
+    Frozen weights are written once, and not into each checkpoint. If the run keeps moving averages,
+    a checkpoint's model is the average, and the trained weights are among the optimizer's slots.
+    """
+
+    def __init__(self, directory: ModelDir, worker: Worker, keep_last: int) -> None:
+        self._directory, self._worker, self._keep_last = directory, worker, keep_last
+        self._weights = named_weights(worker.model)
+        # A user's layer may change a non-trainable weight, as batch normalisation does.
+        is_known = is_all_ours(worker.model)
+        self._frozen = {
+            name: weight
+            for name, weight in self._weights.items()
+            if is_known and not weight.trainable and name not in worker.step.statistics
+        }
+        self._changing = {n: w for n, w in self._weights.items() if n not in self._frozen}
+
+    def restore(self) -> None:
+        """Loads the checkpoint to resume from, or else any pretrained weights."""
+        worker = self._worker
+        if not worker.state.step:
+            worker.plan.load_pretrained(self._weights)
+            return
+        path = self._directory.checkpoint_path(worker.state.step)
+        checkpoint.assign(self._directory.weights(path), self._weights, path)
+        checkpoint.assign(checkpoint.read(path, "optimizer"), worker.step.slots, path)
+        worker.step.swap_averages()
+
+    def write_settings(self) -> None:
+        """Writes the vocabularies and the frozen weights, and last of all `model.json`."""
+        directory, plan = self._directory, self._worker.plan
+        directory.path.mkdir(parents=True, exist_ok=True)
+        settings = plan.save_vocabularies(directory)
+        if any(map(vocabularies.is_custom, settings.problem_hparams["vocabulary"].values())):
+            for path in plan.data.path.glob("vocab.*"):  # The user's class will look for them.
+                if path.resolve() != (directory.path / path.name).resolve():
+                    shutil.copyfile(path, directory.path / path.name)
+        if not self._worker.state.step:
+            directory.frozen_path.unlink(missing_ok=True)
+            if self._frozen:
+                checkpoint.write(directory.frozen_path, {"model": self._frozen}, {})
+        directory.write_settings(settings)
+
+    def save(self) -> None:
+        """Writes a checkpoint, and removes those that are neither recent nor the best."""
+        state, step = self._worker.state, self._worker.step
+        state.loss_scale = step.loss_scale.value
+        with self._worker.averaged_weights():
+            if not all(np.isfinite(weight.numpy()).all() for weight in self._changing.values()):
+                raise self.diverged("a weight")
+            groups = {"model": self._changing, "optimizer": step.slots}
+            checkpoint.write(self._directory.checkpoint_path(state.step), groups, state.to_json())
+        self._directory.prune(self._keep_last, state.best_step)
+        remote.publish(self._directory.path)
+
+    def diverged(self, what: str) -> DivergedError:
+        """The error for a value that is not finite. It names the checkpoint to fall back on."""
+        saved = self._directory.steps()
+        kept = f"the checkpoint of step {saved[-1]} is valid" if saved else "nothing was saved"
+        return DivergedError(
+            f"At step {self._worker.state.step} {what} became NaN or infinite, so training stops; "
+            f"{kept}. Lower the learning rate, set clip_grad_norm, or use --precision=float32."
+        )
