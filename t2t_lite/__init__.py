@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 __all__ = ["configure", "load"]
 __version__ = "0.1.0"
 
+_log = logging.getLogger(__name__)
+
 
 def load(
     output_dir: str | PathLike[str],
@@ -45,22 +47,22 @@ def load(
         checkpoint_path: A checkpoint to use in place of the best one, or of T2T's latest.
         hparams: Other length limits, sampling or decoding defaults. For a T2T directory without
             `hparams.json`, the `--hparams` that it was trained with.
-        hparams_set, model, problem: Checked against the model, or taken where T2T has not stored
-            them.
-        data_dir: Its vocabulary is checked against the model's. T2T keeps a model's there.
+        hparams_set, model, problem: Checked against the model. A T2T directory that has not
+            stored them needs them.
+        data_dir: A data directory whose vocabulary is checked. T2T keeps a model's there.
         vocab_file: A T2T model's vocabulary; or two, for inputs and targets, with a comma between.
-        target_space_id: That of a T2T model's problem.
-        source_language, target_language: Codes of a multilingual model.
+        target_space_id: The target space of a T2T model's problem.
+        source_language, target_language: The language codes for a multilingual model.
         inputs_prefix: Replaces the text that is put before each input.
-        task: Replaces it by the prefix of that task of a mixture.
+        task: A task of a mixture, whose prefix is put before each input.
     """
     from t2t_lite.importers.pretrained import Options
     from t2t_lite.inference import loading
     from t2t_lite.inference.model import Model
 
     machine.check_precision(precision)
-    members = loading.open_all(output_dir, ensemble_with, Options(**options))
-    engine = loading.engine_of(members, precision)
+    members = loading.open_models(output_dir, ensemble_with, Options(**options))
+    predictor = loading.make_predictor(members, precision, Options(**options))
     origins = " and ".join(str(member.origin) for member in members)
-    logging.getLogger(__name__).info("Loaded %s\nComputing in %s", origins, engine.describe())
-    return Model(engine)
+    _log.info("Loaded %s\nComputing in %s", origins, predictor.engine.describe())
+    return Model(predictor)

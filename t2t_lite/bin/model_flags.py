@@ -13,27 +13,27 @@ __all__: list[str] = []
 
 def define(command: Command) -> None:
     command.text("checkpoint_path", "A checkpoint in place of the best one, or T2T's latest.")
-    command.text("decode_hparams", "How to search, as in beam_size=4,alpha=0.6.", "")
+    command.text("decode_hparams", "Decoding settings, as in beam_size=4,alpha=0.6.", "")
     command.text("hparams", "Other length limits, sampling or decoding defaults.", "")
-    command.text("task", "For a model of a mixture, the task whose prefix to put there.")
+    command.text("task", "For a model of a mixture, the task whose prefix each input gets.")
     command.text("t2t_usr_dir", "A package or .py file that registers your model or problem.")
     command.text("model", "Not needed. If given, it is checked.")
     command.text("hparams_set", "Needed only for a T2T directory without hparams.json.")
     command.text("vocab_file", "A T2T model's vocabulary, or two as INPUTS,TARGETS.")
-    command.integer("target_space_id", "That of a T2T model's problem.", least=0)
+    command.integer("target_space_id", "The target space of a T2T model's problem.", least=0)
 
 
 def define_encoding(command: Command) -> None:
-    """How raw text becomes ids. A data directory has settled that for its own."""
+    """The flags that affect tokenization, which a data directory has done already."""
     command.text("inputs_prefix", "Replaces the text that the model puts before each input.")
     command.text("source_language", "For a multilingual model, the code of the inputs' language.")
-    command.text("target_language", "And that of the outputs'.")
+    command.text("target_language", "For a multilingual model, the code of the outputs' language.")
 
 
 def define_computing(command: Command) -> None:
     text = command.text
     text("precision", "float32, bfloat16, float16, or auto for the fastest safe one.", "float32")
-    text("ensemble_with", "More model directories, with commas, that decode with this one.", "")
+    text("ensemble_with", "More model directories, comma-separated, to form an ensemble.", "")
 
 
 def define_checks(command: Command) -> None:
@@ -42,7 +42,7 @@ def define_checks(command: Command) -> None:
 
 
 def define_loading(command: Command) -> None:
-    """All that `load` reads."""
+    """All the flags that `load` reads."""
     command.text(
         "output_dir", "A model directory, ours or Tensor2Tensor's, or an export.", required=True
     )

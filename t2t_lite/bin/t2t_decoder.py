@@ -23,16 +23,16 @@ _MANY_LINES = 16
 
 command = Command("t2t-decoder", __doc__)
 command.text(
-    "decode_from_file", "A file or a wildcard, an input to a line. The default is standard input."
+    "decode_from_file", "A file or a wildcard, one input per line. The default is standard input."
 )
 command.text("decode_to_file", "Where to write. The default is standard output.")
 command.switch("decode_interactive", "Prompts for each line.")
 command.text("score_file", "Lines of input<TAB>target, for which to write the loss per token.")
-command.choice("decode_format", "JSON Lines have scores and flags too.", ["text", "jsonl"], "text")
+command.choice("decode_format", "JSON Lines add scores and warnings.", ["text", "jsonl"], "text")
 command.switch("decode_with_prefixes", "Lines are input<TAB>what the output must begin with.")
-command.switch("decode_alignments", "Adds each output's aligned words, as in 0-0 2-1.")
-command.text("attention_dir", "A folder for each line's attention, as a picture and as arrays.")
-command.text("encoding", "Of input that is not UTF-8.", "utf-8")
+command.switch("decode_alignments", "Adds each output's word alignment, as in 0-0 2-1.")
+command.text("attention_dir", "A folder for each line's attention, as a heat map and as arrays.")
+command.text("encoding", "The text encoding of the input.", "utf-8")
 model_flags.define_loading(command)
 
 
@@ -52,15 +52,15 @@ def main(flags: Any) -> None:
     if flags.score_file:
         files.score_file(model, source, destination, **form)
         return
-    is_typed = flags.decode_interactive or (not source and sys.stdin.isatty())
-    if is_typed:
+    is_interactive = flags.decode_interactive or (not source and sys.stdin.isatty())
+    if is_interactive:
         print("Type a line and press Enter. Ctrl-D ends, or Ctrl-Z on Windows.", file=sys.stderr)
     files.decode_file(
         model,
         source,
         destination,
         settings,
-        prompt="> " if is_typed else "",
+        prompt="> " if is_interactive else "",
         with_prefixes=flags.decode_with_prefixes,
         with_alignments=flags.decode_alignments,
         attention_dir=flags.attention_dir,

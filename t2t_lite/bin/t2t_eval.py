@@ -10,16 +10,20 @@ import t2t_lite
 from t2t_lite.bin import model_flags
 from t2t_lite.bin.command import Command, listed, listed_paths
 from t2t_lite.inference.settings import DecodeSettings
+from t2t_lite.metrics.scripts import TOKENIZERS
 
 __all__: list[str] = []
 
 command = Command("t2t-eval", __doc__)
-command.text("output_dir", "A model directory, ours or Tensor2Tensor's.", required=True)
+command.text(
+    "output_dir", "A model directory, ours or Tensor2Tensor's, or an export.", required=True
+)
 command.text("data_dir", "A data directory with the model's vocabulary.", required=True)
 command.switch("eval_use_test_set", "Scores the test set in place of the dev set.")
 command.text("problem", "Which problem of the data directory, if not the model's own.")
-command.text("metrics", "More than the problem's own, such as wer,rouge_l.", "")
-command.switch("eval_run_autoregressive", "Loss and accuracy follow the model's own tokens.")
+command.text("metrics", "More metrics than the problem's own, such as wer,cer,rouge_l.", "")
+command.choice("tokenize", "BLEU's tokenizer. By default the script decides.", TOKENIZERS, None)
+command.switch("eval_run_autoregressive", "Computes loss and accuracy without teacher forcing.")
 command.text("baseline_dir", "Another model, to score as well and to test against.")
 model_flags.define_computing(command)
 model_flags.define(command)
@@ -40,6 +44,7 @@ def main(flags: Any) -> None:
         autoregressive=flags.eval_run_autoregressive,
         ensemble_with=listed_paths(flags.ensemble_with),
         baseline_dir=flags.baseline_dir,
+        tokenize=flags.tokenize,
         **model_flags.options(flags),
     )
     for name, value in scores.items():

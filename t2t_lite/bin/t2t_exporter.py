@@ -16,10 +16,12 @@ __all__: list[str] = []
 
 command = Command("t2t-exporter", __doc__)
 command.text("output_dir", "A model directory, ours or Tensor2Tensor's.", required=True)
-command.text("export_dir", "The folder of a SavedModel's versions; else a new one.", required=True)
+command.text("export_dir", "The base path of a SavedModel, or else a new folder.", required=True)
 command.choice("format", "The runtime to write for.", exporting.FORMATS, "saved_model")
-command.choice("quantization", "Of CTranslate2's weights.", exporting.QUANTIZATIONS, "float32")
-command.text("check_inputs", "Inputs, one to a line, on which to compare export and model.")
+command.choice(
+    "quantization", "The type of CTranslate2's weights.", exporting.QUANTIZATIONS, "float32"
+)
+command.text("check_inputs", "Inputs, one per line, on which to compare export and model.")
 model_flags.define(command)
 model_flags.define_encoding(command)
 model_flags.define_checks(command)

@@ -23,8 +23,8 @@ __all__: list[str] = []
 command = Command("t2t-server", __doc__)
 model_flags.define_loading(command)
 command.text("host", "The address to listen on; 0.0.0.0 is open to other machines.", "127.0.0.1")
-command.integer("port", "0 takes any that is free.", 8501, least=0)
-command.text("api_key_file", "A file that holds the key.")
+command.integer("port", "The port to listen on. 0 picks a free one.", 8501, least=0)
+command.text("api_key_file", "A file that holds the API key.")
 for _limit in dataclasses.fields(Limits):
     command.integer(_limit.name, _limit.metadata["help"], getattr(Limits, _limit.name))
 
@@ -35,8 +35,8 @@ def main(flags: Any) -> None:
     key = os.environ.get("T2T_LITE_API_KEY")
     if flags.api_key_file:
         key = "\n".join(read_lines(flags.api_key_file))
-    server.check(key := key and key.strip())
-    with server.bound(flags.host, flags.port) as listener:  # A port in use is told at once.
+    server.check_setup(key := key and key.strip())
+    with server.bind(flags.host, flags.port) as listener:  # A port in use is reported early.
         t2t_lite.configure(batched=True)
         model = model_flags.load(flags)
         server.run(server.create_app(model, settings, limits, api_key=key), listener, bool(key))

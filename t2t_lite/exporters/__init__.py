@@ -1,1 +1,1 @@
-"""Our models for other runtimes, and batch norms folded away."""
+"""Exports models to other runtimes, and folds batch norms."""

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from t2t_lite.errors import UnknownNameError, UserError
-from t2t_lite.exporters import checking
-from t2t_lite.exporters.checking import Agreement
-from t2t_lite.importers.opening import open_model
+from t2t_lite.exporters import verification
+from t2t_lite.exporters.verification import Agreement
 from t2t_lite.importers.pretrained import Options, Pretrained
+from t2t_lite.inference import loading
+from t2t_lite.inference.predictor import Predictor
 from t2t_lite.inference.settings import DecodeSettings
 from t2t_lite.store import new_folder, remote
 from t2t_lite.store.atomic import StrPath
@@ -33,9 +34,10 @@ def export(
     check_inputs: StrPath | None = None,
     **options: Any,
 ) -> tuple[Path, Agreement]:
-    """Returns the export's folder, which appears only when it is whole and has passed its check.
+    """Exports a model, and returns the export's folder and its agreement with the model.
 
-    Of a remote one, it is the local copy.
+    The folder appears only when it is complete and verified. For a remote one, the local copy is
+    returned.
 
     Args:
         output_dir: A model directory, ours or Tensor2Tensor's.
@@ -44,31 +46,31 @@ def export(
         quantization: `float32`, or `int8` for CTranslate2.
         settings: The search that is built into a SavedModel. The default is the decoder's.
         check_inputs: A file of inputs, on which the export is compared with the model. The
-            default is those of the run's dev samples, and some that are made up.
+            default is the run's dev samples and some random inputs.
         **options: As for `t2t_lite.load`.
     """
     if format not in FORMATS:
         raise UnknownNameError("format", format, FORMATS)
     if quantization not in QUANTIZATIONS:
         raise UnknownNameError("quantization", quantization, QUANTIZATIONS)
-    settings, place, working_name = settings or DecodeSettings(), export_dir, ""
+    settings, destination, working_name = settings or DecodeSettings(), export_dir, ""
     if format == "saved_model":
         if quantization != "float32":
             raise UserError("A SavedModel is float32. Add --format=ctranslate2 for int8.")
-        place, working_name = _next_version(place), "next"
+        destination, working_name = _next_version(destination), "next"
     elif settings != DecodeSettings():
-        raise UserError("CTranslate2 is told how to search as it decodes. Drop --decode_hparams.")
-    new_folder.check(place, "--export_dir")
-    found = open_model(output_dir, Options(**options))
+        raise UserError("CTranslate2 takes its settings when it decodes. Drop --decode_hparams.")
+    new_folder.check(destination, "--export_dir")
+    [found] = loading.open_models(output_dir, (), Options(**options))
     found.check_weights()
-    samples = checking.samples(found, ModelDir(output_dir), check_inputs)
-    with new_folder.made(place, "--export_dir", working_name) as draft:
+    samples = verification.sample_inputs(found, ModelDir.open(output_dir), check_inputs)
+    with new_folder.made(destination, "--export_dir", working_name) as temporary:
         if format == "saved_model":
-            agreement = _as_saved_model(found, draft, settings, samples)
+            agreement = _export_saved_model(found, temporary, settings, samples)
         else:
-            agreement = _for_ctranslate2(found, draft, quantization, samples)
-    _log.info("The export is in %s", place)
-    return remote.for_reading(place), agreement
+            agreement = _export_ctranslate2(found, temporary, quantization, samples)
+    _log.info("The export is in %s", destination)
+    return remote.for_reading(destination), agreement
 
 
 def _next_version(export_dir: StrPath) -> StrPath:
@@ -82,33 +84,36 @@ def _next_version(export_dir: StrPath) -> StrPath:
     return folder / str(max([int(time.time()), *(number + 1 for number in taken)]))
 
 
-def _as_saved_model(
-    found: Pretrained, folder: Path, settings: DecodeSettings, samples: checking.Samples
+def _export_saved_model(
+    found: Pretrained, folder: Path, settings: DecodeSettings, samples: verification.Rows
 ) -> Agreement:
-    chosen = settings._for_model(found.hparams)
-    lacking = "temperature mbr split_sentences batch_size write_beam_scores keep_markers"
-    for name in lacking.split():
-        if getattr(chosen, name):
-            cure = "Give temperature=0" if name == "temperature" else "Drop it"
-            raise UserError(f"A SavedModel has no {name}. {cure} in --decode_hparams.")
-    if chosen.max_input_size > 0:
+    for name in ("mbr", "split_sentences", "batch_size", "write_beam_scores", "keep_markers"):
+        if getattr(settings, name) not in (None, 0, "", "off"):
+            raise UserError(f"A SavedModel has no {name}. Drop it in --decode_hparams.")
+    if settings.max_input_size > 0:
         raise UserError("A SavedModel reads its inputs whole. Drop max_input_size.")
 
     from t2t_lite.exporters import saved_model
     from t2t_lite.exporters.folding import bodies
+    from t2t_lite.inference.engines.tensorflow_engine import TensorFlowEngine
 
-    model = found.build()
-    saved_model.write(bodies.folded(model), chosen, folder)
-    return saved_model.compare(model, chosen, folder, samples).demanded()
+    engine = TensorFlowEngine(found.build())
+    config = Predictor(engine).resolve(settings)
+    if config.temperature:
+        raise UserError("A SavedModel has no temperature. Give temperature=0 in --decode_hparams.")
+    if config.split_sentences == "auto":
+        _log.info("Unlike the decoder, a SavedModel splits no sentences. Send it one at a time.")
+    saved_model.write(bodies.folded(engine.model), config, folder)
+    return saved_model.verify(engine, config, folder, samples).demanded()
 
 
-def _for_ctranslate2(
-    found: Pretrained, folder: Path, quantization: str, samples: checking.Samples
+def _export_ctranslate2(
+    found: Pretrained, folder: Path, quantization: str, samples: verification.Rows
 ) -> Agreement:
     from t2t_lite.exporters import to_ctranslate2
 
-    to_ctranslate2.check_expressible(found)
+    to_ctranslate2.check_supported(found)
     model = found.build()
     to_ctranslate2.write(model, found, quantization, folder)
-    agreement = to_ctranslate2.compare(model, folder, samples)
+    agreement = to_ctranslate2.verify(model, folder, samples)
     return agreement.demanded() if quantization == "float32" else agreement

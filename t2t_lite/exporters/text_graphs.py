@@ -1,4 +1,4 @@
-"""Bytes, words and class names in operations of core TensorFlow, as their encoders have them."""
+"""Tokenizes and detokenizes bytes, words and class names with core TensorFlow operations."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +11,7 @@ from t2t_lite.data_generators.text_encoder import (
     ByteTextEncoder,
     ClassLabelEncoder,
     TokenTextEncoder,
+    vocabulary_entries,
 )
 
 __all__: list[str] = []
@@ -18,25 +19,25 @@ __all__: list[str] = []
 _SPACES = r"[\t-\r\x{1c}-\x{1f}\x{85}\p{Z}]+"  # Python's white space.
 
 
-def stripped(lines: tf.Tensor) -> tf.Tensor:
+def strip(lines: tf.Tensor) -> tf.Tensor:
     return tf.strings.regex_replace(lines, f"^{_SPACES}|{_SPACES}$", "")
 
 
-class _Reader(tf.Module):
+class _Tokenizer(tf.Module):
     """From stripped lines to ragged ids."""
 
-    def __init__(self, encoder: Any, prefix: str, adds_end: bool) -> None:
+    def __init__(self, encoder: Any, prefix: str, adds_eos: bool) -> None:
         super().__init__()
-        self._encoder, self._prefix, self._adds_end = encoder, prefix, adds_end
+        self._encoder, self._prefix, self._adds_eos = encoder, prefix, adds_eos
         if isinstance(encoder, TokenTextEncoder):
-            ids = {word: i for i, word in enumerate(encoder._entries)}
+            ids = {word: i for i, word in enumerate(vocabulary_entries(encoder))}
             pairs = tf.lookup.KeyValueTensorInitializer(list(ids), list(ids.values()))
             self.table = tf.lookup.StaticHashTable(pairs, ids.get(encoder.replace_oov or "", -1))
 
     def __call__(self, lines: tf.Tensor) -> tf.RaggedTensor:
         lines = self._prefix + lines
         ids = self._words(lines) if hasattr(self, "table") else self._bytes(lines)
-        return tf.concat([ids, tf.fill([tf.size(lines), int(self._adds_end)], EOS_ID)], 1)
+        return tf.concat([ids, tf.fill([tf.size(lines), int(self._adds_eos)], EOS_ID)], 1)
 
     def _bytes(self, lines: tf.Tensor) -> tf.RaggedTensor:
         each = tf.strings.bytes_split(lines)
@@ -51,14 +52,14 @@ class _Reader(tf.Module):
         return ids[:, ::-1] if self._encoder.reverse else ids
 
 
-def reader(problem: ProblemHParams) -> _Reader | None:
+def tokenizer(problem: ProblemHParams) -> _Tokenizer | None:
     encoder = problem.vocabulary.get(problem.source)
     if type(encoder) not in (ByteTextEncoder, TokenTextEncoder):
         return None
-    return _Reader(encoder, problem.prefix.get(problem.source, ""), problem.has_inputs)
+    return _Tokenizer(encoder, problem.prefix.get(problem.source, ""), problem.has_inputs)
 
 
-def speller(problem: ProblemHParams) -> Callable[[tf.Tensor], tf.Tensor] | None:
+def detokenizer(problem: ProblemHParams) -> Callable[[tf.Tensor], tf.Tensor] | None:
     """From a search's ids `[batch, length]` to strings."""
     encoder: Any = problem.vocabulary.get("targets")
     if type(encoder) not in (ByteTextEncoder, TokenTextEncoder, ClassLabelEncoder):
@@ -66,7 +67,7 @@ def speller(problem: ProblemHParams) -> Callable[[tf.Tensor], tf.Tensor] | None:
     entries = [encoder.decode_list([i])[0] for i in range(encoder.vocab_size)]
     prefix = problem.prefix.get("targets", "").encode()
 
-    def spell(ids: tf.Tensor) -> tf.Tensor:
+    def detokenize(ids: tf.Tensor) -> tf.Tensor:
         pieces = tf.gather(entries, ids)
         if isinstance(encoder, ClassLabelEncoder):
             return pieces[:, 0]
@@ -78,4 +79,4 @@ def speller(problem: ProblemHParams) -> Callable[[tf.Tensor], tf.Tensor] | None:
         start = tf.where(tf.strings.substr(text, 0, len(prefix)) == prefix, len(prefix), 0)
         return tf.strings.substr(text, start, tf.strings.length(text))
 
-    return spell
+    return detokenize

@@ -1,4 +1,4 @@
-"""A dense Transformer as a folder of CTranslate2's, with our settings and vocabularies added."""
+"""Converts a dense Transformer to CTranslate2, and adds our settings and vocabularies."""
 
 from pathlib import Path
 from typing import Any
@@ -9,12 +9,13 @@ import tensorflow as tf
 from t2t_lite import extras
 from t2t_lite.data_generators.problem_hparams import ProblemHParams, forced_ids
 from t2t_lite.errors import UserError
-from t2t_lite.exporters import checking
+from t2t_lite.exporters import verification
 from t2t_lite.hparams import HParams
 from t2t_lite.importers.pretrained import Pretrained
 from t2t_lite.inference.codec import Codec
 from t2t_lite.inference.engines.ctranslate2_engine import POSITIONS, CTranslate2Engine
 from t2t_lite.inference.engines.tensorflow_engine import TensorFlowEngine
+from t2t_lite.inference.predictor import Predictor
 from t2t_lite.inference.settings import DecodeSettings
 from t2t_lite.layers.positions import ROTARY_BASE
 from t2t_lite.modalities.symbol import SymbolModality
@@ -25,24 +26,24 @@ from t2t_lite.store.model_dir import ModelDir
 __all__: list[str] = []
 
 _ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "gelu_tanh": "GELUTanh", "silu": "SWISH"}
-_NORM_FIRST, _NORM_LAST = ("n", "a"), ("", "an")
+_PRE_NORM, _POST_NORM = ("n", "a"), ("", "an")
 
 
 def _library() -> Any:
     return extras.imported("ctranslate2.specs", "ctranslate2", "This format")
 
 
-def check_expressible(found: Pretrained) -> None:
+def check_supported(found: Pretrained) -> None:
     _library()
-    if obstacle := _obstacle(found.settings.model, found.hparams, found.problem):
-        raise _inexpressible(obstacle)
+    if part := _unsupported_part(found.settings.model, found.hparams, found.problem):
+        raise _unsupported_error(part)
 
 
-def _inexpressible(obstacle: str) -> UserError:
-    return UserError(f"CTranslate2 cannot express {obstacle}. Use --format=saved_model.")
+def _unsupported_error(part: str) -> UserError:
+    return UserError(f"CTranslate2 cannot express {part}. Use --format=saved_model.")
 
 
-def _obstacle(model: str, hparams: HParams, problem: ProblemHParams) -> str | None:
+def _unsupported_part(model: str, hparams: HParams, problem: ProblemHParams) -> str | None:
     if model != "transformer":
         return f"the model {model}"
     if not problem.has_inputs:
@@ -51,45 +52,45 @@ def _obstacle(model: str, hparams: HParams, problem: ProblemHParams) -> str | No
         if not feature.has_eos:
             return f"data of the kind {feature.kind}"
     keys, values = hparams.attention_key_channels, hparams.attention_value_channels
-    culprits = {
+    conflicts = {
         ("prepend_mode",): hparams.prepend_mode != "none",
         ("norm_type",): hparams.norm_type not in ("layer", "rms"),
         ("layer_preprocess_sequence", "layer_postprocess_sequence"): (
-            _order(hparams) not in (_NORM_FIRST, _NORM_LAST)
+            _norm_order(hparams) not in (_PRE_NORM, _POST_NORM)
         ),
         ("attention_key_channels", "attention_value_channels"): (
             (keys or hparams.hidden_size) != (values or hparams.hidden_size)
         ),
         ("pos", "self_attention_type", "layer_postprocess_sequence"): (
-            _has_two_kinds_of_position(hparams) and _order(hparams) == _NORM_LAST
+            _has_absolute_and_relative_positions(hparams) and _norm_order(hparams) == _POST_NORM
         ),
     }
-    names = next((names for names, is_guilty in culprits.items() if is_guilty), ())
+    names = next((names for names, applies in conflicts.items() if applies), ())
     return " with ".join(f"{name}={hparams.get(name)}" for name in names) or None
 
 
-def _order(hparams: HParams) -> tuple[str, ...]:
+def _norm_order(hparams: HParams) -> tuple[str, ...]:
     sequences = hparams.layer_preprocess_sequence, hparams.layer_postprocess_sequence
     return tuple(letters.replace("none", "").replace("d", "") for letters in sequences)
 
 
-def _has_two_kinds_of_position(hparams: HParams) -> bool:
+def _has_absolute_and_relative_positions(hparams: HParams) -> bool:
     return hparams.pos in ("timing", "emb") and hparams.self_attention_type != "dot_product"
 
 
 def write(model: T2TModel, found: Pretrained, quantization: str, folder: Path) -> None:
     for modality in (model.input_modality, model.target_modality):
         if type(modality) is not SymbolModality:
-            raise _inexpressible(f"the modality {type(modality).__name__}")
-    spec = _Translation(model).spec()
+            raise _unsupported_error(f"the modality {type(modality).__name__}")
+    spec = _SpecBuilder(model).spec()
     spec.validate()
     spec.optimize(quantization)
     spec.save(str(folder))
     found.write_settings(ModelDir(folder))
 
 
-class _Translation:
-    """Fills in CTranslate2's description of a Transformer. Its matrices are ours, transposed."""
+class _SpecBuilder:
+    """Fills in CTranslate2's spec of a Transformer. Its matrices are ours, transposed."""
 
     def __init__(self, model: Any) -> None:
         self._model, self._hparams, self._specs = model, model.hparams, _library()
@@ -112,10 +113,10 @@ class _Translation:
         return spec
 
     def _tokens(self, feature: str) -> list[str]:
-        """The pieces. One whose spelling is taken gets its id added, as each must have its own."""
+        """The vocabulary. Tokens must be distinct, so a duplicate gets its id appended."""
         problem, tokens = self._model.problem_hparams, dict[str, None]()
         ids = range(problem.vocab_size[feature])
-        for i, token in enumerate(Codec(problem, self._hparams).pieces(feature, ids)):
+        for i, token in enumerate(Codec(problem, self._hparams).tokens(feature, ids)):
             tokens[f"{token} #{i}" if token in tokens else token] = None
         return list(tokens)
 
@@ -140,12 +141,13 @@ class _Translation:
 
     def _stack(self, cls: Any, stack: Any, **options: Any) -> Any:
         hparams = self._hparams
-        # It adds no positions if its first layer has relative ones. So that layer does nothing.
-        idle = [stack.layers[0]] * _has_two_kinds_of_position(hparams)
+        # CTranslate2 drops absolute positions if its first layer has relative ones. A model with
+        # both therefore gets an identity layer first.
+        identity = [stack.layers[0]] * _has_absolute_and_relative_positions(hparams)
         spec = cls(
-            len(idle) + len(stack.layers),
+            len(identity) + len(stack.layers),
             hparams.num_heads,
-            pre_norm=_order(hparams) == _NORM_FIRST,
+            pre_norm=_norm_order(hparams) == _PRE_NORM,
             activation=self._specs.Activation[_ACTIVATIONS[hparams.ffn_activation]],
             layernorm_embedding=hparams.embedding_norm,
             ffn_glu=hparams.ffn_gated,
@@ -153,37 +155,39 @@ class _Translation:
             **options,
         )
         spec.scale_embeddings = hparams.multiply_embedding_mode == "sqrt_depth"
-        if idle or hparams.self_attention_type == "dot_product":
-            nothing = tf.zeros([1, POSITIONS, hparams.hidden_size])
-            spec.position_encodings.encodings = stack.positions.added(nothing)[0].numpy()
+        if identity or hparams.self_attention_type == "dot_product":
+            zeros = tf.zeros([1, POSITIONS, hparams.hidden_size])
+            spec.position_encodings.encodings = stack.positions.added(zeros)[0].numpy()
         for name, processing in {
             "layernorm_embedding": stack.first,
             "layer_norm": stack.final,
         }.items():
             if processing.norm is not None:
                 _fill_norm(getattr(spec, name), processing.norm)
-        for i, (theirs, ours) in enumerate(zip(spec.layer, [*idle, *stack.layers], strict=True)):
-            self._fill_layer(theirs, ours, is_idle=i < len(idle))
+        for i, (theirs, ours) in enumerate(
+            zip(spec.layer, [*identity, *stack.layers], strict=True)
+        ):
+            self._fill_layer(theirs, ours, is_identity=i < len(identity))
         return spec
 
-    def _fill_layer(self, spec: Any, layer: Any, is_idle: bool) -> None:
-        spec.self_attention = self._attention(layer.self_attention, True, is_idle)
+    def _fill_layer(self, spec: Any, layer: Any, is_identity: bool) -> None:
+        spec.self_attention = self._attention(layer.self_attention, True, is_identity)
         if layer.encoder_attention is not None:
-            spec.attention = self._attention(layer.encoder_attention, False, is_idle)
-        network, narrow = layer.feed_forward.inner, int(is_idle)
+            spec.attention = self._attention(layer.encoder_attention, False, is_identity)
+        network, narrow = layer.feed_forward.inner, int(is_identity)
         _fill_norm(spec.ffn.layer_norm, _norm_of(layer.feed_forward))
         _fill_linear(spec.ffn.linear_0, [network.widen], outputs=narrow)
         _fill_linear(spec.ffn.linear_1, [network.narrow], inputs=narrow)
         if network.linear is not None:
             _fill_linear(spec.ffn.linear_0_noact, [network.linear], outputs=narrow)
 
-    def _attention(self, sublayer: Any, is_own: bool, is_idle: bool) -> Any:
+    def _attention(self, sublayer: Any, is_self: bool, is_identity: bool) -> Any:
         heads = sublayer.inner
-        kind = self._hparams.self_attention_type if is_own and not is_idle else ""
+        kind = self._hparams.self_attention_type if is_self and not is_identity else ""
         spec = self._specs.attention_spec.MultiHeadAttentionSpec(
-            self_attention=is_own,
+            self_attention=is_self,
             rms_norm=self._is_rms,
-            head_dim=1 if is_idle else heads.key_width,
+            head_dim=1 if is_identity else heads.key_width,
             relative_position=kind == "dot_product_relative",
             relative_attention_bias=kind == "dot_product_bucketed",
             rotary_dim=heads.key_width if kind == "dot_product_rotary" else None,
@@ -192,9 +196,9 @@ class _Translation:
         )
         spec.queries_scale = heads._scale
         _fill_norm(spec.layer_norm, _norm_of(sublayer))
-        parts, narrow = [heads.query, heads.key, heads.value], heads.heads * is_idle
+        parts, narrow = [heads.query, heads.key, heads.value], heads.heads * is_identity
         for linear, group in zip(
-            spec.linear, [parts] if is_own else [parts[:1], parts[1:]], strict=False
+            spec.linear, [parts] if is_self else [parts[:1], parts[1:]], strict=False
         ):
             _fill_linear(linear, group, outputs=narrow)
         _fill_linear(spec.linear[-1], [heads.out], inputs=narrow)
@@ -218,7 +222,7 @@ def _fill_norm(spec: Any, norm: Any) -> None:
 
 
 def _fill_linear(spec: Any, layers: list, inputs: int = 0, outputs: int = 0) -> None:
-    """Several layers side by side. Given `inputs` or `outputs`, it is zeros with so many."""
+    """Fuses dense layers. Given a number of `inputs` or `outputs`, the weight is all zeros."""
     if inputs or outputs:
         rows, columns = layers[0].kernel.shape
         spec.weight = np.zeros([(outputs or columns) * len(layers), inputs or rows], np.float32)
@@ -228,16 +232,15 @@ def _fill_linear(spec: Any, layers: list, inputs: int = 0, outputs: int = 0) -> 
         spec.bias = np.concatenate([layer.bias.numpy() for layer in layers])
 
 
-def compare(model: T2TModel, folder: Path, samples: checking.Samples) -> checking.Agreement:
+def verify(model: T2TModel, folder: Path, samples: verification.Rows) -> verification.Agreement:
     """Both decode greedily. Both then score the model's outputs, so that a tie does no harm."""
-    problem, hparams = model.problem_hparams, model.hparams
-    settings = ModelDir(folder).read_settings()
-    written = Pretrained(ModelDir(folder).export_path, settings, problem, {}, is_export=True)
-    engines: list[Any] = [TensorFlowEngine(model), CTranslate2Engine(written)]
-    greedy, codec = DecodeSettings(beam_size=1, temperature=0), Codec(problem, hparams)
-    ours, theirs = (engine.search(samples, greedy, codec.extra_length) for engine in engines)
-    targets = ([*forced_ids(problem), *best.ids, EOS_ID][: codec.target_limit] for best, *_ in ours)
+    problem, predictor = model.problem_hparams, Predictor(TensorFlowEngine(model))
+    engines = predictor.engine, CTranslate2Engine(folder, problem, model.hparams)
+    greedy = predictor.resolve(DecodeSettings(beam_size=1, temperature=0))
+    ours, theirs = (engine.search(samples, greedy) for engine in engines)
+    limit = predictor.codec.target_limit
+    targets = ([*forced_ids(problem), *best.ids, EOS_ID][:limit] for best, *_ in ours)
     examples = [{"inputs": x, "targets": y} for x, y in zip(samples, targets, strict=True)]
-    scores = [[judged.log_probs.mean() for judged in each.score(examples)] for each in engines]
+    scores = [[x.log_probs.mean() for x in engine.score(examples)] for engine in engines]
     difference = float(np.ptp(scores, axis=0).max())
-    return checking.agreement(ours, theirs)._replace(difference=difference)
+    return verification.agreement(ours, theirs)._replace(difference=difference)

@@ -1,1 +1,1 @@
-"""The loaded model that users hold: text in, text out."""
+"""Decoding and scoring with a trained model: one predictor, over several engines."""

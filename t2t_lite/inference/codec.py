@@ -1,121 +1,89 @@
-"""Between a user's text and the ids that a model takes, within its length limits."""
+"""Converts between text and token ids, within a model's length limits."""
 
 import contextlib
-import logging
+import functools
+import re
 import sys
 import unicodedata
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from t2t_lite.data_generators.encoders.array_encoder import UnreadableError
 from t2t_lite.data_generators.problem_hparams import ProblemHParams, forced_ids
+from t2t_lite.data_generators.text_encoder import TokenTextEncoder
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
-from t2t_lite.inference.settings import DecodeSettings
 from t2t_lite.pipeline import batching
-from t2t_lite.special_tokens import EOS_ID
+from t2t_lite.special_tokens import EOS_ID, PAD_ID
 
 __all__: list[str] = []
 
-_USUAL_EXTRA_LENGTH = 100
-_LONGEST_TARGET_SCORED = 2048  # Memory grows with the square of it.
-_MOST_LINES_IN_A_WARNING = 20
-
-#: A line's number; or that and a sentence's place in the line.
-Key = TypeVar("Key", int, tuple[int, int])
-
-_log = logging.getLogger(__name__)
+_DEFAULT_EXTRA_LENGTH = 100
+_MAX_SCORED_LENGTH = 2048  # Memory grows with its square.
+_MAX_CHARACTERS_LISTED = 10
+# How vocabularies encode a character that they lack: as unknown, in bytes, or by T2T's escape.
+_FALLBACK_TOKEN = re.compile(r"<unk>|<0x[0-9A-F]{2}>|\\\d+;")
 
 
 class Codec:
-    """Texts and ids come by their line numbers, which the warnings and errors name.
+    """A model's tokenizers and length limits. The source is the input, or else the prompt.
 
     Attributes:
-        input_limit: The most ids of an input or a prompt: as many as in training.
-        target_limit: The most ids of a target that are scored.
-        extra_length: By how many ids an output may be longer than its input.
+        input_limit: The most tokens of a source: as many as in training.
+        target_limit: The most tokens of a target that are scored.
+        extra_length: By how many tokens an output may be longer than its input, by default.
     """
 
     def __init__(self, problem: ProblemHParams, hparams: HParams) -> None:
         self._problem = problem
         self._trained_limit = hparams.max_input_seq_length
-        self.input_limit = self._trained_limit or batching.max_length(hparams)
-        self.target_limit = max(hparams.max_target_seq_length, _LONGEST_TARGET_SCORED)
-        self.extra_length = max(hparams.max_target_seq_length, _USUAL_EXTRA_LENGTH)
         self._positions = hparams.max_positions if hparams.get("pos") == "emb" else sys.maxsize
-        self.input_limit = min(self.input_limit, self._positions)
-        self.target_limit = min(self.target_limit, self._positions)
-        self.target_limit = problem.feature("targets").length or self.target_limit
+        self.input_limit = min(self._trained_limit or batching.max_length(hparams), self._positions)
+        scored = min(max(hparams.max_target_seq_length, _MAX_SCORED_LENGTH), self._positions)
+        self.target_limit = problem.feature("targets").length or scored
+        self.extra_length = max(hparams.max_target_seq_length, _DEFAULT_EXTRA_LENGTH)
+        self._is_known = functools.cache(self._is_known_character)
 
-    def limit(self, wanted: int) -> int:
-        """Of an input. One that is `wanted`, if above 0, replaces the model's own."""
-        return min(wanted, self._positions) if wanted > 0 else self.input_limit
+    def source_limit(self, max_input_size: int) -> int:
+        """The most tokens of a source. A `max_input_size` above 0 replaces the model's limit."""
+        return min(max_input_size, self._positions) if max_input_size > 0 else self.input_limit
 
-    def extra_length_for(self, settings: DecodeSettings) -> int:
-        return self.extra_length if settings.extra_length is None else settings.extra_length
+    def encode(self, feature: str, text: str, prefix: str | None = None) -> Any:
+        """Token ids that end in EOS, or an array. `prefix` replaces the feature's own."""
+        prefix = self._problem.prefix.get(feature, "") if prefix is None else prefix
+        try:
+            ids = self._problem.vocabulary[feature].encode(prefix + text)
+        except UserError:
+            raise
+        except (KeyError, ValueError) as error:
+            raise UserError(
+                f"the vocabulary of the {feature} cannot encode it ({error}). Correct the line."
+            ) from None
+        return [*ids, EOS_ID] if self._problem.feature(feature).has_eos else np.atleast_1d(ids)
 
-    def sources(
-        self, texts: dict[Key, str], limit: int = 0, may_skip: bool = False
-    ) -> tuple[dict[Key, Any], set[Key]]:
-        """The ids or arrays that a search starts from, and which of them are truncated.
+    def encode_source(self, text: str) -> Any:
+        """The ids of an input; or of a prompt, which has no EOS."""
+        ids = self.encode(self._problem.source, text)
+        return ids if self._problem.has_inputs else ids[:-1]
 
-        `limit` is a search's `max_input_size`, or 0 in scoring, which has no such setting.
-        If it `may_skip`, a line whose file or numbers cannot be read is left out, with a warning.
-        """
-        setting = "max_input_size" if limit else "the hparam max_input_seq_length"
-        limit = self.limit(limit)
-        if self._problem.has_inputs:
-            rows = self._encoded("inputs", texts, may_skip)
-        else:  # A prompt has not ended.
-            rows = {number: ids[:-1] for number, ids in self._encoded("targets", texts).items()}
-        self._notice_other_forms(texts)
-        long = [key for key, ids in rows.items() if len(ids) > limit]
-        warn_of_lines(
-            long,
-            f"the input is truncated to {limit:,} tokens. Split the line, or raise {setting}.",
-        )
-        return {key: self.shortened(ids, limit) for key, ids in rows.items()}, set(long)
+    def encode_output_prefix(self, text: str) -> list[int]:
+        """The ids that an output must begin with, after those that are forced on every output."""
+        ids = self.encode("targets", text)
+        if len(ids) > self.target_limit:
+            raise UserError(f"the prefix is over {self.target_limit:,} tokens.")
+        return ids[len(forced_ids(self._problem)) : -1]
 
-    def _notice_other_forms(self, texts: dict[Key, str]) -> None:
-        """A vocabulary has shorter spellings for the form of the text that it was learnt from."""
-        source = self._problem.source
-        if not self._problem.feature(source).has_eos:
-            return
-        odd = {key: x for key, x in texts.items() if not x.isascii() and _usual_form(x) != x}
-        usual = {key: _usual_form(text) for key, text in odd.items()}
-        with contextlib.suppress(UserError):  # A vocabulary of words may know the odd form alone.
-            given, other = self._encoded(source, odd), self._encoded(source, usual)
-            warn_of_lines(
-                [key for key in odd if len(other[key]) < len(given[key])],
-                "no-break spaces, or accents stored apart from their letters, are other text to "
-                "the model than the usual ones. Use plain spaces, and Unicode's form NFC.",
-            )
+    def truncate_source(self, ids: Any, limit: int) -> Any:
+        """Keeps the start of an input, or the end of a prompt, where the output continues it."""
+        if len(ids) <= limit or not self._problem.feature(self._problem.source).has_eos:
+            return ids[:limit]
+        if not self._problem.has_inputs:
+            return ids[-limit:]
+        # Training truncates without adding EOS, so that is what the model expects at its limit.
+        return ids[:limit] if limit == self._trained_limit else [*ids[: limit - 1], EOS_ID]
 
-    def shortened(self, ids: Any, limit: int) -> Any:
-        """A source of at most `limit` ids. A model that trained on cut inputs saw no EOS there."""
-        has_eos = self._problem.has_inputs and self._problem.feature("inputs").has_eos
-        if len(ids) > limit and has_eos and limit != self._trained_limit:
-            return [*ids[: limit - 1], EOS_ID]
-        return ids[:limit]
-
-    def targets(self, texts: dict[Key, str]) -> tuple[dict[Key, Any], set[Key]]:
-        """The ids to score, and which of them are truncated."""
-        rows = self._encoded("targets", texts)
-        long = [key for key, ids in rows.items() if len(ids) > self.target_limit]
-        warn_of_lines(
-            long, f"the target is truncated to {self.target_limit:,} tokens, and scored that far."
-        )
-        return {key: ids[: self.target_limit] for key, ids in rows.items()}, set(long)
-
-    def example(self, line: str, output: str, limit: int) -> dict[str, Any]:
-        """The ids of a line that has been decoded, and of its output, without any warning."""
-        inputs = self.shortened(self._encoded("inputs", {1: line})[1], self.limit(limit))
-        targets = self._encoded("targets", {1: output})[1][: self.target_limit]
-        return {"inputs": inputs, "targets": targets}
-
-    def text(self, ids: Sequence[int], keep_markers: bool = False) -> str:
+    def decode(self, ids: Sequence[int], keep_markers: bool = False) -> str:
         """The text of an output, given without EOS."""
         encoder = self._problem.vocabulary["targets"]
         if self._problem.feature("targets").step_shape:
@@ -124,73 +92,63 @@ class Codec:
         text = encoder.decode([i for i in ids if i not in markers])
         return text.removeprefix(self._problem.prefix.get("targets", ""))
 
-    def prefixes(self, texts: dict[Key, str]) -> dict[Key, list[int]]:
-        """The ids that outputs are to begin with, beyond those that all do."""
-        if not self._problem.has_inputs or not self._problem.feature("targets").has_eos:
-            raise UserError("Only a model from inputs to text takes prefixes. Give none.")
-        rows = self._encoded("targets", {key: text for key, text in texts.items() if text})
-        for key, ids in rows.items():
-            if len(ids) > self.target_limit:
-                raise UserError(
-                    f"Line {_line(key)}: the prefix is over {self.target_limit:,} tokens."
-                )
-        return {key: rows.get(key, [])[len(forced_ids(self._problem)) : -1] for key in texts}
+    text = decode  # TEMPORARY
 
-    def pieces(self, feature: str, ids: Sequence[Any]) -> list[str]:
-        """How the vocabulary spells each id. Pixels and numbers have their places for names."""
-        spell = getattr(self._problem.vocabulary[feature], "decode_list", None)
-        if spell is None:
+    def tokens(self, feature: str, ids: Sequence[Any]) -> list[str]:
+        """Each token as text. Pixels and numbers are named by their position."""
+        decode_list = getattr(self._problem.vocabulary[feature], "decode_list", None)
+        if decode_list is None:
             return list(map(str, range(len(ids))))
-        pieces = (piece for i in ids for piece in spell([i]))
+        tokens = (token for i in ids for token in decode_list([i]))
         return [
-            p.decode(errors="backslashreplace") if isinstance(p, bytes) else str(p) for p in pieces
+            x.decode(errors="backslashreplace") if isinstance(x, bytes) else str(x) for x in tokens
         ]
 
-    def words(self, feature: str, ids: Sequence[int]) -> list[int]:
-        """The number of the word that each id belongs to, not counting the model's prefix."""
-        encoder, numbers = self._problem.vocabulary[feature], []
-        own = len(self._problem.prefix.get(feature, "").split())
+    def word_indices(self, feature: str, ids: Sequence[int]) -> list[int]:
+        """The index of the word that each token belongs to; -1 for those that the model adds."""
+        encoder, indices = self._problem.vocabulary[feature], []
+        prefix_words = len(self._problem.prefix.get(feature, "").split())
         for end, i in enumerate(ids, start=1):
             text = encoder.decode(ids[:end])
-            begun = len(text.split()) + (not text[-1:].strip())  # A space begins the next.
-            is_ours = i == EOS_ID or i in getattr(encoder, "start_ids", ())
-            numbers.append(-1 if is_ours else max(begun - 1 - own, -1))
-        return numbers
+            begun = len(text.split()) + (not text[-1:].strip())  # A space begins the next word.
+            is_special = i == EOS_ID or i in getattr(encoder, "start_ids", ())
+            indices.append(-1 if is_special else max(begun - 1 - prefix_words, -1))
+        return indices
 
-    def _encoded(
-        self, feature: str, texts: dict[Key, str], may_skip: bool = False
-    ) -> dict[Key, Any]:
-        encoder, prefix = self._problem.vocabulary[feature], self._problem.prefix.get(feature, "")
-        rows, has_eos = {}, self._problem.feature(feature).has_eos
-        for number, text in texts.items():
-            try:
-                ids: Any = encoder.encode(prefix + text)
-            except UnreadableError as error:
-                if not may_skip:
-                    raise UserError(f"Line {_line(number)}: {error}") from None
-                warn_of_lines([number], f"its output is left empty. {error}")
-                continue
-            except UserError:
-                raise
-            except (KeyError, ValueError) as error:
-                raise UserError(
-                    f"Line {_line(number)}: the vocabulary of the {feature} cannot spell it "
-                    f"({error}). Mend the line."
-                ) from None
-            rows[number] = [*ids, EOS_ID] if has_eos else np.atleast_1d(ids)
-        return rows
+    @functools.cached_property
+    def blank_ids(self) -> tuple[int, ...]:
+        """Padding, EOS, and the target tokens that decode to white space or nothing."""
+        decode, size = self._problem.vocabulary["targets"].decode, self._problem.vocab_size
+        others = (i for i in range(EOS_ID + 1, size["targets"]) if not decode([i]).strip())
+        return PAD_ID, EOS_ID, *others
 
+    def check_source(self, text: str) -> list[str]:
+        """Warnings about a source that is written unlike the training data."""
+        source, warnings = self._problem.source, []
+        if not self._problem.feature(source).has_eos:
+            return []
+        if unseen := [x for x in dict.fromkeys(text) if not self._is_known(x)]:
+            listed = " ".join(map(repr, unseen[:_MAX_CHARACTERS_LISTED]))
+            listed += " and others" * (len(unseen) > _MAX_CHARACTERS_LISTED)
+            warnings.append(f"training never saw the characters {listed}. Check the output.")
+        usual = unicodedata.normalize("NFC", text).replace("\u00a0", " ")
+        # A vocabulary needs fewer tokens for the form of text that it was trained on.
+        with contextlib.suppress(UserError):  # A vocabulary of words may know only the other form.
+            if usual != text and len(self.encode(source, usual)) < len(self.encode(source, text)):
+                warnings.append(
+                    "no-break spaces and combining accents are different tokens from the usual "
+                    "ones. Use plain spaces, and the Unicode form NFC."
+                )
+        return warnings
 
-def _usual_form(text: str) -> str:
-    return unicodedata.normalize("NFC", text).replace("\u00a0", " ")
-
-
-def _line(key: Any) -> int:
-    return key[0] if isinstance(key, tuple) else key
-
-
-def warn_of_lines(keys: Sequence[Any], message: str) -> None:
-    numbers = list(dict.fromkeys(map(_line, keys)))
-    for start in range(0, len(numbers), _MOST_LINES_IN_A_WARNING):
-        some = numbers[start : start + _MOST_LINES_IN_A_WARNING]
-        _log.warning("line%s %s: %s", "s" * (len(some) > 1), ", ".join(map(str, some)), message)
+    def _is_known_character(self, character: str) -> bool:
+        """Judges by datagen's record or, without one, by the tokens of a subword vocabulary."""
+        source = self._problem.source
+        if (seen := self._problem.corpus.get("characters")) is not None:
+            return character in seen
+        encoder = self._problem.vocabulary[source]
+        if character != " " and not isinstance(encoder, TokenTextEncoder):
+            with contextlib.suppress(UserError, KeyError, ValueError):
+                tokens = self.tokens(source, encoder.encode(character))
+                return not _FALLBACK_TOKEN.search("".join(tokens))
+        return True

@@ -1,7 +1,9 @@
-"""Scores a model, as it stands, on a split."""
+"""Computes a model's metrics on a split of a data directory."""
 
+import dataclasses
 import hashlib
 import itertools
+import logging
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -10,13 +12,13 @@ import numpy as np
 from t2t_lite.data_generators.problem_hparams import predicts_per_step, tokens_per_input_step
 from t2t_lite.data_generators.records.stored_data import StoredData
 from t2t_lite.data_generators.records.tfrecord import Example
-from t2t_lite.errors import UnknownNameError
-from t2t_lite.inference.codec import Codec
-from t2t_lite.inference.engines.tensorflow_engine import TensorFlowEngine
+from t2t_lite.errors import UnknownNameError, UserError
+from t2t_lite.inference import sentences
+from t2t_lite.inference.predictor import EncodedLine, Predictor
 from t2t_lite.inference.settings import DecodeSettings
+from t2t_lite.metrics import text
 from t2t_lite.metrics.text import TEXT_METRICS, Decoded
 from t2t_lite.metrics.tokens import TOKEN_METRICS, TokenScores
-from t2t_lite.models.t2t_model import T2TModel
 from t2t_lite.pipeline import batching
 from t2t_lite.pipeline.examples import Examples
 from t2t_lite.special_tokens import EOS_ID
@@ -25,170 +27,219 @@ __all__: list[str] = []
 
 Scores = dict[str, float]
 
-_FEWEST_SAMPLED = 8
-_MOST_SAMPLED = 1000
-_MOST_TOKENS_SAMPLED = 20_000
-_QUICK_SEARCH = DecodeSettings(beam_size=1, temperature=0)
-_SPARE_LENGTH = 10
-_TOKENS_READ_AT_ONCE = 200_000
+_MIN_SAMPLE_SIZE = 8
+_MAX_SAMPLE_SIZE = 1000
+_MAX_SAMPLE_TOKENS = 20_000
+_GREEDY = DecodeSettings(beam_size=1, temperature=0, split_sentences="off")
+_LENGTH_MARGIN = 10
+_TOKENS_PER_CHUNK = 200_000
+
+_log = logging.getLogger(__name__)
 
 
 class _Result(NamedTuple):
-    judged: TokenScores
+    token_scores: TokenScores
     is_truncated: bool
     texts: Any  # The input, the output and the reference, if the example was decoded.
 
 
 class Evaluator:
-    """Scores a model, as it stands, on examples of one split.
+    """Scores the current weights of a predictor's model on examples of one split.
+
+    Args:
+        metrics: More metrics than the problem's own.
+        tokenize: sacreBLEU's tokenizer. By default the script of the references decides.
+        teacher_forcing: If false, loss and accuracy follow the model's own tokens.
 
     Attributes:
         metrics: The names of the scores. Those of a mixture's task end in `/TASK`.
-        usable: The places of the examples that `eval_drop_long_sequences` leaves.
-        decoded: The texts of the latest `score`, if any metric needed them.
+        usable: The indices of the examples that `eval_drop_long_sequences` leaves.
+        total: The number of examples, those that it drops included.
+        texts: The decoded texts of the latest `score`: all under "", and a task's under `/TASK`.
     """
 
     def __init__(
         self,
-        model: T2TModel,
+        predictor: Any,  # TEMPORARY: Predictor
         data: StoredData,
         split: str,
-        more_metrics: Sequence[str] = (),
-        autoregressive: bool = False,
+        metrics: Sequence[str] = (),
+        tokenize: str | None = None,
+        teacher_forcing: bool = True,
     ) -> None:
-        hparams, self._problem = model.hparams, model.problem_hparams
-        self.metrics = list(dict.fromkeys(["loss", *data.problem.eval_metrics(), *more_metrics]))
-        self.decoded: Decoded | None = None
+        if not isinstance(predictor, Predictor):  # TEMPORARY
+            from t2t_lite.inference.engines.tensorflow_engine import TensorFlowEngine
+
+            predictor = Predictor(TensorFlowEngine(predictor))
+        self._predictor: Predictor = predictor
+        self._problem, self._codec = predictor.problem, predictor.codec
+        self._tokenize, self._teacher_forcing = tokenize, teacher_forcing
+        engine, hparams = predictor.engine, predictor.engine.hparams
+        stored = data.problem_hparams(hparams)  # The model may have trained on other tasks.
+        self._tasks = list(stored.tasks)
+        prefixes = [task["prefix"] for task in stored.tasks.values()]
+        self._prefixes = prefixes or [stored.prefix.get("inputs", "")]
+
+        by_suffix = {"": list(dict.fromkeys(["loss", *data.problem.eval_metrics(), *metrics]))}
+        by_suffix |= {f"/{name}": ["loss", *x["metrics"]] for name, x in stored.tasks.items()}
         known = TOKEN_METRICS | (TEXT_METRICS if self._problem.has_inputs else {})
-        tasks = data.problem_hparams(hparams).tasks  # The model may have trained on others.
-        self._tasks = {name: ["loss", *task["metrics"]] for name, task in tasks.items()}
-        self._own_metrics = list(self.metrics)
-        self.metrics += [f"{m}/{task}" for task, names in self._tasks.items() for m in names]
-        for name in (metric.partition("/")[0] for metric in self.metrics):
-            if name not in known:
-                raise UnknownNameError(f"metric of {data.problem.name}", name, known)
-        self._runner, self._codec = (
-            TensorFlowEngine(model, autoregressive),
-            Codec(self._problem, hparams),
-        )
+        names = dict.fromkeys(itertools.chain(*by_suffix.values()))
+        for name in names.keys() - known.keys():
+            raise UnknownNameError(f"metric of {data.problem.name}", name, known)
+        if not (teacher_forcing or engine.capabilities.free_running):
+            raise UserError(
+                f"{engine.name} scores only with teacher forcing. Use the original model."
+            )
+        lacking = [
+            x for x in names if x.startswith("accuracy") and not engine.capabilities.token_ranks
+        ]
+        if lacking:
+            cause = f"{engine.name} does not rank tokens, so there is no {', '.join(lacking)}."
+            if set(lacking) & set(metrics):
+                raise UserError(f"{cause} Use the original model.")
+            _log.info(cause)
+        self._metrics = {end: [x for x in xs if x not in lacking] for end, xs in by_suffix.items()}
+        self.metrics = [name + suffix for suffix, own in self._metrics.items() for name in own]
+        self._decodes = bool(names.keys() & TEXT_METRICS.keys())
+        self.texts: dict[str, Decoded] = {}
+
         self._examples = Examples(data, split, self._problem, hparams)
         self._limits = [self._codec.input_limit, self._codec.target_limit]
         longest = batching.truncated_lengths(self._examples.lengths, hparams).max(1, initial=0)
         bound = batching.max_length(hparams) if hparams.eval_drop_long_sequences else np.inf
-        self.usable, self._count = np.flatnonzero(longest <= bound), len(longest)
+        self.usable, self.total = np.flatnonzero(longest <= bound), len(longest)
         if predicts_per_step(self._problem):
-            model._check_lengths(*self._examples.lengths.T)
+            engine.model._check_lengths(*self._examples.lengths.T)
+
+    @property
+    def decoded(self) -> Decoded | None:
+        """All the texts of the latest `score`, if any metric needed them."""
+        return self.texts.get("")
+
+    @property
+    def signatures(self) -> dict[str, str]:
+        """sacreBLEU's signature for each BLEU and chrF of the latest `score`, by its name."""
+        return {
+            f"eval_{name}{suffix}": text.signature(name, decoded, self._tokenize)
+            for suffix, decoded in self.texts.items()
+            for name in self._metrics[suffix]
+            if name in text.SACREBLEU_METRICS
+        }
 
     def keep_only(self, task: str) -> None:
+        """Leaves out the examples of a mixture's other tasks."""
         if task not in self._tasks:
             raise UnknownNameError("task", task, self._tasks, "Only a mixture has tasks.")
-        is_own = self._examples.tasks == list(self._tasks).index(task)
-        self.usable, self._count = self.usable[is_own[self.usable]], int(is_own.sum())
+        is_own = self._examples.tasks == self._tasks.index(task)
+        self.usable, self.total = self.usable[is_own[self.usable]], int(is_own.sum())
 
     def sample(self, targets: float) -> np.ndarray:
-        """Places of examples with about that many targets. A larger sample extends a smaller."""
-        places = self.sample_of(_MOST_SAMPLED)
-        lengths = np.minimum(self._examples.lengths[places], self._limits)
-        fitting = min(
+        """Indices of examples with about that many target tokens. See `sample_of`."""
+        indices = self.sample_of(_MAX_SAMPLE_SIZE)
+        lengths = np.minimum(self._examples.lengths[indices], self._limits)
+        count = min(
             np.searchsorted(lengths[:, 1].cumsum(), targets, "right"),
-            np.searchsorted(lengths.max(1).cumsum(), _MOST_TOKENS_SAMPLED, "right"),
+            np.searchsorted(lengths.max(1).cumsum(), _MAX_SAMPLE_TOKENS, "right"),
         )
-        return places[: max(fitting, _FEWEST_SAMPLED * max(len(self._tasks), 1))]
+        return indices[: max(count, _MIN_SAMPLE_SIZE * max(len(self._tasks), 1))]
 
     def sample_of(self, count: int) -> np.ndarray:
-        """The tasks of a mixture take turns."""
-        places = np.random.default_rng(0).permutation(self.usable)
-        tasks, turns = self._examples.tasks[places], np.zeros(len(places), int)
+        """A fixed random sample, round-robin over the tasks. A larger one extends a smaller."""
+        indices = np.random.default_rng(0).permutation(self.usable)
+        tasks, rounds = self._examples.tasks[indices], np.zeros(len(indices), int)
         for task in range(len(self._tasks)):
-            turns[tasks == task] = np.arange(np.count_nonzero(tasks == task))
-        return places[np.argsort(turns, kind="stable")][:count]
+            rounds[tasks == task] = np.arange(np.count_nonzero(tasks == task))
+        return indices[np.argsort(rounds, kind="stable")][:count]
 
     def compile(self) -> None:
-        """Does the work that only the first `score_quickly` would have."""
-        self.score(self.usable[:1], _QUICK_SEARCH, extra_length=0)
+        """Compiles the graphs that the first `score_quickly` would have to."""
+        self.score(self.usable[:1], dataclasses.replace(_GREEDY, extra_length=0))
 
-    def score_quickly(self, places: np.ndarray) -> Scores:
-        """Decodes greedily, and stops an output that has grown longer than any reference has."""
-        inputs, targets = np.minimum(self._examples.lengths[places], self._limits).T
-        growth = max(int((targets - inputs).max()), 0) + _SPARE_LENGTH
-        return self.score(places, _QUICK_SEARCH, min(growth, self._codec.extra_length))
+    def score_quickly(self, indices: np.ndarray) -> Scores:
+        """Decodes greedily, and stops an output that outgrows its input more than any reference."""
+        inputs, targets = np.minimum(self._examples.lengths[indices], self._limits).T
+        growth = max(int((targets - inputs).max()), 0) + _LENGTH_MARGIN
+        extra_length = min(growth, self._codec.extra_length)
+        return self.score(indices, dataclasses.replace(_GREEDY, extra_length=extra_length))
 
-    def score(
-        self, places: np.ndarray, settings: DecodeSettings, extra_length: int | None = None
-    ) -> Scores:
-        lengths = (settings.extra_length, extra_length, self._codec.extra_length)
-        extra = next(n for n in lengths if n is not None)
-        results = [r for part in self._parts(places) for r in self._results(part, settings, extra)]
-        scores = _scores(self._own_metrics, results)
-        self.decoded = _decoded(results) if results[0].texts else None
-        for number, (task, names) in enumerate(self._tasks.items()):
-            own = list(itertools.compress(results, self._examples.tasks[places] == number))
-            scores |= {f"{name}/{task}": value for name, value in _scores(names, own).items()}
+    def score(self, indices: np.ndarray, settings: DecodeSettings) -> Scores:
+        """The metrics of these examples, and their counts, under names that begin with `eval_`."""
+        results = [x for chunk in self._chunks(indices) for x in self._run(chunk, settings)]
+        groups = {"": results}
+        for number, task in enumerate(self._tasks):
+            if own := list(itertools.compress(results, self._examples.tasks[indices] == number)):
+                groups[f"/{task}"] = own
+        scores: Scores = {}
+        self.texts = {}
+        for suffix, group in groups.items():
+            if self._decodes:
+                self.texts[suffix] = Decoded(*zip(*(x.texts for x in group), strict=True))
+            for name in sorted(self._metrics[suffix], key=lambda name: name in TEXT_METRICS):
+                scores[name + suffix] = (
+                    text.score(name, self.texts[suffix], self._tokenize)
+                    if name in TEXT_METRICS
+                    else TOKEN_METRICS[name]([x.token_scores for x in group])
+                )
         counts = {
-            "examples": len(places),
+            "examples": len(indices),
             "truncated": sum(result.is_truncated for result in results),
-            "excluded": self._count - len(self.usable),
+            "excluded": self.total - len(self.usable),
         }
         scores |= {name: count for name, count in counts.items() if count}
         return {f"eval_{name}": value for name, value in scores.items()}
 
-    def _parts(self, places: np.ndarray) -> list[np.ndarray]:
-        """Images and recordings would not all fit in memory."""
+    def _chunks(self, indices: np.ndarray) -> list[np.ndarray]:
+        """Splits the work, as images and recordings would not all fit in memory."""
         weight = tokens_per_input_step(self._problem)
-        part = (self._examples.lengths[places] @ [weight, 1]).cumsum() // _TOKENS_READ_AT_ONCE
-        return np.split(places, np.flatnonzero(np.diff(part)) + 1)
+        chunk = (self._examples.lengths[indices] @ [weight, 1]).cumsum() // _TOKENS_PER_CHUNK
+        return np.split(indices, np.flatnonzero(np.diff(chunk)) + 1)
 
-    def _results(
-        self, places: np.ndarray, settings: DecodeSettings, extra_length: int
-    ) -> Iterator[_Result]:
-        limit = self._codec.limit(settings.max_input_size)
-        whole = self._examples.read(places)
-        examples = [self._shortened(example, limit) for example in whole]
-        found: Sequence[Any] = [None] * len(whole)
-        if any(name.partition("/")[0] in TEXT_METRICS for name in self.metrics):
-            keys = [(settings.seed % 2**31, int(place)) for place in places]
-            found = self._runner.search(
-                [e["inputs"] for e in examples], settings, extra_length, keys
-            )
-        rows = zip(whole, examples, self._runner.score(examples), found, strict=True)
-        for example, cut, judged, beams in rows:
-            is_truncated = any(len(cut[name]) < len(example[name]) for name in cut)
-            yield _Result(
-                judged, is_truncated, beams and self._texts(example, beams[0].ids, settings)
-            )
+    def _run(self, indices: np.ndarray, settings: DecodeSettings) -> Iterator[_Result]:
+        config = self._predictor.resolve(settings)
+        whole = self._examples.read(indices)
+        examples = [self._truncate(example, config.max_input_size) for example in whole]
+        texts: list[Any] = [None] * len(whole)
+        if self._decodes:
+            inputs = [self._input_text(example["inputs"]) for example in whole]
+            lines = [
+                EncodedLine(index, self._split(index, line, settings) or [example["inputs"]])
+                for index, line, example in zip(indices.tolist(), inputs, examples, strict=True)
+            ]
+            outputs = [x.outputs[0].text for x in self._predictor.generate(lines, config)]
+            # Numbers are compared step by step, and text is compared whole.
+            has_steps = self._problem.feature("targets").step_shape
+            references = [self._reference(x, settings) for x in (examples if has_steps else whole)]
+            texts = list(zip(inputs, outputs, references, strict=True))
+        token_scores = self._predictor.engine.score(examples, self._teacher_forcing)
+        is_truncated = (
+            any(len(short[name]) < len(long[name]) for name in short)
+            for short, long in zip(examples, whole, strict=True)
+        )
+        return map(_Result, token_scores, is_truncated, texts)
 
-    def _shortened(self, example: Example, input_limit: int) -> dict[str, Any]:
-        shortened = {"targets": example["targets"][: self._codec.target_limit]}
+    def _truncate(self, example: Example, max_input_size: int) -> dict[str, Any]:
+        short = {"targets": example["targets"][: self._codec.target_limit]}
         if "inputs" in example:
-            shortened["inputs"] = self._codec.shortened(example["inputs"], input_limit)
-            if predicts_per_step(self._problem):
-                length = min(map(len, shortened.values()))
-                shortened = {name: steps[:length] for name, steps in shortened.items()}
-        return shortened
+            limit = self._codec.source_limit(max_input_size)
+            short["inputs"] = self._codec.truncate_source(example["inputs"], limit)
+        if predicts_per_step(self._problem):
+            return {name: steps[: min(map(len, short.values()))] for name, steps in short.items()}
+        return short
 
-    def _texts(self, example: Example, output: list, settings: DecodeSettings) -> tuple[str, ...]:
-        """The input, the output and the reference. An input that is no text has a hash."""
-        inputs, targets = example["inputs"], example["targets"].tolist()
+    def _split(self, index: int, line: str, settings: DecodeSettings) -> list[Any]:
+        """The ids of each sentence of an input, if the decoder would split it."""
+        prefix = self._prefixes[self._examples.tasks[index]]
+        mode = settings.split_sentences or self._predictor.default_splitting(prefix)
+        parts, _ = sentences.split(line.removeprefix(prefix), mode)
+        return [self._codec.encode("inputs", x, prefix) for x in parts] if len(parts) > 1 else []
+
+    def _input_text(self, inputs: np.ndarray) -> str:
+        """An input that is not text is represented by its hash."""
         if self._problem.feature("inputs").has_eos:
-            given = self._problem.vocabulary["inputs"].decode(inputs[:-1].tolist())
-        else:
-            given = hashlib.sha256(inputs.tobytes()).hexdigest()
-        if self._problem.feature("targets").step_shape:
-            targets = targets[: len(output)]
-        elif self._problem.feature("targets").has_eos and targets[-1] == EOS_ID:
-            targets.pop()
-        return given, *(self._codec.text(ids, settings.keep_markers) for ids in (output, targets))
+            return self._problem.vocabulary["inputs"].decode(inputs[:-1].tolist())
+        return hashlib.sha256(inputs.tobytes()).hexdigest()
 
-
-def _scores(names: Sequence[str], results: Sequence[_Result]) -> Scores:
-    if not results:
-        return {}
-    judged = [result.judged for result in results]
-    scores = {name: TOKEN_METRICS[name](judged) for name in names if name in TOKEN_METRICS}
-    if wanted := [name for name in names if name in TEXT_METRICS]:
-        scores |= {name: TEXT_METRICS[name](_decoded(results)) for name in wanted}
-    return scores
-
-
-def _decoded(results: Sequence[_Result]) -> Decoded:
-    return Decoded(*zip(*(result.texts for result in results), strict=True))
+    def _reference(self, example: Example, settings: DecodeSettings) -> str:
+        targets = example["targets"].tolist()
+        has_eos = self._problem.feature("targets").has_eos and targets[-1] == EOS_ID
+        return self._codec.decode(targets[:-1] if has_eos else targets, settings.keep_markers)

@@ -5,26 +5,30 @@ import itertools
 import json
 import logging
 import math
+import os
 import re
+import stat
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from t2t_lite.data_generators.encoders.array_encoder import located
 from t2t_lite.data_generators.sources import plain_text
 from t2t_lite.data_generators.sources.lines import line_groups
 from t2t_lite.errors import UserError
-from t2t_lite.inference.model import Model, Output, Scored
+from t2t_lite.inference.journal import Result, open_journal
+from t2t_lite.inference.model import Model
+from t2t_lite.inference.predictor import Output, Prediction, Predictor, log_warnings, unsplit
 from t2t_lite.inference.settings import DecodeSettings
 from t2t_lite.store import atomic
 from t2t_lite.store.atomic import StrPath
 
 __all__ = ["decode_file", "score_file"]
 
-_LINES_PER_GROUP = 2048
-_FILES_PER_GROUP = 256  # They are all in memory at once.
+_LINES_PER_CHUNK = 2048
+_FILES_PER_CHUNK = 256  # They are all in memory at once.
 _SECONDS_PER_REPORT = 30
 
 _log = logging.getLogger(__name__)
@@ -47,46 +51,55 @@ def decode_file(
 
     Args:
         model: From `t2t_lite.load`.
-        source: A text file, or a wildcard. By default standard input, answered as it arrives.
-        destination: A file, which appears only when whole. The default is standard output.
-        settings: How to search, and whether to write all beams and their scores.
-        encoding: Of a source that is not UTF-8.
+        source: A text file, or a wildcard. By default standard input, decoded as it arrives.
+        destination: A file, which appears only when it is complete. An interrupted call resumes
+            where it stopped. The default is standard output.
+        settings: How to decode, and whether to write all beams and their scores.
+        encoding: The encoding of `source`.
         prompt: Shown on standard error whenever standard input is awaited.
-        as_json: Writes JSON Lines, which keep everything, in place of plain text.
+        as_json: Writes JSON Lines with scores, flags and warnings, in place of plain text.
         with_prefixes: Whether a tab in a line is followed by what its output must begin with.
-        with_alignments: Adds the best output's aligned words, as in `0-0 2-1`.
+        with_alignments: Adds the best output's word alignment, as in `0-0 2-1`.
         attention_dir: Gets the best output's attention, as `line-N.svg` and `line-N.npz`.
     """
-    chosen = settings or DecodeSettings()
-    model._checked(chosen)
-    if chosen.split_sentences and (with_alignments or attention_dir):
-        raise UserError("Attention is of one sentence at a time. Drop split_sentences.")
+    predictor, needs_attention = model.predictor, with_alignments or attention_dir
+    config = predictor.resolve(settings or DecodeSettings())
+    if needs_attention:
+        predictor.check_attention()
+        config = unsplit(config)
+        if config.names_language:
+            raise UserError("Attention is of one sentence at a time. Drop split_sentences.")
 
-    def answer(number: int, line: str, outputs: list[Output]) -> str:
-        record: dict[str, Any] = {"line": number, "input": line.strip()}
-        record["outputs"] = [output._asdict() for output in outputs]
+    def format_result(number: int, line: str, prediction: Prediction) -> Result:
+        outputs, warnings = prediction
         pairs = []
-        if outputs and (with_alignments or attention_dir):
-            attention = model._attention_of_decoded(line, outputs[0].text, chosen.max_input_size)
+        if outputs and needs_attention:
+            attention, _ = predictor.attention(line, outputs[0].text, config.max_input_size)
             pairs = attention.alignment()
             if attention_dir:
                 attention.save(Path(attention_dir).expanduser() / f"line-{number}")
         if as_json:
-            return _json(record | ({"alignment": pairs} if with_alignments else {}))
+            record = {"line": number, "input": line.strip()}
+            record |= {"outputs": [output._asdict() for output in outputs]}
+            return _json_result(
+                record | ({"alignment": pairs} if with_alignments else {}), warnings
+            )
+        text = _format_outputs(outputs, config, is_table=with_alignments)
         if with_alignments and outputs:
-            return f"{_as_line(outputs, chosen, True)}\t{' '.join(f'{i}-{j}' for i, j in pairs)}"
-        return _as_line(outputs, chosen)
+            text += "\t" + " ".join(f"{i}-{j}" for i, j in pairs)
+        return Result(text, warnings)
 
-    def decode(lines: list[str], first_line: int) -> list[str]:
+    def decode(lines: list[str], first_line: int) -> list[Result]:
         prefixes = None
         if with_prefixes:
             lines, prefixes = ([line.partition("\t")[i] for line in lines] for i in (0, 2))
-        inputs = [_located(model, line, source) for line in lines]
-        found = model._search(inputs, chosen, prefixes, first_line)
-        return list(map(answer, itertools.count(first_line), lines, found))
+        inputs = [_locate(predictor, line, source) for line in lines]
+        predictions = predictor.predict(inputs, config, prefixes, first_line)
+        return list(map(format_result, itertools.count(first_line), lines, predictions))
 
-    groups = _groups(source, encoding, prompt, is_plain=not with_prefixes)
-    _answer(decode, groups, _checked(destination, source), bool(prompt), model)
+    chunks = _read_chunks(source, encoding, prompt, is_plain=not with_prefixes)
+    job = config, as_json, with_prefixes, with_alignments, attention_dir
+    _process(decode, chunks, predictor, job, source, destination, is_interactive=bool(prompt))
 
 
 def score_file(
@@ -97,56 +110,128 @@ def score_file(
     encoding: str = "utf-8",
     as_json: bool = False,
 ) -> None:
-    """Writes the mean loss per token of each `input<TAB>target` line, as `decode_file` would.
+    """Writes the mean loss per token of each `input<TAB>target` line. See `decode_file`.
 
-    A language model's lines are targets alone. JSON Lines have the score of each piece too.
+    A language model's lines are targets alone. JSON Lines have the score of each token too.
     """
 
-    def split(line: str, number: int) -> tuple[str, str]:
+    def parse(line: str, number: int) -> tuple[str, str]:
         if not model.has_inputs:
-            return "", line.strip()
+            return "", line
         if "\t" not in line or line.rstrip().count("\t") > 1:
             raise UserError(
                 f"{source or 'Standard input'}, line {number}: write the input, one tab, and the "
                 "target."
             )
-        given, _, wanted = line.partition("\t")
-        return _located(model, given.strip(), source), wanted.strip()
+        text, _, target = line.partition("\t")
+        return _locate(model.predictor, text, source), target
 
-    def score(lines: list[str], first_line: int) -> list[str]:
-        pairs = {n: split(line, n) for n, line in enumerate(lines, first_line) if line.strip()}
-        found = model._scored(*({n: pair[side] for n, pair in pairs.items()} for side in (0, 1)))
-        by_line = dict(zip(pairs, found, strict=True))
-        return [answer(n, by_line.get(n)) for n in range(first_line, first_line + len(lines))]
+    def score(lines: list[str], first_line: int) -> list[Result]:
+        numbered = dict(enumerate(lines, first_line))
+        results = {
+            n: _json_result({"line": n}, []) if as_json else Result("", []) for n in numbered
+        }
+        pairs = {n: parse(line, n) for n, line in numbered.items() if line.strip()}
+        scores = model.predictor.score(list(pairs.values()), pairs)
+        for n, (scored, warnings) in zip(pairs, scores, strict=True):
+            total = sum(scored.log_probs)
+            loss = 0 - total / len(scored.log_probs)
+            record = {"line": n, "loss": loss, "score": total, **scored._asdict()}
+            plain = Result(f"{loss:.6f}", warnings)
+            results[n] = _json_result(record, warnings) if as_json else plain
+        return list(results.values())
 
-    def answer(number: int, scored: Scored | None) -> str:
-        if scored is None:
-            return _json({"line": number}) if as_json else ""
-        total = sum(scored.log_probs)
-        loss = 0 - total / len(scored.log_probs)
-        record = {"line": number, "loss": loss, "score": total, **scored._asdict()}
-        return _json(record) if as_json else f"{loss:.6f}"
-
-    groups = _groups(source, encoding, "", is_plain=not model.has_inputs)
-    _answer(score, groups, _checked(destination, source), False, model)
+    chunks = _read_chunks(source, encoding, "", is_plain=not model.has_inputs)
+    _process(score, chunks, model.predictor, ("score", as_json), source, destination)
 
 
 def differing_lines(
     model: Model, inputs: Sequence[str], outputs: Sequence[str], settings: DecodeSettings
 ) -> list[int]:
     """The numbers of the lines for which `decode_file` would not write these outputs."""
-    found = (_as_line(beams, settings).strip() for beams in model.search(inputs, settings))
-    pairs = enumerate(zip(found, outputs, strict=True), start=1)
-    return [number for number, (ours, theirs) in pairs if ours != theirs.strip()]
+    ours = (_format_outputs(beams, settings) for beams in model.search(inputs, settings))
+    pairs = enumerate(zip(ours, outputs, strict=True), start=1)
+    return [number for number, (a, b) in pairs if a.strip() != b.strip()]
 
 
-def _located(model: Model, line: str, source: StrPath | None) -> str:
+def _process(
+    compute: Callable[[list[str], int], list[Result]],
+    chunks: Iterator[list[str]],
+    predictor: Predictor,
+    job: tuple,
+    source: StrPath | None,
+    destination: StrPath | None,
+    is_interactive: bool = False,
+) -> None:
+    """Writes `compute(lines, number of the first)` for each chunk. `job` is what else it reads."""
+    path = Path(destination).expanduser() if destination else None
+    _refuse_overwriting(source, path)
+    size = _FILES_PER_CHUNK if predictor.reads_files else _LINES_PER_CHUNK
+    done, resumed, reported = 0, 0, time.monotonic()
+    with contextlib.ExitStack() as stack:
+        file, journal = (
+            stack.enter_context(atomic.writing(path)) if path else sys.stdout.buffer,
+            None,
+        )
+        if path and predictor.fingerprint and (path.is_file() or not path.exists()):
+            fingerprint = repr((predictor.fingerprint, job))
+            journal = stack.enter_context(open_journal(path.resolve(), fingerprint))
+        for lines in (chunk[i : i + size] for chunk in chunks for i in range(0, len(chunk), size)):
+            keys = [_journal_key(predictor, line, source) for line in lines]
+            results = journal.replay(keys) if journal else []
+            resumed += len(results)
+            if (start := len(results)) < len(lines):
+                if 0 < resumed == done + start:
+                    _log.info("Resuming after line %s, where the last run stopped.", f"{resumed:,}")
+                results += compute(lines[start:], done + start + 1)
+                if journal:
+                    journal.append(keys[start:], results[start:])
+            log_warnings((result.warnings for result in results), done + 1)
+            file.write("".join(f"{result.text}\n" for result in results).encode(errors="replace"))
+            file.flush()
+            done += len(lines)
+            if not is_interactive and time.monotonic() - reported > _SECONDS_PER_REPORT:
+                _log.info("%s lines are done.", f"{done:,}")
+                reported = time.monotonic()
+
+
+def _refuse_overwriting(source: StrPath | None, destination: Path | None) -> None:
+    """Compares the files themselves, so that links and shell redirections are caught too."""
+    if not (output := _stat_file(destination or sys.stdout)):
+        return
+    for name in plain_text.matching(source or plain_text.STANDARD_INPUT):
+        is_stdin = name == plain_text.STANDARD_INPUT
+        status = _stat_file(sys.stdin if is_stdin else Path(name).expanduser())
+        if status and os.path.samestat(status, output):
+            shown = "file on standard input" if is_stdin else name
+            raise UserError(f"The output would overwrite the input {shown}. Name another file.")
+
+
+def _stat_file(file: Path | IO) -> os.stat_result | None:
+    """The status of a regular file; None for a pipe, a device, or a file that does not exist."""
+    try:
+        status = file.stat() if isinstance(file, Path) else os.fstat(file.fileno())
+    except (OSError, ValueError, AttributeError):  # A notebook's streams have no descriptor.
+        return None
+    return status if stat.S_ISREG(status.st_mode) else None
+
+
+def _journal_key(predictor: Predictor, line: str, source: StrPath | None) -> str:
+    """What a line's result depends on: its text, and the image or recording that it names."""
+    if not predictor.reads_files:
+        return line
+    status = _stat_file(Path(_locate(predictor, line.partition("\t")[0], source)))
+    return repr((line, status and (status.st_ino, status.st_size, status.st_mtime_ns)))
+
+
+def _locate(predictor: Predictor, line: str, source: StrPath | None) -> str:
     """As in datagen, a file is looked for beside the list that names it, and then from here."""
-    return located(line.strip(), source) if source and model._reads_files and line.strip() else line
+    name = line.strip()
+    return located(name, source) if source and name and predictor.reads_files else name
 
 
-def _json(record: dict[str, Any]) -> str:
-    """On one line for any reader, and without the NaN and Infinity that JSON lacks."""
+def _json_result(record: dict[str, Any], warnings: list[str]) -> Result:
+    """JSON that is one line for any reader, and has null for NaN and infinity."""
 
     def finite(x: Any) -> Any:
         if isinstance(x, dict):
@@ -155,11 +240,12 @@ def _json(record: dict[str, Any]) -> str:
             return list(map(finite, x))
         return None if isinstance(x, float) and not math.isfinite(x) else x
 
-    text = json.dumps(finite(record), ensure_ascii=False)
-    return re.sub("[\x85\u2028\u2029]", lambda found: f"\\u{ord(found[0]):04x}", text)
+    record = finite(record) | ({"warnings": warnings} if warnings else {})
+    text = json.dumps(record, ensure_ascii=False)
+    return Result(re.sub("[\x85\u2028\u2029]", lambda x: f"\\u{ord(x[0]):04x}", text), warnings)
 
 
-def _as_line(outputs: list[Output], settings: DecodeSettings, is_table: bool = False) -> str:
+def _format_outputs(outputs: list[Output], settings: DecodeSettings, is_table: bool = False) -> str:
     is_table |= settings.return_beams or settings.write_beam_scores or settings.n_best > 1
     cells = []
     for output in outputs:
@@ -169,51 +255,19 @@ def _as_line(outputs: list[Output], settings: DecodeSettings, is_table: bool = F
     return "\t".join(cells)
 
 
-def _checked(destination: StrPath | None, source: StrPath | None) -> Path | None:
-    path = Path(destination).expanduser() if destination else None
-    for each in plain_text.matching(source) if source and path and path.is_file() else ():
-        if path and path.resolve() == Path(each).expanduser().resolve():
-            raise UserError(f"The output would overwrite the input {each}. Name another file.")
-    return path
-
-
-def _answer(
-    respond: Callable[[list[str], int], list[str]],
-    groups: Iterator[list[str]],
-    path: Path | None,
-    is_typed: bool,
-    model: Model,
-) -> None:
-    """Writes what `respond` makes of each group of lines, given the number of its first."""
-    done, reported = 0, time.monotonic()
-    size = _FILES_PER_GROUP if model._reads_files else _LINES_PER_GROUP
-    with atomic.writing(path) if path else contextlib.nullcontext(sys.stdout.buffer) as file:
-        for lines in (group[i : i + size] for group in groups for i in range(0, len(group), size)):
-            answers = respond(lines, done + 1)
-            file.write("".join(f"{answer}\n" for answer in answers).encode(errors="replace"))
-            file.flush()
-            done += len(lines)
-            if not is_typed and time.monotonic() - reported > _SECONDS_PER_REPORT:
-                _log.info("%s lines are done.", f"{done:,}")
-                reported = time.monotonic()
-
-
-def _groups(
+def _read_chunks(
     path: StrPath | None, encoding: str, prompt: str, is_plain: bool
 ) -> Iterator[list[str]]:
+    """Standard input comes in chunks of whatever has arrived, so that a pipe never waits."""
     if not path:
-        yield from _input_groups(encoding, prompt)
+        print(prompt, end="", file=sys.stderr, flush=True)
+        for chunk in line_groups(sys.stdin.buffer, "Standard input", encoding):
+            yield chunk
+            print(prompt, end="", file=sys.stderr, flush=True)
         return
-    if not plain_text.is_pipe(path):  # Broken bytes come out now, not after hours of work.
+    if not plain_text.is_pipe(path):  # Invalid bytes are reported now, not after hours of work.
         for _ in plain_text.joined_lines(path, encoding, is_checked=False):
             pass
     lines = plain_text.joined_lines(path, encoding, is_checked=is_plain)
-    while group := list(itertools.islice(lines, _LINES_PER_GROUP)):
-        yield group
-
-
-def _input_groups(encoding: str, prompt: str) -> Iterator[list[str]]:
-    print(prompt, end="", file=sys.stderr, flush=True)
-    for group in line_groups(sys.stdin.buffer, "Standard input", encoding):
-        yield group
-        print(prompt, end="", file=sys.stderr, flush=True)
+    while chunk := list(itertools.islice(lines, _LINES_PER_CHUNK)):
+        yield chunk

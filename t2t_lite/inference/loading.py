@@ -1,62 +1,81 @@
-"""From directories to the engine that runs them."""
+"""Opens model directories, and chooses the engine that runs them."""
 
 import dataclasses
+import glob
+import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+import t2t_lite
 from t2t_lite import machine
 from t2t_lite.data_generators.problem_hparams import forced_ids, have_same_ids
 from t2t_lite.errors import UserError
 from t2t_lite.importers.opening import open_model
 from t2t_lite.importers.pretrained import Options, Pretrained
 from t2t_lite.inference.engines.engine import Engine
+from t2t_lite.inference.predictor import Predictor
 from t2t_lite.store.atomic import StrPath
-
-if TYPE_CHECKING:
-    from t2t_lite.models.t2t_model import T2TModel
 
 __all__: list[str] = []
 
+# The first release recorded nothing about a corpus, but these problems had no empty targets.
+_WITHOUT_EMPTY_TARGETS = re.compile(
+    r"(text_files|corpora|tfds|multi30k_en(de|de_tok|fr)|g2p_cmudict(_pronasyl)?"
+    r"|translate_en(de|fr)_wmt(_small)?(8|32)k)(_rev|_copy)*"
+)
 
-def open_all(path: StrPath, others: Sequence[StrPath], options: Options) -> list[Pretrained]:
-    """A model, and those that are to decode with it, which use their best checkpoints."""
+
+def open_models(path: StrPath, others: Sequence[StrPath], options: Options) -> list[Pretrained]:
+    """Opens a model and the other members of its ensemble, which use their best checkpoints."""
     first = open_model(path, options)
+    settings = first.settings
+    if not settings.is_only_imported and _WITHOUT_EMPTY_TARGETS.fullmatch(settings.problem):
+        first.problem.corpus.setdefault("empty_targets", False)
     options = dataclasses.replace(options, checkpoint_path=None)
-    members = [first, *(open_model(other, options) for other in others)]
-    for other, member in zip(others, members[1:], strict=True):
+    members = [open_model(other, options) for other in others]
+    for other, member in zip(others, members, strict=True):
         if not have_same_ids(first.problem, member.problem):
             raise UserError(
                 f"{other} has another vocabulary than {path}, so they cannot decode together. "
                 "Make their data with --vocab_from."
             )
-        if _beginnings(first) != _beginnings(member):
+        if _prefix_settings(first) != _prefix_settings(member):
             raise UserError(
                 f"{other} and {path} begin their texts differently, by prefix, language or "
                 "prepend_mode, so they cannot decode together."
             )
-    return members
+    return [first, *members]
 
 
-def _beginnings(found: Pretrained) -> tuple:
-    problem, hparams = found.problem, found.hparams
+def _prefix_settings(member: Pretrained) -> tuple:
+    problem, hparams = member.problem, member.hparams
     prefixes = {feature: text for feature, text in problem.prefix.items() if text}
     return prefixes, forced_ids(problem), hparams.prepend_mode, hparams.decoder_start_id
 
 
-def built(members: Sequence[Pretrained], precision: str) -> "T2TModel":
-    from t2t_lite.models.ensemble import Ensemble
+def make_predictor(members: Sequence[Pretrained], precision: str, options: Options) -> Predictor:
+    """The predictor of one model, or of an ensemble."""
+    weights = [
+        (path.resolve(), path.stat().st_size, path.stat().st_mtime_ns)
+        for member in members  # The origin of a T2T checkpoint is a prefix of its files' names.
+        for path in sorted(member.origin.parent.glob(f"{glob.escape(member.origin.name)}*"))
+    ]
+    engine = make_engine(members, precision)
+    settings = [member.settings for member in members]
+    fingerprint = t2t_lite.__version__, weights, settings, options, precision
+    return Predictor(engine, repr(fingerprint))
 
-    models = [member.build(machine.resolve_precision(precision)) for member in members]
-    return models[0] if len(models) == 1 else Ensemble(models)
 
-
-def engine_of(members: Sequence[Pretrained], precision: str) -> Engine:
-    if len(members) == 1 and members[0].is_export:
+def make_engine(members: Sequence[Pretrained], precision: str) -> Engine:
+    """CTranslate2 for an export, and otherwise TensorFlow."""
+    first = members[0]
+    if len(members) == 1 and first.is_export:
         from t2t_lite.inference.engines.ctranslate2_engine import CTranslate2Engine
 
         if precision not in ("float32", "auto"):
-            raise UserError("An export computes as it was written. Drop --precision.")
-        return CTranslate2Engine(members[0])
+            raise UserError("An export has the precision that it was written in. Drop --precision.")
+        return CTranslate2Engine(first.origin.parent, first.problem, first.hparams)
     from t2t_lite.inference.engines.tensorflow_engine import TensorFlowEngine
+    from t2t_lite.models.ensemble import Ensemble
 
-    return TensorFlowEngine(built(members, precision))
+    models = [member.build(machine.resolve_precision(precision)) for member in members]
+    return TensorFlowEngine(models[0] if len(models) == 1 else Ensemble(models))

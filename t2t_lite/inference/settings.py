@@ -1,57 +1,70 @@
-"""How to decode: the names that `--decode_hparams` takes."""
+"""Decoding settings: what `--decode_hparams` takes, and the same with a model's defaults."""
 
 import dataclasses
 import re
 from typing import Any, Self
 
-from t2t_lite import t2t_settings
+from t2t_lite import hparam_specs, t2t_settings
 from t2t_lite.errors import UserError
-from t2t_lite.hparams import HParams
-from t2t_lite.known_hparams import Rule, between
+from t2t_lite.hparam_specs import ANY, BEAM_RULES, POSITIVE, Range, Spec, between, one_of
+from t2t_lite.hparams import HParams, check_overrides, parse_overrides
 
 __all__ = ["DecodeSettings"]
 
-_MOST_OUTPUTS = 1024
-_LONGEST_OUTPUT = 100_000
-
-# The settings that a model has a default for, each with a value of its type.
-_OF_THE_MODEL: dict[str, Any] = {
-    "beam_size": 1,
-    "alpha": 0.0,
-    "beam_rule": "t2t",
-    "min_length": 0,
-    "max_length": 0,
-    "no_repeat_ngram_size": 0,
+_NUM_OUTPUTS, _LENGTH = between(1, 1024), between(0, 100_000)
+# A spec's default gives only the type. The real defaults are those of `DecodeSettings`.
+_SPECS = {
+    "beam_size": Spec(1, _NUM_OUTPUTS),
+    "alpha": Spec(0.0, between(0, 10)),
+    "extra_length": Spec(0, _LENGTH),
+    "max_input_size": Spec(0, ANY),
+    "batch_size": Spec(1, POSITIVE),
+    "beam_rule": Spec("", one_of(*BEAM_RULES)),
+    "min_length": Spec(0, _LENGTH),
+    "max_length": Spec(0, _LENGTH),
+    "no_repeat_ngram_size": Spec(0, between(0, 100)),
+    "n_best": Spec(1, _NUM_OUTPUTS),
+    "temperature": Spec(0.0, Range(lambda x: x == 0 or 0.001 <= x <= 1000, "0, or 0.001 to 1000")),
+    "top_k": Spec(0, between(0, 2**31 - 1)),
+    "top_p": Spec(1.0, Range(lambda x: 0 < x <= 1, "above 0 and at most 1")),
+    "seed": Spec(0, between(0, 2**63 - 1)),
+    "mbr": Spec(0, between(0, 1024)),
+    "split_sentences": Spec(
+        "", hparam_specs.matching(r"([a-z]{2,3}(-\w+)?)?", "off, or a language code such as en")
+    ),
+    **dict.fromkeys(["return_beams", "write_beam_scores", "keep_markers"], Spec(False, ANY)),
 }
+_SCHEMA = hparam_specs.defaults(specs=_SPECS), _SPECS, t2t_settings.DECODE_HPARAMS
 
 
 @dataclasses.dataclass(frozen=True)
 class DecodeSettings:
-    """How to search. Where a setting is None, the model's `decode_*` hparam of that name holds.
+    """How to decode. A setting that is None takes the model's `decode_*` hparam of that name.
 
     Attributes:
-        beam_size: The width of the search. 1 is greedy.
-        alpha: The length penalty. More of it favours longer outputs.
-        extra_length: By how many ids an output may be longer than its input. The default is 100,
-            or the model's `max_target_seq_length` if that is more.
-        max_input_size: Inputs are cut to this many ids, EOS included. The default is the model's
-            own limit.
+        beam_size: The beam width. 1 is greedy search.
+        alpha: The length penalty. A higher value favours longer outputs.
+        extra_length: By how many tokens an output may be longer than its input. The default is
+            100, or the model's `max_target_seq_length` if that is more.
+        max_input_size: Inputs are truncated to this many tokens, EOS included. The default is
+            the limit in training.
         batch_size: The most lines that are decoded together. The default fits the model's size.
-        return_beams: Whether to give every beam, and not just the best.
-        write_beam_scores: Whether a file has each output's score after it.
+        return_beams: Whether to return every beam, and not just the best.
+        write_beam_scores: Whether each output in a file is followed by its score.
         beam_rule: How beams are scored and ended: `t2t`; or `hub` or `hub_early`, which are
             `transformers` without and with `early_stopping`.
-        min_length, max_length: Bounds on an output's ids, EOS included. 0 sets none.
-        no_repeat_ngram_size: No run of this many ids comes twice in an output. 0 allows any.
+        min_length, max_length: Bounds on an output's tokens, EOS included. 0 sets none.
+        no_repeat_ngram_size: No n-gram of this size occurs twice in an output. 0 allows any.
         keep_markers: Whether outputs show T5's sentinels, which `transformers` leaves out too.
-        n_best: How many outputs to give: the best beams, or independent draws.
-        temperature: Above 0, ids are drawn at random, from the logits divided by it.
-        top_k, top_p: Draws are among the k likeliest ids, and then among the fewest of those that
-            have p of their probability. Either makes the temperature 1, unless that is given.
-        seed: With the line's number, it decides the draws.
-        mbr: Of so many beams or draws, gives that with the highest mean chrF against all of them.
-        split_sentences: A language such as `en`, by whose rules each line is cut into sentences.
-            They are decoded apart, and joined again.
+        n_best: How many outputs to return: the best beams, or independent samples.
+        temperature: Above 0, tokens are sampled from the logits divided by it.
+        top_k, top_p: Top-k and then nucleus sampling. Either makes the default temperature 1.
+        seed: The random seed of sampling. It is combined with the line's number.
+        mbr: Minimum Bayes risk decoding. Of this many beams or samples, it returns the one with
+            the highest mean chrF against all of them.
+        split_sentences: A language such as `en`, by whose rules each line is split into
+            sentences, which are decoded separately and joined again; or `off`. By default lines
+            are split if the model was trained on single sentences.
     """
 
     beam_size: int | None = None
@@ -76,77 +89,84 @@ class DecodeSettings:
     split_sentences: str = ""
 
     def __post_init__(self) -> None:
-        given = {name: value for name, value in vars(self).items() if value is not None}
-        self._hparams().override_from_dict(given)  # Checks types and ranges.
+        check_overrides(_given(self), *_SCHEMA)
         if self.max_input_size == 1:
             raise UserError("max_input_size=1 leaves room for EOS alone. Raise it.")
         if self.mbr and self.n_best > self.mbr:
             raise UserError(f"n_best={self.n_best} is more than mbr={self.mbr}. Lower it.")
         if self.return_beams and (self.n_best > 1 or self.mbr):
             raise UserError("return_beams gives every beam. Drop it, or n_best and mbr.")
-        if self.split_sentences and (self.return_beams or self.n_best > 1):
-            raise UserError(
-                "split_sentences gives one output a line. Drop n_best and return_beams."
-            )
-        if self.split_sentences and not re.fullmatch(r"[a-z]{2,3}(-\w+)?", self.split_sentences):
-            raise UserError("split_sentences takes the code of the inputs' language, such as en.")
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """The settings in text such as `beam_size=1,alpha=0`."""
+        """Parses text such as `beam_size=1,alpha=0`."""
         text = re.sub(r"\bbatch_size=0\b,?", "", text)  # T2T's way to ask for the default.
-        return cls(**cls._hparams()._parsed(text))
+        return cls(**parse_overrides(text, *_SCHEMA))
 
-    def _for_model(self, hparams: HParams) -> Any:
-        """The same, with the model's defaults filled in."""
-        filled = {n: getattr(hparams, f"decode_{n}") for n in _OF_THE_MODEL}
-        is_narrowed = self.top_k or self.top_p < 1
-        is_random = hparams.sampling_method == "random"
-        filled["temperature"] = hparams.sampling_temp if is_random else float(is_narrowed > 0)
-        draws = filled["temperature"] if self.temperature is None else self.temperature
-        filled["beam_size"] = 1 if draws else max(filled["beam_size"], self._candidates)
-        chosen: Any = dataclasses.replace(
-            self, **{name: x for name, x in filled.items() if getattr(self, name) is None}
-        )
-        if draws and chosen.beam_size > 1:
-            raise UserError("Sampling draws one output at a time. Drop beam_size, or make it 1.")
-        if not draws and (is_narrowed or self.seed):
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SearchConfig(DecodeSettings):
+    """`DecodeSettings` with every default filled in for one model, by `Predictor.resolve`.
+
+    Attributes:
+        split_sentences: A language, `off`, or one of two further modes: `auto` splits lines of an
+            unknown language, and `warn` only reports lines of several sentences.
+        blank_ids: If no output may be blank, the tokens that decode to white space or nothing.
+    """
+
+    beam_size: int
+    alpha: float
+    extra_length: int
+    beam_rule: str
+    min_length: int
+    max_length: int
+    no_repeat_ngram_size: int
+    temperature: float
+    blank_ids: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.temperature and self.beam_size > 1:
+            raise UserError("Sampling gives one output at a time. Drop beam_size, or make it 1.")
+        if not self.temperature and (self.top_k or self.top_p < 1 or self.seed):
             raise UserError("top_k, top_p and seed act on sampling. Give a temperature above 0.")
-        if not draws and chosen.beam_size < self._candidates:
-            raise UserError(f"{self._candidates} outputs need as many beams. Raise beam_size.")
-        return chosen
+        if not self.temperature and self.beam_size < self.num_candidates:
+            raise UserError(f"{self.num_candidates} outputs need as many beams. Raise beam_size.")
 
     @property
-    def _candidates(self) -> int:
-        """How many outputs are made for a line."""
-        return (self.beam_size or 1) if self.return_beams else max(self.n_best, self.mbr)
+    def num_candidates(self) -> int:
+        """How many beams or samples are generated for each input."""
+        return self.beam_size if self.return_beams else max(self.n_best, self.mbr)
 
     @property
-    def _searched(self) -> int:
-        """How many of them come from one search."""
-        return 1 if self.temperature else self._candidates
+    def names_language(self) -> bool:
+        """Whether the user has asked for sentence splitting, by naming a language."""
+        return self.split_sentences not in ("off", "auto", "warn")
 
-    @classmethod
-    def _hparams(cls) -> HParams:
-        defaults = {field.name: field.default for field in dataclasses.fields(cls)}
-        others = {"extra_length": 0, "batch_size": 1, "temperature": 0.0}
-        return _DecodeHParams(**defaults | _OF_THE_MODEL | others)
+    @property
+    def top_beams(self) -> int:
+        """How many of them come from one search. Each sample is a search of its own."""
+        return 1 if self.temperature else self.num_candidates
 
 
-class _DecodeHParams(HParams):
-    _t2t_names = t2t_settings.DECODE_HPARAMS
-    _rules = HParams._rules | {
-        "n_best": between(1, _MOST_OUTPUTS),
-        "mbr": between(0, _MOST_OUTPUTS),
-        "beam_size": between(1, _MOST_OUTPUTS),
-        "temperature": Rule(
-            lambda value: value == 0 or 0.001 <= value <= 1000, "0, or 0.001 to 1000"
-        ),
-        "top_k": between(0, 2**31 - 1),
-        "top_p": Rule(lambda value: 0 < value <= 1, "above 0 and at most 1"),
-        "seed": between(0, 2**63 - 1),
-        "alpha": between(0, 10),
-        "beam_rule": HParams._rules["decode_beam_rule"],
-        **dict.fromkeys(["extra_length", "min_length", "max_length"], between(0, _LONGEST_OUTPUT)),
-        "no_repeat_ngram_size": between(0, 100),
-    }
+def with_defaults(settings: DecodeSettings, hparams: HParams, **defaults: Any) -> SearchConfig:
+    """Fills in what is not set, from a model's hparams and from `defaults`."""
+    given = _given(settings)
+    stored = "alpha", "beam_rule", "min_length", "max_length", "no_repeat_ngram_size"
+    defaults |= {name: getattr(hparams, f"decode_{name}") for name in stored}
+    defaults["temperature"] = float(settings.top_k > 0 or settings.top_p < 1)
+    if hparams.sampling_method == "random":
+        defaults["temperature"] = hparams.sampling_temp
+    samples = given.get("temperature", defaults["temperature"])
+    width = max(hparams.decode_beam_size, settings.n_best, settings.mbr)
+    defaults["beam_size"] = 1 if samples else width
+    return SearchConfig(**defaults | given)
+
+
+def override(settings: DecodeSettings, changes: dict[str, Any]) -> DecodeSettings:
+    """A copy with these changes. An unknown name is refused with the nearest valid ones."""
+    given = {name: value for name, value in changes.items() if value is not None}
+    return dataclasses.replace(settings, **check_overrides(given, *_SCHEMA))
+
+
+def _given(settings: DecodeSettings) -> dict[str, Any]:
+    return {name: value for name, value in vars(settings).items() if value not in (None, "")}

@@ -1,4 +1,4 @@
-"""One thread that runs the model, on as many waiting requests at once as it can."""
+"""Dynamic batching: one thread runs the model on as many waiting requests as fit in a batch."""
 
 import collections
 import concurrent.futures
@@ -6,33 +6,33 @@ import dataclasses
 import threading
 from collections.abc import Callable, Hashable
 
-from t2t_lite.serving.limits import RefusalError
+from t2t_lite.serving.limits import HTTPError
 
 __all__: list[str] = []
 
-_MOST_LINES = 128
-_SECONDS_TO_GATHER = 0.003
+_MAX_BATCH_LINES = 128
+_BATCH_TIMEOUT = 0.003  # Seconds.
 
 
 @dataclasses.dataclass(eq=False)
 class Job:
     """Items, and a function that gives a result for each.
 
-    Jobs of one `kind` have the same function, and may share a call. One of no kind runs alone.
+    Jobs with equal `key`s have the same function, and may share a batch. One without runs alone.
     """
 
     run: Callable[[list], list]
     items: list
-    kind: Hashable = None
+    key: Hashable = None
     future: concurrent.futures.Future = dataclasses.field(default_factory=concurrent.futures.Future)
 
 
 class Batcher:
-    """A context in which jobs are done, the oldest first. It ends when all are.
+    """A context manager that runs jobs, the oldest first. On exit it finishes those queued.
 
     Args:
         capacity: The most items that may wait.
-        on_batch: Told the size of each call.
+        on_batch: Called with the size of each batch.
     """
 
     def __init__(self, capacity: int, on_batch: Callable[[int], None]) -> None:
@@ -53,15 +53,15 @@ class Batcher:
             self._changed.notify()
         self._thread.join()
 
-    def check_room(self, items: int) -> None:
+    def check_capacity(self, items: int) -> None:
         if not self._is_open:
-            raise RefusalError(503, "The server is not taking requests. Try again later.")
+            raise HTTPError(503, "The server is not taking requests. Try again later.")
         if self.waiting + items > self._capacity:
-            raise RefusalError(503, "The queue is full. Try again in a moment.")
+            raise HTTPError(503, "The queue is full. Try again in a moment.")
 
     def submit(self, job: Job) -> concurrent.futures.Future:
         with self._changed:
-            self.check_room(len(job.items))
+            self.check_capacity(len(job.items))
             self._jobs.append(job)
             self.waiting += len(job.items)
             self._changed.notify()
@@ -73,24 +73,24 @@ class Batcher:
             self._run([job for job in jobs if job.future.set_running_or_notify_cancel()])
 
     def _next(self, is_busy: bool) -> list[Job]:
-        """A lone client never waits. Where there are several, it waits while more keep coming."""
+        """The next batch. Under load it waits while more jobs arrive; a lone client never waits."""
         with self._changed:
             self._changed.wait_for(lambda: self._jobs or not self._is_open)
-            while is_busy and self.waiting < _MOST_LINES:
-                is_busy = self._changed.wait(_SECONDS_TO_GATHER)
-            taken: list[Job] = []
+            while is_busy and self.waiting < _MAX_BATCH_LINES:
+                is_busy = self._changed.wait(_BATCH_TIMEOUT)
+            batch: list[Job] = []
             size = 0
             for job in list(self._jobs):
-                fits = job.kind is not None and size + len(job.items) <= _MOST_LINES
-                if not taken or (fits and job.kind == taken[0].kind):
-                    taken.append(job)
+                fits = job.key is not None and size + len(job.items) <= _MAX_BATCH_LINES
+                if not batch or (fits and job.key == batch[0].key):
+                    batch.append(job)
                     size += len(job.items)
                     self._jobs.remove(job)
             self.waiting -= size
-            return taken
+            return batch
 
     def _run(self, jobs: list[Job]) -> None:
-        """If a call fails, each half is tried by itself, so that only the culprit hears of it."""
+        """If a batch fails, each half is retried, so that only the bad request gets the error."""
         if not jobs:
             return
         items = [item for job in jobs for item in job.items]

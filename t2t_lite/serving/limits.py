@@ -1,4 +1,4 @@
-"""What one request may ask for, and how much may wait."""
+"""The limits on one request, and on the queue."""
 
 import dataclasses
 from typing import Any
@@ -14,14 +14,14 @@ def _limit(default: int, help: str) -> Any:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Limits:
-    """Each is also a flag of `t2t-server`."""
+    """The server's limits. Each is also a flag of `t2t-server`."""
 
     max_body_bytes: int = _limit(4 << 20, "The largest request.")
     max_lines: int = _limit(128, "The most lines in a request.")
     max_line_characters: int = _limit(10_000, "The longest line of text.")
-    max_beam_size: int = _limit(16, "The most beams or draws for a line.")
-    max_output_length: int = _limit(1024, "The most for extra_length, min_length and max_length.")
-    max_queued_lines: int = _limit(512, "The most lines that wait, beside those being decoded.")
+    max_beam_size: int = _limit(16, "The most beams or samples for a line.")
+    max_output_length: int = _limit(1024, "The cap on extra_length, min_length and max_length.")
+    max_queued_lines: int = _limit(512, "The most lines waiting in the queue.")
 
     def __post_init__(self) -> None:
         if min(vars(self).values()) < 1:
@@ -30,8 +30,8 @@ class Limits:
             raise UserError("max_lines is above max_queued_lines. Raise the latter too.")
 
 
-class RefusalError(UserError):
-    """One that has its own HTTP status. Any other `UserError` is a 400."""
+class HTTPError(UserError):
+    """An error with its own HTTP status. Any other `UserError` is a 400."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)

@@ -1,4 +1,4 @@
-"""The JSON of requests and answers. Its docstrings are part of the OpenAPI description."""
+"""The JSON of requests and responses. Its docstrings are part of the OpenAPI description."""
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -14,19 +14,19 @@ class DecodeRequest(_Request):
 
     inputs: list[str] = Field(description="Lines, or files as data:TYPE;base64,CONTENT.")
     prefixes: list[str] | None = Field(None, description="What each output must begin with.")
-    beam_size: int | None = Field(None, description="The width of the search. 1 is greedy.")
-    alpha: float | None = Field(None, description="More of it favours longer outputs.")
+    beam_size: int | None = Field(None, description="The beam width. 1 is greedy search.")
+    alpha: float | None = Field(None, description="The length penalty. Higher is longer.")
     n_best: int | None = Field(None, description="How many outputs to give for a line.")
-    extra_length: int | None = Field(None, description="How much longer than its input one may be.")
-    min_length: int | None = Field(None, description="The fewest ids of an output.")
-    max_length: int | None = Field(None, description="The most ids of an output.")
-    no_repeat_ngram_size: int | None = Field(None, description="No run of so many comes twice.")
-    temperature: float | None = Field(None, description="Above 0, ids are drawn at random.")
-    top_k: int | None = Field(None, description="Draws are among so many likeliest ids.")
-    top_p: float | None = Field(None, description="And among the fewest with this probability.")
-    seed: int | None = Field(None, description="With a line's place, it decides the draws.")
-    mbr: int | None = Field(None, description="Picks by mean chrF among so many beams or draws.")
-    split_sentences: str | None = Field(None, description="A language to split by, such as en.")
+    extra_length: int | None = Field(None, description="Tokens beyond the input's length.")
+    min_length: int | None = Field(None, description="The fewest tokens of an output.")
+    max_length: int | None = Field(None, description="The most tokens of an output.")
+    no_repeat_ngram_size: int | None = Field(None, description="No such n-gram occurs twice.")
+    temperature: float | None = Field(None, description="Above 0, tokens are sampled.")
+    top_k: int | None = Field(None, description="Samples from the k most likely tokens.")
+    top_p: float | None = Field(None, description="Nucleus sampling, after top_k.")
+    seed: int | None = Field(None, description="The random seed of sampling.")
+    mbr: int | None = Field(None, description="The number of candidates for MBR decoding.")
+    split_sentences: str | None = Field(None, description="A language such as en, or off.")
 
 
 class Output(BaseModel):
@@ -34,12 +34,13 @@ class Output(BaseModel):
 
     text: str
     score: float | None = Field(description="The log-probability, over any length penalty.")
-    is_cut: bool = Field(description="Whether it met the length limit before it had ended.")
-    is_truncated: bool = Field(description="Whether the end of the input was not read.")
+    is_cut: bool = Field(description="Whether it reached the length limit before EOS.")
+    is_truncated: bool = Field(description="Whether the input was over the length limit.")
 
 
 class DecodeAnswer(BaseModel):
     outputs: list[list[Output]] = Field(description="For each line, best first; none if blank.")
+    warnings: list[list[str]] = Field(description="For each line, what t2t-decoder would warn of.")
 
 
 class ScoreRequest(_Request):
@@ -52,12 +53,13 @@ class Score(BaseModel):
 
     score: float | None = Field(description="The log-probability, EOS included.")
     pieces: list[str]
-    log_probs: list[float | None] = Field(description="That of each piece.")
-    is_truncated: bool = Field(description="Whether the end of input or target was not read.")
+    log_probs: list[float | None] = Field(description="The log-probability of each token.")
+    is_truncated: bool = Field(description="Whether the input or target was over its limit.")
 
 
 class ScoreAnswer(BaseModel):
     scores: list[Score]
+    warnings: list[list[str]] = Field(description="For each pair, what t2t-decoder would warn of.")
 
 
 class AttentionRequest(_Request):
@@ -68,7 +70,7 @@ class AttentionRequest(_Request):
 class AttentionAnswer(BaseModel):
     input_pieces: list[str]
     output_pieces: list[str]
-    weights: list[list[float]] = Field(description="A row for each output piece: the heads' mean.")
+    weights: list[list[float]] = Field(description="Output by input tokens; mean of all heads.")
     alignment: list[tuple[int, int]] = Field(description="Pairs of words: input, output.")
 
 

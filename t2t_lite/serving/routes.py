@@ -15,18 +15,18 @@ from starlette.exceptions import HTTPException
 import t2t_lite
 from t2t_lite import templates
 from t2t_lite.errors import UserError
-from t2t_lite.serving import messages, predict
+from t2t_lite.serving import messages, tf_serving
 from t2t_lite.serving.batcher import Batcher, Job
-from t2t_lite.serving.gate import Gate, Meters, refusal
-from t2t_lite.serving.jobs import Jobs
+from t2t_lite.serving.jobs import JobFactory
+from t2t_lite.serving.middleware import Metrics, Middleware, error_response
 
 __all__: list[str] = []
 
-_ONLY_OUR_OWN = {
+_SECURITY_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
 }
-_REFUSALS: dict[int | str, dict] = {
+_ERRORS: dict[int | str, dict] = {
     "4XX": {
         "model": messages.ErrorAnswer,
         "description": "400 for a mistake, 401 for the key, 413 for size",
@@ -35,17 +35,17 @@ _REFUSALS: dict[int | str, dict] = {
 }
 
 
-def application(jobs: Jobs, api_key: str | None) -> FastAPI:
-    meters = Meters()
-    batcher = Batcher(jobs.limits.max_queued_lines, meters.batches.observe)
-    meters.queued.set_function(lambda: batcher.waiting)
+def build_app(jobs: JobFactory, api_key: str | None) -> FastAPI:
+    metrics = Metrics()
+    batcher = Batcher(jobs.limits.max_queued_lines, metrics.batches.observe)
+    metrics.queued.set_function(lambda: batcher.waiting)
 
     @contextlib.asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         with batcher:
             yield
 
-    # FastAPI's own pages for the description come from another host.
+    # FastAPI's own documentation pages would load scripts from another host.
     app = FastAPI(
         title="t2t-server",
         version=t2t_lite.__version__,
@@ -53,49 +53,53 @@ def application(jobs: Jobs, api_key: str | None) -> FastAPI:
         docs_url=None,
         redoc_url=None,
     )
-    app.add_middleware(Gate, api_key, jobs.limits.max_body_bytes, batcher.check_room, meters)
+    app.add_middleware(
+        Middleware, api_key, jobs.limits.max_body_bytes, batcher.check_capacity, metrics
+    )
     for kind in (UserError, RequestValidationError, HTTPException):
-        app.add_exception_handler(kind, _refuse)
+        app.add_exception_handler(kind, _handle_error)
     _add_model_routes(app, jobs, batcher)
-    _add_own_routes(app, meters)
+    _add_service_routes(app, metrics)
     return app
 
 
-async def _refuse(_: Request, error: Any) -> Response:
+async def _handle_error(_: Request, error: Any) -> Response:
     if isinstance(error, HTTPException):
-        return refusal(error.status_code, f"{error.detail}. See /docs.")
+        return error_response(error.status_code, f"{error.detail}. See /docs.")
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"][1:]))
         if not place or first["type"] == "json_invalid":
-            return refusal(400, "Send a JSON object, with Content-Type: application/json.")
-        return refusal(400, f"{place:.100}: {first['msg']}. See /docs.")
-    return refusal(getattr(error, "status", 400), str(error))
+            return error_response(400, "Send a JSON object, with Content-Type: application/json.")
+        return error_response(400, f"{place:.100}: {first['msg']}. See /docs.")
+    return error_response(getattr(error, "status", 400), str(error))
 
 
-def _add_model_routes(app: FastAPI, jobs: Jobs, batcher: Batcher) -> None:
-    problem = jobs.model._problem
+def _add_model_routes(app: FastAPI, jobs: JobFactory, batcher: Batcher) -> None:
+    problem = jobs.problem
 
-    async def done(job: Job) -> list:
+    async def run(job: Job) -> list:
         return await asyncio.wrap_future(batcher.submit(job))
 
-    @app.post("/v1/decode", response_model=messages.DecodeAnswer, responses=_REFUSALS)
+    @app.post("/v1/decode", response_model=messages.DecodeAnswer, responses=_ERRORS)
     async def decode(request: messages.DecodeRequest) -> Any:
         """The outputs for each input, as t2t-decoder gives them."""
-        changes = request.model_dump(exclude={"inputs", "prefixes"}, exclude_none=True)
-        found = await done(jobs.decoding(request.inputs, request.prefixes, changes))
-        return {"outputs": [[output._asdict() for output in outputs] for outputs in found]}
+        overrides = request.model_dump(exclude={"inputs", "prefixes"}, exclude_none=True)
+        found = await run(jobs.decode(request.inputs, request.prefixes, overrides))
+        outputs = [[output._asdict() for output in each.outputs] for each in found]
+        return {"outputs": outputs, "warnings": [each.warnings for each in found]}
 
-    @app.post("/v1/score", response_model=messages.ScoreAnswer, responses=_REFUSALS)
+    @app.post("/v1/score", response_model=messages.ScoreAnswer, responses=_ERRORS)
     async def score(request: messages.ScoreRequest) -> Any:
-        """How likely the model finds each target, whole and by piece."""
-        found = await done(jobs.scoring(request.inputs, request.targets))
-        return {"scores": [{"score": sum(each.log_probs), **each._asdict()} for each in found]}
+        """The log-probability of each target, and of each of its tokens."""
+        found = await run(jobs.score(request.inputs, request.targets))
+        scores = [{"score": sum(scored.log_probs), **scored._asdict()} for scored, _ in found]
+        return {"scores": scores, "warnings": [warnings for _, warnings in found]}
 
-    @app.post("/v1/attention", response_model=messages.AttentionAnswer, responses=_REFUSALS)
+    @app.post("/v1/attention", response_model=messages.AttentionAnswer, responses=_ERRORS)
     async def attention(request: messages.AttentionRequest) -> Any:
-        """Where a Transformer looks in an input while it writes an output."""
-        [found] = await done(jobs.attending(request.input, request.output))
+        """A Transformer's cross-attention of an output to its input."""
+        [(found, _)] = await run(jobs.attention(request.input, request.output))
         weights = found.mean.astype(float).round(4).tolist()
         return vars(found) | {"weights": weights, "alignment": found.alignment()}
 
@@ -103,27 +107,27 @@ def _add_model_routes(app: FastAPI, jobs: Jobs, batcher: Batcher) -> None:
     async def model() -> Any:
         """What the model takes and gives, and the server's limits."""
         kinds = {"inputs": None} | {name: problem.feature(name).kind for name in problem.modality}
-        return {**kinds, "beam_size": jobs.usual.beam_size, "limits": vars(jobs.limits)}
+        return {**kinds, "beam_size": jobs.config.beam_size, "limits": vars(jobs.limits)}
 
-    @app.post("/v1/models/{name:path}:predict", responses=_REFUSALS)
+    @app.post("/v1/models/{name:path}:predict", responses=_ERRORS)
     async def tensorflow_serving(name: str, request: Request) -> Response:
         """TensorFlow Serving's route, with Tensor2Tensor's signature. Any name and version do."""
-        rows, as_instances = predict.read(await request.body(), problem)
-        found = await done(jobs.searching(rows))
-        answer = predict.answer(found, problem, jobs.usual._searched, as_instances)
+        rows, as_instances = tf_serving.parse_request(await request.body(), problem)
+        found = await run(jobs.search_ids(rows))
+        answer = tf_serving.make_response(found, problem, jobs.config.top_beams, as_instances)
         return Response(json.dumps(answer), media_type="application/json")
 
 
-def _add_own_routes(app: FastAPI, meters: Meters) -> None:
+def _add_service_routes(app: FastAPI, metrics: Metrics) -> None:
     @app.get("/health")
     async def health() -> dict[str, str]:
         """Answers once the model is loaded, however full the queue is. It needs no key."""
         return {"status": "ok"}
 
-    @app.get("/metrics", response_class=Response)
-    async def metrics() -> Response:
-        """For Prometheus."""
-        content = prometheus.generate_latest(meters.registry)
+    @app.get("/metrics", response_class=Response, name="metrics")
+    async def prometheus_metrics() -> Response:
+        """Metrics for Prometheus."""
+        content = prometheus.generate_latest(metrics.registry)
         return Response(content, media_type=prometheus.CONTENT_TYPE_LATEST)
 
     def add_file(path: str, content: str, kind: str, headers: dict[str, str]) -> None:
@@ -136,7 +140,7 @@ def _add_own_routes(app: FastAPI, meters: Meters) -> None:
     page, script, style = (
         (folder / name).read_text("utf-8") for name in ("index.html", "page.js", "page.css")
     )
-    add_file("/", page, "html", _ONLY_OUR_OWN)
-    add_file("/page.js", script, "javascript", _ONLY_OUR_OWN)
-    add_file("/style.css", templates.render("style.css") + style, "css", _ONLY_OUR_OWN)
+    add_file("/", page, "html", _SECURITY_HEADERS)
+    add_file("/page.js", script, "javascript", _SECURITY_HEADERS)
+    add_file("/style.css", templates.render("style.css") + style, "css", _SECURITY_HEADERS)
     add_file("/docs", templates.render("api.html", **app.openapi()), "html", {})

@@ -1,5 +1,6 @@
 """Serves a model over HTTP: what `t2t-server` does."""
 
+import dataclasses
 import ipaddress
 import logging
 import os
@@ -10,10 +11,9 @@ from typing import Any
 
 from t2t_lite import extras
 from t2t_lite.errors import UserError
-from t2t_lite.inference import codec
 from t2t_lite.inference.model import Model
 from t2t_lite.inference.settings import DecodeSettings
-from t2t_lite.serving.jobs import Jobs
+from t2t_lite.serving.jobs import JobFactory
 from t2t_lite.serving.limits import Limits
 
 __all__ = ["Limits", "create_app"]
@@ -35,37 +35,38 @@ def create_app(
 
     Args:
         model: From `t2t_lite.load`.
-        settings: How to search where a request does not say.
+        settings: The default decoding settings, which a request may override.
         limits: What a request may ask for.
         api_key: If given, all routes but the pages and `/health` ask for it.
     """
-    check(api_key)
+    check_setup(api_key)
     from t2t_lite.serving import routes
 
-    jobs = Jobs(model, settings or DecodeSettings(), limits or Limits())
-    source = model._problem.feature(model._problem.source)
+    jobs = JobFactory(model.predictor, settings or DecodeSettings(), limits or Limits())
+    source = jobs.problem.feature(jobs.problem.source)
     if source.has_eos:  # So that the first client does not wait for the search to be compiled.
-        model._engine.search([[source.vocab_size - 1]], jobs.usual, extra_length=1)
-    return routes.application(jobs, api_key)
+        short = dataclasses.replace(jobs.config, extra_length=1)
+        model.predictor.engine.search([[source.vocab_size - 1]], short)
+    return routes.build_app(jobs, api_key)
 
 
-def check(api_key: str | None) -> None:
-    """Refuses what can be refused without the model."""
+def check_setup(api_key: str | None) -> None:
+    """Checks the libraries and the API key, which needs no model."""
     for library in ("fastapi", "prometheus_client", "uvicorn"):
         extras.imported(library, "server", "The server")
     if api_key is not None and not re.fullmatch("[!-~]+", api_key):
         raise UserError("The API key must be one word of ASCII. Give such a key, or none at all.")
 
 
-def bound(host: str, port: int) -> socket.socket:
-    """It does not listen yet, so that clients are turned away until the model is loaded."""
+def bind(host: str, port: int) -> socket.socket:
+    """Binds a socket but does not listen, so that clients are refused until the model is loaded."""
     if port > _LAST_PORT:
         raise UserError(f"There is no port {port}. Choose one up to {_LAST_PORT}.")
     try:
         family, kind, protocol, _, address = socket.getaddrinfo(
             host, port, type=socket.SOCK_STREAM
         )[0]
-        # Only if the protocol is named does asyncio send small answers without delay.
+        # asyncio sets TCP_NODELAY only if the protocol is named.
         listener = socket.socket(family, kind, protocol or socket.IPPROTO_TCP)
         if os.name != "nt":  # There it would let two servers share a port.
             listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -78,13 +79,12 @@ def bound(host: str, port: int) -> socket.socket:
 
 
 def run(app: Any, listener: socket.socket, has_key: bool) -> None:
-    """Until SIGTERM or Ctrl-C. It then answers the requests that it has, and takes no more."""
+    """Serves until SIGTERM or Ctrl-C, and then finishes the requests that it has accepted."""
     import uvicorn
 
     host, port = listener.getsockname()[:2]
     if not has_key and not ipaddress.ip_address(host).is_loopback:
         _log.warning("Anyone who can reach this machine can use the model. Set an API key.")
-    logging.getLogger(codec.__name__).setLevel(logging.ERROR)  # Clients are told in the answers.
     config = uvicorn.Config(
         app, log_level="warning", access_log=False, timeout_graceful_shutdown=_SECONDS_TO_DRAIN
     )

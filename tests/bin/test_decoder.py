@@ -8,7 +8,8 @@ import sacrebleu
 
 from t2t_lite.data_generators import datagen
 from tests import corpus
-from tests.support import assert_refused, call, command, succeed
+from tests.inference.shared_engines import shared_engines  # noqa: F401
+from tests.support import ROOT, assert_refused, call, command, succeed
 
 GREEDY = {"decode_hparams": "beam_size=1"}
 
@@ -27,6 +28,7 @@ def test_a_line_out_for_each_line_in(model_dir, given, expected):
     assert succeed(call("decoder", stdin=given, output_dir=model_dir, **GREEDY)).out == expected
 
 
+@pytest.mark.slow
 def test_a_pipe_is_answered_line_by_line_without_noise(model_dir):
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     with subprocess.Popen(command("decoder", output_dir=model_dir), bufsize=0, **pipes) as process:
@@ -132,11 +134,54 @@ def test_eval_gives_sacrebleu_of_the_decoders_output(model_dir, model, tmp_path)
     assert found["eval_examples"] == 20
 
 
+def dev_set(model_dir, folder, rows):
+    table = corpus.TableFile(corpus.write(folder / "dev.tsv", ["\t".join(row) for row in rows]))
+    datagen.generate(corpus.TextFiles(table, table), folder / "data", vocab_from=model_dir)
+    return {"output_dir": model_dir, "data_dir": folder / "data", **GREEDY}
+
+
+def test_eval_splits_sentences_as_the_decoder_does(model_dir, model, tmp_path):
+    lines = ["one two. three four.", "five five two. one."]
+    flags = dev_set(model_dir, tmp_path, zip(lines, model.decode(lines, 1), strict=True))
+    assert scores(call("eval", **flags))["eval_chrf"] == 100
+    flags["decode_hparams"] += ",split_sentences=off"
+    assert scores(call("eval", **flags))["eval_chrf"] < 100
+
+
+def test_eval_tokenizes_by_script_or_by_flag_and_has_cer(model_dir, tmp_path):
+    flags = dev_set(model_dir, tmp_path, [("one", "这是一个很长的句子"), ("two", "他们来了")])
+    result = call("eval", **flags, metrics="cer")
+    assert "|tok:zh|" in result.out
+    assert scores(result)["eval_cer"] == 100  # Each reference is replaced whole.
+    assert "|tok:char|" in succeed(call("eval", **flags, tokenize="char")).out
+
+
+def test_a_baseline_is_tested_on_each_of_two_corpora(model_dir, tmp_path):
+    pair = corpus.files(tmp_path, 60), corpus.files(tmp_path, 70)
+    flags = {
+        f"{split}_{side}": ",".join(str(getattr(files, side)) for files in pair)
+        for split in ("train", "eval")
+        for side in ("inputs", "targets")
+    }
+    succeed(call("datagen", data_dir=tmp_path / "data", vocab_from=model_dir, **flags))
+    models = {"output_dir": model_dir, "baseline_dir": model_dir}
+    result = call("eval", data_dir=tmp_path / "data", **models, **GREEDY)
+    for name in ("bleu/60.en", "chrf/60.en", "bleu/70.en", "chrf/70.en"):
+        assert scores(result)[f"eval_{name}_p_value"] == 1
+        assert f"eval_{name}_signature = nrefs:1" in result.out
+
+
+def test_a_baseline_that_cannot_be_tested_says_why():
+    folder = ROOT / "tests/released/format-1/classes"
+    models = {"output_dir": folder / "model", "baseline_dir": folder / "model"}
+    result = succeed(call("eval", data_dir=folder / "data", **models))
+    assert "eval_loss_baseline" in result.out
+    assert "no p-values: only BLEU and chrF" in result.err
+
+
+@pytest.mark.slow
 def test_a_huge_dev_line_is_truncated_or_excluded_and_counted(model_dir, tmp_path):
-    rows = ["one\teins", "one " * 5000 + "\t" + "eins " * 5000]
-    table = corpus.TableFile(corpus.write(tmp_path / "dev.tsv", rows))
-    datagen.generate(corpus.TextFiles(table, table), tmp_path / "data", vocab_from=model_dir)
-    flags = {"output_dir": model_dir, "data_dir": tmp_path / "data", **GREEDY}
+    flags = dev_set(model_dir, tmp_path, [("one", "eins"), ("one " * 5000, "eins " * 5000)])
     assert scores(call("eval", **flags))["eval_truncated"] == 1
     dropping = "eval_drop_long_sequences=true,max_input_seq_length=0"
     assert scores(call("eval", **flags, hparams=dropping))["eval_excluded"] == 1

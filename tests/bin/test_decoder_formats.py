@@ -10,6 +10,7 @@ from t2t_lite.errors import UserError
 from t2t_lite.inference.attention import Attention
 from t2t_lite.training.evaluation import evaluate
 from tests import corpus
+from tests.inference.shared_engines import shared_engines  # noqa: F401
 from tests.support import assert_refused, call, succeed
 
 

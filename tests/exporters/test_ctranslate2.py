@@ -11,6 +11,7 @@ from t2t_lite.errors import UserError
 from t2t_lite.exporters.exporting import export
 from t2t_lite.inference.settings import DecodeSettings
 from t2t_lite.training import trainer
+from t2t_lite.training.evaluation import evaluate
 from tests import corpus
 from tests.importers.test_hub import LANGUAGES, RECORDED, TINY
 from tests.support import assert_refused, call, read_jsonl, succeed
@@ -54,13 +55,32 @@ def test_scores_prefixes_and_attention_are_the_models(export_dir, model):
         exported.decode(LINES, temperature=1)
 
 
-def test_int8_is_smaller_and_still_translates(model_dir, export_dir, tmp_path):
+@pytest.mark.parametrize("beam_size", [1, 4])
+def test_an_output_at_its_length_limit_does_not_depend_on_its_batch(export_dir, beam_size):
+    """Outputs must have 8 tokens, which is over the limit of the short lines alone."""
+    exported, settings = t2t_lite.load(export_dir), {"min_length": 8, "extra_length": 3}
+    together, alone = (
+        [best for [best] in exported.search(LINES, beam_size=beam_size, batch_size=n, **settings)]
+        for n in (32, 1)
+    )
+    assert {x.is_cut for x in alone} == {True, False}
+    assert [(x.text, x.is_cut) for x in together] == [(x.text, x.is_cut) for x in alone]
+    np.testing.assert_allclose([x.score for x in together], [x.score for x in alone], atol=1e-3)
+
+
+def test_int8_is_smaller_and_still_translates(model_dir, data_dir, export_dir, tmp_path):
     folder, _ = export(model_dir, tmp_path / "int8", "ctranslate2", quantization="int8")
+    scores = evaluate(folder, data_dir, baseline_dir=model_dir)
+    assert scores["eval_bleu"] == pytest.approx(scores["eval_bleu_baseline"], abs=5)
+    assert scores["eval_loss"] == pytest.approx(scores["eval_loss_baseline"], abs=0.02)
+    assert scores["eval_bleu_p_value"] > 0.05
+    assert "eval_accuracy" not in scores
     found = t2t_lite.load(folder).decode(LINES)
     assert np.mean([a == corpus.translate(b) for a, b in zip(found, LINES, strict=True)]) > 0.9
     assert (folder / "model.bin").stat().st_size < (export_dir / "model.bin").stat().st_size
 
 
+@pytest.mark.slow
 def test_the_decoder_runs_it_without_tensorflow(export_dir):
     program = (
         "import sys; sys.modules['tensorflow'] = sys.modules['keras'] = None;"
@@ -71,6 +91,7 @@ def test_the_decoder_runs_it_without_tensorflow(export_dir):
     assert done.stdout.decode() == "eins fünf\n\nzwei\n", done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", TINY)
 def test_a_hub_model_scores_as_in_transformers(family, tmp_path):
     source, cases = RECORDED / "hub" / family, read_jsonl(RECORDED / f"hub/{family}.jsonl")
@@ -83,6 +104,7 @@ def test_a_hub_model_scores_as_in_transformers(family, tmp_path):
     np.testing.assert_allclose(scores, [sum(case["token_log_probs"]) for case in cases], atol=2e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["ende", "postnorm_unshared", "relative"])
 def test_a_model_of_t2ts_is_exported_as_it_stands(name, golden, tmp_path):
     source = golden / "checkpoints" / f"transformer_{name}" / "model"
@@ -111,7 +133,8 @@ def test_an_export_is_not_mistaken_for_a_model(export_dir, model_dir, data_dir, 
         ("exporter", {"output_dir": export_dir, "export_dir": tmp_path / "a"}),
         ("trainer", {"output_dir": export_dir, **training}),
         ("trainer", {"output_dir": tmp_path / "b", "warm_start_from": export_dir, **training}),
-        ("eval", {"output_dir": export_dir, "data_dir": data_dir}),
+        ("eval", {"output_dir": export_dir, "data_dir": data_dir, "metrics": "accuracy"}),
+        ("eval", {"output_dir": export_dir, "data_dir": data_dir, "eval_run_autoregressive": True}),
         ("decoder", {"output_dir": model_dir, "ensemble_with": export_dir}),
     ]:
         assert_refused(call(binary, **flags), "CTranslate2")

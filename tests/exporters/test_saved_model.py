@@ -38,6 +38,7 @@ for folder in sys.argv[1:]:
 """
 
 
+@pytest.mark.slow
 def test_t2ts_signature_gives_the_decoders_output_in_a_fresh_process(model_dir, model, tmp_path):
     before = snapshot(model_dir)
     for beams in (1, 4):
@@ -59,6 +60,7 @@ def test_t2ts_signature_gives_the_decoders_output_in_a_fresh_process(model_dir, 
     assert snapshot(model_dir) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("problem", ["toy_two_vocabularies", "words", "bytes", "classes"])
 def test_bytes_words_and_classes_are_taken_and_given_as_text(problem, tmp_path):
     files = corpus.files(tmp_path, 200)
@@ -83,6 +85,7 @@ def test_bytes_words_and_classes_are_taken_and_given_as_text(problem, tmp_path):
     assert [text.decode() for text in found["text"].numpy()] == wanted
 
 
+@pytest.mark.slow
 def test_an_image_classifier_is_exported_without_its_batch_norms(tmp_path):
     folder = media.stripes_folder(tmp_path / "images")
     succeed(call("datagen", data_dir=tmp_path / "data", train_folder=folder))
@@ -96,6 +99,7 @@ def test_an_image_classifier_is_exported_without_its_batch_norms(tmp_path):
     assert b"BatchNorm" not in (version / "saved_model.pb").read_bytes()
 
 
+@pytest.mark.slow
 def test_a_language_model_goes_on_from_its_prompt(tmp_path):
     datagen.generate("toy_language", tmp_path / "data")
     trainer.train(tmp_path / "data", tmp_path / "model", hparams=SMALL, train_steps=20)

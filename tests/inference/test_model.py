@@ -1,5 +1,6 @@
 """`t2t_lite.load`, on a model that has learnt the toy language pair."""
 
+import os
 import shutil
 
 import numpy as np
@@ -47,9 +48,9 @@ def test_scores_are_the_searchs_log_probabilities(model):
 
 def test_sampling_is_seeded_by_line(model_dir):
     sampler = t2t_lite.load(model_dir, hparams="sampling_method=random,sampling_temp=3")
-    drawn = sampler.decode(["one two"] * 12, beam_size=1, extra_length=3)
-    assert len(set(drawn)) > 3
-    assert sampler.decode(["one two"] * 12, beam_size=1, extra_length=3, batch_size=5) == drawn
+    samples = sampler.decode(["one two"] * 12, beam_size=1, extra_length=3)
+    assert len(set(samples)) > 3
+    assert sampler.decode(["one two"] * 12, beam_size=1, extra_length=3, batch_size=5) == samples
 
 
 def test_misuse_is_named(model):
@@ -73,3 +74,15 @@ def test_a_vocabulary_with_two_entries_swapped_is_refused(model_dir, tmp_path):
     path.write_bytes(swapped.replace(b"????", b"vier"))
     with pytest.raises(UserError, match="has changed"):
         t2t_lite.load(path.parent)
+
+
+def test_the_fingerprint_follows_the_weights_and_the_options(model_dir, tmp_path):
+    def fingerprint(**options):
+        return t2t_lite.load(tmp_path / "copy", **options).predictor.fingerprint
+
+    shutil.copytree(model_dir, tmp_path / "copy")
+    before = fingerprint()
+    assert before == fingerprint() != fingerprint(inputs_prefix="x ")
+    for path in tmp_path.glob("copy/checkpoints/*"):
+        os.utime(path, (0, 0))
+    assert fingerprint() != before

@@ -7,6 +7,8 @@ from tests.browser import page_of
 from tests.serving.running import running
 from tests.support import command
 
+pytestmark = pytest.mark.slow
+
 MARKUP = "<img src=x onerror=alert(1)>"
 
 expect.set_options(timeout=60_000)
@@ -61,6 +63,7 @@ def test_text_stays_text_and_mistakes_are_shown(page):
     page.fill("#input", MARKUP)
     page.click("#decode")
     expect(page.locator("#map svg")).to_contain_text("<")
+    expect(page.locator("#lines .flag").first).to_contain_text("never saw the characters '<'")
     page.set_input_files("#file", {"name": MARKUP, "mimeType": "text/plain", "buffer": b"\xe9"})
     expect(page.locator("#error")).to_contain_text(f"{MARKUP} is not UTF-8")
     page.fill("#input", "one\n" * 4 + "x" * 10_001)
@@ -69,8 +72,8 @@ def test_text_stays_text_and_mistakes_are_shown(page):
     assert page.locator("img").count() == 1
 
 
-def test_a_server_that_gives_one_output_a_line_is_asked_for_no_more(model_dir):
-    settings = "split_sentences=en"
+def test_a_server_that_refuses_n_best_is_asked_without_it(model_dir):
+    settings = "return_beams=true"
     with (
         running(command("server", output_dir=model_dir, decode_hparams=settings)) as server,
         page_of(server[1]) as page,

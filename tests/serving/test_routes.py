@@ -56,6 +56,7 @@ def test_prefixes_scores_and_attention(client, model):
     np.testing.assert_allclose(np.sum(found["weights"], axis=1), 1, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_predict_answers_as_the_saved_model_does(client, model_dir, tmp_path):
     def example(ids):
         feature = {"inputs": tf.train.Feature(int64_list=tf.train.Int64List(value=ids))}
@@ -114,14 +115,14 @@ def test_a_body_that_hides_its_size_is_still_limited(client):
     assert client.post("/v1/decode", content=iter([b" " * 3000] * 2)).status_code == 413
 
 
-def test_the_description_and_the_meters(client):
+def test_the_description_and_the_metrics(client):
     assert {"/v1/decode", "/v1/score", "/health"} < set(client.get("/openapi.json").json()["paths"])
     assert "no_repeat_ngram_size" in client.get("/docs").text
     assert client.get("/health").json() == {"status": "ok"}
     client.get("/private-words")
-    meters = client.get("/metrics").text
-    assert 't2t_requests_total{route="/health",status="200"} 1.0' in meters
-    assert "private" not in meters
+    metrics = client.get("/metrics").text
+    assert 't2t_requests_total{route="/health",status="200"} 1.0' in metrics
+    assert "private" not in metrics
 
 
 def test_a_key_guards_all_but_the_pages(model):
@@ -137,6 +138,7 @@ def test_a_key_guards_all_but_the_pages(model):
         create_app(model, api_key="")
 
 
+@pytest.mark.slow
 def test_files_are_sent_and_never_named(tmp_path):
     folder = media.stripes_folder(tmp_path / "images")
     succeed(call("datagen", data_dir=tmp_path / "data", train_folder=folder))

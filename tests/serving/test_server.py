@@ -19,6 +19,7 @@ WITHOUT_TENSORFLOW = (
 )
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name == "nt", reason="Windows has no SIGTERM to catch")
 def test_an_export_is_served_without_tensorflow_and_sigterm_drains(model_dir, tmp_path):
     folder, _ = export(model_dir, tmp_path / "export", "ctranslate2")

@@ -1,18 +1,19 @@
 """Runs an export with CTranslate2, and without TensorFlow."""
 
+import collections
 import json
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from t2t_lite import extras, machine
-from t2t_lite.data_generators.problem_hparams import forced_ids
+from t2t_lite.data_generators.problem_hparams import ProblemHParams, forced_ids
 from t2t_lite.errors import UserError
-from t2t_lite.importers.pretrained import Pretrained
-from t2t_lite.inference.engines.engine import Hypothesis
-from t2t_lite.inference.settings import DecodeSettings
+from t2t_lite.hparams import HParams
+from t2t_lite.inference.engines.engine import Capabilities, Hypothesis
+from t2t_lite.inference.settings import SearchConfig
 from t2t_lite.metrics.tokens import TokenScores
 from t2t_lite.pipeline import batching
 from t2t_lite.special_tokens import EOS_ID, PAD_ID
@@ -20,29 +21,41 @@ from t2t_lite.store import manifest
 
 __all__: list[str] = []
 
-_TOKENS_PER_BATCH = 2048
-_ROWS_PER_BATCH = 32
-#: How many an export has vectors for, and so the most ids of an input or an output.
+_MAX_BATCH_TOKENS = 2048
+_MAX_BATCH_ROWS = 32
+#: The size of an export's table of positions, and so the most tokens of an input or an output.
 POSITIONS = 4096
+
+_Beams = list[tuple[list[int], float]]  # Ids with any EOS, and their log-probability.
+
+
+class _Row(NamedTuple):
+    inputs: Sequence[int]
+    prefix: list[int]
+    limit: int
 
 
 class CTranslate2Engine:
-    """An `Engine`. A beam search is CTranslate2's own, whose results are then ranked by ours."""
+    """The `Engine` of an export. Its beam search is CTranslate2's, ranked by our length penalty."""
 
-    def __init__(self, found: Pretrained) -> None:
+    name = "CTranslate2"
+    capabilities = Capabilities()
+
+    def __init__(self, folder: Path, problem: ProblemHParams, hparams: HParams) -> None:
         library = extras.imported("ctranslate2", "ctranslate2", "Running this export")
-        self.problem, self.hparams, folder = found.problem, found.hparams, found.origin.parent
+        self.problem, self.hparams = problem, hparams
         self._workers = min(machine.cores(), machine.MOST_REPLICAS)
-        threads = {
-            "inter_threads": self._workers,
-            "intra_threads": machine.cores() // self._workers,
-        }
         try:
-            self._translator = library.Translator(str(folder), max_queued_batches=-1, **threads)
-            self._tokens = {"inputs": _read(folder, "source"), "targets": _read(folder, "target")}
+            self._translator = library.Translator(
+                str(folder),
+                max_queued_batches=-1,
+                inter_threads=self._workers,
+                intra_threads=machine.cores() // self._workers,
+            )
+            self._vocabulary = {side: _read_tokens(folder, side) for side in ("source", "target")}
         except (RuntimeError, ValueError, IndexError, MemoryError) as error:
             raise manifest.damaged(folder, str(error)) from None
-        self._ids = {token: i for i, token in enumerate(self._tokens["targets"])}
+        self._ids = {token: i for i, token in enumerate(self._vocabulary["target"])}
 
     def describe(self) -> str:
         return f"{self._translator.compute_type}, with CTranslate2 on {machine.cores()} cores"
@@ -50,82 +63,116 @@ class CTranslate2Engine:
     def search(
         self,
         rows: Sequence[Any],
-        settings: DecodeSettings,
-        extra_length: int,
-        keys: Sequence[tuple[int, int]] | None = None,
+        config: SearchConfig,
+        seeds: Sequence[tuple[int, int]] | None = None,
         prefixes: Sequence[Sequence[int]] | None = None,
     ) -> list[list[Hypothesis]]:
-        chosen = settings._for_model(self.hparams)
-        if chosen.temperature:
-            raise UserError("CTranslate2 cannot seed each line's draws. Sample with the original.")
-        starts = [[*forced_ids(self.problem), *ids] for ids in prefixes or [[]] * len(rows)]
-        limits = [min(len(row) + extra_length, chosen.max_length or POSITIONS) for row in rows]
-        is_foreign = self.hparams.decoder_start_id >= 0
-        options = {
-            "beam_size": chosen.beam_size,
-            "num_hypotheses": chosen.beam_size,
-            "length_penalty": 0,  # So that its scores are plain log-probabilities.
-            "no_repeat_ngram_size": chosen.no_repeat_ngram_size,
-            "suppress_sequences": [self._spelt("targets", [PAD_ID])] if is_foreign else None,
-            "return_scores": True,
-            "return_end_token": True,
-        }
+        forced, longest = forced_ids(self.problem), config.max_length or POSITIONS
+        requests = [
+            _Row(row, [*forced, *prefix], min(len(row) + config.extra_length, longest))
+            for row, prefix in zip(rows, prefixes or [[]] * len(rows), strict=True)
+        ]
+        # CTranslate2 has one length limit for a batch: that of its longest row. The rare row that
+        # reaches its own limit is decoded again, among rows with the same limit.
+        results = dict(enumerate(self._translate(requests, config, exact_limits=False)))
+        long = [
+            i for i, row in enumerate(requests) if max(len(x) for x, _ in results[i]) >= row.limit
+        ]
+        results |= zip(long, self._translate([requests[i] for i in long], config), strict=True)
+        ranked = [self._rank(results[i], config) for i in range(len(rows))]
+        # A row with a blank output is decoded again too: first without EOS after white space, and
+        # if that is not enough, without white space.
+        blank_ids = set(config.blank_ids)
+        for ending in ([EOS_ID], []) if blank_ids else ():
+            blank = [i for i, x in enumerate(ranked) if any({*h.ids} <= blank_ids for h in x)]
+            banned = [[i, *ending] for i in blank_ids - {EOS_ID}]
+            again = self._translate([requests[i] for i in blank], config, banned=banned)
+            for i, beams in zip(blank, again, strict=True):
+                ranked[i] = self._rank(self._rescore(requests[i], beams), config)
+        return ranked
 
-        def start(places: list[int]) -> list:
-            forced = len(starts[places[0]])
-            longest = min(max(limits[place] for place in places) + forced, POSITIONS)
+    def _translate(
+        self,
+        rows: list[_Row],
+        config: SearchConfig,
+        exact_limits: bool = True,
+        banned: Sequence[list[int]] = (),
+    ) -> list[_Beams]:
+        """With `banned` sequences of ids, the empty output is banned as well."""
+        min_length = max(config.min_length - 1, int(bool(banned)))
+        banned = [*banned, [PAD_ID]] if self.hparams.decoder_start_id >= 0 else banned
+
+        def submit(batch: list[_Row]) -> list:
+            forced = len(batch[0].prefix)
+            longest = min(max(row.limit for row in batch) + forced, POSITIONS)
             return self._translator.translate_batch(
-                [self._spelt("inputs", rows[place]) for place in places],
-                [self._spelt("targets", starts[place]) for place in places] if forced else None,
+                [self._tokens("source", row.inputs) for row in batch],
+                [self._tokens("target", row.prefix) for row in batch] if forced else None,
+                beam_size=config.beam_size,
+                num_hypotheses=config.beam_size,
+                length_penalty=0,  # So that its scores are plain log-probabilities.
+                no_repeat_ngram_size=config.no_repeat_ngram_size,
+                suppress_sequences=[self._tokens("target", ids) for ids in banned] or None,
                 max_input_length=0,
                 max_decoding_length=longest,
-                min_decoding_length=min(max(chosen.min_length - 1, 0) + forced, longest),
+                min_decoding_length=min(min_length + forced, longest),
+                return_scores=True,
+                return_end_token=True,
                 asynchronous=True,
-                **options,
             )
 
-        found = self._in_batches(start, rows, list(map(len, starts)), chosen.batch_size)
-        ranked = [self._ranked(*each, chosen) for each in zip(found, starts, limits, strict=True)]
-        return [hypotheses[: chosen._searched] for hypotheses in ranked]
+        keys = [(len(row.prefix), row.limit * exact_limits) for row in rows]
+        lengths = [len(row.inputs) for row in rows]
+        results = self._run_batches(submit, rows, lengths, keys, config.batch_size)
+        return [
+            [
+                ([self._ids[token] for token in tokens[len(row.prefix) :]], score)
+                for tokens, score in zip(result.hypotheses, result.scores, strict=True)
+            ]
+            for row, result in zip(rows, results, strict=True)
+        ]
 
-    def _ranked(self, result: Any, start: list[int], limit: int, settings: Any) -> list[Hypothesis]:
-        """Its batch may have let a row go on beyond its own limit, where it is cut."""
-        found = []
-        for tokens, log_probability in zip(result.hypotheses, result.scores, strict=True):
-            ids = [self._ids[token] for token in tokens[len(start) :][:limit]]
-            is_cut, score = EOS_ID not in ids, log_probability
-            if settings.beam_size > 1 and not is_cut:
-                hubs = len(ids) + len(forced_ids(self.problem))
-                score /= (
-                    (5 + len(ids)) / 6 if settings.beam_rule == "t2t" else hubs
-                ) ** settings.alpha
-            found.append(Hypothesis([i for i in ids if i > EOS_ID], score, is_cut))
-        found = [hypothesis for hypothesis in found if not hypothesis.is_cut] or found
-        return sorted(found, key=lambda hypothesis: -hypothesis.score)
+    def _rescore(self, row: _Row, beams: _Beams) -> _Beams:
+        """The model's own scores. CTranslate2 renormalises the probabilities after a ban."""
+        examples = [{"inputs": row.inputs, "targets": row.prefix + ids} for ids, _ in beams]
+        scores = (float(x.log_probs[len(row.prefix) :].sum()) for x in self.score(examples))
+        return [(ids, score) for (ids, _), score in zip(beams, scores, strict=True)]
 
-    def score(self, examples: Sequence[Mapping[str, Any]]) -> list[TokenScores]:
-        """It adds EOS by itself, and tells no ranks."""
+    def _rank(self, beams: _Beams, config: SearchConfig) -> list[Hypothesis]:
+        """Applies the length penalty. Unfinished beams are used only if none has finished."""
+        hypotheses, forced = [], len(forced_ids(self.problem))
+        for ids, log_probability in beams:
+            is_cut = EOS_ID not in ids
+            length = (5 + len(ids)) / 6 if config.beam_rule == "t2t" else len(ids) + forced
+            penalty = 1 if is_cut or config.beam_size == 1 else length**config.alpha
+            tokens = [i for i in ids if i > EOS_ID]
+            hypotheses.append(Hypothesis(tokens, log_probability / penalty, is_cut))
+        finished = [hypothesis for hypothesis in hypotheses if not hypothesis.is_cut]
+        return sorted(finished or hypotheses, key=lambda x: -x.score)[: config.top_beams]
 
-        def start(places: list[int]) -> list:
+    def score(
+        self, examples: Sequence[Mapping[str, Any]], teacher_forcing: bool = True
+    ) -> list[TokenScores]:
+        def submit(batch: list) -> list:
             return self._translator.score_batch(
-                [self._spelt("inputs", examples[place]["inputs"]) for place in places],
-                [self._spelt("targets", _unended(examples[place]["targets"])) for place in places],
+                [self._tokens("source", example["inputs"]) for example in batch],
+                [self._tokens("target", _strip_eos(example["targets"])) for example in batch],
                 max_input_length=0,
                 asynchronous=True,
             )
 
-        longer = [max(example.values(), key=len) for example in examples]
-        found = self._in_batches(start, longer, [0] * len(examples))
+        lengths = [max(map(len, example.values())) for example in examples]
+        results = self._run_batches(submit, examples, lengths, [None] * len(examples))
         return [
             TokenScores(np.array(result.log_probs[: len(example["targets"])]), np.empty(0, int))
-            for result, example in zip(found, examples, strict=True)
+            for result, example in zip(results, examples, strict=True)
         ]
 
     def attend(self, example: Mapping[str, Any]) -> np.ndarray:
-        """It gives one layer, the last, and the mean of its heads."""
+        """CTranslate2 returns only the last layer, as the mean of its heads."""
         [result] = self._translator.translate_batch(
-            [self._spelt("inputs", example["inputs"])],
-            [self._spelt("targets", example["targets"])],
+            [self._tokens("source", example["inputs"])],
+            [self._tokens("target", example["targets"])],
             beam_size=1,
             max_input_length=0,
             min_decoding_length=0,
@@ -135,31 +182,37 @@ class CTranslate2Engine:
         )
         return np.array(result.attention[0], np.float32)[None, None]
 
-    def _spelt(self, feature: str, ids: Sequence[int]) -> list[str]:
+    def _tokens(self, side: str, ids: Sequence[int]) -> list[str]:
         if len(ids) > POSITIONS:
             raise UserError(f"This export takes at most {POSITIONS:,} tokens. Lower the limit.")
-        tokens = self._tokens[feature]
-        return [tokens[i] for i in ids]
+        return [self._vocabulary[side][i] for i in ids]
 
-    def _in_batches(
-        self, start: Callable, rows: Sequence[Any], kinds: list[int], most_rows: int | None = None
+    def _run_batches(
+        self,
+        submit: Callable[[list], list],
+        rows: Sequence[Any],
+        lengths: list[int],
+        keys: Sequence[Any],
+        max_rows: int | None = None,
     ) -> list[Any]:
-        """A batch has rows of one kind. All are begun before any is waited for."""
-        begun: dict[int, Any] = {}
-        for kind in set(kinds):
-            own = [place for place, other in enumerate(kinds) if other == kind]
-            lengths, size = [len(rows[place]) for place in own], most_rows or _ROWS_PER_BATCH
-            for group in batching.by_length(lengths, _TOKENS_PER_BATCH, size, self._workers):
-                places = [own[i] for i in group]
-                begun |= dict(zip(places, start(places), strict=True))
-        return [begun[place].result() for place in range(len(rows))]
+        """Only rows with equal keys share a batch. All batches are submitted before any wait."""
+        groups, futures = collections.defaultdict(list), dict[int, Any]()
+        for i, key in enumerate(keys):
+            groups[key].append(i)
+        for group in groups.values():
+            limits = _MAX_BATCH_TOKENS, max_rows or _MAX_BATCH_ROWS, self._workers
+            for batch in batching.by_length([lengths[i] for i in group], *limits):
+                indices = [group[i] for i in batch]
+                futures |= zip(indices, submit([rows[i] for i in indices]), strict=True)
+        return [futures[i].result() for i in range(len(rows))]
 
 
-def _unended(ids: Sequence[int]) -> Sequence[int]:
+def _strip_eos(ids: Sequence[int]) -> Sequence[int]:
+    """CTranslate2 adds EOS to the targets that it scores."""
     return ids[:-1] if ids[-1] == EOS_ID else ids
 
 
-def _read(folder: Path, side: str) -> list[str]:
+def _read_tokens(folder: Path, side: str) -> list[str]:
     shared = folder / "shared_vocabulary.json"
     path = shared if shared.exists() else folder / f"{side}_vocabulary.json"
     return json.loads(path.read_bytes())

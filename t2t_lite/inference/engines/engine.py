@@ -1,4 +1,4 @@
-"""What a loaded model asks of whatever computes it, TensorFlow or CTranslate2."""
+"""The interface between the predictor and whatever computes a model."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -7,44 +7,61 @@ import numpy as np
 
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.hparams import HParams
-from t2t_lite.inference.settings import DecodeSettings
+from t2t_lite.inference.settings import SearchConfig
 from t2t_lite.metrics.tokens import TokenScores
 
 __all__: list[str] = []
 
 
 class Hypothesis(NamedTuple):
-    """One output of a search. It `is_cut` if it met the length limit before it had ended."""
+    """One output of a search, without EOS. It `is_cut` if it reached the length limit."""
 
     ids: list[Any]
     score: float
     is_cut: bool
 
 
-class Engine(Protocol):
-    """Results come in the order of the examples, and do not depend on how those are batched."""
+class Capabilities(NamedTuple):
+    """What an engine can do beyond greedy search, beam search and teacher-forced scoring.
 
+    Attributes:
+        sampling: Whether it samples with a seed for each row.
+        token_ranks: Whether its scores include each target's rank, which accuracy needs.
+        free_running: Whether it can score without teacher forcing.
+    """
+
+    sampling: bool = False
+    token_ranks: bool = False
+    free_running: bool = False
+
+
+class Engine(Protocol):
+    """Runs a model on token ids. Results keep their order, and do not depend on the batching."""
+
+    name: str
+    capabilities: Capabilities
     problem: ProblemHParams
     hparams: HParams
 
     def search(
         self,
         rows: Sequence[Any],
-        settings: DecodeSettings,
-        extra_length: int,
-        keys: Sequence[tuple[int, int]] | None = None,
+        config: SearchConfig,
+        seeds: Sequence[tuple[int, int]] | None = None,
         prefixes: Sequence[Sequence[int]] | None = None,
     ) -> list[list[Hypothesis]]:
-        """The best outputs for each input or prompt, or one that is drawn with its key.
+        """The `config.top_beams` best outputs for each input or prompt, or one sample.
 
-        An output follows its prefix, which it neither includes nor scores.
+        An output follows its forced prefix, which it neither includes nor scores.
         """
 
-    def score(self, examples: Sequence[Mapping[str, Any]]) -> list[TokenScores]:
-        """How likely the model finds each example's targets."""
+    def score(
+        self, examples: Sequence[Mapping[str, Any]], teacher_forcing: bool = True
+    ) -> list[TokenScores]:
+        """The log-probability of each example's target tokens."""
 
     def attend(self, example: Mapping[str, Any]) -> np.ndarray:
-        """The weights of the targets on the inputs, `[layers, heads, targets, inputs]`."""
+        """The cross-attention weights, `[layers, heads, targets, inputs]`."""
 
     def describe(self) -> str:
-        """How it computes, and where."""
+        """Its precision and devices, for the log."""

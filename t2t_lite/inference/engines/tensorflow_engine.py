@@ -1,4 +1,4 @@
-"""Runs a model on ids or arrays: compiled once, in batches of like length, on every core."""
+"""Runs a model with TensorFlow: compiled once, in batches of similar length, on every core."""
 
 import functools
 import math
@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 import numpy as np
 import tensorflow as tf
 
-from t2t_lite.decoding.greedy import Draws
+from t2t_lite.decoding.greedy import SamplingConfig
 from t2t_lite.errors import UserError
-from t2t_lite.inference.engines.engine import Hypothesis
-from t2t_lite.inference.settings import DecodeSettings
+from t2t_lite.inference.engines.engine import Capabilities, Hypothesis
+from t2t_lite.inference.settings import SearchConfig
 from t2t_lite.layers import side_outputs
 from t2t_lite.metrics.tokens import TokenScores
 from t2t_lite.models.building import compiled
@@ -23,152 +23,166 @@ from t2t_lite.special_tokens import EOS_ID
 
 __all__: list[str] = []
 
-# A search's memory goes to its inputs' vectors and to the logits of one step.
-_INPUT_NUMBERS_PER_SEARCH = 1 << 22
-_LOGITS_PER_SEARCH = 1 << 24
-_MOST_TOKENS_PER_SEARCH = 8192
-_MOST_ROWS_PER_SEARCH = 256
-_TOKENS_PER_JUDGEMENT = 1024  # Each has a row of logits.
-_MOST_GRAPHS_KEPT = 16
+# A search's memory goes to the encoder's activations and to the logits of one step.
+_MAX_ACTIVATIONS = 1 << 22
+_MAX_LOGITS = 1 << 24
+_MAX_SEARCH_TOKENS = 8192
+_MAX_SEARCH_ROWS = 256
+_MAX_SCORED_TOKENS = 1024  # Each has a row of logits.
+_MAX_CACHED_GRAPHS = 16
 
 _Result = TypeVar("_Result")
 
 
-def in_the_graph(settings: DecodeSettings) -> dict[str, Any]:
-    """The arguments of `T2TModel.infer` for whose every value there is another graph."""
-    names = "beam_size", "beam_rule", "min_length", "max_length", "no_repeat_ngram_size"
-    return {name: getattr(settings, name) for name in names} | {"top_beams": settings._searched}
+def static_options(config: SearchConfig) -> dict[str, Any]:
+    """The arguments of `infer` that are compiled into the graph."""
+    names = "beam_size top_beams beam_rule min_length max_length no_repeat_ngram_size blank_ids"
+    return {name: getattr(config, name) for name in names.split()}
+
+
+def infer(
+    model: T2TModel,
+    features: dict[str, Any],
+    extra_length: Any,
+    blank_ids: Sequence[int],
+    sampling: SamplingConfig | None = None,
+    **options: Any,
+) -> dict[str, tf.Tensor]:
+    """Calls `T2TModel.infer`. Without `sampling` it does not sample, whatever the hparams say."""
+    if blank_ids:
+        features = features | {"blank_ids": tf.constant(blank_ids)}
+    if sampling is None and model.hparams.sampling_method == "random":
+        sampling = SamplingConfig(top_k=1)
+    return model.infer(features, extra_length, draws=sampling, **options)
 
 
 class TensorFlowEngine:
-    """An `Engine`. If it `is_autoregressive`, it judges as `T2TModel.eval_autoregressive` does."""
+    """The `Engine` that runs every model."""
 
-    def __init__(self, model: T2TModel, is_autoregressive: bool = False) -> None:
-        self._model, self._is_autoregressive = model, is_autoregressive
-        self.problem, self.hparams = model.problem_hparams, model.hparams
+    name = "TensorFlow"
+    capabilities = Capabilities(sampling=True, token_ranks=True, free_running=True)
+
+    def __init__(self, model: T2TModel) -> None:
+        self.model, self.problem, self.hparams = model, model.problem_hparams, model.hparams
         self.replicas = Replicas()
-        self._source = self.problem.source
-        self._graph = functools.lru_cache(_MOST_GRAPHS_KEPT)(self._compile_search)
+        self._search_graph = functools.lru_cache(_MAX_CACHED_GRAPHS)(self._compile_search)
+        self._score_graph = functools.cache(self._compile_score)
 
     def describe(self) -> str:
-        return self.replicas.describe(self._model.compute_dtype)
+        return self.replicas.describe(self.model.compute_dtype)
 
     def search(
         self,
         rows: Sequence[Any],
-        settings: DecodeSettings,
-        extra_length: int,
-        keys: Sequence[tuple[int, int]] | None = None,
+        config: Any,  # TEMPORARY: SearchConfig
+        seeds: Sequence[tuple[int, int]] | None = None,
         prefixes: Sequence[Sequence[int]] | None = None,
+        extra_length: Any = None,  # TEMPORARY
     ) -> list[list[Hypothesis]]:
-        settings = settings._for_model(self.hparams)
-        graph = self._graph(bool(settings.temperature), bool(prefixes), **in_the_graph(settings))
-        all_keys = np.array(keys or [(0, place) for place in range(len(rows))], np.int32)
-        draws = (
-            np.float32(settings.temperature),
-            np.int32(settings.top_k),
-            np.float32(settings.top_p),
-        )
-        scalars = np.int32(extra_length), np.float32(settings.alpha), *draws
+        if not isinstance(config, SearchConfig):  # TEMPORARY
+            from t2t_lite.inference.settings import with_defaults
 
-        def run(places: list[int]) -> list[list[Hypothesis]]:
-            batch = batching.pad([{self._source: rows[place]} for place in places])
-            if prefixes:  # Padding makes zeros, and a search takes -1.
-                shifted = [{"ids": np.add(prefixes[place], 1)} for place in places]
+            config = with_defaults(config, self.hparams, extra_length=extra_length or seeds)
+            seeds = None
+        graph = self._search_graph(config.temperature > 0, bool(prefixes), **static_options(config))
+        source = self.problem.source
+        keys = np.array(seeds or [(0, i) for i in range(len(rows))], np.int32)
+        sampling = np.float32(config.temperature), np.int32(config.top_k), np.float32(config.top_p)
+        scalars = np.int32(config.extra_length), np.float32(config.alpha), *sampling
+
+        def run(indices: list[int]) -> list[list[Hypothesis]]:
+            batch = batching.pad([{source: rows[i]} for i in indices])
+            if prefixes:  # Batches are padded with 0, and prefixes with -1.
+                shifted = [{"ids": np.add(prefixes[i], 1)} for i in indices]
                 batch["prefixes"] = batching.pad(shifted)["ids"] - 1
-            ids, scores = graph(batch | {"keys": all_keys[places]}, *scalars)
-            steps = [len(rows[place]) for place in places]
-            return list(map(self.hypotheses, ids.numpy().tolist(), scores.numpy().tolist(), steps))
+            results = graph(batch | {"keys": keys[indices]}, *scalars)
+            return self.to_hypotheses(results, [rows[i] for i in indices])
 
-        lengths = [self._tokens({self._source: row}) for row in rows]
-        if fixed := self.problem.feature("targets").length:
-            lengths = [max(length, fixed) for length in lengths]
-        depth, size = self._model.hparams.hidden_size, self._model.target_modality.vocab_size
-        most_tokens = min(_INPUT_NUMBERS_PER_SEARCH // depth, _MOST_TOKENS_PER_SEARCH)
-        most_rows = min(_LOGITS_PER_SEARCH // (settings.beam_size * size), _MOST_ROWS_PER_SEARCH)
-        return self._in_batches(run, lengths, most_tokens, settings.batch_size or most_rows)
+        fixed = self.problem.feature("targets").length or 0
+        lengths = [max(self._count_tokens({source: row}), fixed) for row in rows]
+        logits_per_row = config.beam_size * self.model.target_modality.vocab_size
+        max_tokens = min(_MAX_ACTIVATIONS // self.hparams.hidden_size, _MAX_SEARCH_TOKENS)
+        max_rows = config.batch_size or min(_MAX_LOGITS // logits_per_row, _MAX_SEARCH_ROWS)
+        return self._run_batches(run, lengths, max_tokens, max_rows)
 
     def _compile_search(self, samples: bool, has_prefixes: bool, **options: Any) -> Callable:
-        def search(features: dict, extra_length: tf.Tensor, alpha: tf.Tensor, *draws: Any) -> tuple:
-            how = Draws(*draws) if samples else self._model._greedily
-            found = self._model.infer(features, extra_length, alpha=alpha, draws=how, **options)
-            if options["top_beams"] == 1:
-                return found["outputs"][:, None], found["scores"][:, None]
-            return found["outputs"], found["scores"]
+        def search(features: dict, extra_length: Any, alpha: Any, *scalars: Any) -> dict:
+            how = SamplingConfig(*scalars) if samples else None
+            return infer(self.model, features, extra_length, sampling=how, alpha=alpha, **options)
 
-        features = signature(self.problem, [self._source])
+        features = signature(self.problem, [self.problem.source])
         features["keys"] = tf.TensorSpec([None, 2], tf.int32)
         if has_prefixes:
             features["prefixes"] = tf.TensorSpec([None, None], tf.int32)
-        whole, real = tf.TensorSpec([], tf.int32), tf.TensorSpec([])
-        return compiled(self._model, search, features, whole, real, real, whole, real)
+        integer, real = tf.TensorSpec([], tf.int32), tf.TensorSpec([])
+        return compiled(self.model, search, features, integer, real, real, integer, real)
 
-    def hypotheses(self, beams: list[list], scores: list[float], steps: int) -> list[Hypothesis]:
-        """What one row of `T2TModel.infer` means, for an input of so many steps."""
+    def to_hypotheses(self, results: Mapping[str, Any], rows: Sequence) -> list[list[Hypothesis]]:
+        """Converts what `T2TModel.infer` has returned for these input rows."""
+        outputs, scores = results["outputs"].numpy(), results["scores"].numpy()
+        if scores.ndim == 1:
+            outputs, scores = outputs[:, None], scores[:, None]
         targets = self.problem.feature("targets")
-        found: list[Hypothesis] = []
-        for ids, score in zip(beams, scores, strict=True):
-            if found and score == -math.inf:
-                break
-            if not targets.has_eos:
-                found.append(Hypothesis(ids[: targets.length or steps], score, False))
-            else:
-                written = ids[: ids.index(EOS_ID)] if EOS_ID in ids else ids
-                found.append(Hypothesis([i for i in written if i], score, EOS_ID not in ids))
-        return found
+        has_eos, length = targets.has_eos, targets.length
 
-    def score(self, examples: Sequence[Mapping[str, Any]]) -> list[TokenScores]:
-        judge = self._judge
+        def convert(ids: list, score: float, row: Any) -> Hypothesis:
+            if not has_eos:
+                return Hypothesis(ids[: length or len(row)], score, False)
+            before_eos = ids[: ids.index(EOS_ID)] if EOS_ID in ids else ids
+            return Hypothesis([i for i in before_eos if i], score, EOS_ID not in ids)
 
-        def run(places: list[int]) -> list[TokenScores]:
-            batch = batching.pad([examples[place] for place in places])
-            log_probs, ranks, masks = (result.numpy() for result in judge(batch))
-            return [
-                TokenScores(p[m], r[m]) for p, r, m in zip(log_probs, ranks, masks, strict=True)
-            ]
+        return [
+            [convert(beams[k], x, row) for k, x in enumerate(own) if k == 0 or x != -math.inf]
+            for beams, own, row in zip(outputs.tolist(), scores.tolist(), rows, strict=True)
+        ]
 
-        lengths = list(map(self._tokens, examples))
-        return self._in_batches(run, lengths, _TOKENS_PER_JUDGEMENT, _TOKENS_PER_JUDGEMENT)
+    def score(
+        self, examples: Sequence[Mapping[str, Any]], teacher_forcing: bool = True
+    ) -> list[TokenScores]:
+        graph = self._score_graph(teacher_forcing)
 
-    @functools.cached_property
-    def _judge(self) -> Callable:
-        def judge(batch: dict) -> tuple:
-            run = self._model.eval_autoregressive if self._is_autoregressive else self._model
-            logits, _ = run(batch)
-            judged = self._model.target_modality.judge(logits, batch["targets"])
-            return *judged, self._model._mask("targets", batch)
+        def run(indices: list[int]) -> list[TokenScores]:
+            results = (x.numpy() for x in graph(batching.pad([examples[i] for i in indices])))
+            return [TokenScores(p[mask], r[mask]) for p, r, mask in zip(*results, strict=True)]
 
-        return compiled(self._model, judge, signature(self.problem, self.problem.modality))
+        lengths = list(map(self._count_tokens, examples))
+        return self._run_batches(run, lengths, _MAX_SCORED_TOKENS, _MAX_SCORED_TOKENS)
+
+    def _compile_score(self, teacher_forcing: bool) -> Callable:
+        def score(batch: dict) -> tuple:
+            logits, _ = (self.model if teacher_forcing else self.model.eval_autoregressive)(batch)
+            log_probs, ranks = self.model.target_modality.judge(logits, batch["targets"])
+            return log_probs, ranks, self.model._mask("targets", batch)
+
+        return compiled(self.model, score, signature(self.problem, self.problem.modality))
 
     def attend(self, example: Mapping[str, Any]) -> np.ndarray:
-        return self._attend(batching.pad([example])).numpy()
+        return self._attention_graph(batching.pad([example])).numpy()
 
     @functools.cached_property
-    def _attend(self) -> Callable:
+    def _attention_graph(self) -> Callable:
         def attend(batch: dict) -> tf.Tensor:
             with side_outputs.collected() as side:
-                self._model(batch)
+                self.model(batch)
             if len({weights.shape[1] for weights in side.attention}) != 1:
-                raise UserError(
-                    "Attention is shown for a Transformer with an encoder, and no other."
-                )
+                raise UserError("Attention is shown only for a Transformer with an encoder.")
             return tf.cast(tf.stack(side.attention)[:, 0], tf.float32)
 
-        return compiled(self._model, attend, signature(self.problem, self.problem.modality))
+        return compiled(self.model, attend, signature(self.problem, self.problem.modality))
 
-    def _tokens(self, example: Mapping[str, Any]) -> int:
-        """The length of the longer side, where an image counts for its size."""
+    def _count_tokens(self, example: Mapping[str, Any]) -> int:
+        """The length of the longer side. An image counts as many tokens."""
         return max(len(x) * self.problem.feature(f).tokens_per_step for f, x in example.items())
 
-    def _in_batches(
+    def _run_batches(
         self,
         run: Callable[[list[int]], list[_Result]],
         lengths: Sequence[int],
-        most_tokens: int,
-        most_rows: int,
+        max_tokens: int,
+        max_rows: int,
     ) -> list[_Result]:
-        batches = batching.by_length(lengths, most_tokens, most_rows, self.replicas.count)
+        batches = batching.by_length(lengths, max_tokens, max_rows, self.replicas.count)
         results: dict[int, _Result] = {}
-        for places, found in zip(batches, self.replicas.map(run, batches), strict=True):
-            results.update(zip(places, found, strict=True))
-        return [results[place] for place in range(len(lengths))]
+        for indices, batch_results in zip(batches, self.replicas.map(run, batches), strict=True):
+            results.update(zip(indices, batch_results, strict=True))
+        return [results[i] for i in range(len(lengths))]

@@ -1,14 +1,14 @@
 // Text from the user or the model reaches the page through textContent alone.
 const $ = (id) => document.getElementById(id);
-const MOST_LINES_SHOWN = 1000;
-const MOST_CELLS = 20000;
+const MAX_LINES_SHOWN = 1000;
+const MAX_CELLS = 20000;
 const CELL = 20;
 const LETTER = 7.3;
-const LONGEST_LABEL = 16;
+const MAX_LABEL = 16;
 
 let model = null;
-let fileAddress = null; // An image or a recording, as a data address.
-let inspection = 0; // Counts them, so that a slow answer cannot replace a newer one.
+let fileUrl = null; // An image or a recording, as a data URL.
+let inspection = 0; // A counter, so that a slow response cannot replace a newer one.
 
 const takesFiles = () => ["image", "audio"].includes(model.inputs);
 const writesText = () => model.targets === "symbol";
@@ -24,13 +24,13 @@ function draw(tag, attributes, text = "") {
   return shape;
 }
 
-async function ask(route, body, tries = 5) {
+async function request(route, body, tries = 5) {
   const headers = { "Content-Type": "application/json", "X-API-Key": $("key").value.trim() };
   const response = await fetch(route, { method: body ? "POST" : "GET", headers, body: JSON.stringify(body) })
     .catch(() => Promise.reject(new Error("The server does not answer. Is it still running?")));
   if (response.status === 503 && tries > 1) {
     await new Promise((resolve) => setTimeout(resolve, 1000));
-    return ask(route, body, tries - 1);
+    return request(route, body, tries - 1);
   }
   $("key-form").hidden = response.status !== 401;
   if (response.status === 401) throw new Error("This server needs its API key. Enter it above.");
@@ -39,8 +39,8 @@ async function ask(route, body, tries = 5) {
   return answer;
 }
 
-/** Makes an action into a handler that shows what goes wrong. */
-const shown = (action) => async (event) => {
+/** Wraps an action as an event handler that shows its errors. */
+const handler = (action) => async (event) => {
   $("error").textContent = "";
   try {
     await action(event);
@@ -50,7 +50,7 @@ const shown = (action) => async (event) => {
 };
 
 async function connect() {
-  model = await ask("v1/model");
+  model = await request("v1/model");
   $("beams").max = model.limits.max_beam_size;
   $("beams").value = model.beam_size;
   $("beams-label").hidden = model.targets === "real";
@@ -58,16 +58,15 @@ async function connect() {
   $("file-name").hidden = !takesFiles();
 }
 
-function choice(output, before, after, action) {
+function choice(output, before, after, flags, action) {
   const button = make("button", "choice", "");
-  const flags = [output?.is_truncated && "input cut short", output?.is_cut && "output cut short"];
   button.append(
     ...(before ? [make("span", "number", before)] : []),
     make("span", "text", output?.text ?? ""),
-    ...flags.filter(Boolean).map((flag) => make("span", "flag", flag)),
+    ...flags.map((flag) => make("span", "flag", flag)),
     ...(after ? [make("span", "number", after)] : []),
   );
-  button.onclick = shown(() => {
+  button.onclick = handler(() => {
     for (const other of button.parentNode.children) other.setAttribute("aria-pressed", other === button);
     return action();
   });
@@ -77,21 +76,23 @@ function choice(output, before, after, action) {
 async function decode() {
   if ($("decode").disabled) return;
   if (!model) await connect();
-  const inputs = takesFiles() ? [fileAddress ?? ""] : $("input").value.replace(/\n$/, "").split("\n");
+  const inputs = takesFiles() ? [fileUrl ?? ""] : $("input").value.replace(/\n$/, "").split("\n");
   if (!inputs.some((line) => line.trim())) throw new Error("There is nothing to decode yet.");
   const beams = $("beams-label").hidden ? 1 : Number($("beams").value);
   const started = performance.now();
   const results = [];
+  let warned = 0;
   $("decode").disabled = $("download").hidden = $("details").hidden = true;
   $("lines").replaceChildren();
   try {
     while (results.length < inputs.length) {
       $("status").textContent = `${results.length} of ${inputs.length} lines`;
       const some = inputs.slice(results.length, results.length + Math.min(model.limits.max_lines, 64));
-      const answer = await ask("v1/decode", { inputs: some, beam_size: beams, n_best: beams }).catch((error) =>
-        // The server's own settings, such as split_sentences, may allow one output only.
-        error.status === 400 ? ask("v1/decode", { inputs: some, beam_size: beams }) : Promise.reject(error));
-      for (const outputs of answer.outputs) addLine(inputs[results.length], outputs, results.push(outputs));
+      const answer = await request("v1/decode", { inputs: some, beam_size: beams, n_best: beams }).catch((error) =>
+        // The server's own settings, such as return_beams, may rule out n_best.
+        error.status === 400 ? request("v1/decode", { inputs: some, beam_size: beams }) : Promise.reject(error));
+      answer.outputs.forEach((outputs, i) => addLine(some[i], outputs, answer.warnings[i], results.push(outputs)));
+      warned += answer.warnings.filter((warnings) => warnings.length).length;
     }
   } catch (error) {
     error.message = error.message.replace(/^Line (\d+)/, (_, n) => `Line ${results.length + Number(n)}`);
@@ -99,32 +100,32 @@ async function decode() {
   } finally {
     $("decode").disabled = false;
   }
-  offer(results, (performance.now() - started) / 1000);
+  offerDownload(results, warned, (performance.now() - started) / 1000);
   $("lines").children[results.findIndex((outputs) => outputs.length)]?.click();
 }
 
-function addLine(input, outputs, number) {
-  if (number > MOST_LINES_SHOWN) return;
-  $("lines").append(choice(outputs[0], String(number), "", () => showAlternatives(input, outputs)));
+function addLine(input, outputs, warnings, number) {
+  if (number > MAX_LINES_SHOWN) return;
+  $("lines").append(choice(outputs[0], String(number), "", warnings, () => showAlternatives(input, outputs)));
 }
 
-function offer(results, seconds) {
+function offerDownload(results, warned, seconds) {
   const lines = results.map(([best]) => `${(best?.text ?? "").replace(/[\r\n]/g, " ")}\n`);
   URL.revokeObjectURL($("download").href);
   $("download").href = URL.createObjectURL(new Blob(lines, { type: "text/plain" }));
   $("download").hidden = false;
-  const cut = results.filter(([best]) => best?.is_cut || best?.is_truncated).length;
   $("status").textContent = [
     `${results.length} line${results.length === 1 ? "" : "s"} in ${seconds.toFixed(2)} s`,
-    cut && `${cut} cut short`,
-    results.length > MOST_LINES_SHOWN && `the first ${MOST_LINES_SHOWN} are shown`,
+    warned && `${warned} with warnings`,
+    results.length > MAX_LINES_SHOWN && `the first ${MAX_LINES_SHOWN} are shown`,
   ].filter(Boolean).join("; ");
 }
 
 function showAlternatives(input, outputs) {
   $("details").hidden = !outputs.length;
   $("alternatives").replaceChildren(
-    ...outputs.map((output) => choice(output, "", output.score?.toFixed(2), () => inspect(input, output.text))),
+    ...outputs.map((output) =>
+      choice(output, "", output.score?.toFixed(2), output.is_cut ? ["cut short"] : [], () => inspect(input, output.text))),
   );
   $("alternatives").firstChild?.click();
 }
@@ -135,11 +136,11 @@ async function inspect(input, output) {
   $("map-part").hidden = !writesText() || model.inputs !== "symbol";
   if ($("pieces-part").hidden) return;
   const pair = model.inputs ? { inputs: [input], targets: [output] } : { targets: [input + output] };
-  const [scored] = (await ask("v1/score", pair)).scores;
+  const [scored] = (await request("v1/score", pair)).scores;
   if (own !== inspection) return;
   $("pieces").replaceChildren(...scored.pieces.map((text, i) => piece(text, scored.log_probs[i])));
   if ($("map-part").hidden) return;
-  const attention = await ask("v1/attention", { input, output }).catch((error) => error);
+  const attention = await request("v1/attention", { input, output }).catch((error) => error);
   if (own === inspection) showMap(attention);
 }
 
@@ -151,10 +152,10 @@ function piece(text, logProbability) {
 }
 
 function showMap({ input_pieces: across, output_pieces: down, weights, message }) {
-  const obstacle = message ?? (across.length * down.length > MOST_CELLS ? "The line is too long to draw." : null);
-  $("map-note").textContent = obstacle ?? "Each row shows where in the input the model looks as it writes that piece.";
+  const obstacle = message ?? (across.length * down.length > MAX_CELLS ? "The line is too long to draw." : null);
+  $("map-note").textContent = obstacle ?? "Each row shows where in the input the model looks as it generates that token.";
   if (obstacle) return $("map").replaceChildren();
-  const label = (text) => [...text].slice(0, LONGEST_LABEL).join("");
+  const label = (text) => [...text].slice(0, MAX_LABEL).join("");
   const [left, top] = [down, across].map((all) => 10 + LETTER * Math.max(...all.map((x) => label(x).length)));
   const size = { width: left + CELL * across.length, height: top + CELL * down.length };
   const picture = draw("svg", { ...size, role: "img", "aria-label": "Attention of the output to the input" });
@@ -193,27 +194,27 @@ async function open(file) {
   if (!file || $("decode").disabled) return;
   if (!model) await connect();
   if (takesFiles()) {
-    fileAddress = await new Promise((resolve, reject) => {
+    fileUrl = await new Promise((resolve, reject) => {
       const onload = (event) => resolve(event.target.result);
       const onerror = () => reject(new Error(`${file.name} cannot be read.`));
       Object.assign(new FileReader(), { onload, onerror }).readAsDataURL(file);
     });
     $("file-name").textContent = file.name;
     $("preview").hidden = model.inputs !== "image";
-    if (!$("preview").hidden) $("preview").src = fileAddress;
+    if (!$("preview").hidden) $("preview").src = fileUrl;
   } else {
     $("input").value = await textOf(file);
   }
   await decode();
 }
 
-$("decode").onclick = shown(decode);
+$("decode").onclick = handler(decode);
 $("open").onclick = () => $("file").click();
-$("file").onchange = shown(() => open($("file").files[0]).finally(() => ($("file").value = "")));
+$("file").onchange = handler(() => open($("file").files[0]).finally(() => ($("file").value = "")));
 $("input").onkeydown = (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) $("decode").click();
 };
-$("key-form").onsubmit = shown((event) => {
+$("key-form").onsubmit = handler((event) => {
   event.preventDefault();
   return connect();
 });
@@ -222,11 +223,11 @@ document.ondragover = (event) => {
   document.body.classList.add("dropping");
 };
 document.ondragleave = () => document.body.classList.remove("dropping");
-document.ondrop = shown((event) => {
+document.ondrop = handler((event) => {
   document.body.classList.remove("dropping");
   const { files } = event.dataTransfer;
   if (files.length) event.preventDefault();
   if (files.length > 1) throw new Error("Drop one file at a time.");
   return open(files[0]);
 });
-shown(connect)();
+handler(connect)();

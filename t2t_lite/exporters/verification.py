@@ -1,4 +1,4 @@
-"""The inputs on which an export is compared with its model, and how well the two agree."""
+"""Verifies an export against its model: the inputs to compare on, and their agreement."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
@@ -19,19 +19,19 @@ from t2t_lite.store.model_dir import ModelDir
 __all__: list[str] = []
 
 #: Rows of ids, or arrays, as an `Engine` takes them.
-Samples = list[Any]
+Rows = list[Any]
 
-_MADE_UP_LENGTHS = (2, 3, 5, 8, 13, 21)
-_ROUNDING = 0.01  # What float32 may add up to in a score. A wrong weight makes far more.
+_RANDOM_LENGTHS = (2, 3, 5, 8, 13, 21)
+_TOLERANCE = 0.01  # For float32 rounding in a score. A wrong weight causes far more.
 
 
 class Agreement(NamedTuple):
-    """Of an export with its model.
+    """How well an export agrees with its model.
 
     Attributes:
         samples: How many inputs both were given.
         same: For how many they have the same output. A near-tie may go either way.
-        difference: The largest between their scores, or between the numbers that they predict.
+        difference: The largest difference between their scores, or their predicted numbers.
     """
 
     samples: int
@@ -45,31 +45,28 @@ class Agreement(NamedTuple):
         )
 
     def demanded(self) -> Self:
-        if not self.difference <= _ROUNDING:
+        """Raises `UserError` if the difference is more than rounding explains."""
+        if not self.difference <= _TOLERANCE:
             raise UserError(f"{self} That is too much, so nothing is written. Please report it.")
         return self
 
 
-def samples(found: Pretrained, directory: ModelDir, path: StrPath | None) -> Samples:
-    codec, feature = (
-        Codec(found.problem, found.hparams),
-        found.problem.feature(found.problem.source),
-    )
+def sample_inputs(found: Pretrained, directory: ModelDir, path: StrPath | None) -> Rows:
+    """The lines of `path`; or else the run's dev samples and some random inputs."""
+    codec = Codec(found.problem, found.hparams)
+    feature, lines = found.problem.feature(found.problem.source), []
     if path:
-        lines = {n: line.strip() for n, line in enumerate(read_lines(path), 1) if line.strip()}
+        lines = [line.strip() for line in read_lines(path) if line.strip()]
         if not lines:
             raise UserError(f"{path} has no inputs. Give it some, or drop --check_inputs.")
-        if feature.is_file:
-            lines = {number: located(line, path) for number, line in lines.items()}
-        return list(codec.sources(lines)[0].values())
-    known = [sample["input"] for sample in directory.read_history()["samples"]]
-    real = codec.sources(dict(enumerate(filter(None, known), 1)))[0]
-    random = np.random.default_rng(0)
-    made_up = [_made_up(feature, min(n, codec.input_limit), random) for n in _MADE_UP_LENGTHS]
-    return [*real.values(), *made_up]
+        lines = [located(line, path) if feature.is_file else line for line in lines]
+    lines = lines or [x["input"] for x in directory.read_history()["samples"] if x["input"]]
+    rows = [codec.truncate_source(codec.encode_source(line), codec.input_limit) for line in lines]
+    random, lengths = np.random.default_rng(0), () if path else _RANDOM_LENGTHS
+    return rows + [_random_input(feature, min(n, codec.input_limit), random) for n in lengths]
 
 
-def _made_up(feature: Feature, length: int, random: np.random.Generator) -> Any:
+def _random_input(feature: Feature, length: int, random: np.random.Generator) -> Any:
     if feature.step_shape:
         scale = 255 if feature.dtype == "uint8" else 1
         steps = random.random([feature.length or length, *feature.step_shape])
@@ -80,12 +77,12 @@ def _made_up(feature: Feature, length: int, random: np.random.Generator) -> Any:
 
 
 def agreement(ours: Sequence[list[Hypothesis]], theirs: Sequence[list[Hypothesis]]) -> Agreement:
-    """By the best output of each search."""
+    """Compares the best output of each search."""
     same, differences = 0, []
     for (one, *_), (other, *_) in zip(ours, theirs, strict=True):
         if np.ndim(one.ids) > 1:  # Steps of numbers.
             differences.append(np.abs(np.subtract(one.ids, other.ids)).max())
-            same += int(differences[-1] <= _ROUNDING)
+            same += int(differences[-1] <= _TOLERANCE)
         else:
             differences.append(abs(one.score - other.score))
             same += one.ids == other.ids

@@ -1,4 +1,4 @@
-"""The bodies of TensorFlow Serving's REST route, for T2T's `serving_default` signature."""
+"""The JSON of TensorFlow Serving's REST route, for T2T's `serving_default` signature."""
 
 import base64
 import json
@@ -16,7 +16,7 @@ from t2t_lite.special_tokens import EOS_ID
 __all__: list[str] = []
 
 
-def read(body: bytes, problem: ProblemHParams) -> tuple[list[list[int]], bool]:
+def parse_request(body: bytes, problem: ProblemHParams) -> tuple[list[list[int]], bool]:
     """The ids of each example, and whether they came as `instances` and not as `inputs`."""
     if problem.feature(problem.source).step_shape:
         raise UserError("This route takes ids, and the model does not. Use /v1/decode.")
@@ -25,8 +25,8 @@ def read(body: bytes, problem: ProblemHParams) -> tuple[list[list[int]], bool]:
         if request.pop("signature_name", None) not in (None, "", "serving_default"):
             raise UserError("The only signature here is serving_default. Drop signature_name.")
         [(form, values)] = request.items()
-        values = {"instances": values, "inputs": _unnamed(values)}[form]
-        contents = [_unnamed(value)["b64"].replace("-", "+").replace("_", "/") for value in values]
+        values = {"instances": values, "inputs": _unwrap(values)}[form]
+        contents = [_unwrap(value)["b64"].replace("-", "+").replace("_", "/") for value in values]
         examples = [tfrecord.parse(base64.b64decode(content)) for content in contents]
         rows = [example[problem.source].astype(np.int64, casting="safe") for example in examples]
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError, DecodeError):
@@ -37,17 +37,17 @@ def read(body: bytes, problem: ProblemHParams) -> tuple[list[list[int]], bool]:
     return [ids.tolist() for ids in rows], form == "instances"
 
 
-def _unnamed(value: Any) -> Any:
+def _unwrap(value: Any) -> Any:
     """A signature with one input lets its name be left out."""
     return value["input"] if isinstance(value, dict) and "input" in value else value
 
 
-def answer(
-    found: list[list[Hypothesis]], problem: ProblemHParams, beams: int, as_instances: bool
+def make_response(
+    results: list[list[Hypothesis]], problem: ProblemHParams, beams: int, as_instances: bool
 ) -> dict[str, Any]:
-    """Ids end in EOS and are padded with 0. Several beams have an axis of their own."""
+    """The JSON response. Ids end in EOS and are padded with 0. Several beams add an axis."""
     end = [EOS_ID] * problem.feature("targets").has_eos
-    filled = [[*row, *[Hypothesis([], -np.inf, True)] * (beams - len(row))] for row in found]
+    filled = [[*row, *[Hypothesis([], -np.inf, True)] * (beams - len(row))] for row in results]
     ended = [[each.ids + end * (not each.is_cut) for each in row] for row in filled]
     width = max(len(ids) for row in ended for ids in row)
     outputs: list = [[ids + [0] * (width - len(ids)) for ids in row] for row in ended]

@@ -1,0 +1,318 @@
+"""The predictor, which the decoder, the evaluator, the server and `Model` all decode through.
+
+`predict` takes a line through three steps: `encode` splits it into sentences and tokenizes them,
+the engine searches, and `generate` detokenizes, ranks and joins the outputs.
+"""
+
+import collections
+import contextlib
+import dataclasses
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from t2t_lite.data_generators.encoders.array_encoder import UnreadableError
+from t2t_lite.errors import UserError
+from t2t_lite.inference import sentences
+from t2t_lite.inference.attention import Attention
+from t2t_lite.inference.codec import Codec
+from t2t_lite.inference.engines.engine import Engine, Hypothesis
+from t2t_lite.inference.mbr import mbr_rank
+from t2t_lite.inference.settings import DecodeSettings, SearchConfig, with_defaults
+
+__all__: list[str] = []
+
+_MAX_LINES_PER_WARNING = 20
+_SEVERAL_SENTENCES = (
+    "it may hold several sentences, and a model trained on single ones can drop all but the first. "
+    "Set split_sentences to its language, such as en, or to off."
+)
+
+_log = logging.getLogger(__name__)
+
+
+class Output(NamedTuple):
+    """One result of decoding a line.
+
+    Attributes:
+        text: The output. For a language model, it is what follows the prompt.
+        score: Its log-probability, which a beam search divides by the length penalty.
+        is_cut: Whether it reached the length limit before EOS.
+        is_truncated: Whether its input was over the length limit, and was not all read.
+    """
+
+    text: str
+    score: float
+    is_cut: bool
+    is_truncated: bool = False
+
+
+class Scored(NamedTuple):
+    """A given target's tokens, EOS included, and the log-probability of each.
+
+    It `is_truncated` if the input or the target was over its length limit.
+    """
+
+    pieces: list[str]
+    log_probs: list[float]
+    is_truncated: bool = False
+
+
+class Prediction(NamedTuple):
+    """The outputs for one line, best first, and the warnings about it."""
+
+    outputs: list[Output]
+    warnings: list[str]
+
+
+@dataclasses.dataclass
+class EncodedLine:
+    """A line that is ready for the engine.
+
+    Attributes:
+        number: Its number, which seeds its sampling.
+        sources: The ids of each of its sentences, before truncation. A blank line has none.
+        prefix: The ids that its output must begin with.
+    """
+
+    number: int
+    sources: list[Any] = dataclasses.field(default_factory=list)
+    prefix: list[int] = dataclasses.field(default_factory=list)
+    warnings: list[str] = dataclasses.field(default_factory=list)
+
+
+class Predictor:
+    """Decodes and scores text with an engine. It returns its warnings, and logs nothing.
+
+    Args:
+        engine: What computes the model.
+        fingerprint: Changes whenever the model's outputs may. It is empty if that is unknown.
+    """
+
+    def __init__(self, engine: Engine, fingerprint: str = "") -> None:
+        self.engine, self.problem, self.fingerprint = engine, engine.problem, fingerprint
+        self.codec = Codec(engine.problem, engine.hparams)
+        features = [self.problem.feature(name) for name in self.problem.modality]
+        self.writes_text = self.problem.has_inputs and self.problem.feature("targets").has_eos
+        self.is_text_to_text = self.writes_text and all(x.has_eos for x in features)
+        self.reads_files = self.problem.has_inputs and self.problem.feature("inputs").is_file
+
+    def resolve(self, settings: DecodeSettings) -> SearchConfig:
+        """Fills in the model's defaults, and refuses what the model or the engine cannot do."""
+        bans_empty = self.writes_text and self.problem.corpus.get("empty_targets") is False
+        config = with_defaults(
+            settings,
+            self.engine.hparams,
+            extra_length=self.codec.extra_length,
+            split_sentences=self.default_splitting(self.problem.prefix.get("inputs", "")),
+            blank_ids=self.codec.blank_ids if bans_empty else (),
+        )
+        if config.names_language and not self.is_text_to_text:
+            raise UserError("split_sentences is for a model from text to text. Drop it.")
+        if (config.temperature or config.mbr) and not self.problem.is_autoregressive:
+            raise UserError("Classes and numbers are predicted in one pass. Drop sampling and mbr.")
+        if config.temperature and not self.engine.capabilities.sampling:
+            raise UserError(
+                f"{self.engine.name} cannot seed each line's samples. Sample with the original "
+                "model."
+            )
+        return config
+
+    def default_splitting(self, prefix: str) -> str:
+        """The default `split_sentences` for inputs with this prefix, which may select a task."""
+        corpus = self.problem.corpus
+        tasks = [name for name, task in self.problem.tasks.items() if task["prefix"] == prefix]
+        if len(tasks) == 1:
+            corpus = corpus | corpus.get("tasks", {}).get(tasks[0], {})
+        if not self.is_text_to_text or corpus.get("summaries"):
+            return "off"
+        if corpus.get("single_sentences") is None:
+            return "warn"
+        return "auto" if corpus["single_sentences"] else "off"
+
+    def predict(
+        self,
+        lines: Sequence[str],
+        config: SearchConfig,
+        prefixes: Sequence[str] | None = None,
+        first_line: int = 1,
+        skip_unreadable: bool = True,
+    ) -> list[Prediction]:
+        """Decodes lines. With `skip_unreadable`, a broken image or recording is only a warning."""
+        if prefixes is not None and not self.writes_text:
+            raise UserError("Only a model from inputs to text takes prefixes. Give none.")
+        if prefixes is not None and config.names_language:
+            raise UserError("A prefix begins one output. Drop it, or split_sentences.")
+        encoded, pairs = [], zip(lines, prefixes or [""] * len(lines), strict=True)
+        for number, (line, prefix) in enumerate(pairs, first_line):
+            with _naming_line(number):
+                try:
+                    encoded.append(self.encode(number, line.strip(), prefix.strip(), config))
+                except UnreadableError as error:
+                    if not skip_unreadable:
+                        raise
+                    warning = f"its output is left empty. {error}"
+                    encoded.append(EncodedLine(number, warnings=[warning]))
+        return self.generate(encoded, config)
+
+    def encode(self, number: int, line: str, prefix: str, config: SearchConfig) -> EncodedLine:
+        """Splits a line into sentences, and tokenizes them."""
+        if not line:
+            return EncodedLine(number)
+        mode = (unsplit(config) if prefix else config).split_sentences
+        parts, may_be_several = sentences.split(line, mode)
+        return EncodedLine(
+            number,
+            [self.codec.encode_source(part) for part in parts],
+            self.codec.encode_output_prefix(prefix) if prefix else [],
+            [_SEVERAL_SENTENCES] * may_be_several + self.codec.check_source(line),
+        )
+
+    def generate(self, lines: Sequence[EncodedLine], config: SearchConfig) -> list[Prediction]:
+        """Searches for the outputs of encoded lines, and turns them into text."""
+        plain = self._search([line for line in lines if not line.prefix], config)
+        may_end_at_once = dataclasses.replace(config, blank_ids=())
+        prefixed = self._search([line for line in lines if line.prefix], may_end_at_once)
+        return [self._finish(x, next(prefixed if x.prefix else plain), config) for x in lines]
+
+    def _search(
+        self, lines: list[EncodedLine], config: SearchConfig
+    ) -> Iterator[list[list[Hypothesis]]]:
+        """Yields each line's hypotheses, by sentence. Each sample is a row of its own."""
+        limit = self.codec.source_limit(config.max_input_size)
+        repeats = range(config.num_candidates // config.top_beams)
+        rows, seeds, prefixes = [], [], []
+        for line in lines:
+            for sentence, ids in enumerate(line.sources):
+                rows += [self.codec.truncate_source(ids, limit)] * len(repeats)
+                seeds += [(_mix_seeds(config.seed, sentence, n), line.number) for n in repeats]
+                prefixes += [line.prefix] * len(repeats)
+        results = iter(
+            self.engine.search(rows, config, seeds, prefixes if any(prefixes) else None)
+            if rows
+            else ()
+        )
+        for line in lines:
+            yield [[x for _ in repeats for x in next(results)] for _ in line.sources]
+
+    def _finish(
+        self, line: EncodedLine, hypotheses: list[list[Hypothesis]], config: SearchConfig
+    ) -> Prediction:
+        """Detokenizes and ranks the hypotheses of each sentence, and joins the sentences."""
+        if not hypotheses:
+            return Prediction([], line.warnings)
+        limit = self.codec.source_limit(config.max_input_size)
+        is_truncated = any(len(ids) > limit for ids in line.sources)
+        by_sentence = []
+        for found in hypotheses:
+            texts = [self.codec.decode(line.prefix + x.ids, config.keep_markers) for x in found]
+            order = mbr_rank(texts)[: config.n_best] if config.mbr else range(len(texts))
+            by_sentence.append([Output(texts[i], *found[i][1:], is_truncated) for i in order])
+        outputs = by_sentence[0] if len(by_sentence) == 1 else _join(by_sentence)
+        if not config.mbr:
+            outputs.sort(key=lambda output: -output.score)
+
+        warnings = list(line.warnings)
+        if is_truncated:
+            warnings.append(self._truncation_warning(limit, "max_input_size"))
+        if outputs[0].is_cut:
+            warnings.append(
+                "the output stops at the length limit. Raise extra_length or max_length."
+            )
+        is_blank = any(not best.text.strip() for best, *_ in by_sentence)
+        if is_blank and self.writes_text and not self.problem.corpus.get("empty_targets"):
+            whose = "the" if len(by_sentence) == 1 else "a sentence's"
+            warnings.append(f"{whose} output is empty. Try a min_length of 3.")
+        return Prediction(outputs, warnings)
+
+    def score(
+        self, pairs: Sequence[tuple[str, str]], numbers: Iterable[int]
+    ) -> list[tuple[Scored, list[str]]]:
+        """The teacher-forced scores of (input, target) pairs, each with its warnings."""
+        encoded = [self._encode_pair(n, *pair) for n, pair in zip(numbers, pairs, strict=False)]
+        scores = self.engine.score([example for example, _, _ in encoded])
+        return [
+            (Scored(self.codec.tokens("targets", x["targets"]), y.log_probs.tolist(), cut), warned)
+            for (x, cut, warned), y in zip(encoded, scores, strict=True)
+        ]
+
+    def attention(
+        self, line: str, output: str, max_input_size: int = 0
+    ) -> tuple[Attention, list[str]]:
+        """The cross-attention of an output to its line, with any warnings."""
+        self.check_attention()
+        example, _, warnings = self._encode_pair(1, line, output, max_input_size)
+        inputs, targets = ((name, example[name]) for name in ("inputs", "targets"))
+        tokens = self.codec.tokens(*inputs), self.codec.tokens(*targets)
+        words = self.codec.word_indices(*inputs), self.codec.word_indices(*targets)
+        return Attention(self.engine.attend(example), *tokens, *words), warnings
+
+    def check_attention(self) -> None:
+        if not self.is_text_to_text:
+            raise UserError("Attention is shown only for a model from text to text.")
+
+    def _encode_pair(
+        self, number: int, line: str, target: str, max_input_size: int = 0
+    ) -> tuple[dict[str, Any], bool, list[str]]:
+        """An example within the length limits, whether it was truncated, and its warnings."""
+        codec, limit = self.codec, self.codec.source_limit(max_input_size)
+        with _naming_line(number):
+            targets = codec.encode("targets", target.strip())
+            inputs = codec.encode("inputs", line.strip()) if self.problem.has_inputs else ()
+        example, warnings = {"targets": targets[: codec.target_limit]}, []
+        if self.problem.has_inputs:
+            example["inputs"] = codec.truncate_source(inputs, limit)
+        if len(inputs) > limit:
+            warnings.append(self._truncation_warning(limit, "the hparam max_input_seq_length"))
+        if len(targets) > codec.target_limit:
+            warnings.append(f"the target is truncated to {codec.target_limit:,} tokens.")
+        return example, bool(warnings), warnings + codec.check_source(line.strip())
+
+    def _truncation_warning(self, limit: int, setting: str) -> str:
+        if self.problem.has_inputs:
+            return (
+                f"the input is truncated to {limit:,} tokens. Split the line, or raise {setting}."
+            )
+        return f"the prompt is truncated to its last {limit:,} tokens. Raise {setting}."
+
+
+def unsplit(config: SearchConfig) -> SearchConfig:
+    """The same, for outputs that must come from one search: those with a prefix or attention."""
+    is_auto = config.split_sentences == "auto"
+    return dataclasses.replace(config, split_sentences="warn") if is_auto else config
+
+
+def log_warnings(by_line: Iterable[list[str]], first_line: int = 1) -> None:
+    """Logs each distinct warning once, with the numbers of the lines that have it."""
+    lines_of = collections.defaultdict(list)
+    for number, warnings in enumerate(by_line, first_line):
+        for warning in warnings:
+            lines_of[warning].append(str(number))
+    for warning, numbers in lines_of.items():
+        for start in range(0, len(numbers), _MAX_LINES_PER_WARNING):
+            some = numbers[start : start + _MAX_LINES_PER_WARNING]
+            _log.warning("line%s %s: %s", "s" * (len(some) > 1), ", ".join(some), warning)
+
+
+@contextlib.contextmanager
+def _naming_line(number: int) -> Iterator[None]:
+    try:
+        yield
+    except (UserError, UnicodeError) as error:
+        raise UserError(f"Line {number}: {error}") from None
+
+
+def _join(by_sentence: list[list[Output]]) -> list[Output]:
+    """The n-th output of a line joins the n-th output of each sentence, or else its last."""
+    joined = []
+    for n in range(max(map(len, by_sentence))):
+        chosen = (outputs[min(n, len(outputs) - 1)] for outputs in by_sentence)
+        texts, scores, is_cut, is_truncated = zip(*chosen, strict=True)
+        joined.append(Output(sentences.join(texts), sum(scores), any(is_cut), any(is_truncated)))
+    return joined
+
+
+def _mix_seeds(*numbers: int) -> int:
+    return int(np.random.SeedSequence(numbers).generate_state(1)[0] >> 1) if any(numbers) else 0
