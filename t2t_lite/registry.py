@@ -131,10 +131,10 @@ PROBLEMS = _ProblemRegistry(
         "data_generators.catalogue.cipher": [
             f"algorithmic_cipher_{kind}{n}" for kind in ("shift", "vigenere") for n in (5, 200)
         ],
-        "data_generators.class_folders": ["class_folders"],
+        "data_generators.user_data.class_folders": ["class_folders"],
         "data_generators.catalogue.cmudict": ["g2p_cmudict", "g2p_cmudict_pronasyl"],
         "data_generators.catalogue.cnn_dailymail": ["summarize_cnn_dailymail32k"],
-        "data_generators.corpora": ["corpora"],
+        "data_generators.user_data.corpora": ["corpora"],
         "data_generators.catalogue.language_models": [
             "languagemodel_ptb10k",
             "languagemodel_ptb10k_stream",
@@ -151,8 +151,8 @@ PROBLEMS = _ProblemRegistry(
         "data_generators.span_corruption": ["span_corruption"],
         "data_generators.catalogue.spoken_digits": ["audio_spoken_digits"],
         "data_generators.catalogue.sst": ["sentiment_sst_binary"],
-        "data_generators.text_files": ["text_files"],
-        "data_generators.tfds_source": ["tfds"],
+        "data_generators.user_data.text_files": ["text_files"],
+        "data_generators.user_data.tfds": ["tfds"],
         "data_generators.catalogue.translate_ende": [
             "translate_ende_wmt32k",
             "translate_ende_wmt8k",

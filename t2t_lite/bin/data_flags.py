@@ -1,20 +1,21 @@
-"""The flags with which `t2t-datagen` is told of a user's own data, and the problem they make."""
+"""The flags of `t2t-datagen` that name a user's own data, and the problem that they build."""
 
 import os
 from typing import Any
 
 from t2t_lite import registry
 from t2t_lite.bin.command import Command
-from t2t_lite.data_generators.class_folders import ClassFolders, Folder
-from t2t_lite.data_generators.corpora import Corpora, Corpus
-from t2t_lite.data_generators.own_data import Reading
 from t2t_lite.data_generators.problem import Problem
-from t2t_lite.data_generators.sources import survey
+from t2t_lite.data_generators.sources.file_formats import FORMATS
 from t2t_lite.data_generators.sources.pairs import PairSource, ParallelFiles, TargetsFile, matching
-from t2t_lite.data_generators.sources.tables import TableFile
+from t2t_lite.data_generators.sources.tables import HEADER_CHOICES, TableFile
 from t2t_lite.data_generators.span_corruption import SpanCorruption
-from t2t_lite.data_generators.text_files import TextFiles
-from t2t_lite.data_generators.tfds_source import Tfds
+from t2t_lite.data_generators.user_data.base import Reading
+from t2t_lite.data_generators.user_data.class_folders import ClassFolders, Folder
+from t2t_lite.data_generators.user_data.corpora import Corpora, Corpus
+from t2t_lite.data_generators.user_data.data_types import TYPES
+from t2t_lite.data_generators.user_data.text_files import TextFiles
+from t2t_lite.data_generators.user_data.tfds import Tfds
 from t2t_lite.errors import UnknownNameError, UserError
 from t2t_lite.store import remote
 
@@ -24,41 +25,49 @@ _SPLITS = {"train": "training", "eval": "dev", "test": "test"}
 _FILES = [f"{split}_{part}" for split in _SPLITS for part in ("inputs", "targets", "file")]
 _FOLDERS = [f"{split}_folder" for split in _SPLITS]
 _COLUMNS = ["inputs_column", "targets_column"]
+_TABLE = [*_COLUMNS, "sheet", "file_format", "delimiter", "header"]
 _READING = ["inputs_type", "targets_type", "image_size", "sample_rate"]
 _MIXING = [f"corpus_{name}" for name in ("weights", "tags", "directions", "temperature")]
-_ALL = [*_FILES, *_FOLDERS, "tfds", *_COLUMNS, *_READING, *_MIXING, "encoding", "sheet"]
+_ALL = [*_FILES, *_FOLDERS, "tfds", *_TABLE, *_READING, *_MIXING, "encoding"]
 
 
 def define(command: Command) -> None:
     for split, use in _SPLITS.items():
         command.text(f"{split}_inputs", f"The {use} inputs: a file, a wildcard or -. Corpora: A,B.")
         command.text(f"{split}_targets", f"The {use} targets, line for line; or alone, plain text.")
-        command.text(f"{split}_file", f"Or the {use} pairs: TSV, CSV, JSONL, XLSX, Parquet, TMX.")
-        command.text(f"{split}_folder", f"Or the {use} images or recordings, a folder to a class.")
+        command.text(f"{split}_file", f"Or the {use} pairs: TSV, CSV, JSON, XLSX, Parquet or TMX.")
+        command.text(f"{split}_folder", f"Or the {use} images or recordings, one folder per class.")
     command.text("tfds", "Or a data set of tensorflow-datasets: its name, or its prepared folder.")
-    command.text(
-        "inputs_column", "The inputs' column, by name or number; language in TMX; or TFDS feature."
+    for side in ("inputs", "targets"):
+        command.text(
+            f"{side}_column",
+            f"The column of the {side}: a name, a number from 1, a TMX language or a TFDS "
+            "feature. In a table, A,B joins two columns with a space.",
+        )
+    command.choice(
+        "file_format", "The tables' format. It overrides the extension.", [*FORMATS], None
     )
-    command.text("targets_column", "That of the targets.")
-    command.text("sheet", "Of a workbook that has several.")
-    command.choice("inputs_type", "The default is what they look like.", survey.TYPES, None)
-    command.choice("targets_type", "Likewise.", survey.TYPES, None)
-    command.integer("image_size", "The longer side. The default is the images' own, up to 64.")
-    command.integer("sample_rate", "The default is the recordings' own, up to 16000.")
-    command.text("encoding", "Of files that are not UTF-8.", "utf-8")
-    command.text("corpus_weights", "Each corpus's share, as in 3,1. The default is by size.")
+    command.text("delimiter", "What separates a table's cells, such as ';' or tab.")
+    command.choice("header", "Whether tables have a header row.", HEADER_CHOICES, "auto")
+    command.text("sheet", "The sheet to read, in a workbook that has several.")
+    command.text("encoding", "The encoding of all files without a byte order mark.", "utf-8")
+    for side in ("inputs", "targets"):
+        command.choice(f"{side}_type", f"The type of the {side}. Inferred by default.", TYPES, None)
+    command.integer("image_size", "The images' longer side. By default their own, up to 64.")
+    command.integer("sample_rate", "The audio sample rate. By default the files' own, up to 16000.")
+    command.text("corpus_weights", "Each corpus's sampling weight, as in 3,1. By default its size.")
     command.text("corpus_tags", "A word to put before each corpus's inputs, as in ,<bt>.")
     command.text("corpus_directions", "For each corpus, forward or reverse.")
-    command.number("corpus_temperature", "Above 1, it evens out the shares.", 1.0)
+    command.number("corpus_temperature", "The sampling temperature. Above 1 evens weights.", 1.0)
 
 
-def problem(command: Command) -> Problem:
-    """A named problem; or else the one that suits the data flags, which a name must agree with."""
+def build_problem(command: Command) -> Problem:
+    """Returns the problem that `--problem` names, or else the one that the data flags describe."""
     flags, own = command.flags, [TextFiles, Corpora, ClassFolders, SpanCorruption, Tfds]
     if flags.problem not in (None, *(cls.name for cls in own)):  # type: ignore[attr-defined]
         command.refuse(_ALL, "with --problem")
         return registry.problem(flags.problem)
-    found = _own(command, Reading(**{name: flags[name].value for name in _READING}))
+    found = _user_data_problem(command, Reading(**{name: flags[name].value for name in _READING}))
     if flags.problem not in (None, found.name):
         raise UserError(
             f"These flags make the problem {found.name}, not {flags.problem}. Drop --problem."
@@ -66,7 +75,7 @@ def problem(command: Command) -> Problem:
     return found
 
 
-def _own(command: Command, reading: Reading) -> Problem:
+def _user_data_problem(command: Command, reading: Reading) -> Problem:
     flags = command.flags
 
     def refuse_all_but(names: list[str], flag: str) -> None:
@@ -87,14 +96,14 @@ def _own(command: Command, reading: Reading) -> Problem:
         )
     command.refuse(_FOLDERS, "without --train_folder")
     if not command.given(*(f"{split}_file" for split in _SPLITS)):
-        command.refuse([*_COLUMNS, "sheet"], "without --train_file")
-    count = len(_paths(flags.train_file or flags.train_targets or flags.train_inputs))
-    splits = [_sources(command, split, count) for split in _SPLITS]
+        command.refuse(_TABLE, "without --train_file")
+    count = len(_split_paths(flags.train_file or flags.train_targets or flags.train_inputs))
+    splits = [_build_sources(command, split, count) for split in _SPLITS]
     if count > 1 or command.given(*_MIXING):
         if flags.problem == SpanCorruption.name:
             raise UserError("span_corruption takes one file for each split. Join them first.")
         command.refuse(_READING, "for a mixture of corpora, which are text")
-        return _mixture(command, list(zip(*splits, strict=True)))
+        return _build_mixture(command, list(zip(*splits, strict=True)))
     train, dev, test = (sources[0] for sources in splits)
     if flags.problem != SpanCorruption.name:
         return TextFiles(train, dev, test, reading)
@@ -103,27 +112,26 @@ def _own(command: Command, reading: Reading) -> Problem:
     return SpanCorruption(train, dev, test, reading)
 
 
-def _paths(value: str | None) -> list[str]:
-    """A comma parts the corpora, unless it is in a file's own name."""
+def _split_paths(value: str | None) -> list[str]:
+    """Splits at commas, unless the whole value is an existing path. Empty items stay."""
     return [value] if value and os.path.lexists(value) else (value or "").split(",")
 
 
-def _sources(command: Command, split: str, count: int) -> list[Any]:
-    """One for each corpus. The dev and test files of the last corpora may be left out."""
+def _build_sources(command: Command, split: str, count: int) -> list[Any]:
+    """A split's source for each corpus. The dev and test files of later ones are optional."""
     flags, names = command.flags, [f"{split}_{part}" for part in ("inputs", "targets", "file")]
     if command.given(names[2]):
         command.refuse(names[:2], f"beside --{names[2]}")
     columns = []
     for name in names:
-        paths = _paths(flags[name].value)
+        paths = _split_paths(flags[name].value)
         if len(paths) > count:
             raise UserError(f"--{name} has {len(paths)} files for {count} corpora. Drop some.")
         columns.append(paths + [""] * (count - len(paths)))
 
     def source(inputs: str, targets: str, table: str) -> PairSource | None:
         if table:
-            how = {name: flags[name].value for name in [*_COLUMNS, "encoding", "sheet"]}
-            return matching(TableFile, table, **how)
+            return matching(TableFile, table, **command.values(*_TABLE, "encoding"))
         if (not targets and (inputs or split == "train")) or (
             targets and not inputs and any(columns[0])
         ):
@@ -135,7 +143,7 @@ def _sources(command: Command, split: str, count: int) -> list[Any]:
     return list(map(source, *columns))
 
 
-def _mixture(command: Command, corpora: list[tuple[Any, ...]]) -> Corpora:
+def _build_mixture(command: Command, corpora: list[tuple[Any, ...]]) -> Corpora:
     def listed(name: str, default: str) -> list[str]:
         text = command.flags[name].value
         items = [item.strip() or default for item in (text or "," * (len(corpora) - 1)).split(",")]

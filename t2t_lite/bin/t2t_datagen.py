@@ -1,4 +1,4 @@
-"""Turns raw data into a data directory: a vocabulary, shards, and an account of every line.
+"""Turns raw data into a data directory: a vocabulary, shards, and a list of dropped lines.
 
 t2t-datagen --data_dir=DIR --train_inputs=FILE --train_targets=FILE
 t2t-datagen --data_dir=DIR --train_file=TABLE [--inputs_column=NAME --targets_column=NAME]
@@ -14,23 +14,24 @@ from typing import Any
 from t2t_lite.bin import data_flags
 from t2t_lite.bin.command import Command
 from t2t_lite.data_generators import datagen, tfds_export
-from t2t_lite.data_generators.overrides import Overrides
-from t2t_lite.data_generators.text_problems import VOCAB_TYPES
+from t2t_lite.data_generators.datagen_config import VOCAB_TYPES, DatagenConfig
 
 __all__: list[str] = []
 
 command = Command("t2t-datagen", __doc__)
-command.text("data_dir", "Where to write.", required=True)
+command.text("data_dir", "The directory to write.", required=True)
 data_flags.define(command)
 command.text("problem", "A registered problem, in place of files.")
 command.text("t2t_usr_dir", "A package or .py file that registers your problem.")
 command.text("tmp_dir", "Where a problem keeps its raw files, or --tfds its data sets.")
-command.choice("vocab_type", "Files default to sentencepiece.", VOCAB_TYPES, None)
+command.choice(
+    "vocab_type", "The tokenizer. For files, sentencepiece by default.", VOCAB_TYPES, None
+)
 command.integer("approx_vocab_size", "For files, the default grows with the corpus.")
 command.text("vocab_from", "A model directory whose vocabulary is used in place of a new one.")
-command.integer("add_pieces", "How many of the characters that it cannot spell to add to it.")
-command.text("source_language", "With a multilingual model's vocabulary, the inputs' language.")
-command.text("target_language", "And the targets'.")
+command.integer("add_pieces", "With --vocab_from, how many missing characters to add as pieces.")
+command.text("source_language", "With a multilingual --vocab_from, the inputs' language.")
+command.text("target_language", "With a multilingual --vocab_from, the targets' language.")
 command.text("inputs_prefix", "Text to put before each input. The model will remember it.")
 command.integer("max_length", "Drops pairs with more tokens than this on either side.")
 command.number(
@@ -39,13 +40,13 @@ command.number(
 command.switch("drop_duplicates", "Drops training pairs that repeat an earlier one.", None)
 command.switch("drop_copies", "Drops training pairs whose target is their input.", None)
 command.text("beam_pipeline_options", "To run on Apache Beam: '--runner=NAME --temp_location=DIR'.")
-command.integer("random_seed", "For shuffling and the held-out set.", datagen.DEFAULT_SEED, 0)
-command.text("tfds_output_dir", "Where to write the result again, for tfds.load.")
+command.integer("random_seed", "Seeds shuffling and the dev split.", datagen.DEFAULT_SEED, 0)
+command.text("tfds_output_dir", "Also writes the data here, in the format of tfds.load.")
 
 
 def main(flags: Any) -> None:
-    options = ["tmp_dir", *(field.name for field in dataclasses.fields(Overrides))]
-    problem = data_flags.problem(command)
+    options = ["tmp_dir", *(field.name for field in dataclasses.fields(DatagenConfig))]
+    problem = data_flags.build_problem(command)
     datagen.generate(
         problem,
         flags.data_dir,

@@ -14,10 +14,10 @@ import numpy as np
 from t2t_lite import registry
 from t2t_lite.data_generators.datagen_config import DatagenConfig
 from t2t_lite.data_generators.encoders import vocabularies
-from t2t_lite.data_generators.own_data import OwnData
 from t2t_lite.data_generators.problem import Problem, seed_generators
 from t2t_lite.data_generators.records import corpus_facts, record_index, statistics
 from t2t_lite.data_generators.sources.drop_log import DropLog, summary, write_dropped
+from t2t_lite.data_generators.user_data.base import UserDataProblem
 from t2t_lite.errors import UnknownNameError, UserError
 from t2t_lite.store import manifest, remote
 from t2t_lite.store.atomic import StrPath
@@ -135,7 +135,7 @@ def _count_t2t_shards(
     is_ours = any(entry["stem"] == stem for entry in directory.entries().values())
     if is_ours or not directory.generated_files(stem):
         return {}
-    if has_options or isinstance(problem, OwnData) or not directory.shards(stem, "train"):
+    if has_options or isinstance(problem, UserDataProblem) or not directory.shards(stem, "train"):
         raise UserError(
             f"{directory.path} has shards of {stem} that t2t-lite did not write. Train on them as "
             "they are, or generate into another --data_dir."

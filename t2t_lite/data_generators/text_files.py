@@ -1,9 +1,9 @@
-"""The problem behind a user's own files."""
+"""The `text_files` problem, and the kinds of file that it reads."""
 
-from t2t_lite import registry
-from t2t_lite.data_generators.own_data import OwnData, Reading
 from t2t_lite.data_generators.sources.pairs import Joined, ParallelFiles, TargetsFile, matching
 from t2t_lite.data_generators.sources.tables import TableFile
+from t2t_lite.data_generators.user_data.base import Reading
+from t2t_lite.data_generators.user_data.text_files import TextFiles
 
 __all__ = [
     "Joined",
@@ -14,13 +14,3 @@ __all__ = [
     "TextFiles",
     "matching",
 ]
-
-
-@registry.register_problem
-class TextFiles(OwnData):
-    """Pairs from files, each split a `ParallelFiles`, a `TableFile`, a `TargetsFile` or `Joined`.
-
-    Either side is text, labels, numbers, or the names of images or recordings.
-    """
-
-    _flags = "--train_inputs and --train_targets, or --train_file"

@@ -32,7 +32,7 @@ def txt_line_iterator(txt_path: StrPath) -> Iterator[str]:
 
 def text2text_txt_iterator(source_txt_path: StrPath, target_txt_path: StrPath) -> Iterator[Sample]:
     """`inputs` and `targets` from two files, line for line. Blank lines are kept."""
-    for inputs, targets in _side_by_side(source_txt_path, target_txt_path):
+    for inputs, targets in _zip_lines(source_txt_path, target_txt_path):
         yield {"inputs": inputs, "targets": targets}
 
 
@@ -56,7 +56,7 @@ def text2class_txt_iterator(
 ) -> Iterator[Sample]:
     """`inputs` and `label` from two files. A label is a number, or else one of `class_strs`."""
     numbers = {name: number for number, name in enumerate(class_strs or ())}
-    for line, (inputs, text) in enumerate(_side_by_side(source_txt_path, label_txt_path), start=1):
+    for line, (inputs, text) in enumerate(_zip_lines(source_txt_path, label_txt_path), start=1):
         try:
             label = numbers[text] if numbers else int(text)
         except (KeyError, ValueError):
@@ -86,7 +86,7 @@ def text2text_generate_encoded(
         }
 
 
-def _side_by_side(first: StrPath, second: StrPath) -> Iterator[tuple[str, str]]:
+def _zip_lines(first: StrPath, second: StrPath) -> Iterator[tuple[str, str]]:
     rows = itertools.zip_longest(txt_line_iterator(first), txt_line_iterator(second))
     for left, right in rows:
         if left is not None and right is not None:

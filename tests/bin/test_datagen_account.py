@@ -1,4 +1,4 @@
-"""What datagen tells of a corpus, its filters, and corpora in several files."""
+"""What datagen reports of a corpus, its filters, and corpora in several files."""
 
 import itertools
 import random
@@ -134,6 +134,71 @@ def test_tables_with_their_columns_in_opposite_orders_need_names(flags, other, t
     assert ("b", "y") in stored_pairs(data, "eval" if "eval_file" in flags else "train")
 
 
+@pytest.mark.parametrize("files", ["?.tsv", "1.tsv,2.tsv"])
+@pytest.mark.parametrize("other", ["yor\ten", "Yoruba\tEnglish"])
+def test_opposite_directions_are_refused_however_the_languages_are_named(files, other, tmp_path):
+    corpus.write(tmp_path / "1.tsv", ["en\tyor", "water\tomi"])
+    corpus.write(tmp_path / "2.tsv", [other, "ilé\thouse"])
+    assert_refused(call("datagen", data_dir="data", train_file=files), "opposite sides")
+
+
+def test_datagen_says_how_it_read_a_table(tmp_path):
+    corpus.write(tmp_path / "t.csv", ["id;source;target;note", "1;a;x;new"])
+    for _ in range(2):
+        said = succeed(call("datagen", data_dir="data", train_file="t.csv")).err
+        assert "t.csv: read as CSV with the delimiter ';', header on line 1" in said
+        assert "inputs from 'source', targets from 'target'; left out: 'id', 'note'" in said
+        assert said.count("first pair, line 2: 'a' -> 'x'") == 1
+
+
+def test_the_flags_of_a_table_reach_its_reader(tmp_path, data):
+    corpus.write(tmp_path / "t.json", ["input:output:source", "go:went:past"])
+    flags = {"file_format": "csv", "delimiter": ":", "header": "no", "targets_column": 2}
+    succeed(call("datagen", data_dir=data, train_file="t.json", inputs_column="1,3", **flags))
+    assert stored_pairs(data) == [("go past", "went"), ("input source", "output")]
+    refused = call("datagen", data_dir=data, train_targets="t.json", header="yes")
+    assert_refused(refused, "--header has no meaning")
+
+
+def test_a_file_flag_that_is_given_twice_loses_no_file(data):
+    assert_refused(call("datagen", "--train_file=a", data_dir=data, train_file="b"), "twice")
+
+
+def test_a_named_encoding_is_obeyed_and_a_utf8_file_gets_a_warning(tmp_path, data):
+    (tmp_path / "gbk").write_bytes("谢谢".encode("gbk"))
+    flags = {"data_dir": data, "train_inputs": corpus.write(tmp_path / "en", ["thanks"])}
+    succeed(call("datagen", train_targets="gbk", encoding="gbk", **flags))
+    assert stored_pairs(data) == [("thanks", "谢谢")]
+    corpus.write(tmp_path / "utf8", ["café"])
+    said = succeed(call("datagen", train_targets="utf8", encoding="cp1252", **flags)).err
+    assert "utf8 is read as cp1252, but is also valid UTF-8" in said and "en is read" not in said
+
+
+@pytest.mark.parametrize("flags", [{}, {"corpus_directions": "reverse"}])
+def test_equal_inputs_are_held_out_together(flags, tmp_path, data):
+    pairs = [(f"w{n}", f"t{n}.{k}") for k in range(3) for n in range(300) if k <= n % 3]
+    pairs += [("the", f"t{n}") for n in range(400)]  # It would fill the dev set many times over.
+    corpus.write(tmp_path / "t.tsv", ["\t".join(x[:: -1 if flags else 1]) for x in pairs])
+    succeed(call("datagen", data_dir=data, train_file="t.tsv", vocab_type="character", **flags))
+    train, dev = stored_pairs(data), stored_pairs(data, "eval")
+    assert not dict(train).keys() & dict(dev).keys()
+    assert sorted(train + dev) == sorted(pairs) and len(dev) == len(pairs) // 20
+
+
+@pytest.mark.parametrize("flags", [{}, {"corpus_weights": 1}])
+def test_one_huge_pair_does_not_move_the_vocabulary(flags, tmp_path):
+    chance = random.Random(0)
+    words = ["".join(chance.choices("abcdefghijklmnop", k=7)) for _ in range(50_000)]
+    rows = [f"{words[n]} {words[n + 1]}\t{words[-n]}" for n in range(2000)]
+    flags = {"eval_file": corpus.write(tmp_path / "dev.tsv", rows[:1]), **flags}
+    huge = " ".join(words)
+    for name, lines in {"short": rows, "huge": [*rows, f"{huge}\t{huge}"]}.items():
+        table = corpus.write(tmp_path / "t.tsv", lines)
+        succeed(call("datagen", data_dir=name, train_file=table, **flags))
+    (short,), (huge,) = ((tmp_path / name).glob("vocab.*") for name in ("short", "huge"))
+    assert (short.name, short.read_bytes()) == (huge.name, huge.read_bytes())
+
+
 @pytest.mark.parametrize("parts", [1, 2])
 def test_each_sides_files_are_looked_for_beside_its_own_list(parts, tmp_path, data):
     expected = [(10 * part, 200 + part) for part in range(parts)]
@@ -164,7 +229,7 @@ def test_a_file_of_another_kind_is_noticed(line, kind, tmp_path):
 
 
 def test_the_vocabulary_is_learnt_from_all_of_the_corpus(generate, data, monkeypatch):
-    for module in ("sentencepiece_encoder", "own_data"):
+    for module in ("sentencepiece_encoder", "user_data.base"):
         monkeypatch.setattr(f"t2t_lite.data_generators.{module}.SAMPLED_CHARACTERS", 3000)
     generate([(f"{word} {word}", word) for word in ("first", "middle", "last") for _ in range(900)])
     facts = read_json(data / "datagen.json")["splits"]["train"]["facts"]

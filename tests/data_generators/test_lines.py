@@ -5,6 +5,7 @@ import lzma
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from xopen import xopen
 
 from t2t_lite.data_generators.sources.lines import line_groups, read_lines
 from t2t_lite.errors import UserError
@@ -54,8 +55,31 @@ def test_broken_bytes_are_refused_with_file_line_and_cure(read):
     assert read(content, encoding="latin-1")[-1] == "café au lait"
 
 
-def test_a_named_encoding_does_not_garble_a_file_that_is_utf8(read):
-    assert read("café\n".encode(), encoding="cp1252") == ["café"]
+@pytest.mark.parametrize(
+    ("text", "encoding"), [("谢谢", "gbk"), ("Ã©", "cp1252"), ("Рё", "cp1251")]
+)
+def test_a_named_encoding_wins_over_bytes_that_are_also_utf8(read, text, encoding):
+    assert text.encode(encoding).decode("utf-8") != text
+    assert read(text.encode(encoding), encoding=encoding) == [text]
+
+
+def test_a_byte_order_mark_wins_over_a_named_encoding(read):
+    assert read("café".encode("utf-8-sig"), encoding="cp1252") == ["café"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_broken_utf16_is_refused_with_its_line(read, encoding):
+    content = "\ufeff上\n上\n\udc00\n".encode(encoding, "surrogatepass")
+    with pytest.raises(UserError, match="line 3"):
+        read(content)
+
+
+def test_compression_goes_by_the_content(tmp_path):
+    (tmp_path / "unpacked by the browser.gz").write_text("a\n")
+    assert list(read_lines(tmp_path / "unpacked by the browser.gz")) == ["a"]
+    with xopen(tmp_path / "a.zst", "w", threads=0) as file:
+        file.write("b\n")
+    assert list(read_lines(tmp_path / "a.zst")) == ["b"]
 
 
 @pytest.mark.parametrize(
@@ -77,9 +101,6 @@ class Trickle:
     def __init__(self, content, size):
         self.chunks = (content[i : i + size] for i in range(0, len(content), size))
 
-    def peek(self, _):
-        return b""
-
     def read1(self, _):
         return next(self.chunks, b"")
 
@@ -88,3 +109,9 @@ class Trickle:
 def test_lines_do_not_depend_on_how_the_bytes_arrive(lines, size, end):
     stream = Trickle("".join(line + end for line in lines).encode(), size)
     assert [line for group in line_groups(stream, "pipe") for line in group] == lines
+
+
+def test_a_line_is_delivered_before_the_pipe_is_read_again():
+    stream = Trickle(b"a\nb\nc\n", 4)
+    assert next(line_groups(stream, "pipe")) == ["a", "b"]
+    assert stream.read1(4) == b"c\n"

@@ -8,9 +8,9 @@ from t2t_lite.data_generators import datagen, generator_utils, text_iterators, t
 from t2t_lite.data_generators.catalogue.algorithmic import AlgorithmicReverseBinary40Test
 from t2t_lite.data_generators.mixture import MixtureProblem, Task
 from t2t_lite.data_generators.problem import Problem
-from t2t_lite.data_generators.sources import survey
 from t2t_lite.data_generators.span_corruption import SpanCorruptionProblem
 from t2t_lite.data_generators.text_encoder import ByteTextEncoder
+from t2t_lite.data_generators.user_data import survey
 from t2t_lite.errors import UserError
 from t2t_lite.training import trainer
 from tests import corpus

@@ -3,9 +3,9 @@
 import pytest
 
 from t2t_lite import machine
-from t2t_lite.data_generators import own_data
 from t2t_lite.data_generators.records import local_runner, split_writer, tfrecord
 from t2t_lite.data_generators.records.stored_data import StoredData
+from t2t_lite.data_generators.user_data import base
 from tests import corpus
 from tests.support import assert_refused, call, read_json, succeed
 
@@ -14,7 +14,7 @@ WORKERS = "--direct_num_workers=2 --direct_running_mode=multi_processing"
 
 @pytest.fixture
 def generate(tmp_path, monkeypatch):
-    monkeypatch.setattr(own_data, "_PAIRS_PER_SHARD", 200)
+    monkeypatch.setattr(base, "_PAIRS_PER_SHARD", 200)
     monkeypatch.setattr(split_writer, "_SAMPLES_IN_A_CHUNK", 50)
     lines = [
         f"{n} {line}\t{corpus.translate(line)}" for n, line in enumerate(corpus.sentences(700))

@@ -37,16 +37,16 @@ def parquet(path, rows):
     return path
 
 
-def memory(path, units, encoding="utf-8", start=""):
-    """Each unit is a line, from the fourth on."""
+def memory(path, units, encoding="utf-8", start="", srclang="en"):
+    """Writes a TMX file with one unit per line from line 4. A unit may have a `srclang`."""
     body = "\n".join(
-        "<tu>{}</tu>".format(
-            "".join(f'<tuv xml:lang="{x}"><seg>{text}</seg></tuv>' for x, text in unit.items())
-        )
+        (f'<tu srclang="{unit["srclang"]}">' if "srclang" in unit else "<tu>")
+        + "".join(f'<tuv xml:lang="{x}"><seg>{unit[x]}</seg></tuv>' for x in unit if x != "srclang")
+        + "</tu>"
         for unit in units
     )
     head = f'<?xml version="1.0" encoding="{encoding}"?>\n{start}<tmx version="1.4">\n'
-    text = f'{head}<header srclang="en"/><body>\n{body}</body></tmx>'
+    text = f'{head}<header srclang="{srclang}"/><body>\n{body}</body></tmx>'
     path.write_bytes(text.encode(encoding))
     return path
 
@@ -126,6 +126,56 @@ def test_two_of_a_memorys_three_languages_must_be_named(tmp_path):
         with pytest.raises(UserError, match="en-us, de, fr"):
             read(path, *columns)
     assert read(path, "FR", "en") == [("un", "one")]
+
+
+@pytest.mark.parametrize("srclang", ["*all*", "de"])
+def test_a_units_source_language_overrides_the_headers(srclang, tmp_path):
+    units = [{"srclang": "EN-us", "de": "eins", "en": "one"}]
+    assert read(memory(tmp_path / "a.tmx", units, srclang=srclang)) == [("one", "eins")]
+
+
+@pytest.mark.parametrize(
+    ("srclang", "second", "cause"),
+    [("*ALL*", {}, r"\*all\*"), ("en", {"srclang": "de"}, "line 5: this unit's source is de")],
+)
+def test_a_memory_without_one_direction_needs_its_languages_named(srclang, second, cause, tmp_path):
+    units = [{"de": "eins", "en": "one"}, {"en": "two", "de": "zwei", **second}]
+    path = memory(tmp_path / "a.tmx", units, srclang=srclang)
+    with pytest.raises(UserError, match=f"{cause}.*--inputs_column"):
+        read(path)
+    assert read(path, "en", "de") == [("one", "eins"), ("two", "zwei")]
+
+
+@pytest.mark.parametrize(
+    ("segment", "text"),
+    [
+        ("one<ph/>two", "one two"),
+        ("One.<ph>&lt;br></ph><ph/><hi>Two</hi>", "One. Two"),
+        ("(<ph/>one<ph/>), <ph/>two<ph/>", "(one), two"),
+        ("<bpt/>O<ept/>ne", "One"),
+    ],
+)
+def test_a_standalone_code_keeps_words_apart(segment, text, tmp_path):
+    assert read(memory(tmp_path / "a.tmx", [{"en": segment, "de": "x"}])) == [(text, "x")]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("character", ["&#x1E;", "&#11;", "\x1e", "&#xD83D;"])
+def test_a_unit_with_a_character_that_xml_forbids_is_dropped(character, encoding, tmp_path):
+    units = [{"en": f"a{character}b", "de": "x"}, {"en": "c &amp; &#xE9;&#9;d", "de": "y"}]
+    found = read(memory(tmp_path / "a.tmx", units, encoding))
+    assert found == [Dropped("invalid_character", 4), ("c & é\td", "y")]
+
+
+def test_a_forbidden_character_is_found_across_chunks(tmp_path):
+    units = [{"en": "&#x1E;" * 30_000, "de": "x"}, {"en": "a", "de": "y"}]
+    assert read(memory(tmp_path / "a.tmx", units)) == [Dropped("invalid_character", 4), ("a", "y")]
+
+
+def test_a_named_encoding_wins_over_a_memorys_declaration(tmp_path):
+    path = memory(tmp_path / "a.tmx", [{"en": "oil", "de": "Öl"}])
+    path.write_bytes(path.read_bytes().decode().encode("cp1252"))
+    assert read(path, encoding="cp1252") == [("oil", "Öl")]
 
 
 def test_a_memory_cannot_take_in_another_file(tmp_path):

@@ -11,13 +11,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from t2t_lite.data_generators.class_folders import Folder
 from t2t_lite.data_generators.encoders import image_encoder
 from t2t_lite.data_generators.encoders.array_encoder import UnreadableError
 from t2t_lite.data_generators.records import example_writer, tfrecord
 from t2t_lite.data_generators.records.tfrecord import Example
 from t2t_lite.data_generators.sources.drop_log import DropLog, Dropped
 from t2t_lite.data_generators.sources.pairs import Pair
+from t2t_lite.data_generators.user_data.class_folders import Folder
 from t2t_lite.errors import UnknownNameError, UserError
 from t2t_lite.store.atomic import StrPath
 

@@ -9,7 +9,6 @@ from typing import Any
 
 from t2t_lite import registry
 from t2t_lite.data_generators.catalogue.inception import Box, Dataset, write_subset
-from t2t_lite.data_generators.class_folders import Folder
 from t2t_lite.data_generators.encoders.image_encoder import ImageEncoder
 from t2t_lite.data_generators.media_problems import MediaProblem
 from t2t_lite.data_generators.sources import archives
@@ -17,6 +16,7 @@ from t2t_lite.data_generators.sources.drop_log import DropLog, Dropped
 from t2t_lite.data_generators.sources.lines import read_lines
 from t2t_lite.data_generators.sources.pairs import Pair
 from t2t_lite.data_generators.text_encoder import ClassLabelEncoder
+from t2t_lite.data_generators.user_data.class_folders import Folder
 from t2t_lite.errors import UserError
 from t2t_lite.store.data_dir import INCEPTION, DataDir
 

@@ -1,1 +1,1 @@
-"""Readers of what users have: lines, tables, archives and downloads."""
+"""Readers of lines, tables, archives and downloads. They import no problem and no encoder."""

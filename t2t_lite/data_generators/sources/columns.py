@@ -1,10 +1,13 @@
-"""Which two columns of a table hold the inputs and the targets."""
+"""Chooses the columns of a table that hold the inputs and the targets."""
 
 import dataclasses
 import itertools
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
+from t2t_lite.data_generators.sources import languages
+from t2t_lite.data_generators.sources.drop_log import Dropped
+from t2t_lite.data_generators.sources.pairs import Pair
 from t2t_lite.errors import UserError
 from t2t_lite.store.atomic import StrPath
 
@@ -14,100 +17,153 @@ LABEL_NAMES = ("label", "class", "category")
 _ANSWER_NAMES = ("tgt", "trg", "output", "completion", "response", "answer", "translation")
 _WORDING_NAMES = ("caption", "transcript", "transcription", "sentence", "text")
 TEXT_NAMES = _ANSWER_NAMES + _WORDING_NAMES
-_USUAL_NAMES = (
-    ("inputs", "input", "source", "src", "prompt", "question", "source_text"),
-    ("targets", "target", "target_text", *_ANSWER_NAMES),
+_INPUT_NAMES = (
+    *("inputs", "input", "source", "src", "source_text"),
+    *("prompt", "question", "instruction"),
 )
+_TARGET_NAMES = ("targets", "target", "target_text", *_ANSWER_NAMES)
 _FILE_NAMES = ("image", "audio", "path", "file", "filename", "file_name")
-# These serve only where they leave no choice.
-_POSSIBLE_NAMES = (
-    (*_USUAL_NAMES[0], *_FILE_NAMES, "sentence", "text"),
-    (*_USUAL_NAMES[1], *LABEL_NAMES, "score", *_WORDING_NAMES),
-)
-_NO_ONES_TEXT = ("id", "inputs", "targets", "src", "tgt")
-_LANGUAGE = re.compile(
-    "(ar|bg|bn|cs|da|de|el|en|es|et|fa|fi|fr|he|hi|hu|id|it|ja|ko|nl|pl|pt|ro|ru|sv|sw|th|tr|uk|vi"
-    "|zh)([-_][a-z]{2,4})?|arabic|chinese|czech|danish|deutsch|dutch|english|español|finnish"
-    "|français|french|german|greek|hindi|indonesian|italian|japanese|korean|polish|portuguese"
-    "|romanian|russian|spanish|swahili|swedish|thai|turkish|ukrainian|vietnamese"
-)
+_ANY_INPUT_NAMES = (*_INPUT_NAMES, "sentence", "text", *_FILE_NAMES)
+_ANY_TARGET_NAMES = (*_TARGET_NAMES, *LABEL_NAMES, "score", *_WORDING_NAMES)
+# Names that go together by convention, and so outweigh the other columns.
+_CONVENTIONS = [
+    *[("inputs", "targets"), ("src", "tgt"), ("src", "trg"), ("source_text", "target_text")],
+    *[("input", "output"), ("input", "target"), ("question", "answer")],
+    *itertools.product(("prompt", "instruction"), ("completion", "response", "output")),
+]
+#: The optional second part of an instruction, in the Alpaca and Dolly formats.
+CONTEXT_NAMES = ("input", "context")
+_JARGON = ("id", "inputs", "targets", "src", "tgt")  # Not words that a corpus would hold.
 
 
-@dataclasses.dataclass
-class Columns:
-    """Those that the user has given, by name or by number from 1; or none.
+class Selection(NamedTuple):
+    """The indices of each side's columns. Several columns are joined with a space."""
+
+    inputs: list[int]
+    targets: list[int]
+
+
+class Table(NamedTuple):
+    """An opened table: how it is read, and its pairs.
 
     Attributes:
-        names: What the table calls the two that are read, once that is known.
+        description: Its format, delimiter and header, in words.
+        names: The name of each column, which is empty if the table has no header.
+    """
+
+    description: str
+    names: Sequence[str]
+    selection: Selection
+    pairs: Iterator[Pair | Dropped]
+
+    def name_of(self, columns: Sequence[int]) -> str:
+        return "+".join(normalize(self.names[column]) for column in columns)
+
+
+@dataclasses.dataclass(frozen=True)
+class ColumnChooser:
+    """Finds the columns that the user gave, or else those with the usual names.
+
+    Attributes:
+        given: The values of `--inputs_column` and `--targets_column`, or nothing. Each is a name,
+            a number from 1, or several of them with commas between.
     """
 
     path: StrPath
-    given: list[str]
-    explain: Callable[[str], None]
-    names: Sequence[str] = ()
-
-    def named(self, cells: Sequence[str]) -> list[int]:
-        """The two from 0, if these cells are a header that names them."""
-        if self.given:
-            return next(iter(_find(cells, [[name] for name in self.given])), [])
-        if usual := _find(cells, _USUAL_NAMES):
-            return usual[0]
-        if len(possible := _find(cells, _POSSIBLE_NAMES)) > 1:
-            raise self._unclear(cells)
-        return self.explained(cells, possible[0]) if possible else []
-
-    def numbered(self, first_row: Sequence[str], width: int) -> list[int]:
-        """Those of a table whose header, if it has one, does not name them."""
-        if not self.given and width == 2 and not _is_misplaced(first_row):
-            return [0, 1]
-        if self.are_places(width):
-            return [int(number) - 1 for number in self.given]
-        raise self._unclear(first_row)
+    given: Sequence[str]
 
     @property
     def are_numbers(self) -> bool:
-        return bool(self.given) and all(name.isdecimal() for name in self.given)
+        return bool(self.given) and all(x.isdecimal() for side in self.given for x in _split(side))
 
-    def are_places(self, width: int) -> bool:
-        return self.are_numbers and all(1 <= int(number) <= width for number in self.given)
+    def are_positions(self, width: int) -> bool:
+        """Whether numbers within the table's width were given. Others, like `2019`, are names."""
+        numbers = (int(number) for side in self.given for number in _split(side))
+        return self.are_numbers and all(1 <= number <= width for number in numbers)
 
-    def explained(self, names: Sequence[str], columns: list[int]) -> list[int]:
-        inputs, targets = (names[column] for column in columns)
-        self.explain(f"reading inputs from {inputs!r} and targets from {targets!r}")
-        return columns
+    def by_name(self, header: Sequence[str]) -> Selection | None:
+        """The columns, if `header` names them. A header that fits two readings is refused."""
+        indices = _index_names(header)
+        if self.given:
+            sides = [[x] if normalize(x) in indices else _split(x) for x in self.given]
+            if not all(normalize(name) in indices for side in sides for name in side):
+                return None
+            return Selection(*([indices[normalize(name)] for name in side] for side in sides))
+        readings = [
+            Selection([indices[name] for name in inputs], [indices[name] for name in targets])
+            for inputs, targets in _readings(indices)
+        ]
+        if len(readings) > 1:
+            choices = (
+                "--inputs_column={} --targets_column={}".format(
+                    *(",".join(header[column].strip() for column in side) for side in reading)
+                )
+                for reading in readings[:4]
+            )
+            raise UserError(
+                f"The columns of {self.path} can be read in more than one way. Give "
+                f"{', or '.join(choices)}."
+            )
+        return readings[0] if readings else None
 
-    def _unclear(self, first_row: Sequence[str]) -> UserError:
-        wanted = "the columns {!r} and {!r}" if self.given else "inputs and targets"
-        return UserError(
-            f"Cannot find {wanted.format(*self.given)} in {self.path}, which begins "
-            f"{list(first_row)!r:.200}. Give --inputs_column and --targets_column, as names or as "
-            "numbers from 1."
+    def by_position(self, first_row: Sequence[str], width: int, is_data: bool = False) -> Selection:
+        """The columns of a table whose header, if it has one, does not name them."""
+        if self.are_positions(width):
+            return Selection(*([int(number) - 1 for number in _split(x)] for x in self.given))
+        if not self.given and width == 2 and (is_data or not _contradicts_order(first_row)):
+            return Selection([0], [1])
+        wanted = " and ".join(map(repr, dict.fromkeys(self.given))) or "inputs and targets"
+        raise UserError(
+            f"Cannot find {wanted} in {self.path}, which begins {list(first_row)!r:.200}. Give "
+            "--inputs_column and --targets_column, as names or as numbers from 1."
         )
 
 
-def is_header(cells: Sequence[str]) -> bool:
-    languages = {plain(cell) for cell in cells if _LANGUAGE.fullmatch(plain(cell))}
-    is_jargon = any(plain(cell) in _NO_ONES_TEXT for cell in cells)
-    return bool(_find(cells, _POSSIBLE_NAMES)) or len(languages) > 1 or is_jargon
-
-
-def _is_misplaced(cells: Sequence[str]) -> bool:
-    """Whether a name says that two columns are not inputs and targets in that order."""
-    unfit = {"id", "target", "targets", "tgt"}, {"id", "source", "inputs", "src"}
-    return any(plain(cell) in names for cell, names in zip(cells, unfit, strict=False))
-
-
-def plain(name: str) -> str:
+def normalize(name: str) -> str:
+    """A column's name without regard to case, spacing and quotation marks."""
     return "_".join(name.strip('" ').casefold().split())
 
 
-def _find(cells: Sequence[str], names: Sequence[Sequence[str]]) -> list[list[int]]:
-    """Each pair of columns that has a name from each group, ignoring case and spacing.
+def has_jargon(cells: Sequence[str]) -> bool:
+    return any(normalize(cell) in _JARGON for cell in cells)
 
-    `translation.en`, of a nested object, is also called `en`.
-    """
-    places = {plain(cell).rpartition(".")[2]: i for i, cell in [*enumerate(cells)][::-1]}
-    places |= {plain(cell): i for i, cell in [*enumerate(cells)][::-1]}
-    found = [[places[n] for n in map(plain, group) if n in places] for group in names]
-    pairs = (list(pair) for pair in itertools.product(*found))
-    return [pair for pair in pairs if pair[0] != pair[1] or names[0] == names[1]]
+
+def is_header(cells: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
+    """Whether a table's first row looks like a header. `rows` are the first rows below it."""
+    has_usual_names = bool(_readings(_index_names(cells)))
+    return has_usual_names or has_jargon(cells) or languages.is_language_header(cells, rows)
+
+
+def _split(names: str) -> list[str]:
+    return [name.strip() for name in names.split(",")]
+
+
+def _index_names(header: Sequence[str]) -> dict[str, int]:
+    """The first column of each name. The nested column `translation.en` is also called `en`."""
+    last_first = [(normalize(name), i) for i, name in enumerate(header)][::-1]
+    return {name.rpartition(".")[2]: i for name, i in last_first} | dict(last_first)
+
+
+def _readings(indices: dict[str, int]) -> list[tuple[Sequence[str], Sequence[str]]]:
+    """Every plausible reading of a header, as the names of the inputs and of the targets."""
+
+    def pairs(inputs: Sequence[str], targets: Sequence[str]) -> list[tuple[str, str]]:
+        present = ([name for name in names if name in indices] for names in (inputs, targets))
+        return [(a, b) for a, b in itertools.product(*present) if indices[a] != indices[b]]
+
+    found = [pair for pair in _CONVENTIONS if set(pair) <= indices.keys()]
+    # `source` may also say where a row came from, so it never outweighs another column of text.
+    if pairs(["source"], ["target"]):
+        found += pairs((*_INPUT_NAMES, "sentence", "text"), ["target"])
+    if not found and pairs(_INPUT_NAMES, _TARGET_NAMES):
+        found = pairs(_ANY_INPUT_NAMES, _TARGET_NAMES)
+    found = found or pairs(_ANY_INPUT_NAMES, _ANY_TARGET_NAMES)
+    context = [name for name in CONTEXT_NAMES if name in indices and "instruction" in indices]
+    joined = ("instruction", *context)
+    return list(dict.fromkeys((joined if a in joined else (a,), (b,)) for a, b in found))
+
+
+def _contradicts_order(cells: Sequence[str]) -> bool:
+    """Whether a name says that two columns are not the inputs and the targets, in that order."""
+    unfit = {"id", "target", "targets", "tgt"}, {"id", "source", "inputs", "src"}
+    return any(normalize(cell) in names for cell, names in zip(cells, unfit, strict=False))

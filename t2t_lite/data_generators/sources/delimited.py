@@ -1,11 +1,11 @@
-"""The rows of a TSV or CSV file, as spreadsheets and programs write them."""
+"""The rows of a CSV or TSV file, as spreadsheets and programs write them."""
 
 import collections
 import csv
 import itertools
 import re
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from t2t_lite import limits
 from t2t_lite.data_generators.sources.lines import read_lines
@@ -14,51 +14,64 @@ from t2t_lite.store.atomic import StrPath
 
 __all__: list[str] = []
 
-Row = tuple[int, list[str]]  # The line on which it starts, and its cells.
+Row = tuple[int, list[str]]  # The line on which the row starts, and its cells.
 
+_DELIMITERS = "\t;|,"
 _QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
-_CELL = rf'(?:{_QUOTED.pattern}|[^"\t\n][^\t\n]*+|)'
-_WHOLE_ROW = re.compile(rf"{_CELL}(?:\t{_CELL})*+")
-_UNCLOSED = re.compile(r'(?:^|\t)"(?:[^"]|"")*+$')
-_MOST_LINES_IN_A_CELL = 100
+_LINES_INSPECTED = 100
+_MAX_LINES_PER_CELL = 100
+_CLEAR_MAJORITY = 0.9
 
 
-def rows(
-    path: StrPath, encoding: str, head: Sequence[str], explain: Callable[[str], None]
-) -> Iterator[Row]:
-    """`head` is the first lines that are not blank."""
-    suffixes, lines = set(Path(str(path).lower()).suffixes), read_lines(path, encoding)
-    declared = re.fullmatch(r'"?sep=([^"\r])"?', head[0]) if head else None  # Excel reads this.
-    separator = declared[1] if declared else _separator(head, suffixes)
-    if separator == "\t" and ".csv" not in suffixes:
-        found = _tsv_rows(lines, head, explain)
-    else:
-        found = _csv_rows(lines, separator, path)
-    return itertools.islice(found, int(bool(declared)), None)
-
-
-def _separator(head: Sequence[str], suffixes: set[str]) -> str:
-    """The separator that gives most rows the same number of cells."""
-    if suffixes & {".tsv", ".tab"} and any("\t" in line for line in head):
-        return "\t"
-    quoted = r'"[^"]*+"?' if ".csv" in suffixes else r'"[^"\n]*"'  # A CSV's cells may span lines.
-    unquoted = re.sub(quoted, "", "\n".join(head)).split("\n")
-
-    def regular_rows(separator: str) -> int:
-        counts = collections.Counter(line.count(separator) for line in unquoted)
-        return max((rows for count, rows in counts.items() if count), default=0)
-
-    # Prose has commas in some lines, so only a file called CSV may be irregular.
-    best = max("\t;|,", key=regular_rows)
-    is_clear = ".csv" in suffixes or regular_rows(best) > 0.9 * len(head)
-    return best if is_clear else "\t"
-
-
-def _csv_rows(lines: Iterator[str], separator: str, path: StrPath) -> Iterator[Row]:
+def read_rows(
+    path: StrPath, encoding: str, file_format: str | None, delimiter: str | None
+) -> tuple[str, Iterator[Row]]:
+    """Returns a description of the dialect, and the rows. `file_format` is csv, tsv or None."""
     csv.field_size_limit(max(csv.field_size_limit(), limits.CHARACTERS))
+    lines = read_lines(path, encoding)
+    start = list(itertools.islice(lines, _LINES_INSPECTED))
+    head, lines = [line for line in start if line.strip()], itertools.chain(start, lines)
+    declared = re.fullmatch(r'"?sep=([^"\r])"?', head[0]) if head else None  # Excel reads this.
+    delimiter = delimiter or (declared[1] if declared else _infer_delimiter(head, file_format))
+    rows: Iterator[Row]
+    if len(delimiter) > 1:
+        name, rows = "text", enumerate((line.split(delimiter) for line in lines), start=1)
+    elif file_format == "tsv" or (delimiter == "\t" and file_format is None):
+        name, rows = "TSV", _tsv_rows(lines, delimiter, head)
+    else:
+        name, rows = "CSV", _csv_rows(lines, delimiter, path)
+    if declared:
+        rows = (row for row in rows if row[0] != start.index(head[0]) + 1)
+    return f"{name} with the delimiter {delimiter!r}", rows
+
+
+def _infer_delimiter(head: Sequence[str], file_format: str | None) -> str:
+    """The format's own delimiter if it fits, or else the one that splits the rows most evenly."""
+    if file_format == "tsv":
+        return "\t"
+    is_csv = file_format == "csv"
+    quoted = r'"[^"]*+"?' if is_csv else r'"[^"\n]*"'  # A CSV's cells may span lines.
+    rows = re.sub(quoted, "", "\n".join(head)).split("\n")
+    even_rows = {}
+    for delimiter in _DELIMITERS:
+        counts = collections.Counter(row.count(delimiter) for row in rows if delimiter in row)
+        even_rows[delimiter] = max(counts.values(), default=0)
+    best = max(_DELIMITERS, key=even_rows.__getitem__)
+    if is_csv:  # In much of Europe, spreadsheets save CSV with semicolons.
+        share = _CLEAR_MAJORITY if "," in rows[0] else 1
+        return "," if even_rows[","] >= share * even_rows[best] else best
+    # Prose has commas in some lines, which does not make it CSV.
+    is_tabbed = sum("\t" in line for line in head) > _CLEAR_MAJORITY * len(head)
+    return best if even_rows[best] > _CLEAR_MAJORITY * len(head) and not is_tabbed else "\t"
+
+
+def _csv_reader(lines: Iterable[str], delimiter: str, skips_spaces: bool = False) -> Any:
     ended = (f"{line}\n" for line in lines)
-    reader = csv.reader(ended, delimiter=separator, strict=True, skipinitialspace=separator != " ")
-    start = 1
+    return csv.reader(ended, delimiter=delimiter, strict=True, skipinitialspace=skips_spaces)
+
+
+def _csv_rows(lines: Iterator[str], delimiter: str, path: StrPath) -> Iterator[Row]:
+    reader, start = _csv_reader(lines, delimiter, skips_spaces=delimiter != " "), 1
     try:
         for cells in reader:
             yield start, cells
@@ -66,58 +79,63 @@ def _csv_rows(lines: Iterator[str], separator: str, path: StrPath) -> Iterator[R
     except csv.Error as error:
         raise UserError(
             f"{path}, line {start}: broken CSV ({error}). Put the field in quotation marks, and "
-            "double those inside it."
+            "double those inside it. If the file is not CSV, give --file_format."
         ) from None
 
 
-def _tsv_rows(
-    lines: Iterator[str], head: Sequence[str], explain: Callable[[str], None]
-) -> Iterator[Row]:
-    """A sentence may well be in quotation marks, so they go only where a program added them."""
-    are_added = _has_added_marks([cell for line in head for cell in line.split("\t") if cell])
-    tabs = collections.Counter(line.count("\t") for line in head if "\t" in line).most_common(1)
+def _tsv_rows(lines: Iterator[str], tab: str, head: Sequence[str]) -> Iterator[Row]:
+    """Splits at each tab, and removes quotation marks only where a program must have added them.
 
-    def unquoted(cell: str) -> str:
+    In most TSV corpora `"` is text, but pandas and spreadsheets quote cells as in CSV.
+    """
+    is_quoted = _is_quoted_throughout([cell for line in head for cell in line.split(tab) if cell])
+    widths = collections.Counter(  # A line counts for its width under either reading.
+        width
+        for line in head
+        for width in sorted({len(_parse_as_csv([line], tab)[0]), line.count(tab) + 1})
+        if width > 1
+    )
+    width = max(widths, key=widths.__getitem__, default=1)
+
+    def unquote(cell: str) -> str:
         match = _QUOTED.fullmatch(cell)
-        if not match or not (are_added or '""' in match[1]):
-            return cell
-        explain("removing the quotation marks that a spreadsheet put around cells")
-        return match[1].replace('""', '"')
+        return match[1].replace('""', '"') if match and (is_quoted or '""' in match[1]) else cell
 
     ahead: collections.deque[str] = collections.deque()
     number = 1
     while (line := ahead.popleft() if ahead else next(lines, None)) is not None:
-        parts = [line]
-        if '"' in line and tabs and _UNCLOSED.search(line):
-            ahead.extend(itertools.islice(lines, _MOST_LINES_IN_A_CELL - len(ahead)))
-            parts += [ahead.popleft() for _ in range(_further_lines(line, ahead, tabs[0][0]))]
-        if len(parts) > 1:
-            explain("reading cells in quotation marks that span lines")
-            yield number, _strict_cells("\n".join(parts))
-        else:
-            yield number, [unquoted(c) if c[:1] == '"' else c for c in line.split("\t")]
-        number += len(parts)
+        cells, count = line.split(tab), 1
+        if '"' in line:
+            ahead.extend(itertools.islice(lines, _MAX_LINES_PER_CELL - len(ahead)))
+            parsed, span = _parse_as_csv(itertools.chain([line], ahead), tab)
+            widths_apart = [x.count(tab) + 1 for x in [line, *itertools.islice(ahead, span - 1)]]
+            if len(parsed) == width > 1 and _needs_quoting(widths_apart, width):
+                cells, count = parsed, span
+                for _ in range(span - 1):
+                    ahead.popleft()
+            else:
+                cells = [unquote(cell) if cell[:1] == '"' else cell for cell in cells]
+        yield number, cells
+        number += count
 
 
-def _has_added_marks(cells: Sequence[str]) -> bool:
-    """Some programs put them around every cell, and Excel around just those with a comma."""
+def _parse_as_csv(lines: Iterable[str], delimiter: str) -> tuple[list[str], int]:
+    """The cells of the first row, or none if its quoting is broken; and how many lines it spans."""
+    reader = _csv_reader(lines, delimiter)
+    try:
+        return next(reader), reader.line_num
+    except csv.Error:
+        return [], 1
+
+
+def _needs_quoting(line_widths: Sequence[int], width: int) -> bool:
+    """Whether lines that parse as one quoted row would not be sound rows by themselves."""
+    is_too_wide = max(line_widths[0], line_widths[-1]) > width
+    return is_too_wide or (len(line_widths) > 1 and line_widths.count(width) <= 1)
+
+
+def _is_quoted_throughout(cells: Sequence[str]) -> bool:
+    """Some programs quote every cell, and Excel just those with a comma or a quotation mark."""
     quoted = [bool(_QUOTED.fullmatch(cell)) for cell in cells]
     needing = ["," in cell or '"' in cell[1:-1] for cell in cells]
     return all(quoted) or (any(quoted) and quoted == needing)
-
-
-def _further_lines(line: str, ahead: Sequence[str], tabs: int) -> int:
-    """How many complete its row. A line that is a row by itself is never swallowed."""
-    text, whole_rows = line, int(line.count("\t") >= tabs)
-    for count, following in enumerate(ahead, start=1):
-        text, whole_rows = f"{text}\n{following}", whole_rows + (following.count("\t") >= tabs)
-        if whole_rows > 1 or len(text) > limits.CHARACTERS:
-            break
-        if '"' in following and _WHOLE_ROW.fullmatch(text):
-            return count if len(_strict_cells(text)) == tabs + 1 else 0
-    return 0
-
-
-def _strict_cells(row: str) -> list[str]:
-    cells = re.finditer(rf"{_CELL}\t", f"{row}\t")
-    return [cell[0][:-1] if cell[1] is None else cell[1].replace('""', '"') for cell in cells]

@@ -1,4 +1,4 @@
-"""The account of a split: every example read is either kept, or dropped for a reason."""
+"""The record of dropped lines: every example read is either kept, or dropped for a reason."""
 
 import array
 import collections
@@ -19,11 +19,11 @@ _Kept = TypeVar("_Kept")
 
 @dataclasses.dataclass(frozen=True)
 class Dropped:
-    """Stands in the place of a sample that cannot be used, so that datagen reports it.
+    """A placeholder for a sample that cannot be used, so that datagen reports it.
 
     Attributes:
         reason: A short name such as `empty`.
-        line: Its line in the source. The default is its place among the samples, from 1.
+        line: Its line in the source. The default is its position among the samples, from 1.
         file: The file that is at fault, or that the line is in, where there are several.
     """
 
@@ -33,10 +33,10 @@ class Dropped:
 
 
 class DropLog:
-    """Counts what is kept, and remembers the lines of what is not.
+    """Counts the examples of a split that are kept, and records the lines of those dropped.
 
     Attributes:
-        facts: Whatever `portrait` has found out.
+        facts: The split's statistics, which are stored with the counts.
     """
 
     def __init__(self, kept: int = 0) -> None:
@@ -46,7 +46,7 @@ class DropLog:
         self.files: dict[str, list[str]] = collections.defaultdict(list)
 
     def keep(self, items: Iterable[_Kept | Dropped]) -> Iterator[_Kept]:
-        """Passes on all but the dropped items, and counts both."""
+        """Yields the items that are not `Dropped`, and counts both kinds."""
         for number, item in enumerate(items, start=1):
             if isinstance(item, Dropped):
                 self.drop(item.reason, item.line or number, item.file)
@@ -75,11 +75,11 @@ def summary(counts: Json) -> str:
     return f"{text}, dropped {counts['read'] - counts['kept']:,} ({reasons})" if reasons else text
 
 
-def write_dropped(path: Path, accounts: Mapping[str, DropLog]) -> None:
-    """Writes a table of the split, line, reason and any file of everything dropped."""
+def write_dropped(path: Path, logs: Mapping[str, DropLog]) -> None:
+    """Writes a TSV file with the split, line, reason and file of each dropped example."""
     with atomic.writing(path) as file:
         file.write(b"split\tline\treason\tfile\n")
-        for split, account in accounts.items():
-            for line, reason, name in sorted(account.rows()):
+        for split, log in logs.items():
+            for line, reason, name in sorted(log.rows()):
                 cells = [split, str(line), reason, re.sub(r"[\t\r\n]", " ", name)]
                 file.write("\t".join(cells).encode(errors="replace") + b"\n")

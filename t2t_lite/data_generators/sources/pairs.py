@@ -1,10 +1,10 @@
-"""Pairs of texts from a user's files."""
+"""Sources of input and target pairs: parallel files, plain text, and several files as one."""
 
 import dataclasses
 import itertools
 import os
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol
 
 from t2t_lite.data_generators.sources import plain_text
 from t2t_lite.data_generators.sources.drop_log import Dropped
@@ -12,14 +12,11 @@ from t2t_lite.data_generators.sources.lines import read_lines
 from t2t_lite.errors import UserError
 from t2t_lite.store.atomic import StrPath
 
-if TYPE_CHECKING:
-    from t2t_lite.data_generators.sources.survey import Side
-
 __all__: list[str] = []
 
 
 class Pair(NamedTuple):
-    """A side is text, or the content of a file. A source of several files names each side's."""
+    """One example. A side is text or a file's content; `Joined` adds each side's file name."""
 
     line: int
     inputs: Any
@@ -29,7 +26,7 @@ class Pair(NamedTuple):
 
 
 class PairSource(Protocol):
-    """Files that can be read several times over."""
+    """One or more files of pairs, which can be iterated over several times."""
 
     @property
     def paths(self) -> list[StrPath]: ...
@@ -39,19 +36,21 @@ class PairSource(Protocol):
 
     def __iter__(self) -> Iterator[Pair | Dropped]: ...
 
-    def _type_of(self, feature: str, side: "Side") -> str:
-        """What kind of data a side is, where the user has not said."""
 
-
-def pair(line: int, inputs: str, targets: str) -> Pair | Dropped:
+def make_pair(line: int, inputs: str, targets: str) -> Pair | Dropped:
     """Strips both texts, and drops the pair if either is empty."""
     inputs, targets = inputs.strip(), targets.strip()
     return Pair(line, inputs, targets) if inputs and targets else Dropped("empty", line)
 
 
+def join_cells(cells: Iterable[str]) -> str:
+    """Joins the columns of one side with a space, so that a line of decoder input can match it."""
+    return " ".join(filter(None, map(str.strip, cells)))
+
+
 @dataclasses.dataclass(frozen=True)
 class ParallelFiles:
-    """Two text files, in which line n of `targets` answers line n of `inputs`."""
+    """Two text files, in which line n of `targets` is the target of line n of `inputs`."""
 
     inputs: StrPath
     targets: StrPath
@@ -62,9 +61,6 @@ class ParallelFiles:
     def paths(self) -> list[StrPath]:
         return [self.inputs, self.targets]
 
-    def _type_of(self, feature: str, side: "Side") -> str:
-        return (feature == "inputs" and side.type_of_files()) or "text"
-
     def __iter__(self) -> Iterator[Pair | Dropped]:
         counts, last_text = [0, 0], 0
         rows = itertools.zip_longest(*(read_lines(path, self.encoding) for path in self.paths))
@@ -74,7 +70,7 @@ class ParallelFiles:
             else:
                 counts[inputs is None] = line
                 last_text = line if (inputs or targets or "").strip() else last_text
-            yield pair(line, inputs or "", targets or "")
+            yield make_pair(line, inputs or "", targets or "")
         if last_text:  # Blank lines at the end of one file shift nothing.
             raise UserError(
                 f"{self.inputs} has {counts[0]:,} lines and {self.targets} has {counts[1]:,}. "
@@ -94,17 +90,14 @@ class TargetsFile:
     def paths(self) -> list[StrPath]:
         return [self.path]
 
-    def _type_of(self, feature: str, side: "Side") -> str:
-        return "text"
-
     def __iter__(self) -> Iterator[Pair | Dropped]:
         for line, text in enumerate(read_lines(self.path, self.encoding), start=1):
-            yield pair(line, text, text)
+            yield make_pair(line, text, text)
 
 
 @dataclasses.dataclass(frozen=True)
 class Joined:
-    """Several sources of one kind as one corpus. Each is checked, and its lines counted, apart."""
+    """Several sources of one kind, concatenated. Each keeps its own checks and line numbers."""
 
     parts: Sequence[PairSource]
 
@@ -115,9 +108,6 @@ class Joined:
     @property
     def has_inputs(self) -> bool:
         return self.parts[0].has_inputs
-
-    def _type_of(self, feature: str, side: "Side") -> str:
-        return self.parts[0]._type_of(feature, side)
 
     def __iter__(self) -> Iterator[Pair | Dropped]:
         for part in parts_of(self):
@@ -139,21 +129,14 @@ def matching(kind: Callable[..., PairSource], *patterns: StrPath, **options: Any
     """
     if len(patterns) not in (1, 2):
         raise UserError(f"Got {len(patterns)} wildcards. Give one or two, and options by name.")
-    files = plain_text.partners(*patterns) if patterns[1:] else zip(plain_text.matching(*patterns))
-    parts = [kind(*map(plain_text.rereadable, paths), **options) for paths in files]
+    is_parallel = len(patterns) == 2
+    files = plain_text.pair_files(*patterns) if is_parallel else zip(plain_text.matching(*patterns))
+    parts = [kind(*map(plain_text.make_rereadable, paths), **options) for paths in files]
     return Joined(parts) if len(parts) > 1 else parts[0]
 
 
 def parts_of(source: PairSource) -> list[PairSource]:
-    """Those that are not `Joined`."""
+    """Flattens a source into its parts that are not `Joined`."""
     if not isinstance(source, Joined):
         return [source]
     return [each for part in source.parts for each in parts_of(part)]
-
-
-def notice_other_kinds(source: PairSource) -> None:
-    """Warns of each file that is given as plain text, and looks like something else."""
-    for part in parts_of(source):
-        if isinstance(part, ParallelFiles | TargetsFile):
-            for path in part.paths:
-                plain_text.notice_other_kind(path, read_lines(path, part.encoding))

@@ -1,4 +1,4 @@
-"""The rows of a Parquet file."""
+"""The records of a Parquet file."""
 
 from collections.abc import Iterator
 
@@ -9,10 +9,10 @@ from t2t_lite.store.atomic import StrPath
 
 __all__: list[str] = []
 
-_ROWS_AT_ONCE = 128
+_BATCH_SIZE = 128
 
 
-def objects(path: StrPath) -> Iterator[dict]:
+def read_records(path: StrPath) -> Iterator[dict]:
     arrow = extras.imported("pyarrow", "tables", "A Parquet file")
     parquet = extras.imported("pyarrow.parquet", "tables", "A Parquet file")
     local, unpacked = remote.for_reading(path), 0
@@ -21,11 +21,12 @@ def objects(path: StrPath) -> Iterator[dict]:
         with parquet.ParquetFile(local, buffer_size=1 << 20, pre_buffer=False) as file:
             groups = map(file.metadata.row_group, range(file.num_row_groups))
             limits.check_unpacked(path, packed, sum(group.total_byte_size for group in groups))
-            for batch in file.iter_batches(_ROWS_AT_ONCE, use_threads=False):
+            for batch in file.iter_batches(_BATCH_SIZE, use_threads=False):
                 unpacked += batch.nbytes
                 limits.check_unpacked(path, packed, unpacked)
                 yield from batch.to_pylist()
     except (arrow.ArrowException, OSError, ValueError, OverflowError) as error:
         raise UserError(
-            f"{path} is damaged or cut short ({error!s:.100}). Copy it again."
+            f"{path} is damaged, cut short or not Parquet ({error!s:.100}). Copy it again, or "
+            "give --file_format."
         ) from None

@@ -1,9 +1,8 @@
-"""Text as a user names it: a file, a wildcard for several, or `-` for standard input."""
+"""Resolves the paths that users give: a file, a wildcard, a pipe, or `-` for standard input."""
 
 import contextlib
 import glob
 import itertools
-import json
 import logging
 import os
 import re
@@ -11,9 +10,10 @@ import shutil
 import sys
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
+from t2t_lite.data_generators.sources import file_formats
 from t2t_lite.data_generators.sources.lines import line_groups, read_lines
 from t2t_lite.errors import UserError
 from t2t_lite.store import remote
@@ -25,13 +25,12 @@ STANDARD_INPUT = "-"
 
 _LINES_INSPECTED = 20
 _WILDCARDS = re.compile(r"(?:[*?]|\[.+?\])+")
-_MARKUP = re.compile(r"<(\?xml|!doctype|html|tmx|xliff|srcset|refset|tstset)\b", re.IGNORECASE)
 
 _log = logging.getLogger(__name__)
 
 
 def matching(pattern: StrPath) -> list[StrPath]:
-    """The files in their natural order, with `part9` before `part10`. A file's own name wins."""
+    """Expands a wildcard in natural order, `part9` before `part10`. An existing file is itself."""
     text = os.fspath(pattern)
     if not re.search(r"[*?[]", text) or os.path.lexists(text):
         return [pattern]
@@ -46,16 +45,16 @@ def matching(pattern: StrPath) -> list[StrPath]:
     return [*sorted(sorted(found), key=lambda x: re.sub(r"\d+", lambda n: n[0].zfill(20), x))]
 
 
-def partners(first: StrPath, second: StrPath) -> list[tuple[StrPath, StrPath]]:
-    """The files of two wildcards, paired by the part of their names that varies."""
-    left, right = _by_variation(first), _by_variation(second)
+def pair_files(first: StrPath, second: StrPath) -> list[tuple[StrPath, StrPath]]:
+    """Pairs the files of two wildcards by the part of their names that varies."""
+    left, right = _by_varying_part(first), _by_varying_part(second)
     if len(left) != len(right):
         raise UserError(
             f"{first} matches {len(left)} files and {second} matches {len(right)}. Give each file "
             "its partner."
         )
     if left.keys() == right.keys():
-        return [(path, right[variation]) for variation, path in left.items()]
+        return [(path, right[key]) for key, path in left.items()]
     pairs = list(zip(left.values(), right.values(), strict=True))
     _log.warning(
         "The names differ, so the files are paired by their order alone: %s. If that is wrong, "
@@ -65,23 +64,23 @@ def partners(first: StrPath, second: StrPath) -> list[tuple[StrPath, StrPath]]:
     return pairs
 
 
-def _by_variation(pattern: StrPath) -> dict[str, StrPath]:
-    """Each file under what the wildcards have matched, less the start and end that all share."""
+def _by_varying_part(pattern: StrPath) -> dict[str, StrPath]:
+    """Keys each file by what the wildcards matched, less the prefix and suffix that all share."""
     paths = matching(pattern)
     text = os.fspath(pattern) if remote.is_remote(pattern) else str(Path(pattern).expanduser())
     form = "(.*)".join(map(re.escape, _WILDCARDS.split(text)))
     keys = ["\0".join(x.groups()) if (x := re.fullmatch(form, str(p))) else str(p) for p in paths]
     for _ in ("end", "start"):
-        turned = [key[::-1] for key in keys]
-        shared = len(os.path.commonprefix(turned))  # noqa: RUF071  They are no paths.
-        keys = [key[shared:] for key in turned]
+        reversed_keys = [key[::-1] for key in keys]
+        shared = len(os.path.commonprefix(reversed_keys))  # noqa: RUF071  They are not paths.
+        keys = [key[shared:] for key in reversed_keys]
     return dict(zip(keys, paths, strict=True))
 
 
 def joined_lines(
     pattern: StrPath, encoding: str = "utf-8", is_checked: bool = True
 ) -> Iterator[str]:
-    """With `is_checked`, a file that looks like another kind than plain text gets a warning."""
+    """Yields the lines of all matching files. `is_checked` warns of any that may be misread."""
     for path in matching(pattern):
         lines = read_lines(path, encoding)
         if path == STANDARD_INPUT:
@@ -90,38 +89,10 @@ def joined_lines(
             )
         head = list(itertools.islice(lines, _LINES_INSPECTED))
         if is_checked:
-            notice_other_kind(path, head)
+            file_formats.warn_if_not_plain_text(path, head)
+        if is_checked and not is_pipe(path):
+            file_formats.warn_if_utf8(path, encoding)
         yield from itertools.chain(head, lines)
-
-
-def notice_other_kind(path: StrPath, lines: Iterable[str]) -> None:
-    """Warns if the first lines look like another kind of file than plain text."""
-    head = [line for line in itertools.islice(lines, _LINES_INSPECTED) if line.strip()]
-    if kind := _other_kind(head, path):
-        _log.warning(
-            "%s looks like %s, but is read as plain text, a line to an example. For datagen, "
-            "give pairs as --train_file; otherwise save just the text.",
-            *(path, kind),
-        )
-
-
-def _other_kind(head: Sequence[str], path: StrPath) -> str | None:
-    tabs = {line.strip().count("\t") for line in head}
-    if head and _MARKUP.match(head[0].lstrip()):
-        return "XML or HTML"
-    if head and all(map(json_object, head)):
-        return "JSON Lines"
-    is_called_so = ".csv" in Path(str(path).lower()).suffixes
-    return "a table" if is_called_so or (len(head) > 2 and len(tabs) == 1 and any(tabs)) else None
-
-
-def json_object(line: str) -> dict | None:
-    try:
-        # Numbers stay as they were written: 1.10 is not 1.1.
-        value = json.loads(line, parse_int=str, parse_float=str)
-    except (ValueError, RecursionError):
-        return None
-    return value if isinstance(value, dict) else None
 
 
 def is_pipe(path: StrPath) -> bool:
@@ -129,14 +100,14 @@ def is_pipe(path: StrPath) -> bool:
     return path == STANDARD_INPUT or (place.exists() and not (place.is_file() or place.is_dir()))
 
 
-def rereadable(path: StrPath) -> StrPath:
-    """A local file with the same content, which may be read several times."""
+def make_rereadable(path: StrPath) -> StrPath:
+    """Returns a local file with the same content, which can be read several times."""
     if remote.is_remote(path):
         return remote.for_reading(path)
-    return _Spooled(path) if is_pipe(path) else path
+    return _SpooledPipe(path) if is_pipe(path) else path
 
 
-class _Spooled(os.PathLike):
+class _SpooledPipe(os.PathLike):
     """A pipe's content in a temporary file. Messages show the pipe's name."""
 
     def __init__(self, pipe: StrPath) -> None:

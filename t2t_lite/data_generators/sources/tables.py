@@ -1,43 +1,49 @@
-"""Pairs of texts from one file: TSV, CSV, JSON Lines, XLSX, Parquet or TMX."""
+"""`TableFile`: pairs from one file of TSV, CSV, JSON, XLSX, Parquet or TMX."""
 
-import collections
 import dataclasses
-import itertools
 import logging
-import re
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
-from typing import Any
 
-from t2t_lite.data_generators.sources import columns, delimited, lines, parquet, tmx, workbooks
-from t2t_lite.data_generators.sources.delimited import Row
+from t2t_lite.data_generators.sources import (
+    delimited,
+    file_formats,
+    json_records,
+    parquet,
+    tmx,
+    workbooks,
+)
+from t2t_lite.data_generators.sources.columns import ColumnChooser, Table
 from t2t_lite.data_generators.sources.drop_log import Dropped
-from t2t_lite.data_generators.sources.pairs import Pair, PairSource, pair, parts_of
-from t2t_lite.data_generators.sources.plain_text import json_object
-from t2t_lite.data_generators.sources.survey import Side
-from t2t_lite.errors import UserError
+from t2t_lite.data_generators.sources.file_formats import FORMATS
+from t2t_lite.data_generators.sources.languages import parse_language
+from t2t_lite.data_generators.sources.pairs import Pair, PairSource, parts_of
+from t2t_lite.data_generators.sources.record_tables import open_records
+from t2t_lite.data_generators.sources.row_tables import open_rows
+from t2t_lite.errors import UnknownNameError, UserError
 from t2t_lite.store.atomic import StrPath
 
 __all__: list[str] = []
 
-_ROWS_INSPECTED = 100
-_LAST_HEADER_ROW = 10
-_JSON_SUFFIXES = {".jsonl", ".ndjson", ".json"}
-_SPREADSHEET_ERRORS = {"#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#ERROR!"}
-_TMX = re.compile(rb"[\x80-\xff\s]*(<!--.*?-->\s*|<[?!][^>]*>\s*|\]>\s*)*+<tmx\b", re.DOTALL)
-_TOTAL = re.compile(r"\s*(grand )?(totals?|sum):?(\s+[-+]?[\d.,]+%?)+\s*", re.IGNORECASE)
+HEADER_CHOICES = ("auto", "yes", "no")
 
 _log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass
 class TableFile:
-    """A file with a pair in each row. Its content tells what kind it is.
+    """A file with one pair in each row or record.
 
-    A column is given by its name in the header, or by its number from 1; in TMX, by its language.
-    With neither given, the usual names are looked for (`inputs`, `source`; `targets`, `target` and
-    so on), and failing that a table of two columns is read in order. With `targets_column` alone,
-    the table is text for a language model. A workbook with several needs its `sheet` named.
+    Attributes:
+        inputs_column, targets_column: A name in the header, a number from 1, or in TMX a language.
+            `A,B` joins two columns with a space. By default the usual names are looked for, and
+            failing that a table of two columns is read in order. With `targets_column` alone, the
+            table is text for a language model.
+        encoding: The encoding of a text file that has no byte order mark.
+        sheet: The sheet to read, in a workbook that has several.
+        file_format: `tsv`, `csv`, `jsonl`, `json`, `xlsx`, `parquet` or `tmx`. The default goes by
+            the file's extension, and failing that by its content.
+        delimiter: What separates the cells. `tab` stands for a tab.
+        header: Whether the table has a header row: `auto`, `yes` or `no`.
     """
 
     path: StrPath
@@ -45,6 +51,9 @@ class TableFile:
     targets_column: str | None = None
     encoding: str = "utf-8"
     sheet: str | None = None
+    file_format: str | None = None
+    delimiter: str | None = None
+    header: str = "auto"
     has_inputs: bool = dataclasses.field(default=True, init=False)
 
     def __post_init__(self) -> None:
@@ -52,191 +61,95 @@ class TableFile:
             raise UserError("Give both --inputs_column and --targets_column, or neither.")
         if self.inputs_column is None and self.targets_column is not None:
             self.has_inputs, self.inputs_column = False, self.targets_column
-        given = [str(x) for x in (self.inputs_column, self.targets_column) if x is not None]
-        self._columns = columns.Columns(self.path, given, self._explain)
-        self._explained: set[str] = set()
-        self._is_tmx = False
-
-    def _type_of(self, feature: str, side: Side) -> str:
-        if feature == "inputs":
-            return side.type_of_files() or "text"
-        name = columns.plain(self._columns.names[1]) if self._columns.names else ""
-        if name == "score" and side.are_numbers(share=0.5):
-            return "number"
-        is_text = self._is_tmx or name in columns.TEXT_NAMES
-        return "text" if is_text else side.type_of_column(name in columns.LABEL_NAMES)
+        if self.file_format not in (None, *FORMATS):
+            raise UnknownNameError("file format", self.file_format, FORMATS)
+        if self.header not in HEADER_CHOICES:
+            raise UnknownNameError("value of header", self.header, HEADER_CHOICES)
+        if self.delimiter in ("tab", r"\t"):
+            self.delimiter = "\t"
+        if set(self.delimiter or "") & set('"\r\n'):
+            raise UserError("--delimiter cannot hold a quotation mark or a line end. Give another.")
 
     @property
     def paths(self) -> list[StrPath]:
         return [self.path]
 
     def __iter__(self) -> Iterator[Pair | Dropped]:
-        start = lines.first_bytes(self.path)
-        if start.startswith(lines.ZIP):
-            return self._row_pairs(workbooks.rows(self.path, self.sheet), has_separators=False)
-        if self.sheet is not None:
-            raise UserError(f"{self.path} is no XLSX workbook. Drop --sheet.")
-        if start.startswith(lines.PARQUET):
-            return self._object_pairs(parquet.objects(self.path))
-        if _TMX.match(start.replace(b"\0", b"")):
-            self._is_tmx = True
-            return tmx.pairs(self.path, self._columns)
-        head = [line for line in itertools.islice(self._lines(), _ROWS_INSPECTED) if line.strip()]
-        if head and re.match(r"\s*<(\?xml|!doctype|html)\b", head[0], re.IGNORECASE):
-            raise UserError(f"{self.path} is XML or HTML, but no TMX. Save it as CSV or TMX.")
-        if head and re.match(r"\s*(\[\s*(\{|$)|\{\s*$)", head[0]):
+        return open_table(self).pairs
+
+
+def open_table(file: TableFile) -> Table:
+    """Reads the start of a table, to find its format, header and columns."""
+    path, encoding = file.path, file.encoding
+    found = file.file_format or file_formats.infer_format(path, encoding, bool(file.delimiter))
+    is_delimited = found in (None, "tsv", "csv")
+    for flag, is_meaningless in {
+        "sheet": file.sheet is not None and found != "xlsx",
+        "delimiter": file.delimiter and not is_delimited,
+        "header": file.header != "auto" and not is_delimited and found != "xlsx",
+    }.items():
+        if is_meaningless:
             raise UserError(
-                f"{self.path} holds a JSON array, or JSON over several lines. Write one object to "
-                "a line instead."
+                f"--{flag} has no meaning for {path}, which is read as "
+                f"{FORMATS.get(found or '', 'text')}. Drop it, or give --file_format."
             )
-        is_called_json = bool(_JSON_SUFFIXES & set(Path(str(self.path).lower()).suffixes))
-        if head and (json_object(head[0]) or (is_called_json and "{" in "".join(head))):
-            return self._object_pairs(map(_object_or_fault, self._lines()))
-        return self._row_pairs(delimited.rows(self.path, self.encoding, head, self._explain))
-
-    def _lines(self) -> Iterator[str]:
-        return lines.read_lines(self.path, self.encoding)
-
-    def _row_pairs(
-        self, rows: Iterator[Row], has_separators: bool = True
-    ) -> Iterator[Pair | Dropped]:
-        head = list(itertools.islice(rows, _ROWS_INSPECTED))
-        header_line, (left, right), width = self._layout(head)
-        header = dict(head).get(header_line)
-        sizes = collections.Counter(len(cells) for _, cells in head if _width(cells))
-        usual_size = max(width, len(header or ()), *(size for size, _ in sizes.most_common(1)))
-        for line, cells, is_last in _with_last(itertools.chain(head, rows)):
-            filled = _width(cells)
-            # Where the last column is empty, a stray separator shows only in the count of cells.
-            has_more = has_separators and len(cells) > usual_size and filled > max(left, right) + 1
-            if line == header_line:
-                continue
-            if not filled:
-                yield Dropped("empty", line)
-            elif line < header_line:
-                yield Dropped("above_header", line)
-            elif cells == header:
-                yield Dropped("repeated_header", line)
-            elif is_last and header and _TOTAL.fullmatch(" ".join(cells)):
-                yield Dropped("total_row", line)
-            elif len(cells) <= max(left, right):
-                yield Dropped("missing_column", line)
-            elif filled > width or has_more:  # A stray separator has shifted the cells.
-                yield Dropped("extra_column", line)
-            elif cells[left] in _SPREADSHEET_ERRORS or cells[right] in _SPREADSHEET_ERRORS:
-                yield Dropped("spreadsheet_error", line)
-            else:
-                yield pair(line, cells[left], cells[right])
-
-    def _layout(self, head: Sequence[Row]) -> tuple[int, list[int], int]:
-        """The header's line (0 for none), the two columns from 0, and the table's width."""
-        filled = [(line, cells) for line, cells in head if _width(cells)]
-        if not filled:
-            return 0, [0, 1], 2
-        widths = collections.Counter(_width(cells) for _, cells in filled if _width(cells) > 1)
-        width = widths.most_common(1)[0][0] if widths else max(len(cells) for _, cells in filled)
-        first_line, first = next((row for row in filled if _width(row[1]) >= width), filled[0])
-        headers = filled[:_LAST_HEADER_ROW]
-        if self._columns.are_numbers:  # A row of data may well hold them, as its id.
-            headers = [] if self._columns.are_places(width) else [(first_line, first)]
-        for line, cells in headers:
-            if found := self._columns.named(cells):
-                self._columns.names = [cells[column] for column in found]
-                return line, found, _width(cells)
-        if width < 2 and self.has_inputs:
-            raise UserError(
-                f"{self.path} has only one column. Separate inputs from targets by a tab or a "
-                "comma, or give two files as --train_inputs and --train_targets."
-            )
-        found = self._columns.numbered(first, width)
-        if len(first) >= width and columns.is_header(first):
-            self._columns.names = [first[column] for column in found]
-            return first_line, self._columns.explained(first, found), width
-        self._explain(f"no header is recognised, so line {first_line} is data: {first!r:.120}")
-        return 0, found, width
-
-    def _object_pairs(self, objects: Iterable[dict | str]) -> Iterator[Pair | Dropped]:
-        """In place of an object may stand the reason why a line is none."""
-        keys: list[str] = []
-        for line, nested in enumerate(objects, start=1):
-            if isinstance(nested, str):
-                yield Dropped(nested, line)
-                continue
-            row = _flattened(nested)
-            keys = keys or self._keys(list(row))
-            self._columns.names, values = keys, [row.get(key) for key in keys]
-            if any(value is None for value in values):
-                yield Dropped("missing_column", line)
-            elif not all(map(_is_text, values)):
-                yield Dropped("not_text", line)
-            else:
-                yield pair(line, str(values[0]), str(values[1]))
-
-    def _keys(self, keys: list[str]) -> list[str]:
-        """The two to read, judged by the first object."""
-        found, given = self._columns.named(keys), self._columns.given
-        if not found and set(given) & set(keys):  # This row lacks the other.
-            return given
-        found = found or self._columns.explained(keys, self._columns.numbered(keys, len(keys)))
-        return [keys[column] for column in found]
-
-    def _explain(self, guess: str) -> None:
-        if guess not in self._explained:
-            _log.info("%s: %s", self.path, guess)
-        self._explained.add(guess)
+    given = [str(x) for x in (file.inputs_column, file.targets_column) if x is not None]
+    chooser = ColumnChooser(path, given)
+    match found:
+        case "tmx":
+            return tmx.open_memory(path, encoding, given)
+        case "parquet":
+            return open_records("Parquet", parquet.read_records(path), chooser)
+        case "json" | "jsonl":
+            return open_records(*json_records.read_records(path, encoding), chooser)
+        case "xlsx":
+            description, rows = "XLSX", workbooks.read_rows(path, file.sheet)
+        case _:
+            description, rows = delimited.read_rows(path, encoding, found, file.delimiter)
+    return open_rows(description, rows, chooser, file.header, is_delimited)
 
 
-def check_order(sources: Iterable[PairSource]) -> None:
-    """Refuses tables of which one has as inputs what another has as targets. Read them first."""
+def log_layout(file: TableFile) -> None:
+    """Tells the user how a table is read, which columns are left out, and its first pair."""
+    table = open_table(file)
+
+    def show(columns: Sequence[int], separator: str = " + ") -> str:
+        names = (
+            f"{table.names[i]!r:.40}" if table.names[i] else f"column {i + 1}" for i in columns
+        )
+        return separator.join(names)
+
+    inputs, targets = table.selection
+    sides = f"inputs from {show(inputs)}, " * file.has_inputs + f"targets from {show(targets)}"
+    unused = [i for i in range(len(table.names)) if i not in inputs + targets]
+    _log.info("%s: read as %s", file.path, table.description)
+    _log.info("  %s%s", sides, f"; left out: {show(unused, ', ')}" if unused else "")
+    if first := next((item for item in table.pairs if isinstance(item, Pair)), None):
+        texts = f"{first.inputs!r:.100} -> " * file.has_inputs + f"{first.targets!r:.100}"
+        _log.info(
+            "  first %s, line %d: %s", "pair" if file.has_inputs else "text", first.line, texts
+        )
+
+
+def check_directions(sources: Iterable[PairSource], advice: str = "") -> None:
+    """Refuses tables of which one has as inputs what another has as targets."""
+    files = [part for source in sources for part in parts_of(source) if isinstance(part, TableFile)]
     seen: dict[str, tuple[int, StrPath]] = {}
-    for table in (x for source in sources for x in parts_of(source) if isinstance(x, TableFile)):
-        names = [columns.plain(name) for name in table._columns.names]
-        for side, name in enumerate(names if len(set(names)) == 2 else ()):
-            earlier_side, path = seen.setdefault(name, (side, table.path))
-            if name and side != earlier_side:
+    for file in files if len(files) > 1 else ():
+        for side, name in enumerate(_direction(open_table(file))):
+            earlier_side, path = seen.setdefault(name, (side, file.path))
+            if side != earlier_side:
                 raise UserError(
-                    f"{path} and {table.path} have {name!r} on opposite sides. Give "
-                    "--inputs_column and --targets_column, as names."
+                    f"{path} and {file.path} have {name!r} on opposite sides. Give "
+                    f"--inputs_column and --targets_column, as names.{advice}"
                 )
 
 
-def _width(cells: Sequence[str]) -> int:
-    """How many cells there are up to the last that is filled."""
-    width = len(cells)
-    while width and not cells[width - 1].strip():
-        width -= 1
-    return width
-
-
-def _with_last(rows: Iterable[Row]) -> Iterator[tuple[int, list[str], bool]]:
-    """Tells of each row whether it is the last that is filled. Empty ones may overtake it."""
-    held = None
-    for row in rows:
-        if not _width(row[1]):
-            yield *row, False
-            continue
-        if held:
-            yield *held, False
-        held = row
-    if held:
-        yield *held, True
-
-
-def _object_or_fault(line: str) -> dict | str:
-    found = json_object(line)
-    return found if found is not None else "invalid_json" if line.strip() else "empty"
-
-
-def _flattened(row: dict) -> dict[str, Any]:
-    """`{"translation": {"en": x}}` becomes `{"translation.en": x}`."""
-    flat: dict[str, Any] = {}
-    for key, value in row.items():
-        is_nested = isinstance(value, dict) and value
-        flat |= {f"{key}.{name}": x for name, x in value.items()} if is_nested else {key: value}
-    return flat
-
-
-def _is_text(value: Any) -> bool:
-    if isinstance(value, str):
-        return not re.search("[\ud800-\udfff]", value)
-    return type(value) in (int, float) and value == value  # NaN stands for a missing value.
+def _direction(table: Table) -> list[str]:
+    """What tells the two sides apart: their languages, or else their names, or else nothing."""
+    names = [table.name_of(side) for side in table.selection]
+    tags = [parse_language(name) or name for name in names]
+    for found in ([tag.partition("-")[0] for tag in tags], tags, names):
+        if all(found) and found[0] != found[1]:
+            return found
+    return []

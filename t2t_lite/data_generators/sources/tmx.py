@@ -1,103 +1,177 @@
-"""The pairs of a translation memory in TMX."""
+"""The pairs of a translation memory in TMX 1.4b."""
 
-from collections.abc import Iterator
-from typing import Any
+import itertools
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import regex
 
 from t2t_lite import extras
 from t2t_lite.data_generators.sources import lines
-from t2t_lite.data_generators.sources.columns import Columns
+from t2t_lite.data_generators.sources.columns import Selection, Table
 from t2t_lite.data_generators.sources.drop_log import Dropped
-from t2t_lite.data_generators.sources.pairs import Pair, pair
+from t2t_lite.data_generators.sources.pairs import Pair, join_cells, make_pair
 from t2t_lite.errors import UserError
 from t2t_lite.store.atomic import StrPath
 
 __all__: list[str] = []
 
-_LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
-_CODES = {"bpt", "ept", "it", "ph", "ut"}  # They hold the original document's markup.
+_XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
+_ANY_SOURCE = "*all*"
+# Inline codes hold the original document's markup. A pair of them may format part of a word, and
+# one that stands alone may be a line break.
+_PAIRED_CODES, _STANDALONE_CODES = {"bpt", "ept"}, {"ph", "it", "ut"}
+_CODE_MARK, _INVALID_MARK = "\ufdd0", "\ufdd1"  # Noncharacters, which XML allows and no text has.
+_CODE_BETWEEN_WORDS = regex.compile(
+    rf"(?<=[^\s\p{{Ps}}\p{{Pi}}{_CODE_MARK}]){_CODE_MARK}+(?=[\w\p{{Ps}}\p{{Pi}}])"
+)
+_MAYBE_INVALID = re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|&#(x[\da-fA-F]{1,8}|\d{1,8});")
+_DECLARED_ENCODING = re.compile(rb"""<\?xml[^>]*encoding=["'](?!(?i:utf-?16)["'])([\w.-]+)""")
+_CURE = "Name two languages as --inputs_column and --targets_column."
 
 
-def pairs(path: StrPath, columns: Columns) -> Iterator[Pair | Dropped]:
-    """Without two given languages it must have just two, and its source is the input."""
-    languages = [_plain(language) for language in columns.given]
+class _Unit(NamedTuple):
+    """A `<tu>`, with its own `srclang` or else the header's, and its texts by language."""
+
+    line: int
+    srclang: str
+    texts: dict[str, str]
+
+    @property
+    def source(self) -> str | None:
+        """The language among `texts` that `srclang` stands for."""
+        base = self.srclang.partition("-")[0]
+        found = _matching(self.texts, self.srclang) or _matching(self.texts, base)
+        return found[0] if len(found) == 1 else None
+
+
+def open_memory(path: StrPath, encoding: str, given: Sequence[str]) -> Table:
+    """Without `given` languages, the memory must have just two, and its source is the input."""
+    sides = [[_normalize(language) for language in side.split(",")] for side in given]
+    units = (unit for unit in _read_units(path, encoding) if len(unit.texts) > 1)
+    first = next(units, _Unit(0, "", {}))
+    if not given:
+        with_source = (x for x in itertools.chain([first], units) if x.srclang != _ANY_SOURCE)
+        if not (directed := next(with_source, None)):
+            raise UserError(
+                f'{path} has srclang="*all*", so any of {", ".join(first.texts)} may be the '
+                f"source. {_CURE}"
+            )
+        languages = sorted(directed.texts, key=lambda language: language != directed.source)
+        if not languages:
+            raise UserError(f"No unit of {path} has two languages. Export the memory again.")
+        sides = [languages[:1], languages[1:2]]
+    used = list(dict.fromkeys(sides[0] + sides[1]))
+    names = used + [x for x in first.texts if not any(_matching([x], each) for each in used)]
+    selection = Selection(*([names.index(language) for language in side] for side in sides))
+    return Table("TMX", names, selection, _pairs(path, encoding, sides, bool(given)))
+
+
+def _pairs(
+    path: StrPath, encoding: str, sides: Sequence[list[str]], are_given: bool
+) -> Iterator[Pair | Dropped]:
     seen: dict[str, None] = {}
-    for line, source, texts in _units(path):
-        seen |= dict.fromkeys(texts)
-        if not languages and len(texts) > 1:
-            languages = sorted(texts, key=lambda found: not _is(found, source))
-            columns.explain(f"reading inputs from {languages[0]} and targets from {languages[1]}")
-            columns.names = languages[:2]
-        sides = [_variants(texts, language) for language in languages]
-        if any(len(side) > 1 for side in sides) or (not columns.given and len(seen) > 2):
-            raise _unclear(path, seen)
-        if sides and all(sides):
-            yield pair(line, sides[0][0], sides[1][0])
+    for unit in _read_units(path, encoding):
+        seen |= dict.fromkeys(unit.texts)
+        found = [[_matching(unit.texts, language) for language in side] for side in sides]
+        if any(len(x) > 1 for side in found for x in side) or (not are_given and len(seen) > 2):
+            raise UserError(f"{path} has the languages {', '.join(seen)}. {_CURE}")
+        if not all(map(any, found)):
+            yield Dropped("missing_column", unit.line)
+            continue
+        if not are_given and unit.source == sides[1][0]:
+            raise UserError(
+                f"{path}, line {unit.line}: this unit's source is {unit.source}, and that of "
+                f"earlier units is {sides[0][0]}. {_CURE}"
+            )
+        inputs, targets = (join_cells(unit.texts[x[0]] for x in side if x) for side in found)
+        if _INVALID_MARK in inputs + targets:
+            yield Dropped("invalid_character", unit.line)
         else:
-            yield Dropped("missing_column", line)
-    if seen and not all(_variants(seen, language) for language in languages):
-        raise _unclear(path, seen)
+            yield make_pair(unit.line, inputs, targets)
+    if seen and not all(_matching(seen, language) for side in sides for language in side):
+        raise UserError(f"{path} has the languages {', '.join(seen)}. {_CURE}")
 
 
-def _variants(texts: dict[str, Any], wanted: str) -> list[str]:
-    if wanted in texts:
-        return [texts[wanted]]
-    return [text for language, text in texts.items() if _is(language, wanted)]
+def _matching(languages: Collection[str], wanted: str) -> list[str]:
+    """`wanted` itself, or else its variants: `en` stands for `en-GB` too."""
+    return [wanted] if wanted in languages else [x for x in languages if x.startswith(f"{wanted}-")]
 
 
-def _is(language: str, wanted: str) -> bool:
-    """`en` stands for `en-GB` too."""
-    return f"{language}-".startswith(f"{wanted}-")
-
-
-def _plain(language: str) -> str:
+def _normalize(language: str) -> str:
     return language.strip().lower().replace("_", "-")
 
 
-def _unclear(path: StrPath, languages: dict) -> UserError:
-    return UserError(
-        f"{path} has the languages {', '.join(languages)}. Name two of them as --inputs_column "
-        "and --targets_column."
-    )
-
-
-def _units(path: StrPath) -> Iterator[tuple[int, str, dict[str, str]]]:
-    """The line of each, the memory's source language, and the texts by language."""
+def _read_units(path: StrPath, encoding: str) -> Iterator[_Unit]:
     etree = extras.imported("lxml.etree", "tables", "A translation memory")
+    declared = _DECLARED_ENCODING.match(lines.first_bytes(path).replace(b"\0", b""))
+    if declared and encoding == "utf-8":
+        encoding = declared[1].decode()
     parser = etree.XMLPullParser(
         tag=["{*}header", "{*}tu"],
+        encoding="utf-8",
         resolve_entities="internal",  # No other file is ever read.
         no_network=True,
         remove_comments=True,
         remove_pis=True,
     )
-    source = ""
+    srclang = ""
     try:
-        for chunk in lines.read_chunks(path):
-            parser.feed(chunk)
+        for text in _mark_invalid_characters(lines.read_text(path, encoding)):
+            parser.feed(text.encode())
             for _, element in parser.read_events():
-                if _name(element) == "header":
-                    source = _plain(element.get("srclang", ""))
+                if _tag(element) == "header":
+                    srclang = element.get("srclang", "")
                     continue
                 texts = {
-                    _plain(variant.get(_LANGUAGE) or variant.get("lang", "")): _text(segment)
+                    _normalize(variant.get(_XML_LANG) or variant.get("lang", "")): _text(segment)
                     for variant in element.iterfind("{*}tuv")
                     for segment in variant.iterfind("{*}seg")
                 }
-                yield element.sourceline, source, texts
+                yield _Unit(element.sourceline, _normalize(element.get("srclang", srclang)), texts)
                 element.clear()
                 while element.getprevious() is not None:
                     del element.getparent()[0]
         parser.close()
     except etree.XMLSyntaxError as error:
         raise UserError(
-            f"{path} is broken XML ({error.msg:.150}). Mend it, or export the memory again."
+            f"{path} is broken XML ({error.msg:.150}). Fix it, or export the memory again."
         ) from None
 
 
-def _name(element: Any) -> str:
+def _mark_invalid_characters(chunks: Iterable[str]) -> Iterator[str]:
+    """Replaces the characters that XML 1.0 forbids, which translation tools write all the same.
+
+    The parser's `recover` mode is no substitute: after one error it loses every later `&amp;`.
+    """
+
+    def mark(match: re.Match[str]) -> str:
+        code = int(match[1].lstrip("x"), 16 if "x" in match[1] else 10) if match[1] else 0
+        is_valid = code in (9, 10, 13) or 0x20 <= code < 0xD800 or 0xE000 <= code < 0xFFFE
+        return match[0] if is_valid or 0x10000 <= code < 0x110000 else _INVALID_MARK
+
+    rest = ""
+    for chunk in chunks:
+        text = rest + chunk
+        unfinished = re.search(r"&#?\w*\Z", text[-12:])
+        rest = unfinished[0] if unfinished else ""
+        yield _MAYBE_INVALID.sub(mark, text.removesuffix(rest))
+    yield rest
+
+
+def _tag(element: Any) -> str:
     return str(element.tag).rpartition("}")[2]
 
 
-def _text(element: Any) -> str:
-    inner = (("" if _name(x) in _CODES else _text(x)) + (x.tail or "") for x in element)
-    return (element.text or "") + "".join(inner)
+def _text(segment: Any) -> str:
+    """A segment's text without its inline codes. A standalone code keeps two words apart."""
+    if not len(segment):
+        return segment.text or ""
+    return _CODE_BETWEEN_WORDS.sub(" ", _marked_text(segment)).replace(_CODE_MARK, "")
+
+
+def _marked_text(element: Any) -> str:
+    if _tag(element) in _PAIRED_CODES | _STANDALONE_CODES:
+        return _CODE_MARK if _tag(element) in _STANDALONE_CODES else ""
+    return (element.text or "") + "".join(_marked_text(x) + (x.tail or "") for x in element)

@@ -15,36 +15,37 @@ from t2t_lite.store.atomic import StrPath
 
 __all__: list[str] = []
 
-_LAST_ROW = 1 << 20  # Excel's.
+_MAX_ROWS = 1 << 20  # Excel's limit.
 _ROWS_INSPECTED = 100
 
 
-def rows(path: StrPath, sheet: str | None) -> Iterator[Row]:
-    """A formula counts by the value that it last had."""
+def read_rows(path: StrPath, sheet: str | None) -> Iterator[Row]:
+    """Yields the rows of a sheet as text. A formula gives its last computed value."""
     library = extras.imported("openpyxl", "tables", "A workbook")
     try:
         with remote.for_reading(path).open("rb") as file:
             sizes = [(x.compress_size, x.file_size) for x in zipfile.ZipFile(file).infolist()]
             limits.check_unpacked(path, *map(sum, zip(*sizes, strict=True)))
-            with warnings.catch_warnings(action="ignore"):  # They are about styles.
+            with warnings.catch_warnings(action="ignore"):  # Its warnings are about styles.
                 book = library.load_workbook(file, read_only=True, data_only=True)
-            for number, values in enumerate(_values(_chosen(book, sheet, path), _LAST_ROW), 1):
+            rows = _values(_choose_sheet(book, sheet, path), _MAX_ROWS)
+            for number, values in enumerate(rows, start=1):
                 yield number, [_text(value, library) for value in values]
     except (UserError, MemoryError):
         raise
     except Exception as error:  # The library passes on whatever its parsers raise.
         raise UserError(
-            f"{path} is a zip archive, but no sound XLSX workbook ({error!s:.100}). Unpack it, or "
-            "save it again as XLSX or CSV."
+            f"{path} is not a valid XLSX workbook ({error!s:.100}). Unpack it if it is an "
+            "archive, save it again as XLSX or CSV, or give --file_format."
         ) from None
 
 
-def _values(sheet: Any, most: int) -> Iterator[tuple]:
+def _values(sheet: Any, max_rows: int) -> Iterator[tuple]:
     sheet.reset_dimensions()  # Some programs state them wrongly, which would hide rows.
-    return itertools.islice(sheet.iter_rows(values_only=True), most)
+    return itertools.islice(sheet.iter_rows(values_only=True), max_rows)
 
 
-def _chosen(book: Any, name: str | None, path: StrPath) -> Any:
+def _choose_sheet(book: Any, name: str | None, path: StrPath) -> Any:
     sheets = {sheet.title: sheet for sheet in book.worksheets}
     if name is not None:
         if name not in sheets:

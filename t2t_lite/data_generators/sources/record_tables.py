@@ -1,0 +1,80 @@
+"""Pairs from tables that are records with named fields: JSON and Parquet."""
+
+import collections
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from t2t_lite.data_generators.sources.columns import CONTEXT_NAMES, ColumnChooser, Table
+from t2t_lite.data_generators.sources.drop_log import Dropped
+from t2t_lite.data_generators.sources.pairs import Pair, join_cells, make_pair
+from t2t_lite.errors import UserError
+
+__all__: list[str] = []
+
+_RECORDS_INSPECTED = 1000
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def open_records(description: str, records: Iterator[dict | str], chooser: ColumnChooser) -> Table:
+    """Finds the columns in the first records. A string stands for one that is dropped, and why."""
+    flat = (record if isinstance(record, str) else _flatten(record) for record in records)
+    head = list(itertools.islice(flat, _RECORDS_INSPECTED))
+    orders: dict[frozenset[str], list[str]] = {}
+    counts: collections.Counter[frozenset[str]] = collections.Counter()
+    for record in head:
+        if isinstance(record, dict):
+            orders.setdefault(frozenset(record), list(record))
+            counts[frozenset(record)] += 1
+    if not counts:
+        faults = collections.Counter(map(str, head))
+        raise UserError(
+            f"There is no record in {chooser.path}, read as {description}"
+            f"{''.join(f', {reason} {n:,}' for reason, n in faults.items())}. Check the file, or "
+            "give --file_format."
+        )
+    usual = orders[max(counts, key=lambda keys: (len(keys) > 1, counts[keys]))]
+    names = list(dict.fromkeys(itertools.chain(usual, *orders.values())))
+    selection = None if chooser.are_positions(len(usual)) else chooser.by_name(names)
+    selection = selection or chooser.by_position(usual, len(usual))
+    inputs, targets = ([names[column] for column in side] for side in selection)
+    if inputs == ["instruction"] and not chooser.given:  # Later records may have a context.
+        inputs += CONTEXT_NAMES
+    return Table(
+        description, names, selection, _pairs(itertools.chain(head, flat), inputs, targets)
+    )
+
+
+def _pairs(
+    records: Iterable[dict | str], inputs: Sequence[str], targets: Sequence[str]
+) -> Iterator[Pair | Dropped]:
+    for line, record in enumerate(records, start=1):
+        if isinstance(record, str):
+            yield Dropped(record, line)
+            continue
+        left = [record[key] for key in inputs if record.get(key) is not None]
+        right = [record[key] for key in targets if record.get(key) is not None]
+        if not (left and right):
+            yield Dropped("missing_column", line)
+        elif not all(map(_is_text, left + right)):
+            yield Dropped("not_text", line)
+        else:
+            yield make_pair(line, join_cells(map(str, left)), join_cells(map(str, right)))
+
+
+def _flatten(record: dict) -> dict[str, Any]:
+    """`{"translation": {"en": x}}` becomes `{"translation.en": x}`."""
+    flat: dict[str, Any] = {}
+    for key, value in record.items():
+        if isinstance(value, dict) and value:
+            flat |= {f"{key}.{name}": inner for name, inner in value.items()}
+        else:
+            flat[key] = value
+    return flat
+
+
+def _is_text(value: Any) -> bool:
+    if isinstance(value, str):
+        return not _SURROGATE.search(value)
+    return type(value) in (int, float) and value == value  # NaN stands for a missing value.

@@ -1,0 +1,98 @@
+"""The problem behind several corpora, as in `--train_file=A,B`."""
+
+import collections
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from t2t_lite import registry
+from t2t_lite.data_generators.mixture import MixtureProblem, Task
+from t2t_lite.data_generators.sources import tables
+from t2t_lite.data_generators.sources.pairs import PairSource
+from t2t_lite.data_generators.text_problems import VocabType
+from t2t_lite.data_generators.user_data.base import MAX_VOCAB_SIZE, Reading, default_vocab_size
+from t2t_lite.data_generators.user_data.text_files import TextFiles
+from t2t_lite.errors import UserError
+
+__all__: list[str] = []
+
+
+@dataclasses.dataclass(frozen=True)
+class Corpus:
+    """One corpus of a `Corpora` mixture.
+
+    Attributes:
+        train, dev, test: Its files, as `TextFiles` takes them.
+        weight: Its sampling weight. The default is its size.
+        tag: A word put before each of its inputs, which is also its task's name. Without a tag,
+            the task is named after its file.
+        is_reversed: Whether to swap its inputs and targets.
+    """
+
+    train: PairSource
+    dev: PairSource | None = None
+    test: PairSource | None = None
+    _: dataclasses.KW_ONLY
+    weight: float | None = None
+    tag: str = ""
+    is_reversed: bool = False
+
+
+class _CorpusProblem(TextFiles):
+    """One corpus as a task, which holds out a dev set only if no corpus has dev files."""
+
+    name = TextFiles.name
+
+    def __init__(self, corpus: Corpus, corpora: Sequence[Corpus]) -> None:
+        splits = corpus.train, corpus.dev, corpus.test
+        super().__init__(*splits, Reading(targets_type="text"), was_reversed=corpus.is_reversed)
+        if any(each.dev for each in corpora):
+            self._hold_out_by = None
+        elif all(each.is_reversed for each in corpora if each.train == corpus.train):
+            self._hold_out_by = "targets"  # A corpus used both ways holds out the same pairs.
+
+    @property
+    def byte_lengths(self) -> collections.Counter[int]:
+        return self._byte_lengths
+
+
+@registry.register_problem
+class Corpora(MixtureProblem):
+    """A mixture of a user's text corpora. Each holds out a dev set, unless any has dev files."""
+
+    vocab_type = VocabType.SENTENCEPIECE
+    oov_token = "<UNK>"
+    augmentation = "none"
+
+    def __init__(
+        self, corpora: Sequence[Corpus] = (), temperature: float = 1.0, **suffixes: bool
+    ) -> None:
+        super().__init__(**suffixes)
+        self.temperature = temperature
+        self._given: list[Task] = []
+        by_direction = collections.defaultdict(list)
+        for corpus in corpora:
+            if corpus.is_reversed and not corpus.train.has_inputs:
+                raise UserError("Targets alone cannot be reversed. Drop --corpus_directions.")
+            name = corpus.tag or Path(corpus.train.paths[0]).name
+            name += f".{len(self._given) + 1}" * any(name == task.name for task in self._given)
+            prefix = corpus.tag and f"{corpus.tag} "
+            self._given.append(Task(_CorpusProblem(corpus, corpora), corpus.weight, prefix, name))
+            by_direction[corpus.tag, corpus.is_reversed].append(corpus.train)
+        for sources in by_direction.values():  # The model could not tell these apart.
+            tables.check_directions(sources, " To train both directions, give --corpus_tags.")
+
+    @property
+    def tasks(self) -> Sequence[Task]:  # type: ignore[override]
+        if not self._given:
+            raise UserError(
+                f"{self.name} needs data. Give t2t-datagen several files, as in --train_file=A,B."
+            )
+        return self._given
+
+    @property
+    def approx_vocab_size(self) -> int:  # type: ignore[override]
+        problems: list[Any] = [task.problem for task in self._tasks]
+        size = default_vocab_size(sum((x.byte_lengths for x in problems), collections.Counter()))
+        return MAX_VOCAB_SIZE if self.vocab_type == VocabType.TOKEN else size
