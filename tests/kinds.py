@@ -53,7 +53,7 @@ def data(kind, seed):
         "frames": ("image", ImageEncoder(6, 10, is_sequence=True), stripes),
         "pixels": (
             "image:pixels",
-            ImageEncoder(1, 2, 1)._as_target(),
+            ImageEncoder(1, 2, 1).codec.target_encoder(),
             lambda number, _: np.array([2, 2 + 85 * number]),
         ),
         "audio": ("audio", AudioEncoder(25 * WIDTH), tone),

@@ -17,7 +17,7 @@ from t2t_lite.hparams import split_assignments
 from t2t_lite.metrics.text import TEXT_METRICS
 from t2t_lite.metrics.tokens import TOKEN_METRICS
 from t2t_lite.models.building import build_model
-from t2t_lite.optimizers.schedules import Moment, schedule
+from t2t_lite.optimizers.schedules import Progress, make_schedule
 from t2t_lite.pipeline.augmentation import Augmenter
 from t2t_lite.pipeline.examples import Examples
 from t2t_lite.training.setup.planning import model_of_set
@@ -48,7 +48,7 @@ def test_each_optimizer_learns_a_batch(optimizer):
 @pytest.mark.parametrize("name", built_in(registry.HPARAMS_SETS))
 def test_each_set_runs_and_each_of_its_names_is_documented(name):
     hparams = registry.hparams(name)
-    assert 0 < schedule(hparams)(Moment(5000, 10_000)) <= 1
+    assert 0 < make_schedule(hparams)(Progress(5000, 10_000)) <= 1
     assert hparams.values().keys() <= KNOWN
     if not name.startswith("basic_"):
         model = model_of_set(name) or "transformer" + "_moe" * ("moe" in name)

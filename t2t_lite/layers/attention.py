@@ -9,41 +9,41 @@ from t2t_lite.layers import side_outputs
 from t2t_lite.layers.base import Initializer, Layer
 from t2t_lite.layers.dense import Dense, Embedding
 from t2t_lite.layers.dropout import Dropout
-from t2t_lite.layers.positions import rotated
+from t2t_lite.layers.positions import apply_rope
 from t2t_lite.layers.rows import Rows
 
 __all__: list[str] = []
 
 
 def mask_value(dtype: tf.DType) -> tf.Tensor:
-    """The bias that hides a key. It is finite, so that a query which sees none gives no NaN."""
+    """The attention bias of a masked key. It is finite, so a fully masked row gives no NaN."""
     return tf.constant(max(-1e9, float(dtype.min) / 2), dtype)
 
 
 def padding_bias(mask: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
-    """Hides the keys where `mask` `[batch, length]` is false: `[batch, 1, 1, length]`."""
+    """Masks the keys where `mask` `[batch, length]` is false: `[batch, 1, 1, length]`."""
     return (tf.cast(~mask, dtype) * mask_value(dtype))[:, None, None, :]
 
 
 def segment_bias(queries: tf.Tensor, keys: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
-    """Hides the keys of a packed row's other examples: `[batch, 1, queries, keys]`."""
+    """Masks the keys of a packed row's other examples: `[batch, 1, queries, keys]`."""
     return tf.cast(queries[:, None, :, None] != keys[:, None, None, :], dtype) * mask_value(dtype)
 
 
 def causal_bias(length: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
-    """Hides the keys after each query: `[length, length]`."""
+    """Masks the keys after each query: `[length, length]`."""
     position = tf.range(length)
     return tf.cast(position[None, :] > position[:, None], dtype) * mask_value(dtype)
 
 
 @dataclasses.dataclass
 class AttentionContext:
-    """What the queries of one attention layer can see.
+    """What one attention layer attends to: keys, values and a mask.
 
     Attributes:
         rows: How the queries are laid out.
-        bias: Added to the logits `[batch, heads, queries, keys]`.
-        keys, values: The encoder's heads, or those that self-attention has had remembered.
+        bias: The mask, added to the logits `[batch, heads, queries, keys]`.
+        keys, values: The encoder's for cross-attention. Self-attention sets its own by `update`.
     """
 
     rows: Rows
@@ -52,87 +52,92 @@ class AttentionContext:
     values: tf.Tensor | None = None
 
     def positions(self, queries: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """Where in their sequence the queries of self-attention stand, and where the keys."""
+        """Returns the positions of self-attention's queries, and those of its keys."""
         position = tf.range(tf.shape(queries)[2])
         return position, position
 
-    def remember(self, keys: tf.Tensor, values: tf.Tensor) -> None:
-        """Takes the heads that self-attention has made of the queries' own rows."""
+    def update(self, keys: tf.Tensor, values: tf.Tensor) -> None:
+        """Stores the keys and values that self-attention has just computed."""
         self.keys, self.values = keys, values
 
 
 class DotProduct(Layer):
-    """How heads meet: plain dot products."""
+    """Dot-product attention. Its subclasses add relative positions."""
 
-    def placed(self, heads: tf.Tensor, view: AttentionContext) -> tf.Tensor:
-        """The queries of self-attention, or their keys, told where they stand."""
+    def encode_positions(self, heads: tf.Tensor, context: AttentionContext) -> tf.Tensor:
+        """Encodes their positions into the queries or keys of self-attention."""
         return heads
 
-    def logits(self, queries: tf.Tensor, view: AttentionContext) -> tf.Tensor:
-        return tf.matmul(queries, view.keys, transpose_b=True)
+    def logits(self, queries: tf.Tensor, context: AttentionContext) -> tf.Tensor:
+        return tf.matmul(queries, context.keys, transpose_b=True)
 
-    def mix(self, weights: tf.Tensor, view: AttentionContext) -> tf.Tensor:
-        return tf.matmul(weights, view.values)
+    def weighted_sum(self, weights: tf.Tensor, context: AttentionContext) -> tf.Tensor:
+        return tf.matmul(weights, context.values)
 
 
 class RotaryDotProduct(DotProduct):
-    """Turns queries and keys by their positions, so that only distances count (Su et al., 2021)."""
+    """Rotary position embeddings, RoPE (Su et al., 2021)."""
 
-    def placed(self, heads: tf.Tensor, view: AttentionContext) -> tf.Tensor:
-        return rotated(heads, view.positions(heads)[0])
+    def encode_positions(self, heads: tf.Tensor, context: AttentionContext) -> tf.Tensor:
+        return apply_rope(heads, context.positions(heads)[0])
 
 
 class RelativeDotProduct(DotProduct):
-    """Embeds, in each key and value, its distance from the query (Shaw et al., 2018)."""
+    """Relative position embeddings on keys and values (Shaw et al., 2018)."""
 
     def __init__(
-        self, reach: int, key_width: int, value_width: int, initializer: Initializer
+        self, max_distance: int, key_width: int, value_width: int, initializer: Initializer
     ) -> None:
         super().__init__("relative")
-        self._reach = reach
-        self.keys = Embedding(2 * reach + 1, key_width, initializer, "keys")
-        self.values = Embedding(2 * reach + 1, value_width, initializer, "values")
+        self._max_distance = max_distance
+        self.keys = Embedding(2 * max_distance + 1, key_width, initializer, "keys")
+        self.values = Embedding(2 * max_distance + 1, value_width, initializer, "values")
 
-    def logits(self, queries: tf.Tensor, view: AttentionContext) -> tf.Tensor:
-        keys = self.keys(_distances(*view.positions(queries), self._reach))
-        return super().logits(queries, view) + tf.einsum("bhqd,qkd->bhqk", queries, keys)
+    def logits(self, queries: tf.Tensor, context: AttentionContext) -> tf.Tensor:
+        keys = self.keys(_distances(*context.positions(queries), self._max_distance))
+        return super().logits(queries, context) + tf.einsum("bhqd,qkd->bhqk", queries, keys)
 
-    def mix(self, weights: tf.Tensor, view: AttentionContext) -> tf.Tensor:
-        values = self.values(_distances(*view.positions(weights), self._reach))
-        return super().mix(weights, view) + tf.einsum("bhqk,qkd->bhqd", weights, values)
+    def weighted_sum(self, weights: tf.Tensor, context: AttentionContext) -> tf.Tensor:
+        values = self.values(_distances(*context.positions(weights), self._max_distance))
+        return super().weighted_sum(weights, context) + tf.einsum("bhqk,qkd->bhqd", weights, values)
 
 
 class BucketedDotProduct(DotProduct):
-    """Adds to each logit a number for its head and distance, as in T5. A stack shares one.
+    """T5's relative position bias: a scalar per head and distance bucket, shared by a stack.
 
-    Half of the `buckets` hold one distance each, and the rest widen up to `reach`. If the stack
-    `bidirectional`, each direction has half of them.
+    Half of the `buckets` hold one distance each, and the rest widen logarithmically up to
+    `max_distance`. If it is `bidirectional`, each direction has half of them.
     """
 
-    def __init__(self, buckets: int, reach: int, heads: int, bidirectional: bool) -> None:
+    def __init__(self, buckets: int, max_distance: int, heads: int, bidirectional: bool) -> None:
         super().__init__("distances")
-        self._reach = reach
+        self._max_distance = max_distance
         self.biases = Embedding(buckets, heads, "zeros", "biases")
-        ahead = np.arange(-reach, reach + 1)
+        relative = np.arange(-max_distance, max_distance + 1)
         count = buckets // 2 if bidirectional else buckets
-        apart, exact = abs(ahead) if bidirectional else np.maximum(-ahead, 0), count // 2
-        growth = np.log(np.maximum(apart, exact) / exact) / np.log(reach / exact)
-        widening = np.minimum(exact + (growth * (count - exact) + 1e-6).astype(int), count - 1)
-        side = count * (bidirectional & (ahead > 0))
-        self._buckets = (np.where(apart < exact, apart, widening) + side).astype(np.int32)
+        distance, exact = abs(relative) if bidirectional else np.maximum(-relative, 0), count // 2
+        growth = np.log(np.maximum(distance, exact) / exact) / np.log(max_distance / exact)
+        logarithmic = np.minimum(exact + (growth * (count - exact) + 1e-6).astype(int), count - 1)
+        side = count * (bidirectional & (relative > 0))
+        self._buckets = (np.where(distance < exact, distance, logarithmic) + side).astype(np.int32)
 
-    def logits(self, queries: tf.Tensor, view: AttentionContext) -> tf.Tensor:
-        buckets = tf.gather(self._buckets, _distances(*view.positions(queries), self._reach))
-        return super().logits(queries, view) + tf.transpose(self.biases(buckets), [2, 0, 1])
+    def logits(self, queries: tf.Tensor, context: AttentionContext) -> tf.Tensor:
+        buckets = tf.gather(
+            self._buckets, _distances(*context.positions(queries), self._max_distance)
+        )
+        return super().logits(queries, context) + tf.transpose(self.biases(buckets), [2, 0, 1])
 
 
-def _distances(queries: tf.Tensor, keys: tf.Tensor, reach: int) -> tf.Tensor:
-    """`[queries, keys]`, from 0 for a key far behind its query to `2 * reach` for one far ahead."""
-    return tf.clip_by_value(keys[None, :] - queries[:, None], -reach, reach) + reach
+def _distances(queries: tf.Tensor, keys: tf.Tensor, max_distance: int) -> tf.Tensor:
+    """Clipped relative positions `[queries, keys]`, shifted to run from 0 to `2 * max_distance`."""
+    return (
+        tf.clip_by_value(keys[None, :] - queries[:, None], -max_distance, max_distance)
+        + max_distance
+    )
 
 
 class Attention(Layer):
-    """Attention from `[rows, depth]` to keys and values that were computed beforehand."""
+    """Multi-head cross-attention from `[rows, depth]` to precomputed keys and values."""
 
     def __init__(
         self,
@@ -152,38 +157,39 @@ class Attention(Layer):
         self.key = Dense(depth, heads * key_width, use_bias, initializer, "key")
         self.value = Dense(depth, heads * value_width, use_bias, initializer, "value")
         self.out = Dense(heads * value_width, depth, use_bias, initializer, "output")
-        self._scale = key_width**-0.5 if is_scaled else 1.0
+        self.query_scale = key_width**-0.5 if is_scaled else 1.0
+        self._scale = self.query_scale  # TEMPORARY
         self.product = product or DotProduct()
         self.dropout = Dropout(dropout)
 
     def keys_and_values(self, x: tf.Tensor, rows: Rows) -> tuple[tf.Tensor, tf.Tensor]:
-        """The heads that let `x`, `[rows, depth]`, be attended to."""
+        """Projects `x`, `[rows, depth]`, to keys and values split into heads."""
         keys, values = self.key(x), self.value(x)
         return rows.split_heads(keys, self.heads), rows.split_heads(values, self.heads)
 
-    def call(self, x: tf.Tensor, view: AttentionContext) -> tf.Tensor:
-        weights = self._weights_on(self._queries(x, view.rows), view)
+    def call(self, x: tf.Tensor, context: AttentionContext) -> tf.Tensor:
+        weights = self._attention_weights(self._queries(x, context.rows), context)
         side_outputs.report_attention(weights)
-        return self._mixed(weights, view)
+        return self._output(weights, context)
 
     def _queries(self, x: tf.Tensor, rows: Rows) -> tf.Tensor:
-        queries = self.query(x)
-        return rows.split_heads(queries if self._scale == 1 else queries * self._scale, self.heads)
+        queries, scale = self.query(x), self.query_scale
+        return rows.split_heads(queries if scale == 1 else queries * scale, self.heads)
 
-    def _weights_on(self, queries: tf.Tensor, view: AttentionContext) -> tf.Tensor:
-        return tf.nn.softmax(self.product.logits(queries, view) + view.bias)
+    def _attention_weights(self, queries: tf.Tensor, context: AttentionContext) -> tf.Tensor:
+        return tf.nn.softmax(self.product.logits(queries, context) + context.bias)
 
-    def _mixed(self, weights: tf.Tensor, view: AttentionContext) -> tf.Tensor:
-        mixed = self.product.mix(self.dropout(weights), view)
-        mixed = tf.ensure_shape(mixed, [None, self.heads, None, self.value_width])
-        return self.out(view.rows.join_heads(mixed))
+    def _output(self, weights: tf.Tensor, context: AttentionContext) -> tf.Tensor:
+        heads = self.product.weighted_sum(self.dropout(weights), context)
+        heads = tf.ensure_shape(heads, [None, self.heads, None, self.value_width])
+        return self.out(context.rows.join_heads(heads))
 
 
 class SelfAttention(Attention):
-    """Attention of a sequence to itself, and to whatever the view remembers of it."""
+    """Multi-head self-attention. In decoding, its context holds the KV cache."""
 
-    def call(self, x: tf.Tensor, view: AttentionContext) -> tf.Tensor:
-        keys, values = self.keys_and_values(x, view.rows)
-        view.remember(self.product.placed(keys, view), values)
-        queries = self.product.placed(self._queries(x, view.rows), view)
-        return self._mixed(self._weights_on(queries, view), view)
+    def call(self, x: tf.Tensor, context: AttentionContext) -> tf.Tensor:
+        keys, values = self.keys_and_values(x, context.rows)
+        context.update(self.product.encode_positions(keys, context), values)
+        queries = self.product.encode_positions(self._queries(x, context.rows), context)
+        return self._output(self._attention_weights(queries, context), context)

@@ -1,4 +1,4 @@
-"""The base of our layers, and stable names for the weights of any layer."""
+"""The base class of our layers, and stable checkpoint names for the weights of any layer."""
 
 import collections
 import contextlib
@@ -14,7 +14,7 @@ Initializer = Callable[..., Any] | str
 
 
 class Layer(keras.layers.Layer):
-    """A Keras layer that is told its sizes, and so has its weights from the start."""
+    """A Keras layer that is given its sizes, and creates its weights in `__init__`."""
 
     def __init__(self, name: str | None = None) -> None:
         super().__init__(name=name)
@@ -23,7 +23,7 @@ class Layer(keras.layers.Layer):
 
 @contextlib.contextmanager
 def precision_scope(precision: str) -> Iterator[None]:
-    """Layers made inside compute in `precision`. Their weights stay float32."""
+    """Mixed precision: layers created inside compute in `precision`, with float32 weights."""
     previous = keras.config.dtype_policy()
     keras.config.set_dtype_policy(precision if precision == "float32" else f"mixed_{precision}")
     try:
@@ -33,7 +33,7 @@ def precision_scope(precision: str) -> Iterator[None]:
 
 
 def sublayers(layer: keras.layers.Layer) -> dict[str, keras.layers.Layer]:
-    """Every layer within `layer` by its path, such as `encoder/layer_0/`, and itself as "".
+    """Returns every layer within `layer` by path, such as `encoder/layer_0/`, and itself as "".
 
     A path is made of the layers' `name` arguments. Keras numbers unnamed layers across the whole
     process, so they are numbered again here, among their siblings.
@@ -43,6 +43,7 @@ def sublayers(layer: keras.layers.Layer) -> dict[str, keras.layers.Layer]:
     def visit(current: keras.layers.Layer, path: str) -> None:
         if id(current) not in found:  # A shared layer keeps its first path.
             found[id(current)] = (path, current)
+            # Keras has no public list of a layer's children, nor of the weights that it owns.
             children = current._flatten_layers(include_self=False, recursive=False)
             for name, child in _numbered((_given_name(child), child) for child in children):
                 visit(child, f"{path}{name}/")
@@ -52,15 +53,20 @@ def sublayers(layer: keras.layers.Layer) -> dict[str, keras.layers.Layer]:
 
 
 def named_weights(layer: keras.layers.Layer) -> dict[str, keras.Variable]:
-    """All weights under the names they are stored by, which no Python attribute affects."""
+    """Returns all weights by their checkpoint names, which no Python attribute name affects."""
     found: dict[int, tuple[str, keras.Variable]] = {}
     for path, owner in sublayers(layer).items():
-        own = [*owner._trainable_variables, *owner._non_trainable_variables]
+        own = [*owner._trainable_variables, *state_weights(owner)]
         for name, weight in _numbered(
             (re.sub(r"^variable_\d+$", "variable", w.name), w) for w in own
         ):
             found.setdefault(id(weight), (path + name, weight))
     return dict(found.values())
+
+
+def state_weights(layer: keras.layers.Layer) -> list[keras.Variable]:
+    """Returns the layer's own weights that were created non-trainable, and not frozen later."""
+    return list(layer._non_trainable_variables)
 
 
 def _given_name(layer: keras.layers.Layer) -> str:

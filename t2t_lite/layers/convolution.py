@@ -1,7 +1,8 @@
 """Convolutions and pooling over `[batch, height, width, depth]`.
 
-A sequence is a grid of width 1. `real`, boolean `[batch, height, width]`, then tells its padding,
-and no result depends on how much of that there is. For images it is None.
+A sequence is a grid of width 1. `real` is then its mask, boolean `[batch, height, width]` and false
+for padding, and no result depends on the amount of padding. For images it is None. It is not named
+`mask`, because Keras handles an argument of that name itself.
 """
 
 import keras
@@ -22,11 +23,11 @@ class Convolution(Layer):
     """A convolution that divides each side by its stride, rounding up.
 
     Args:
-        inputs, outputs: The depths.
-        size, strides: Down and across.
-        bias: How a bias starts, such as `zeros`. The default is to have none.
-        is_separable: Whether each channel is filtered alone, and the channels are mixed after.
-        pads_left: Whether a position sees none after it.
+        inputs, outputs: The numbers of channels.
+        size, strides: The kernel size and the strides, as (height, width).
+        bias: The initializer of a bias, such as `zeros`. The default is to have none.
+        is_separable: Whether it is depthwise separable.
+        pads_left: Whether it is causal: a position sees none after it.
     """
 
     def __init__(
@@ -53,7 +54,7 @@ class Convolution(Layer):
         self.bias = self.add_weight((outputs,), bias, name="bias") if bias else None
 
     def call(self, x: tf.Tensor, real: tf.Tensor | None = None) -> tf.Tensor:
-        x, padding = _padded(x, real, self.size, self._pads_left, 0.0)
+        x, padding = _pad(x, real, self.size, self._pads_left, 0.0)
         strides = self.strides
         if self.size == (1, 1):
             # With a stride, oneDNN's gradient of such a kernel can write beyond its buffer.
@@ -69,32 +70,32 @@ class Convolution(Layer):
 def max_pool(
     x: tf.Tensor, real: tf.Tensor | None, size: Pair, strides: Pair, pads_left: bool = False
 ) -> tf.Tensor:
-    x, padding = _padded(x, real, size, pads_left, float(x.dtype.min))
-    return zeroed(tf.nn.max_pool2d(x, size, strides, padding), strided(real, strides))
+    x, padding = _pad(x, real, size, pads_left, float(x.dtype.min))
+    return zero_padding(tf.nn.max_pool2d(x, size, strides, padding), downsample_mask(real, strides))
 
 
-def strided(real: tf.Tensor | None, strides: Pair) -> tf.Tensor | None:
-    """The mask of a result."""
+def downsample_mask(real: tf.Tensor | None, strides: Pair) -> tf.Tensor | None:
+    """Returns the mask of a strided operation's output."""
     return None if real is None else real[:, :: strides[0], :: strides[1]]
 
 
-def zeroed(x: tf.Tensor, real: tf.Tensor | None) -> tf.Tensor:
+def zero_padding(x: tf.Tensor, real: tf.Tensor | None) -> tf.Tensor:
     return x if real is None else tf.where(real[..., None], x, tf.zeros([], x.dtype))
 
 
 def spatial_mean(x: tf.Tensor, real: tf.Tensor | None) -> tf.Tensor:
-    """Float32 `[batch, depth]`."""
+    """Global average pooling without the padding, to float32 `[batch, depth]`."""
     exact = tf.cast(x, tf.float32)
     if real is None:
         return tf.reduce_mean(exact, [1, 2])
     count = tf.reduce_sum(tf.cast(real, tf.float32), [1, 2])
-    return tf.reduce_sum(zeroed(exact, real), [1, 2]) / count[:, None]
+    return tf.reduce_sum(zero_padding(exact, real), [1, 2]) / count[:, None]
 
 
-def _padded(
+def _pad(
     x: tf.Tensor, real: tf.Tensor | None, size: Pair, pads_left: bool, value: float
 ) -> tuple[tf.Tensor, str]:
-    """With a stride, where TensorFlow's `SAME` begins depends on the length with its padding."""
+    """Pads explicitly, since with a stride the offset of `SAME` depends on the padded length."""
     if real is None and not pads_left:
         return x, "SAME"
     filling = tf.constant(value, x.dtype)

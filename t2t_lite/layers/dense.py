@@ -1,4 +1,4 @@
-"""The layers through which every product with a weight goes."""
+"""Dense and embedding layers. Every matrix product with a weight goes through them."""
 
 import keras
 import tensorflow as tf
@@ -11,7 +11,7 @@ __all__ = ["Dense", "Embedding"]
 _LARGE_MATRIX = 1 << 17  # Elements.
 
 
-def _product(x: tf.Tensor, matrix: tf.Tensor, transposed: bool = False) -> tf.Tensor:
+def _matmul(x: tf.Tensor, matrix: tf.Tensor, transposed: bool = False) -> tf.Tensor:
     if switches.few_rows and matrix.shape.num_elements() >= _LARGE_MATRIX:
         # For few rows the plain kernel reads the matrix where it lies, and thrashes the cache if
         # its width is a power of two. The batched kernel repacks it, and is up to twice as fast.
@@ -20,7 +20,7 @@ def _product(x: tf.Tensor, matrix: tf.Tensor, transposed: bool = False) -> tf.Te
 
 
 class Dense(Layer):
-    """`[rows, inputs]` times a kernel `[inputs, outputs]`, plus a bias."""
+    """A linear layer on `[rows, inputs]`, with an optional bias and LoRA adapter."""
 
     def __init__(
         self,
@@ -35,25 +35,15 @@ class Dense(Layer):
         self.bias = self.add_weight((outputs,), "zeros", name="bias") if use_bias else None
         self.adapter: list[keras.Variable] = []
 
-    def _add_adapter(self, rank: int) -> None:
-        """From now on the kernel counts as `kernel + lora_down @ lora_up`, at first the same."""
-        inputs, outputs = self.kernel.shape
-        initializer = keras.initializers.RandomNormal(stddev=inputs**-0.5)
-        with tf.device(self.kernel.value.device):
-            self.adapter = [
-                self.add_weight((inputs, rank), initializer, name="lora_down"),
-                self.add_weight((rank, outputs), "zeros", name="lora_up"),
-            ]
-
     def call(self, x: tf.Tensor) -> tf.Tensor:
-        y = _product(x, tf.convert_to_tensor(self.kernel))
+        y = _matmul(x, tf.convert_to_tensor(self.kernel))
         if self.adapter:
             y += tf.matmul(tf.matmul(x, self.adapter[0]), self.adapter[1])
         return y if self.bias is None else tf.nn.bias_add(y, self.bias)
 
 
 class Embedding(Layer):
-    """A table `[size, depth]`, to look ids up in or to score vectors against."""
+    """An embedding table `[size, depth]`, which can also serve as a tied output layer."""
 
     def __init__(
         self, size: int, depth: int, initializer: Initializer, name: str | None = None
@@ -62,12 +52,12 @@ class Embedding(Layer):
         self.table = self.add_weight((size, depth), initializer, name="table", autocast=False)
 
     def call(self, ids: tf.Tensor) -> tf.Tensor:
-        """Ids of any shape to their rows."""
+        """Looks up ids of any shape."""
         return tf.cast(tf.gather(self.table, ids), self.compute_dtype)
 
     def logits(self, x: tf.Tensor) -> tf.Tensor:
-        """`[..., depth]` to its float32 product with every row, `[..., size]`."""
+        """Projects `[..., depth]` to float32 logits `[..., size]`."""
         size, depth = self.table.shape
         rows = tf.reshape(x, [-1, depth])
-        product = _product(rows, tf.cast(self.table, x.dtype), transposed=True)
+        product = _matmul(rows, tf.cast(self.table, x.dtype), transposed=True)
         return tf.reshape(tf.cast(product, tf.float32), tf.concat([tf.shape(x)[:-1], [size]], 0))

@@ -1,4 +1,4 @@
-"""Dropout whose masks are cheap, and are a function of one key."""
+"""Fast stateless dropout, whose masks are a function of one random key."""
 
 import contextlib
 import contextvars
@@ -18,7 +18,7 @@ _keys: contextvars.ContextVar[tuple[tf.Tensor, int]] = contextvars.ContextVar("k
 
 
 @contextlib.contextmanager
-def keyed(key: tf.Tensor) -> Iterator[None]:
+def key_scope(key: tf.Tensor) -> Iterator[None]:
     """Inside, `next_key` derives its keys from `key` (int64 `[2]`) and the order of its calls."""
     token = _keys.set((key, 0))
     try:
@@ -27,8 +27,11 @@ def keyed(key: tf.Tensor) -> Iterator[None]:
         _keys.reset(token)
 
 
+keyed = key_scope  # TEMPORARY
+
+
 def next_key() -> tf.Tensor:
-    """A key for one stateless random operation. Outside `keyed` it is a random one."""
+    """Returns a key for one stateless random operation. Outside `key_scope` it is a random one."""
     if _keys.get(None) is None:
         return tf.random.uniform([2], maxval=2**31, dtype=tf.int64)
     key, site = _keys.get()
@@ -40,7 +43,7 @@ class Dropout(Layer):
     """Zeroes each element with probability `rate`, and scales the rest to keep the mean.
 
     Random bits cost more than the rest of a small layer's dropout. So each call draws 256 short
-    patterns, a byte to an element, and lays its mask from a random sequence of them. The rate is
+    patterns, a byte to an element, and tiles its mask with a random sequence of them. The rate is
     thus rounded to a whole number of 256ths, at least one.
     """
 
@@ -57,7 +60,7 @@ class Dropout(Layer):
         patterns, picks = kept * (256 / (256 - self._dropped)), tf.cast(noise[drawn:], tf.int32)
 
         def masked(y: tf.Tensor) -> tf.Tensor:
-            with tf.control_dependencies([y]):  # The gradient lays the mask again, to save memory.
+            with tf.control_dependencies([y]):  # The gradient rebuilds the mask, to save memory.
                 mask = tf.reshape(tf.reshape(tf.gather(patterns, picks), [-1])[:size], shape)
             return tf.ensure_shape(y * mask, x.shape)
 
@@ -66,8 +69,8 @@ class Dropout(Layer):
         )(x)
 
 
-class IdDropout(Layer):
-    """T2T's `symbol_dropout`: each id becomes 0 with probability `rate`."""
+class TokenDropout(Layer):
+    """Token dropout, T2T's `symbol_dropout`: each id becomes 0 with probability `rate`."""
 
     def __init__(self, rate: float) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""T2T's `initializer` hparam."""
+"""The weight initializers that T2T's `initializer` hparam names."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ __all__: list[str] = []
 
 
 def kernel_initializer(name: str, gain: float) -> Initializer:
-    """An initializer that draws afresh for each kernel, which one Keras instance would not."""
+    """Returns an initializer with a new seed per kernel. One Keras instance would repeat itself."""
     make = {
         "uniform_unit_scaling": lambda: keras.initializers.VarianceScaling(
             gain, "fan_avg", "uniform"

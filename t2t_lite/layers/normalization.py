@@ -1,4 +1,4 @@
-"""Normalisation of each row."""
+"""LayerNorm and RMSNorm."""
 
 from collections.abc import Callable
 
@@ -10,7 +10,7 @@ __all__ = ["LayerNorm"]
 
 
 class LayerNorm(Layer):
-    """`(x - mean) / sqrt(variance + epsilon) * scale + bias` over the last axis."""
+    """LayerNorm on the last axis: `(x - mean) / sqrt(variance + epsilon) * scale + bias`."""
 
     def __init__(self, depth: int, epsilon: float = 1e-6, name: str | None = None) -> None:
         super().__init__(name)
@@ -26,7 +26,7 @@ class LayerNorm(Layer):
 
 
 class RmsNorm(Layer):
-    """`x / sqrt(mean(x**2) + epsilon) * scale` over each of `[rows, depth]`, as in T5."""
+    """RMSNorm of `[rows, depth]`, as in T5: `x / sqrt(mean(x**2) + epsilon) * scale`."""
 
     def __init__(self, depth: int, epsilon: float = 1e-6, name: str | None = None) -> None:
         super().__init__(name)
@@ -40,7 +40,7 @@ class RmsNorm(Layer):
 
 
 def _layer_norm(x: tf.Tensor, scale: tf.Tensor, bias: tf.Tensor, epsilon: float) -> tf.Tensor:
-    """The gradient is written out, which takes half the operations of the derived one."""
+    """LayerNorm with a custom gradient, which takes half the operations of the automatic one."""
 
     def mean(rows: tf.Tensor) -> tf.Tensor:
         return tf.reduce_mean(rows, axis=1, keepdims=True)

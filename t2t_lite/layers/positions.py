@@ -1,4 +1,4 @@
-"""Telling a model where each token stands."""
+"""Position encodings: sinusoidal, learned and rotary (RoPE)."""
 
 import math
 from collections.abc import Callable
@@ -21,7 +21,7 @@ def timing_signal(
     max_timescale: float = 1e4,
     start_index: tf.Tensor | int = 0,
 ) -> tf.Tensor:
-    """T2T's sinusoids, `[length, channels]`: all sines, all cosines, and a zero if need be."""
+    """T2T's sinusoidal encoding `[length, channels]`: sines, cosines, and a zero if need be."""
     count = channels // 2
     decay = math.log(max_timescale / min_timescale) / max(count - 1, 1)
     frequencies = min_timescale * tf.exp(tf.range(count, dtype=tf.float32) * -decay)
@@ -30,45 +30,49 @@ def timing_signal(
 
 
 class Positions(Layer):
-    """What is added to `[batch, length, depth]`, which begins at `start`. By itself, nothing.
-
-    In packed rows, `places` `[batch, length]` count from 0 again in each example.
-    """
+    """An absolute position encoding. This base class adds none."""
 
     def __init__(self) -> None:
         super().__init__("places")
 
-    def added(
-        self, x: tf.Tensor, start: tf.Tensor | int = 0, places: tf.Tensor | None = None
+    def add_to(
+        self, x: tf.Tensor, start: tf.Tensor | int = 0, positions: tf.Tensor | None = None
     ) -> tf.Tensor:
+        """Adds the encoding to `[batch, length, depth]`, whose first position is `start`.
+
+        Packed rows give `positions` `[batch, length]`, which restart at 0 in each example.
+        """
         return x
 
+    def added(self, x: tf.Tensor) -> tf.Tensor:  # TEMPORARY
+        return self.add_to(x)
 
-class TimingPositions(Positions):
-    def added(
-        self, x: tf.Tensor, start: tf.Tensor | int = 0, places: tf.Tensor | None = None
+
+class SinusoidalPositions(Positions):
+    def add_to(
+        self, x: tf.Tensor, start: tf.Tensor | int = 0, positions: tf.Tensor | None = None
     ) -> tf.Tensor:
         signal = tf.cast(timing_signal(tf.shape(x)[1], x.shape[2], start_index=start), x.dtype)
-        return x + (signal if places is None else tf.gather(signal, places))
+        return x + (signal if positions is None else tf.gather(signal, positions))
 
 
-class LearntPositions(Positions):
-    """A row of a table for each of `count` positions. Any later ones share the last row."""
+class LearnedPositions(Positions):
+    """Learned embeddings for `count` positions. Any later ones share the last."""
 
     def __init__(self, count: int, depth: int) -> None:
         super().__init__()
         self._last = count - 1
         self.embedding = Embedding(count, depth, "random_normal", "embedding")
 
-    def added(
-        self, x: tf.Tensor, start: tf.Tensor | int = 0, places: tf.Tensor | None = None
+    def add_to(
+        self, x: tf.Tensor, start: tf.Tensor | int = 0, positions: tf.Tensor | None = None
     ) -> tf.Tensor:
-        places = tf.range(tf.shape(x)[1]) + start if places is None else places
-        return x + self.embedding(tf.minimum(places, self._last))
+        positions = tf.range(tf.shape(x)[1]) + start if positions is None else positions
+        return x + self.embedding(tf.minimum(positions, self._last))
 
 
-def rotated(heads: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
-    """Turns each pair of channels of `[batch, heads, length, width]` by an angle.
+def apply_rope(heads: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
+    """Applies RoPE: rotates each pair of channels of `[batch, heads, length, width]`.
 
     Channel i is paired with i + width / 2, and their angle is `position * 100 ** (-2i / width)`.
     """
@@ -79,12 +83,12 @@ def rotated(heads: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
     # A product with this takes (a, b) to (-b, a), and is faster than slicing and joining.
     quarter_turn = tf.constant(np.kron([[0, 1], [-1, 0]], np.eye(half)), heads.dtype)
 
-    def turn(x: tf.Tensor, sin: tf.Tensor) -> tf.Tensor:
+    def rotate(x: tf.Tensor, sin: tf.Tensor) -> tf.Tensor:
         across = tf.reshape(tf.matmul(tf.reshape(x, [-1, 2 * half]), quarter_turn), tf.shape(x))
         return tf.ensure_shape(x * cos + across * sin, heads.shape)
 
     @tf.custom_gradient
     def apply(x: tf.Tensor) -> tuple[tf.Tensor, Callable]:
-        return turn(x, sin), lambda dy: turn(dy, -sin)
+        return rotate(x, sin), lambda dy: rotate(dy, -sin)
 
     return apply(heads)

@@ -1,4 +1,4 @@
-"""Recurrent cells, whose products go through `Dense` and `Convolution`."""
+"""Recurrent cells built on `Dense` and `Convolution`, and a loop that runs them over time."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,11 +12,13 @@ from t2t_lite.layers.dense import Dense
 
 __all__: list[str] = []
 
-Memory = tuple[tf.Tensor, tf.Tensor]  # An LSTM's output and its cell, each `[rows, depth]`.
+LstmState = tuple[
+    tf.Tensor, tf.Tensor
+]  # The hidden state and the cell state, each `[rows, depth]`.
 
 
 class LstmCell(Layer):
-    """With i, f, g and o from one product of the input and the last output:
+    """An LSTM cell. With i, f, g and o from one dense layer on the input and the last output:
 
     cell = sigmoid(f + 1) * cell + sigmoid(i) * tanh(g)
     output = sigmoid(o) * tanh(cell)
@@ -27,20 +29,20 @@ class LstmCell(Layer):
         self.depth = depth
         self.gates = Dense(inputs + depth, 4 * depth, True, initializer, "gates")
 
-    def zeros(self, rows: tf.Tensor) -> Memory:
+    def zeros(self, rows: tf.Tensor) -> LstmState:
         return (tf.zeros([rows, self.depth], self.compute_dtype),) * 2
 
-    def call(self, x: tf.Tensor, memory: Memory) -> Memory:
-        i, f, g, o = tf.split(self.gates(tf.concat([x, memory[0]], 1)), 4, axis=1)
-        cell = tf.sigmoid(f + 1) * memory[1] + tf.sigmoid(i) * tf.tanh(g)
+    def call(self, x: tf.Tensor, state: LstmState) -> LstmState:
+        i, f, g, o = tf.split(self.gates(tf.concat([x, state[0]], 1)), 4, axis=1)
+        cell = tf.sigmoid(f + 1) * state[1] + tf.sigmoid(i) * tf.tanh(g)
         return tf.sigmoid(o) * tf.tanh(cell), cell
 
 
 class ConvolutionalGru(Layer):
-    """`u * s + (1 - u) * tanh(conv(r * s))`, where the gates r and u are convolutions of s.
+    """A convolutional GRU, with gates r and u: `s = u * s + (1 - u) * tanh(conv(r * s))`.
 
     With `is_diagonal` (Freivalds and Liepins, 2017), a third of the kept state moves one place up
-    and a third one place down, so that carrying something along need not be learnt.
+    and a third one place down, so that copying along the sequence need not be learnt.
     """
 
     def __init__(
@@ -54,27 +56,30 @@ class ConvolutionalGru(Layer):
         )
 
     def call(self, state: tf.Tensor) -> tf.Tensor:
-        reset, update = _saturating(self.reset(state)), _saturating(self.update(state))
+        reset, update = (
+            _saturating_sigmoid(self.reset(state)),
+            _saturating_sigmoid(self.update(state)),
+        )
         candidate = tf.tanh(self.candidate(reset * state))
-        kept = _sheared(state) if self._is_diagonal else state
+        kept = _shift_diagonally(state) if self._is_diagonal else state
         return candidate + update * (kept - candidate)
 
 
-def scanned(
+def scan(
     step: Callable[[Any, Any], tuple[tf.Tensor | None, Any]], inputs: Any, state: Any
 ) -> tuple[tf.Tensor | None, Any]:
     """Runs `step(input, state) -> (output, state)` along the second axis of a nest of `inputs`.
 
     Returns any outputs, stacked along that axis, and the last state.
     """
-    flat = [_swapped(x) for x in tf.nest.flatten(inputs)]
+    flat = [_swap_batch_and_time(x) for x in tf.nest.flatten(inputs)]
     length, key = tf.shape(flat[0])[0], dropout.next_key()
     arrays = [tf.TensorArray(x.dtype, length, element_shape=x.shape[1:]).unstack(x) for x in flat]
     shapes = tf.nest.map_structure(lambda x: tf.TensorShape([None, *x.shape[1:]]), state)
     outputs: list[tf.Tensor | None] = []
 
     def advance(t: tf.Tensor, state: Any, written: tf.TensorArray) -> tuple:
-        with dropout.keyed(key + tf.stack([tf.cast(t, tf.int64) + 1, 0])):
+        with dropout.key_scope(key + tf.stack([tf.cast(t, tf.int64) + 1, 0])):
             given = tf.nest.pack_sequence_as(inputs, [array.read(t) for array in arrays])
             output, state = step(given, state)
         outputs.append(output)
@@ -92,19 +97,21 @@ def scanned(
     )
     if outputs[0] is None:
         return None, state
-    return _swapped(tf.ensure_shape(written.stack(), [None, None, *outputs[0].shape[1:]])), state
+    return _swap_batch_and_time(
+        tf.ensure_shape(written.stack(), [None, None, *outputs[0].shape[1:]])
+    ), state
 
 
-def _swapped(x: tf.Tensor) -> tf.Tensor:
-    return tf.transpose(x, [1, 0, *range(2, x.shape.rank)])
+def _swap_batch_and_time(x: tf.Tensor) -> tf.Tensor:
+    return tf.transpose(x, [1, 0, *range(2, len(x.shape))])
 
 
-def _saturating(x: tf.Tensor) -> tf.Tensor:
+def _saturating_sigmoid(x: tf.Tensor) -> tf.Tensor:
     """`clip(1.2 * sigmoid(x) - 0.1, 0, 1)`: a gate that can close or open all the way."""
     return tf.nn.relu6(7.2 * tf.sigmoid(x) - 0.6) * (1 / 6)  # Half the operations of a clip.
 
 
-def _sheared(state: tf.Tensor) -> tf.Tensor:
+def _shift_diagonally(state: tf.Tensor) -> tf.Tensor:
     third = state.shape[3] // 3
     up, down, still = tf.split(state, [third, third, -1], axis=3)
     up = tf.pad(up[:, 1:], [[0, 0], [0, 1], [0, 0], [0, 0]])

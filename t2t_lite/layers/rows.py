@@ -1,4 +1,4 @@
-"""A batch of sequences as one matrix, a row to a token.
+"""Unpadding: a batch of sequences as one matrix, with a row per real token.
 
 Outside attention every token is treated alike, so the layers work on `[rows, depth]` and spend
 nothing on padding. These classes remember where each row came from:
@@ -18,7 +18,7 @@ __all__: list[str] = []
 
 
 def row_multiple(dtype: tf.DType) -> int:
-    """What the rows of a product should be a multiple of.
+    """Returns the multiple to which the rows of a matrix product should be padded.
 
     oneDNN makes a kernel for each new shape, which takes time and stays in memory.
     """
@@ -26,7 +26,7 @@ def row_multiple(dtype: tf.DType) -> int:
 
 
 class Rows(Protocol):
-    """Moves between rows and the padded layout that attention needs."""
+    """Converts between rows and the padded layout that attention needs."""
 
     #: Boolean `[rows]`, false for padding; or None if there is none among them.
     is_real: tf.Tensor | None
@@ -55,9 +55,9 @@ class DenseRows:
 
 
 class PackedRows:
-    """The positions at which `mask`, boolean `[batch, length]`, is true.
+    """The unpadded layout: a row for each position at which `mask` `[batch, length]` is true.
 
-    Where there is enough padding, some of it is kept, to make the rows a `multiple` in number.
+    Where there is enough padding, some of it is kept, to round the rows up to a `multiple`.
     With fixed shapes all of it is.
     """
 
@@ -67,23 +67,23 @@ class PackedRows:
         if switches.fixed_shapes:
             flat = tf.ones(tf.shape(flat), tf.bool)
         elif multiple > 1:
-            lacking = -tf.math.count_nonzero(flat, dtype=tf.int32) % multiple
-            flat |= tf.cumsum(tf.cast(~flat, tf.int32)) <= lacking
-        places = tf.range(tf.size(flat)) if switches.fixed_shapes else tf.where(flat)[:, 0]
-        self._place_of_row = tf.cast(places, tf.int32)
-        self.is_real = None if flat is real else tf.gather(real, self._place_of_row)
+            missing = -tf.math.count_nonzero(flat, dtype=tf.int32) % multiple
+            flat |= tf.cumsum(tf.cast(~flat, tf.int32)) <= missing
+        indices = tf.range(tf.size(flat)) if switches.fixed_shapes else tf.where(flat)[:, 0]
+        self._index_of_row = tf.cast(indices, tf.int32)
+        self.is_real = None if flat is real else tf.gather(real, self._index_of_row)
         # Padding points one past the last row, where `_spread_rows` puts zeros.
         rank = tf.cumsum(tf.cast(flat, tf.int32), exclusive=True)
-        self._row_at = tf.reshape(tf.where(flat, rank, tf.size(self._place_of_row)), tf.shape(mask))
+        self._row_at = tf.reshape(tf.where(flat, rank, tf.size(self._index_of_row)), tf.shape(mask))
         self._by_heads: dict[int, tuple[tf.Tensor, tf.Tensor]] = {}
 
     def pack(self, x: tf.Tensor) -> tf.Tensor:
         """`[batch, length, depth]` to `[rows, depth]`."""
-        return _pack(x, self._place_of_row, self._row_at)
+        return _pack(x, self._index_of_row, self._row_at)
 
     def unpack(self, x: tf.Tensor) -> tf.Tensor:
         """`[rows, depth]` to `[batch, length, depth]`, with zeros for padding."""
-        return _unpack(x, self._place_of_row, self._row_at)
+        return _unpack(x, self._index_of_row, self._row_at)
 
     def split_heads(self, x: tf.Tensor, heads: int) -> tf.Tensor:
         return _unpack(tf.reshape(x, [-1, x.shape[-1] // heads]), *self._head_indices(heads))
@@ -93,33 +93,33 @@ class PackedRows:
         return tf.reshape(_pack(x, *self._head_indices(heads)), [-1, heads * width])
 
     def _head_indices(self, heads: int) -> tuple[tf.Tensor, tf.Tensor]:
-        """The two index arrays for rows cut into heads: one gather both pads and transposes."""
+        """The two index arrays for rows split into heads: one gather both pads and transposes."""
         if heads not in self._by_heads:
             head, length = tf.range(heads), self._length
-            sequence, position = self._place_of_row // length, self._place_of_row % length
-            places = (sequence[:, None] * heads + head) * length + position[:, None]
-            rows = tf.minimum(self._row_at[:, None, :] * heads + head[:, None], tf.size(places))
-            self._by_heads[heads] = tf.reshape(places, [-1]), rows
+            sequence, position = self._index_of_row // length, self._index_of_row % length
+            indices = (sequence[:, None] * heads + head) * length + position[:, None]
+            rows = tf.minimum(self._row_at[:, None, :] * heads + head[:, None], tf.size(indices))
+            self._by_heads[heads] = tf.reshape(indices, [-1]), rows
         return self._by_heads[heads]
 
 
-def _take_rows(padded: tf.Tensor, place_of_row: tf.Tensor) -> tf.Tensor:
-    return tf.gather(tf.reshape(padded, [-1, padded.shape[-1]]), place_of_row)
+def _take_rows(padded: tf.Tensor, index_of_row: tf.Tensor) -> tf.Tensor:
+    return tf.gather(tf.reshape(padded, [-1, padded.shape[-1]]), index_of_row)
 
 
 def _spread_rows(rows: tf.Tensor, row_at: tf.Tensor) -> tf.Tensor:
     return tf.gather(tf.concat([rows, tf.zeros([1, rows.shape[-1]], rows.dtype)], 0), row_at)
 
 
-# Each of the two is the other's gradient. The derived gradient of a gather is a slow scatter.
+# Each of the two is the other's gradient. The automatic gradient of a gather is a slow scatter.
 
 
-def _pack(x: tf.Tensor, place_of_row: tf.Tensor, row_at: tf.Tensor) -> tf.Tensor:
-    return _linear(x, lambda x: _take_rows(x, place_of_row), lambda dy: _spread_rows(dy, row_at))
+def _pack(x: tf.Tensor, index_of_row: tf.Tensor, row_at: tf.Tensor) -> tf.Tensor:
+    return _linear(x, lambda x: _take_rows(x, index_of_row), lambda dy: _spread_rows(dy, row_at))
 
 
-def _unpack(x: tf.Tensor, place_of_row: tf.Tensor, row_at: tf.Tensor) -> tf.Tensor:
-    return _linear(x, lambda x: _spread_rows(x, row_at), lambda dy: _take_rows(dy, place_of_row))
+def _unpack(x: tf.Tensor, index_of_row: tf.Tensor, row_at: tf.Tensor) -> tf.Tensor:
+    return _linear(x, lambda x: _spread_rows(x, row_at), lambda dy: _take_rows(dy, index_of_row))
 
 
 def _linear(x: tf.Tensor, forward: Callable, backward: Callable) -> tf.Tensor:

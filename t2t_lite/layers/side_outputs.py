@@ -1,4 +1,4 @@
-"""What a layer deep in a body has to say beside its output: losses, counts and statistics."""
+"""Auxiliary outputs of layers deep in a body: losses, expert loads, statistics and attention."""
 
 import contextlib
 import contextvars
@@ -15,14 +15,14 @@ __all__: list[str] = []
 
 @dataclasses.dataclass
 class SideOutputs:
-    """Those of one pass.
+    """The auxiliary outputs of one forward pass.
 
     Attributes:
         loss: Added to the mean loss per target.
         summed_loss: Added to the sum over targets, and so the same however a batch is split.
         loads: For each layer of experts, how many rows each expert got.
         statistics: By the `id` of a weight that is a moving average, its value in this pass.
-        attention: For each layer that attends to the inputs, `[batch, heads, targets, inputs]`.
+        attention: The weights of each cross-attention, `[batch, heads, targets, inputs]`.
     """
 
     loss: tf.Tensor | float = 0.0
@@ -36,14 +36,17 @@ _collectors: contextvars.ContextVar[SideOutputs] = contextvars.ContextVar("colle
 
 
 @contextlib.contextmanager
-def collected() -> Iterator[SideOutputs]:
-    """Takes what is reported inside. Losses are the taker's to pass on. The rest passes anyway."""
+def collect() -> Iterator[SideOutputs]:
+    """Collects what is reported inside. An outer collector sees all of it but the losses."""
     outer = _collectors.get(None)
     token = _collectors.set(dataclasses.replace(outer or SideOutputs(), loss=0.0, summed_loss=0.0))
     try:
         yield _collectors.get()
     finally:
         _collectors.reset(token)
+
+
+collected = collect  # TEMPORARY
 
 
 def report_losses(loss: tf.Tensor, summed_loss: tf.Tensor) -> None:

@@ -1,4 +1,4 @@
-"""What a caller may tell the layers about how they are being run. No switch changes a formula."""
+"""Execution flags that select between equivalent implementations of the layers."""
 
 import contextlib
 import contextvars
@@ -8,7 +8,7 @@ __all__: list[str] = []
 
 
 class Switch:
-    """Off, except within `with switch.on():`."""
+    """A context-local flag. It is off, except within `with switch.on():`."""
 
     def __init__(self, name: str) -> None:
         self._state = contextvars.ContextVar(name, default=False)
@@ -17,17 +17,17 @@ class Switch:
         return self._state.get()
 
     @contextlib.contextmanager
-    def on(self, is_wanted: bool = True) -> Iterator[None]:
-        token = self._state.set(is_wanted)
+    def on(self, enabled: bool = True) -> Iterator[None]:
+        token = self._state.set(enabled)
         try:
             yield
         finally:
             self._state.reset(token)
 
 
-#: Products have at most a few hundred rows, as in a step of a search.
+#: Matrix products have at most a few hundred rows, as in a decoding step.
 few_rows = Switch("few_rows")
 #: No shape may depend on a tensor's values, because XLA compiles the graph.
 fixed_shapes = Switch("fixed_shapes")
-#: A layer's activations are computed again for its gradient, in place of being kept.
+#: Gradient checkpointing: a layer's activations are recomputed in the backward pass.
 recomputing = Switch("recomputing")

@@ -1,7 +1,7 @@
 """The parts of a Transformer stack. All take and return `[rows, depth]`."""
 
-import dataclasses
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
@@ -11,8 +11,8 @@ from t2t_lite.layers.attention import AttentionContext
 from t2t_lite.layers.base import Initializer, Layer
 from t2t_lite.layers.dense import Dense
 from t2t_lite.layers.dropout import Dropout
+from t2t_lite.layers.gradient_checkpointing import checkpoint
 from t2t_lite.layers.positions import Positions
-from t2t_lite.layers.recomputation import recomputed
 from t2t_lite.layers.rows import Rows
 
 __all__: list[str] = []
@@ -28,7 +28,11 @@ ACTIVATIONS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
 
 
 class FeedForward(Layer):
-    """Widen, activate, dropout, narrow. A gated one multiplies by a second widening."""
+    """The feed-forward network: up-projection (`widen`), activation, down-projection (`narrow`).
+
+    A gated one multiplies the activation by a second up-projection (`linear`). With `silu` that is
+    SwiGLU, and with `gelu` it is GEGLU (Shazeer, 2020).
+    """
 
     def __init__(
         self,
@@ -55,7 +59,7 @@ class FeedForward(Layer):
 
 
 class Processing(Layer):
-    """T2T's letters around a sublayer, in order: `n` norm, `d` dropout, `a` add the residual."""
+    """Pre- or post-processing by T2T's letters: `n` norm, `d` dropout, `a` add the residual."""
 
     def __init__(self, letters: str, make_norm: NormFactory, dropout: float, name: str) -> None:
         super().__init__(name)
@@ -75,7 +79,7 @@ class Processing(Layer):
 
 
 class Sublayer(Layer):
-    """`after(inner(before(x)), x)`."""
+    """A residual block: `after(inner(before(x)), x)`."""
 
     def __init__(self, before: Processing, inner: Layer, after: Processing, name: str) -> None:
         super().__init__(name)
@@ -86,7 +90,7 @@ class Sublayer(Layer):
 
 
 class TransformerLayer(Layer):
-    """Self-attention, attention to an encoder if there is one, and a feed-forward network."""
+    """Self-attention, cross-attention if there is an encoder, and a feed-forward network."""
 
     def __init__(
         self,
@@ -103,29 +107,30 @@ class TransformerLayer(Layer):
     def call(
         self,
         x: tf.Tensor,
-        own: AttentionContext,
-        encoder: AttentionContext | None,
+        self_context: AttentionContext,
+        cross_context: AttentionContext | None,
         training: bool = False,
     ) -> tf.Tensor:
-        x = self.self_attention(x, view=own)
+        x = self.self_attention(x, context=self_context)
         if self.encoder_attention is not None:
-            x = self.encoder_attention(x, view=encoder)
-        return self.feed_forward(x, rows=own.rows)
+            x = self.encoder_attention(x, context=cross_context)
+        return self.feed_forward(x, rows=self_context.rows)
 
-    def call_recomputing(
-        self, x: tf.Tensor, own: AttentionContext, encoder: AttentionContext | None
+    def call_checkpointed(
+        self, x: tf.Tensor, self_context: AttentionContext, cross_context: AttentionContext | None
     ) -> tf.Tensor:
-        """The layer in training, with nothing but its inputs kept for the gradient."""
+        """Runs the layer in training, with gradient checkpointing."""
 
         def run(x: tf.Tensor, *heads: tf.Tensor) -> tf.Tensor:
-            seen = encoder and dataclasses.replace(encoder, keys=heads[0], values=heads[1])
-            return self(x, own=own, encoder=seen, training=True)
+            cross = cross_context and replace(cross_context, keys=heads[0], values=heads[1])
+            return self(x, self_context=self_context, cross_context=cross, training=True)
 
-        return recomputed(run, x, *((encoder.keys, encoder.values) if encoder else ()))
+        memory = (cross_context.keys, cross_context.values) if cross_context else ()
+        return checkpoint(run, x, *memory)
 
 
 class TransformerStack(Layer):
-    """A first processing, the layers, and a final one. Each layer has its own views.
+    """An encoder or decoder stack: embedding dropout and norm, the layers, and a final norm.
 
     The caller adds `positions` to the input, while that still has its padded layout.
     """
@@ -146,11 +151,12 @@ class TransformerStack(Layer):
     def call(
         self,
         x: tf.Tensor,
-        own: Sequence[AttentionContext],
-        encoder: Sequence[AttentionContext] | None = None,
+        self_contexts: Sequence[AttentionContext],
+        cross_contexts: Sequence[AttentionContext] | None = None,
     ) -> tf.Tensor:
         x = self.first(x)
         for i, layer in enumerate(self.layers):
-            run = layer.call_recomputing if switches.recomputing else layer
-            x = run(x, own=own[i], encoder=encoder[i] if encoder else None)
+            run = layer.call_checkpointed if switches.recomputing else layer
+            cross = cross_contexts[i] if cross_contexts else None
+            x = run(x, self_context=self_contexts[i], cross_context=cross)
         return self.final(x)

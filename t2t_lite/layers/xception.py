@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from t2t_lite.layers.base import Layer
-from t2t_lite.layers.convolution import Convolution, Pair, max_pool, strided
+from t2t_lite.layers.convolution import Convolution, Pair, downsample_mask, max_pool
 from t2t_lite.layers.normalization import LayerNorm
 
 __all__: list[str] = []
@@ -27,11 +27,11 @@ class Unit(Layer):
 
 
 class Block(Layer):
-    """Two separable units and max-pooling, added to a shortcut unit. Both ways have the strides.
+    """Two separable units and max-pooling, added to a shortcut unit. Both branches downsample.
 
     Args:
         depths: Of the input, of the first unit and of the result.
-        shortcut_size, shortcut_relu: The shortcut's window, and whether it begins with a ReLU.
+        shortcut_size, shortcut_relu: The shortcut's kernel size, and whether it begins with a ReLU.
     """
 
     def __init__(
@@ -59,8 +59,10 @@ class Block(Layer):
         return max_pool(y, real, *self._pooling) + self.shortcut(x, real)
 
 
-def through(blocks: list[Block], x: tf.Tensor, real: tf.Tensor | None) -> tuple[tf.Tensor, Any]:
-    """The result of one block after another, and its mask."""
+def apply_blocks(
+    blocks: list[Block], x: tf.Tensor, real: tf.Tensor | None
+) -> tuple[tf.Tensor, Any]:
+    """Runs the blocks in order, and returns the output and its mask."""
     for block in blocks:
-        x, real = block(x, real), strided(real, block.strides)
+        x, real = block(x, real), downsample_mask(real, block.strides)
     return x, real

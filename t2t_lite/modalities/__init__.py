@@ -1,1 +1,1 @@
-"""A kind of data to vectors and back, with its loss."""
+"""Modalities: the input embedding, output head and loss for each kind of data."""

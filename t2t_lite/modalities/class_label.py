@@ -1,4 +1,4 @@
-"""One class for each example. Class 0 is a class like any other, not padding."""
+"""Classification heads. Class 0 is a class like any other, not padding."""
 
 from typing import Any
 
@@ -7,7 +7,8 @@ import tensorflow as tf
 from t2t_lite import registry
 from t2t_lite.data_generators.problem_hparams import Feature
 from t2t_lite.hparams import HParams
-from t2t_lite.layers.convolution import Pair, spatial_mean, strided
+from t2t_lite.layers.capabilities import graph_safe
+from t2t_lite.layers.convolution import Pair, downsample_mask, spatial_mean
 from t2t_lite.layers.dense import Dense
 from t2t_lite.layers.xception import Block, Unit
 from t2t_lite.modalities.modality import Features, Modality, as_grid, pooled
@@ -16,15 +17,16 @@ __all__: list[str] = []
 
 
 @registry.register_modality("class_label:default")
+@graph_safe
 class ClassLabelModality(Modality):
-    """The mean of the body's output, and a dense layer."""
+    """Mean pooling over the body's output, and a dense layer."""
 
     def __init__(self, hparams: HParams, feature: Feature, name: str) -> None:
         super().__init__(hparams, feature, name)
         self.classes = Dense(self.depth, self.vocab_size, name="classes")
 
     def bottom(self, data: tf.Tensor) -> tf.Tensor:
-        """A class as an input, for `_rev`: its column of the kernel."""
+        """Embeds a class as its column of the kernel, for a `_rev` problem."""
         columns = tf.gather(tf.transpose(self.classes.kernel), data)
         return tf.cast(columns * self.depth**0.5, self.compute_dtype)
 
@@ -33,6 +35,7 @@ class ClassLabelModality(Modality):
 
 
 @registry.register_modality("class_label:class_label_2d")
+@graph_safe
 class ClassLabel2DModality(Modality):
     """Xception's exit flow, over a grid of any shape."""
 
@@ -51,20 +54,21 @@ class ClassLabel2DModality(Modality):
         self.classes = Dense(depth * 5 // 2, self.vocab_size, name="classes")
 
     def top(self, body_output: tf.Tensor, features: Features) -> tf.Tensor:
-        x, real = self._laid_out(*as_grid(body_output, features))
-        x, real = self.block(x, real), strided(real, self._strides)
+        x, real = self._reshape(*as_grid(body_output, features))
+        x, real = self.block(x, real), downsample_mask(real, self._strides)
         x = tf.nn.relu(self.widest(self.wider(x, real), real))
         return tf.cast(self.classes(spatial_mean(x, real)), tf.float32)[:, None, :]
 
-    def _laid_out(self, x: tf.Tensor, real: tf.Tensor | None) -> tuple[tf.Tensor, Any]:
+    def _reshape(self, x: tf.Tensor, real: tf.Tensor | None) -> tuple[tf.Tensor, Any]:
         return x, real
 
 
 @registry.register_modality("class_label:class_label_1d")
+@graph_safe
 class ClassLabel1DModality(ClassLabel2DModality):
     """The exit flow along a sequence. An image is read row by row."""
 
     _size, _strides, _pads_left = (5, 1), (4, 1), True
 
-    def _laid_out(self, x: tf.Tensor, real: tf.Tensor | None) -> tuple[tf.Tensor, Any]:
+    def _reshape(self, x: tf.Tensor, real: tf.Tensor | None) -> tuple[tf.Tensor, Any]:
         return tf.reshape(x, [tf.shape(x)[0], -1, 1, x.shape[3]]), real

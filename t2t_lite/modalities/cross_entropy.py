@@ -1,10 +1,10 @@
-"""Cross-entropy with T2T's label smoothing: the plain formula, and a fused shortcut.
+"""Cross-entropy with T2T's label smoothing: the plain formula, and a fused version.
 
 With smoothing e over V ids, the target puts 1 - e on the label and e / (V - 1) on every other id.
 Its entropy is subtracted, so that a perfect prediction scores 0.
 
-With `consistency`, each example is there twice, under different dropout, and each copy also pays
-for its divergence from the other (R-Drop; Liang et al., 2021).
+With R-Drop (Liang et al., 2021), each example is in the batch twice, under different dropout, and
+the loss includes each copy's KL divergence from the other.
 """
 
 import math
@@ -48,11 +48,11 @@ def padded_cross_entropy(
     return tf.reduce_sum(cross_entropy(logits, labels, smoothing) * weights), tf.reduce_sum(weights)
 
 
-def divergence(logits: tf.Tensor) -> tf.Tensor:
-    """At each position, KL from its twin: the second half of the batch repeats the first."""
+def rdrop_divergence(logits: tf.Tensor) -> tf.Tensor:
+    """The KL divergence at each position between the two halves of an R-Drop batch."""
     log_probs = tf.nn.log_softmax(logits)
-    twins = tf.roll(log_probs, tf.shape(logits)[0] // 2, 0)
-    return tf.reduce_sum(tf.exp(log_probs) * (log_probs - twins), -1)
+    partners = tf.roll(log_probs, tf.shape(logits)[0] // 2, 0)
+    return tf.reduce_sum(tf.exp(log_probs) * (log_probs - partners), -1)
 
 
 def match_lengths(x: tf.Tensor, labels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -70,9 +70,9 @@ def fused_cross_entropy(
     table: tf.Tensor,
     labels: tf.Tensor,
     smoothing: float,
-    consistency: float = 0.0,
+    rdrop_weight: float = 0.0,
 ) -> tf.Tensor:
-    """The sum of `cross_entropy(hidden @ table.T, labels)`, without ever holding all logits.
+    """The sum of `cross_entropy(hidden @ table.T, labels)`, without materialising all logits.
 
     Only the softmax needs the logits, and it is done in chunks of rows, gradient included. The
     terms for the label and for smoothing come straight from rows of the table.
@@ -82,9 +82,9 @@ def fused_cross_entropy(
         table: float32 `[V, depth]`.
         labels: `[rows]`.
         smoothing: The share of the target that is spread over the other ids.
-        consistency: The weight of the `divergence` between the two halves of the rows.
+        rdrop_weight: The weight of the KL divergence between the two halves of the rows.
     """
-    if consistency:  # Twins become neighbours, so that they share a chunk.
+    if rdrop_weight:  # The two copies become neighbours, so that they share a chunk.
         order = tf.reshape(tf.transpose(tf.reshape(tf.range(tf.size(labels)), [2, -1])), [-1])
         hidden, labels = tf.gather(hidden, order), tf.gather(labels, order)
     size = table.shape[0]
@@ -93,15 +93,17 @@ def fused_cross_entropy(
     @tf.custom_gradient
     def total_loss(hidden: tf.Tensor, table: tf.Tensor) -> tuple[tf.Tensor, Callable]:
         rounded = tf.cast(table, hidden.dtype)
-        loss, d_hidden, d_table = _softmax_terms(hidden, rounded, labels, consistency)
+        loss, d_hidden, d_table = _softmax_terms(hidden, rounded, labels, rdrop_weight)
         exact = tf.cast(hidden, tf.float32)
-        wanted = peak * tf.gather(table, labels) + floor * tf.reduce_sum(table, 0)
-        loss -= tf.reduce_sum(exact * wanted) + entropy * tf.cast(tf.size(labels), tf.float32)
+        target_rows = peak * tf.gather(table, labels) + floor * tf.reduce_sum(table, 0)
+        loss -= tf.reduce_sum(exact * target_rows) + entropy * tf.cast(tf.size(labels), tf.float32)
 
         def gradient(dy: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             by_label = tf.math.unsorted_segment_sum(exact, labels, size)
-            d_wanted = peak * by_label + floor * tf.reduce_sum(exact, 0)
-            return tf.cast(dy * (d_hidden - wanted), hidden.dtype), dy * (d_table - d_wanted)
+            d_target_rows = peak * by_label + floor * tf.reduce_sum(exact, 0)
+            return tf.cast(dy * (d_hidden - target_rows), hidden.dtype), dy * (
+                d_table - d_target_rows
+            )
 
         return loss, gradient
 
@@ -109,15 +111,15 @@ def fused_cross_entropy(
 
 
 def _softmax_terms(
-    hidden: tf.Tensor, table: tf.Tensor, labels: tf.Tensor, consistency: float
+    hidden: tf.Tensor, table: tf.Tensor, labels: tf.Tensor, rdrop_weight: float
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """The sum of the rows' `logsumexp` and weighted divergence, and its gradients, in float32."""
+    """The sum of the rows' `logsumexp` and R-Drop term, and its gradients, in float32."""
     chunk = max(256, _LOGITS_PER_CHUNK // table.shape[0])
     count = tf.maximum((tf.size(labels) + chunk // 2) // chunk, 1)
-    real, multiple = tf.size(labels), row_multiple(hidden.dtype)
-    chunk = -(-real // (count * multiple)) * multiple
+    num_rows, multiple = tf.size(labels), row_multiple(hidden.dtype)
+    chunk = -(-num_rows // (count * multiple)) * multiple
     # Rows of zeros fill the last chunk. Each adds log V to the sum, and nothing to `d_table`.
-    spare = count * chunk - real
+    spare = count * chunk - num_rows
     hidden, labels = tf.pad(hidden, [[0, spare], [0, 0]]), tf.pad(labels, [[0, spare]])
 
     def add_chunk(
@@ -135,9 +137,9 @@ def _softmax_terms(
             lambda: tf.reduce_logsumexp(tf.cast(logits, tf.float32), 1),
         )
         total, d_logits = total + tf.reduce_sum(normalizers), probs
-        if consistency:
-            diverged, d_diverged = _divergence_of_neighbours(logits, probs)
-            total, d_logits = total + consistency * diverged, probs + consistency * d_diverged
+        if rdrop_weight:
+            diverged, d_diverged = _paired_divergence(logits, probs)
+            total, d_logits = total + rdrop_weight * diverged, probs + rdrop_weight * d_diverged
         d_rows = d_rows.write(i, tf.cast(tf.matmul(d_logits, table), tf.float32))
         # With a leading axis this product takes a kernel that is faster for transposed operands.
         d_table += tf.cast(tf.matmul(d_logits[None], rows[None], transpose_a=True)[0], tf.float32)
@@ -152,16 +154,16 @@ def _softmax_terms(
         lambda i, *_: i < count, add_chunk, start, parallel_iterations=1
     )
     total -= tf.cast(spare, tf.float32) * math.log(table.shape[0])
-    return total, d_rows.concat()[:real], d_table
+    return total, d_rows.concat()[:num_rows], d_table
 
 
-def _divergence_of_neighbours(logits: tf.Tensor, probs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """Its sum over rows that come in pairs, and the gradient. A pair's normalizers cancel."""
+def _paired_divergence(logits: tf.Tensor, probs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """The summed KL divergence of rows that come in pairs, and its gradient. Normalizers cancel."""
 
-    def twins(x: tf.Tensor) -> tf.Tensor:
+    def partners(x: tf.Tensor) -> tf.Tensor:
         return tf.reshape(tf.reverse(tf.reshape(x, [-1, 2, x.shape[1]]), [1]), [-1, x.shape[1]])
 
-    weighted = probs * (logits - twins(logits))
+    weighted = probs * (logits - partners(logits))
     expected = tf.reduce_sum(weighted, 1, keepdims=True)
-    gradient = weighted + probs * (1 - expected) - twins(probs)
+    gradient = weighted + probs * (1 - expected) - partners(probs)
     return tf.reduce_sum(tf.cast(expected, tf.float32)), gradient

@@ -7,7 +7,8 @@ import tensorflow as tf
 from t2t_lite import registry
 from t2t_lite.data_generators.problem_hparams import Feature
 from t2t_lite.hparams import HParams
-from t2t_lite.layers.convolution import zeroed
+from t2t_lite.layers.capabilities import graph_safe
+from t2t_lite.layers.convolution import zero_padding
 from t2t_lite.modalities.modality import Features, Modality
 from t2t_lite.modalities.real import as_floats, steps_of
 
@@ -16,6 +17,7 @@ __all__: list[str] = []
 _KINDS = ("symbol", "class_label", "image", "audio", "real")
 
 
+@graph_safe
 class IdentityModality(Modality):
     """The body gets floats as they are, pixels from -1 to 1, and ids one-hot.
 
@@ -35,7 +37,7 @@ class IdentityModality(Modality):
         if self.feature.step_shape:
             floats = as_floats(data, self.compute_dtype)
             return tf.reshape(floats, [tf.shape(data)[0], -1, self.depth])
-        return zeroed(tf.one_hot(data, self.depth, dtype=self.compute_dtype), self.mask(data))
+        return zero_padding(tf.one_hot(data, self.depth, dtype=self.compute_dtype), self.mask(data))
 
     def masked_bottom(self, data: tf.Tensor, mask: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor | None]:
         if self.keeps_length:

@@ -9,8 +9,9 @@ from t2t_lite.data_generators.problem_hparams import Feature
 from t2t_lite.hparams import HParams
 from t2t_lite.layers.attention import mask_value
 from t2t_lite.layers.base import Layer
+from t2t_lite.layers.capabilities import graph_safe
 from t2t_lite.layers.squashed import SquashedOuterWrapper
-from t2t_lite.layers.xception import Block, Unit, through
+from t2t_lite.layers.xception import Block, Unit, apply_blocks
 from t2t_lite.modalities.modality import Features, Modality
 from t2t_lite.modalities.symbol import SymbolModality
 from t2t_lite.special_tokens import NUM_RESERVED_TOKENS
@@ -30,12 +31,13 @@ class _EntryFlow(Layer):
         ]
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
-        return through(self.blocks, self.second(self.first(x)), None)[0]
+        return apply_blocks(self.blocks, self.second(self.first(x)), None)[0]
 
 
 @registry.register_modality("image:default")
+@graph_safe
 class ImageModality(Modality):
-    """Xception's entry flow, which shrinks each side 16-fold.
+    """Xception's entry flow, which downsamples each side by 16.
 
     One image gives a grid. Each frame of a sequence gives one vector: the mean of its grid,
     after a ReLU.
@@ -61,6 +63,7 @@ class ImageModality(Modality):
 
 
 @registry.register_modality("image:small_image_modality")
+@graph_safe
 class SmallImageModality(ImageModality):
     """One convolution, which halves each side if `compress_steps` is above 0."""
 
@@ -70,8 +73,9 @@ class SmallImageModality(ImageModality):
 
 
 @registry.register_modality("image:pixels")
+@graph_safe
 class PixelModality(SymbolModality):
-    """An image as targets: 256 ids for each channel of each pixel. Black counts like any value."""
+    """An image as targets: 256 ids for each channel of each pixel. Black is not padding."""
 
     def top(self, body_output: tf.Tensor, features: Features) -> tf.Tensor:
         is_pixel = tf.range(self.vocab_size) >= NUM_RESERVED_TOKENS

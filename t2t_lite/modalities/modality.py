@@ -1,4 +1,4 @@
-"""What stands between a kind of data and any model body."""
+"""`Modality`, the base class of the input embeddings, output heads and losses."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,6 +8,7 @@ import tensorflow as tf
 from t2t_lite.data_generators.problem_hparams import Feature
 from t2t_lite.hparams import HParams
 from t2t_lite.layers.base import Layer
+from t2t_lite.layers.capabilities import graph_safe
 from t2t_lite.layers.convolution import spatial_mean
 from t2t_lite.modalities import cross_entropy
 
@@ -16,16 +17,17 @@ __all__ = ["Modality"]
 Features = Mapping[str, Any]
 
 
+@graph_safe
 class Modality(Layer):
-    """Turns one kind of data into vectors, and vectors into logits.
+    """Embeds one kind of data as vectors, and projects vectors to its logits.
 
-    For inputs, a subclass writes `bottom`; for targets, `top`, and `bottom` too if they are a
-    sequence of ids. The other methods suit the feature as they are.
+    For inputs, a subclass implements `bottom`; for targets, `top`, and `bottom` too if they are a
+    sequence of ids. The other methods have defaults that suit the feature.
 
     Args:
-        hparams: The model's.
+        hparams: The model's hyperparameters.
         feature: The data, which comes as `[batch, length, *feature.step_shape]`.
-        name: The start of its weights' names.
+        name: The prefix of its weights' names.
 
     Attributes:
         depth: The width of its vectors, which is `hidden_size` unless a subclass changes it.
@@ -35,7 +37,7 @@ class Modality(Layer):
     also_takes: tuple[str, ...] = ()
     #: Whether it gives one vector for each step of its input. One that gives a grid does not.
     keeps_length = True
-    #: What the decoder reads before the first target.
+    #: The decoder's start token.
     start_id = 0
 
     def __init__(self, hparams: HParams, feature: Feature, name: str) -> None:
@@ -44,46 +46,39 @@ class Modality(Layer):
         self.depth = hparams.hidden_size
 
     def mask(self, data: tf.Tensor) -> tf.Tensor:
-        """Boolean `[batch, length]`, false for padding, where the batch brings no mask."""
+        """Returns the default mask: boolean `[batch, length]`, false for padding."""
         if self.feature.has_eos:
             return tf.not_equal(data, 0)
         return tf.ones(tf.shape(data)[:2], tf.bool)
 
     def bottom(self, data: tf.Tensor) -> tf.Tensor:
-        """The vectors of an input, `[batch, length, depth]`."""
+        """Embeds an input as `[batch, length, depth]`."""
         raise NotImplementedError
 
     def masked_bottom(self, data: tf.Tensor, mask: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor | None]:
-        """`bottom` and its mask. For an image they are `[batch, height, width, depth]` and None.
+        """Returns `bottom` and its mask; for an image, `[batch, height, width, depth]` and None.
 
-        A modality that changes the length, or looks across steps, writes this one instead.
+        A modality that changes the length, or looks across steps, implements this one instead.
         """
         return self.bottom(data), mask
 
-    def _targets_bottom(self, data: tf.Tensor) -> tf.Tensor:
-        """What the body may know of the targets: ids shifted right, and of others nothing."""
-        if self.feature.step_shape or self.feature.kind == "class_label":
-            return tf.zeros([tf.shape(data)[0], tf.shape(data)[1], self.depth], self.compute_dtype)
-        shifted = tf.pad(data, [[0, 0], [1, 0]], constant_values=self.start_id)[:, :-1]
-        return self.previous_bottom(shifted)
-
     def previous_bottom(self, data: tf.Tensor) -> tf.Tensor:
-        """The vectors of targets that have been written already, as the decoder reads them."""
+        """Embeds earlier targets as the decoder's input."""
         return self.bottom(data)
 
     def top(self, body_output: tf.Tensor, features: Features) -> tf.Tensor:
-        """Float32 logits `[batch, length, vocab_size]`.
+        """Projects to float32 logits `[batch, length, vocab_size]`.
 
-        `features` are those that the body was given. A search with a cache has none.
+        `features` are those that the body was given. They are empty in `decode_step`.
         """
         raise NotImplementedError
 
     def loss(
         self, logits: tf.Tensor, targets: tf.Tensor, smoothing: float
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """The summed loss of training, and the number of targets. Evaluation goes by `judge`.
+        """Returns the summed training loss and the number of targets. Evaluation uses `judge`.
 
-        Padding is id 0 among ids that end in EOS. Among numbers it is 0 in the logits too.
+        Padding is id 0 among ids that end in EOS. In regression, it is 0 in the outputs too.
         """
         if self.feature.has_eos:
             return cross_entropy.padded_cross_entropy(logits, targets, smoothing)
@@ -93,19 +88,8 @@ class Modality(Layer):
             losses = cross_entropy.cross_entropy(logits, targets, smoothing)
         return tf.reduce_sum(losses), tf.cast(tf.size(losses), tf.float32)
 
-    def _fused_loss(
-        self, body_output: tf.Tensor, targets: tf.Tensor, smoothing: float, consistency: float
-    ) -> tuple[tf.Tensor, tf.Tensor] | None:
-        """`loss` of `top`, with `_divergence`, by a shortcut; or None if it knows of none."""
-        return None
-
-    def _divergence(self, logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
-        """The summed divergence between the two halves of a batch, which hold the same examples."""
-        logits, targets = cross_entropy.match_lengths(logits, targets)
-        return tf.reduce_sum(tf.where(self.mask(targets), cross_entropy.divergence(logits), 0.0))
-
     def judge(self, logits: tf.Tensor, targets: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """For evaluation: minus each target's loss, and how many ids the model prefers to it."""
+        """Scores each target for evaluation: its log-probability (or minus its loss), and rank."""
         if self.feature.step_shape:
             errors = _squared_errors(logits, targets)
             return -errors, tf.zeros_like(errors, tf.int32)
@@ -116,15 +100,24 @@ class Modality(Layer):
         return log_probs, logits.shape[2] - 1 - worse
 
     def predict(self, logits: tf.Tensor, count: int) -> tuple[tf.Tensor, tf.Tensor]:
-        """The best classes `[batch, count, 1]` with their scores; or the numbers, scored 0."""
+        """Returns the top classes `[batch, count, 1]` and their scores, or regressions and 0."""
         if self.feature.step_shape:
             return logits[:, None], tf.zeros([tf.shape(logits)[0], 1])
         scores, ids = tf.math.top_k(tf.nn.log_softmax(logits[:, 0]), min(count, logits.shape[-1]))
         return ids[:, :, None], scores
 
 
+def embed_targets(modality: Modality, targets: tf.Tensor) -> tf.Tensor:
+    """Embeds the targets shifted right, for teacher forcing. Classes and floats give zeros."""
+    if modality.feature.step_shape or modality.feature.kind == "class_label":
+        shape = [tf.shape(targets)[0], tf.shape(targets)[1], modality.depth]
+        return tf.zeros(shape, modality.compute_dtype)
+    shifted = tf.pad(targets, [[0, 0], [1, 0]], constant_values=modality.start_id)[:, :-1]
+    return modality.previous_bottom(shifted)
+
+
 def as_grid(body_output: tf.Tensor, features: Features) -> tuple[tf.Tensor, tf.Tensor | None]:
-    """An output that is laid out like the inputs, or has length 1, as a grid with its mask."""
+    """Returns a grid and its mask, for an output that is shaped like the inputs or has length 1."""
     if "inputs_grid" in features:
         if body_output.shape.rank == 4:
             return body_output, None
@@ -137,7 +130,7 @@ def as_grid(body_output: tf.Tensor, features: Features) -> tuple[tf.Tensor, tf.T
 
 
 def pooled(body_output: tf.Tensor, features: Features) -> tf.Tensor:
-    """The mean of such an output without its padding: float32 `[batch, depth]`."""
+    """Mean-pools such an output, without its padding, to float32 `[batch, depth]`."""
     return spatial_mean(*as_grid(body_output, features))
 
 

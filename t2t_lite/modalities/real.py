@@ -1,4 +1,4 @@
-"""Floats `[batch, length, size]`, with the squared error as their loss."""
+"""Real-valued inputs and regression targets, `[batch, length, size]`, with a squared error."""
 
 import math
 
@@ -7,6 +7,7 @@ import tensorflow as tf
 from t2t_lite import registry
 from t2t_lite.data_generators.problem_hparams import Feature
 from t2t_lite.hparams import HParams
+from t2t_lite.layers.capabilities import graph_safe
 from t2t_lite.layers.dense import Dense
 from t2t_lite.modalities.modality import Features, Modality, as_grid, pooled
 
@@ -14,8 +15,9 @@ __all__: list[str] = []
 
 
 @registry.register_modality("real:default")
+@graph_safe
 class RealModality(Modality):
-    """A dense layer in, or out. Targets are one step, or one for each step of the inputs."""
+    """A linear projection. Targets are one step, or one for each step of the inputs."""
 
     also_takes = ("image", "audio")
 
@@ -27,24 +29,24 @@ class RealModality(Modality):
         self.projection = Dense(sizes[0], sizes[1], name="projection")
 
     def bottom(self, data: tf.Tensor) -> tf.Tensor:
-        return self._projected(as_floats(data, self.compute_dtype))
+        return self._project(as_floats(data, self.compute_dtype))
 
     def top(self, body_output: tf.Tensor, features: Features) -> tf.Tensor:
-        return tf.cast(self._projected(steps_of(body_output, features, self.feature)), tf.float32)
+        return tf.cast(self._project(steps_of(body_output, features, self.feature)), tf.float32)
 
-    def _projected(self, x: tf.Tensor) -> tf.Tensor:
+    def _project(self, x: tf.Tensor) -> tf.Tensor:
         inputs, outputs = self.projection.kernel.shape
         rows = self.projection(tf.reshape(x, [-1, inputs]))
         return tf.reshape(rows, [tf.shape(x)[0], -1, outputs])
 
 
 def as_floats(data: tf.Tensor, dtype: str) -> tf.Tensor:
-    """Pixels come to lie between -1 and 1."""
+    """Casts to floats, and scales uint8 pixels to between -1 and 1."""
     return tf.cast(tf.cast(data, tf.float32) / 127.5 - 1 if data.dtype == tf.uint8 else data, dtype)
 
 
 def steps_of(body_output: tf.Tensor, features: Features, targets: Feature) -> tf.Tensor:
-    """A vector for each target, `[batch, length, depth]`."""
+    """Returns a vector for each target, `[batch, length, depth]`."""
     if targets.length == 1:
         return pooled(body_output, features)[:, None]
     return as_grid(body_output, features)[0][:, :, 0]

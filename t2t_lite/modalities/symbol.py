@@ -1,4 +1,4 @@
-"""Sequences of ids from a vocabulary."""
+"""Token sequences: the embedding, and the output layer that may be tied to it."""
 
 import keras
 import tensorflow as tf
@@ -7,8 +7,9 @@ from t2t_lite import registry
 from t2t_lite.data_generators.problem_hparams import Feature
 from t2t_lite.hparams import HParams
 from t2t_lite.layers import switches
+from t2t_lite.layers.capabilities import graph_safe
 from t2t_lite.layers.dense import Embedding
-from t2t_lite.layers.dropout import IdDropout
+from t2t_lite.layers.dropout import TokenDropout
 from t2t_lite.layers.rows import PackedRows
 from t2t_lite.modalities import cross_entropy
 from t2t_lite.modalities.modality import Features, Modality
@@ -17,31 +18,29 @@ __all__ = ["SymbolModality"]
 
 
 @registry.register_modality("symbol:default")
+@graph_safe
 class SymbolModality(Modality):
-    """Embeds ids `[batch, length]`. Id 0 is padding, and embeds as zeros."""
+    """Embeds token ids `[batch, length]`. Id 0 is padding, and embeds as zeros."""
 
     def __init__(self, hparams: HParams, feature: Feature, name: str) -> None:
         super().__init__(hparams, feature, name)
         is_target = feature.is_target
-        self.dropout = IdDropout(hparams.symbol_dropout) if hparams.symbol_dropout else None
-        self._scale = self.depth**0.5 if hparams.multiply_embedding_mode == "sqrt_depth" else 1.0
+        self.dropout = TokenDropout(hparams.symbol_dropout) if hparams.symbol_dropout else None
+        self.scale = self.depth**0.5 if hparams.multiply_embedding_mode == "sqrt_depth" else 1.0
+        self._scale = self.scale  # TEMPORARY
         self.embedding = self._table("embedding")
         is_tied = not is_target or hparams.shared_embedding_and_softmax_weights
         self.softmax = self.embedding if is_tied else self._table("softmax")
         if is_target:
             self.start_id = max(hparams.decoder_start_id, 0)
             self._starts_from_zeros = hparams.decoder_start_id < 0
-            self._output_scale = self.depth**-0.5 if hparams.softmax_scaled else 1.0
+            self.output_scale = self.depth**-0.5 if hparams.softmax_scaled else 1.0
+            self._output_scale = self.output_scale  # TEMPORARY
             self.bias = None
             if hparams.softmax_bias:
                 self.bias = self.add_weight(
                     (self.vocab_size,), "zeros", name="bias", autocast=False
                 )
-
-    @property
-    def _is_plain(self) -> bool:
-        """Whether no subclass has changed what the shortcut to the loss stands for."""
-        return (type(self).top, type(self).loss) == (SymbolModality.top, SymbolModality.loss)
 
     def _table(self, name: str) -> Embedding:
         initializer = keras.initializers.RandomNormal(stddev=self.depth**-0.5)
@@ -49,27 +48,40 @@ class SymbolModality(Modality):
 
     def bottom(self, data: tf.Tensor) -> tf.Tensor:
         data = data if self.dropout is None else self.dropout(data)
-        factors = tf.cast(tf.not_equal(data, 0), self.compute_dtype) * self._scale
+        factors = tf.cast(tf.not_equal(data, 0), self.compute_dtype) * self.scale
         return self.embedding(data) * factors[..., None]
 
     def previous_bottom(self, data: tf.Tensor) -> tf.Tensor:
-        """The first target follows a vector of zeros, or that of `decoder_start_id`."""
-        return self.bottom(data) if self._starts_from_zeros else self.embedding(data) * self._scale
+        """The start token is a vector of zeros, unless `decoder_start_id` names one."""
+        return self.bottom(data) if self._starts_from_zeros else self.embedding(data) * self.scale
 
     def top(self, body_output: tf.Tensor, features: Features) -> tf.Tensor:
-        logits = self.softmax.logits(body_output * self._output_scale)
+        logits = self.softmax.logits(body_output * self.output_scale)
         return logits if self.bias is None else logits + self.bias
 
-    def _fused_loss(
-        self, body_output: tf.Tensor, targets: tf.Tensor, smoothing: float, consistency: float
-    ) -> tuple[tf.Tensor, tf.Tensor] | None:
-        if self.bias is not None or switches.fixed_shapes or not self._is_plain:
-            return None
-        body_output, targets = cross_entropy.match_lengths(body_output, targets)
-        mask = self.mask(targets)
-        hidden, labels = PackedRows(mask).pack(body_output), tf.boolean_mask(targets, mask)
-        table = tf.convert_to_tensor(self.softmax.table)
-        total = cross_entropy.fused_cross_entropy(
-            hidden * self._output_scale, table, labels, smoothing, consistency
-        )
-        return total, tf.cast(tf.size(labels), tf.float32)
+
+def can_fuse_loss(modality: Modality) -> bool:
+    """Returns whether `fused_loss` equals the modality's `loss` of its `top`, and can run."""
+    cls = type(modality)
+    if not isinstance(modality, SymbolModality) or modality.bias is not None:
+        return False
+    is_default = (cls.top, cls.loss) == (SymbolModality.top, SymbolModality.loss)
+    return is_default and not switches.fixed_shapes
+
+
+def fused_loss(
+    modality: SymbolModality,
+    body_output: tf.Tensor,
+    targets: tf.Tensor,
+    smoothing: float,
+    rdrop_weight: float,
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns the summed loss and the number of targets, without materialising the logits."""
+    body_output, targets = cross_entropy.match_lengths(body_output, targets)
+    mask = modality.mask(targets)
+    hidden, labels = PackedRows(mask).pack(body_output), tf.boolean_mask(targets, mask)
+    table = tf.convert_to_tensor(modality.softmax.table)
+    total = cross_entropy.fused_cross_entropy(
+        hidden * modality.output_scale, table, labels, smoothing, rdrop_weight
+    )
+    return total, tf.cast(tf.size(labels), tf.float32)

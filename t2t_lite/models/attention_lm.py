@@ -1,4 +1,4 @@
-"""The Transformer's decoder alone."""
+"""The decoder-only Transformer."""
 
 import dataclasses
 
@@ -6,6 +6,7 @@ from t2t_lite import registry
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
+from t2t_lite.layers.capabilities import graph_safe
 from t2t_lite.models.transformer import Transformer
 from t2t_lite.models.transformer_hparams import transformer_base_v1
 
@@ -13,15 +14,16 @@ __all__: list[str] = []
 
 
 @registry.register_model
+@graph_safe
 class AttentionLm(Transformer):
-    """A language model, which with `prepend_mode` reads any inputs as the start of its text."""
+    """A decoder-only language model. With `prepend_mode`, any inputs become its prompt."""
 
     abilities = dataclasses.replace(Transformer.abilities, writes=("text",))
     _may_encode = False
 
     def __init__(self, hparams: HParams, problem_hparams: ProblemHParams) -> None:
         super().__init__(hparams, problem_hparams)
-        if problem_hparams.has_inputs and not self._prepends:
+        if problem_hparams.has_inputs and not self.prepends_inputs:
             name = registry.default_name(type(self).__name__)
             raise UserError(
                 f"{name} has no encoder, and would ignore the inputs. Use "
@@ -32,7 +34,7 @@ class AttentionLm(Transformer):
 
 @registry.register_hparams
 def attention_lm_base() -> HParams:
-    """T2T's: six layers of width 1,024."""
+    """T2T's decoder-only model: six layers of width 1,024."""
     return transformer_base_v1().override_from_dict(
         {
             "hidden_size": 1024,

@@ -14,7 +14,7 @@ def basic_params1() -> HParams:
 
 @registry.register_hparams
 def basic_lite() -> HParams:
-    """For minutes on a CPU: Muon, and a learning rate that ends with the budget."""
+    """For minutes on a CPU: Muon, and a learning rate that decays to 0 over the budget."""
     return basic_params1().override_from_dict(
         {
             "min_length_bucket": 16,

@@ -1,8 +1,7 @@
-"""Makes a registered model ready to run, and checks what a new body most often gets wrong."""
+"""Builds a registered model, and checks a new body for the commonest mistakes."""
 
 import logging
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -13,9 +12,12 @@ from t2t_lite import registry
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
-from t2t_lite.layers.base import precision_scope, sublayers
+from t2t_lite.layers.base import precision_scope, state_weights, sublayers
+from t2t_lite.layers.batch_norm import BatchNorm
+from t2t_lite.layers.capabilities import is_graph_safe
 from t2t_lite.layers.experts.parallelism import experts_on
-from t2t_lite.models.adaptation import adapt
+from t2t_lite.models import tracing
+from t2t_lite.models.lora import apply_lora_and_freeze
 from t2t_lite.models.signatures import trial_batch
 from t2t_lite.models.t2t_model import T2TModel
 
@@ -31,9 +33,9 @@ def build_model(
     precision: str = "float32",
     expert_devices: Sequence[str] = (),
 ) -> T2TModel:
-    """The named model with all its weights made, computing in float32, bfloat16 or float16.
+    """Builds the named model and its weights. It computes in float32, bfloat16 or float16.
 
-    Any experts are dealt over `expert_devices`.
+    Any experts are sharded over `expert_devices`.
     """
     if keras.backend.backend() != "tensorflow":
         raise UserError("Keras is set to another back end. Set KERAS_BACKEND=tensorflow.")
@@ -41,64 +43,65 @@ def build_model(
     if not issubclass(cls, T2TModel) or cls.body is T2TModel.body:
         raise UserError(f"The model {name} must extend T2TModel and define body.")
     with experts_on(expert_devices):
-        return prepared(cls, hparams, problem_hparams, precision, name)
+        return instantiate(cls, hparams, problem_hparams, precision, name)
 
 
-def prepared(
+def instantiate(
     cls: type[T2TModel],
     hparams: HParams,
     problem: ProblemHParams,
     precision: str = "float32",
     name: str = "",
 ) -> T2TModel:
+    """Builds a model of this class, with its weights, its LoRA adapters and its frozen parts."""
     with precision_scope(precision):
         model = cls(hparams, problem)
-        if not is_all_ours(model):  # Ours make their weights in `__init__`.
-            _try_out(model, name or cls.__name__)
-        adapt(model)
+        parts = filter(None, [model, model.input_modality, model.target_modality])
+        is_declared = all(is_graph_safe(type(part)) for part in parts)
+        if not (is_declared and all(layer.built for layer in sublayers(model).values())):
+            _trial_run(model, name or cls.__name__)
+        apply_lora_and_freeze(model)
     return model
 
 
-def compiled(model: T2TModel, function: Callable, *signature: Any, xla: bool = False) -> Callable:
-    """`function`, which runs the model, as a graph that several threads may call at once."""
-    # AutoGraph takes seconds, and our own layers are written so as not to need it.
-    autograph = not is_all_ours(model)
-    graph = tf.function(function, input_signature=signature, autograph=autograph, jit_compile=xla)
-    return graph.get_concrete_function()
+def may_run_as_replicas(name: str | None) -> bool:
+    """Returns whether the named model is known to be stateless, without building it.
 
-
-def traced_by_structure(function: Callable) -> Callable:
-    """A graph for each length of the first argument, a list, and of the lists in it.
-
-    `tf.function` would look at every tensor on every call, and warn of the tracing.
+    Any modality that a user has registered may become part of the model, so those count too.
     """
-    graphs: dict[tuple, Callable] = {}
-    lock = threading.Lock()
-
-    def call(parts: list, other: Any) -> Any:
-        key = *map(len, parts), None if tf.is_tensor(other) else other
-        with lock:
-            if key not in graphs:
-                graph = tf.function(function, autograph=False)
-                graphs[key] = graph.get_concrete_function(parts, other)
-        return graphs[key](parts, other)
-
-    return call
+    modalities = registry.MODALITIES
+    classes = [modalities[each] for each in modalities.names() if not modalities.is_built_in(each)]
+    classes += [registry.model(name)] if name else []
+    return all(isinstance(x, type) and is_graph_safe(x, ("__init__", "build")) for x in classes)
 
 
-def is_all_ours(model: T2TModel) -> bool:
+def has_mutable_state(model: T2TModel) -> bool:
+    """Returns whether a forward pass may write to a weight, as Keras's batch norm does.
+
+    Frozen weights are not state. Nor are our `BatchNorm`'s, which the training step updates.
+    """
+    layers = sublayers(model).values()
+    return any(state_weights(layer) for layer in layers if not isinstance(layer, BatchNorm))
+
+
+def is_all_ours(model: T2TModel) -> bool:  # TEMPORARY
     return all(type(x).__module__.startswith("t2t_lite.") for x in sublayers(model).values())
 
 
-def _try_out(model: T2TModel, name: str) -> None:
-    """Runs the body once, which makes Keras layers build their weights."""
+prepared = instantiate  # TEMPORARY
+compiled = tracing.compile_function  # TEMPORARY
+traced_by_structure = tracing.compile_per_structure  # TEMPORARY
+
+
+def _trial_run(model: T2TModel, name: str) -> None:
+    """Runs the model once, so that Keras layers build their weights, and checks its causality."""
     made: list[tf.Variable] = []
 
-    def note(make: Any, **arguments: Any) -> tf.Variable:
+    def record(make: Any, **arguments: Any) -> tf.Variable:
         made.append(make(**arguments))
         return made[-1]
 
-    with tf.variable_creator_scope(note):
+    with tf.variable_creator_scope(record):
         logits, _ = model(trial_batch(model.problem_hparams))
     owned = {id(variable.value) for variable in model.variables}
     if any(variable.trainable and id(variable) not in owned for variable in made):

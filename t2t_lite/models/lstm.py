@@ -11,10 +11,11 @@ from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.layers.attention import padding_bias
 from t2t_lite.layers.base import Initializer, Layer
+from t2t_lite.layers.capabilities import graph_safe
 from t2t_lite.layers.dense import Dense
 from t2t_lite.layers.dropout import Dropout
 from t2t_lite.layers.initializers import kernel_initializer
-from t2t_lite.layers.recurrent import LstmCell, Memory, scanned
+from t2t_lite.layers.recurrent import LstmCell, LstmState, scan
 from t2t_lite.modalities.modality import Features
 from t2t_lite.models.abilities import Abilities
 from t2t_lite.models.basic_hparams import basic_lite, basic_params1
@@ -24,7 +25,7 @@ __all__: list[str] = []
 
 
 class _Stack(Layer):
-    """LSTM cells, each of which reads the one below through dropout."""
+    """Stacked LSTM cells, with dropout on the input of each."""
 
     def __init__(self, hparams: HParams, inputs: int, name: str) -> None:
         super().__init__(name)
@@ -35,34 +36,34 @@ class _Stack(Layer):
         ]
         self.dropout = Dropout(hparams.dropout)
 
-    def zeros(self, rows: tf.Tensor) -> list[Memory]:
+    def zeros(self, rows: tf.Tensor) -> list[LstmState]:
         return [cell.zeros(rows) for cell in self.cells]
 
-    def call(self, x: tf.Tensor, memories: list[Memory]) -> list[Memory]:
-        renewed = []
-        for cell, memory in zip(self.cells, memories, strict=True):
-            renewed.append(cell(self.dropout(x), memory))
-            x = renewed[-1][0]
-        return renewed
+    def call(self, x: tf.Tensor, states: list[LstmState]) -> list[LstmState]:
+        new_states = []
+        for cell, state in zip(self.cells, states, strict=True):
+            new_states.append(cell(self.dropout(x), state))
+            x = new_states[-1][0]
+        return new_states
 
-    def read(self, x: tf.Tensor, mask: tf.Tensor, backwards: bool) -> tuple[Any, list[Memory]]:
-        """The top layer's outputs in the order of `x`, and the last memories. It skips padding."""
+    def encode(self, x: tf.Tensor, mask: tf.Tensor, backwards: bool) -> tuple[Any, list[LstmState]]:
+        """Returns the outputs, in the order of `x`, and the final states. It skips padding."""
 
-        def step(given: tuple, memories: list[Memory]) -> tuple:
-            def kept(new: tf.Tensor, old: tf.Tensor) -> tf.Tensor:
+        def step(given: tuple, states: list[LstmState]) -> tuple:
+            def unless_padding(new: tf.Tensor, old: tf.Tensor) -> tf.Tensor:
                 return tf.where(given[1][:, None], new, old)
 
-            memories = tf.nest.map_structure(kept, self(given[0], memories), memories)
-            return memories[-1][0], memories
+            states = tf.nest.map_structure(unless_padding, self(given[0], states), states)
+            return states[-1][0], states
 
-        way = slice(None, None, -1 if backwards else 1)
-        outputs, last = scanned(step, (x[:, way], mask[:, way]), self.zeros(tf.shape(x)[0]))
+        order = slice(None, None, -1 if backwards else 1)
+        outputs, last = scan(step, (x[:, order], mask[:, order]), self.zeros(tf.shape(x)[0]))
         assert outputs is not None
-        return outputs[:, way], last
+        return outputs[:, order], last
 
 
-class _Source(NamedTuple):
-    """What attention looks at: keys and values `[batch, heads, length, width]`, and a bias."""
+class _Memory(NamedTuple):
+    """The encoder's keys and values `[batch, heads, length, width]`, and their mask as a bias."""
 
     keys: tf.Tensor
     values: tf.Tensor
@@ -70,7 +71,7 @@ class _Source(NamedTuple):
 
 
 class _Attention(Layer):
-    """Scores a key by `v . tanh(query + key)` (Bahdanau), or by `query . key` (Luong)."""
+    """Attention with the scores `v . tanh(query + key)` (Bahdanau) or `query . key` (Luong)."""
 
     def __init__(self, hparams: HParams) -> None:
         super().__init__("attention")
@@ -92,22 +93,22 @@ class _Attention(Layer):
             self.score = Dense(size // self._heads, 1, False, initializer, "score")
         self.out = Dense(3 * depth, depth, True, initializer, "output")
 
-    def source(self, encoded: tf.Tensor, mask: tf.Tensor) -> _Source:
+    def memory(self, encoded: tf.Tensor, mask: tf.Tensor) -> _Memory:
         batch, bias = tf.shape(encoded)[0], padding_bias(mask, encoded.dtype)
         rows = tf.reshape(encoded, [-1, encoded.shape[2]])
-        return _Source(self._split(self.key(rows), batch), self._split(rows, batch), bias)
+        return _Memory(self._split(self.key(rows), batch), self._split(rows, batch), bias)
 
-    def call(self, x: tf.Tensor, source: _Source) -> tf.Tensor:
+    def call(self, x: tf.Tensor, memory: _Memory) -> tf.Tensor:
         """The attentional vector of each of `[batch * beams, depth]`."""
-        queries = self._split(self.query(x), tf.shape(source.keys)[0])
+        queries = self._split(self.query(x), tf.shape(memory.keys)[0])
         if self.score is None:
-            logits = tf.matmul(queries, source.keys, transpose_b=True) * queries.shape[3] ** -0.5
+            logits = tf.matmul(queries, memory.keys, transpose_b=True) * queries.shape[3] ** -0.5
         else:
-            sums = tf.tanh(queries[:, :, :, None] + source.keys[:, :, None])
+            sums = tf.tanh(queries[:, :, :, None] + memory.keys[:, :, None])
             logits = tf.reshape(
                 self.score(tf.reshape(sums, [-1, sums.shape[4]])), tf.shape(sums)[:4]
             )
-        mixed = tf.matmul(tf.nn.softmax(logits + source.bias), source.values)
+        mixed = tf.matmul(tf.nn.softmax(logits + memory.bias), memory.values)
         context = tf.reshape(tf.transpose(mixed, [0, 2, 1, 3]), [-1, 2 * x.shape[1]])
         return tf.tanh(self.out(tf.concat([x, context], 1)))
 
@@ -117,36 +118,39 @@ class _Attention(Layer):
 
 
 @registry.register_model("lstm_seq2seq")
+@graph_safe
 class LstmSeq2seq(T2TModel):
-    """An encoder reads the inputs backwards, and its last state is the decoder's first.
+    """An LSTM encoder-decoder. The encoder reads backwards, and initialises the decoder's state.
 
     Without inputs it is a language model.
     """
 
     abilities = Abilities(takes_xla=False, is_bounded=True, any_width=())
     usual_hparams_set = "lstm_lite"
-    _vectors_fed = 1
+    _decoder_inputs = 1
 
     def __init__(self, hparams: HParams, problem_hparams: ProblemHParams) -> None:
         super().__init__(hparams, problem_hparams)
         if problem_hparams.has_inputs:
             self.encoder = _Stack(hparams, hparams.hidden_size, "encoder")
-        self.decoder = _Stack(hparams, self._vectors_fed * hparams.hidden_size, "decoder")
+        self.decoder = _Stack(hparams, self._decoder_inputs * hparams.hidden_size, "decoder")
         self.dropout = Dropout(hparams.dropout)
 
     def _start(self, features: Features) -> State:
         if "inputs" not in features:
             return State((), self.decoder.zeros(tf.shape(features["targets"])[0]))
-        return State((), self.encoder.read(features["inputs"], features["inputs_mask"], True)[1])
+        return State((), self.encoder.encode(features["inputs"], features["inputs_mask"], True)[1])
 
-    def _step(self, x: tf.Tensor, shared: Any, own: Any) -> tuple[tf.Tensor, Any]:
-        """Training and search both take this step, from a target's vector to the next output."""
-        memories = self.decoder(x, own)
-        return memories[-1][0], memories
+    def _step(self, x: tf.Tensor, shared: Any, beam_state: Any) -> tuple[tf.Tensor, Any]:
+        """Runs one decoder step, for both teacher forcing and decoding."""
+        states = self.decoder(x, beam_state)
+        return states[-1][0], states
 
     def body(self, features: Features) -> tf.Tensor:
-        shared, own = self._start(features)
-        outputs, _ = scanned(lambda x, own: self._step(x, shared, own), features["targets"], own)
+        shared, beam_state = self._start(features)
+        outputs, _ = scan(
+            lambda x, beam_state: self._step(x, shared, beam_state), features["targets"], beam_state
+        )
         return self.dropout(outputs)
 
     def start_decoding(self, features: Features) -> State:
@@ -156,17 +160,18 @@ class LstmSeq2seq(T2TModel):
         self, ids: tf.Tensor, position: tf.Tensor, state: State
     ) -> tuple[tf.Tensor, State]:
         x = self.target_modality.previous_bottom(tf.reshape(ids, [-1, 1]))[:, 0]
-        output, own = self._step(x, *state)
+        output, beam_state = self._step(x, *state)
         logits = self.top(tf.reshape(output, [-1, ids.shape[1], output.shape[1]]), {})
-        return logits, State(state.shared, own)
+        return logits, State(state.shared, beam_state)
 
 
 @registry.register_model("lstm_seq2seq_attention")
+@graph_safe
 class LstmSeq2seqAttention(LstmSeq2seq):
-    """A second encoder reads forwards. The decoder attends to both, and is fed what it found."""
+    """A bidirectional LSTM encoder, and an LSTM decoder with attention and input feeding."""
 
     abilities = Abilities(needs_inputs=True, takes_xla=False, is_bounded=True, any_width=())
-    _vectors_fed = 2
+    _decoder_inputs = 2
 
     def __init__(self, hparams: HParams, problem_hparams: ProblemHParams) -> None:
         super().__init__(hparams, problem_hparams)
@@ -176,16 +181,16 @@ class LstmSeq2seqAttention(LstmSeq2seq):
 
     def _start(self, features: Features) -> State:
         given = features["inputs"], features["inputs_mask"]
-        backward, memories = self.encoder.read(*given, backwards=True)
-        forward, _ = self.forward_encoder.read(*given, backwards=False)
-        source = self.attention.source(tf.concat([forward, backward], 2), given[1])
-        # Targets that are predicted at once have but one step, which must have looked already.
-        return State(source, (memories, self.attention(memories[-1][0], source)))
+        backward, states = self.encoder.encode(*given, backwards=True)
+        forward, _ = self.forward_encoder.encode(*given, backwards=False)
+        memory = self.attention.memory(tf.concat([forward, backward], 2), given[1])
+        # Classification has a single decoder step, so attention must run before the first.
+        return State(memory, (states, self.attention(states[-1][0], memory)))
 
-    def _step(self, x: tf.Tensor, shared: Any, own: Any) -> tuple[tf.Tensor, Any]:
-        memories = self.decoder(tf.concat([x, own[1]], 1), own[0])
-        found = self.attention(memories[-1][0], shared)
-        return found if self._outputs_attention else memories[-1][0], (memories, found)
+    def _step(self, x: tf.Tensor, shared: Any, beam_state: Any) -> tuple[tf.Tensor, Any]:
+        states = self.decoder(tf.concat([x, beam_state[1]], 1), beam_state[0])
+        context = self.attention(states[-1][0], shared)
+        return context if self._outputs_attention else states[-1][0], (states, context)
 
 
 def _initializer(hparams: HParams) -> Initializer:
@@ -199,7 +204,7 @@ def _with_attention(hparams: HParams, mechanism: str) -> HParams:
 
 @registry.register_hparams
 def lstm_seq2seq() -> HParams:
-    """T2T's."""
+    """T2T's LSTM without attention."""
     return basic_params1().override_from_dict(
         {
             "batch_size": 1024,
@@ -214,18 +219,18 @@ def lstm_seq2seq() -> HParams:
 
 @registry.register_hparams
 def lstm_attention() -> HParams:
-    """T2T's."""
+    """T2T's LSTM with Bahdanau attention."""
     return _with_attention(lstm_seq2seq(), "bahdanau")
 
 
 @registry.register_hparams
 def lstm_luong_attention() -> HParams:
-    """T2T's."""
+    """T2T's LSTM with Luong attention."""
     return _with_attention(lstm_seq2seq(), "luong")
 
 
 @registry.register_hparams
 def lstm_lite() -> HParams:
-    """For minutes on a CPU."""
+    """A small LSTM with attention, for minutes on a CPU."""
     sizes = {"hidden_size": 128, "num_hidden_layers": 1, "dropout": 0.1, "batch_size": 2048}
     return _with_attention(basic_lite().override_from_dict(sizes), "luong")

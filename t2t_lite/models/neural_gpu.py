@@ -9,9 +9,10 @@ from t2t_lite.decoding.search import State
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.layers.attention import mask_value
+from t2t_lite.layers.capabilities import graph_safe
 from t2t_lite.layers.dropout import Dropout
 from t2t_lite.layers.initializers import kernel_initializer
-from t2t_lite.layers.recurrent import ConvolutionalGru, scanned
+from t2t_lite.layers.recurrent import ConvolutionalGru, scan
 from t2t_lite.modalities.modality import Features
 from t2t_lite.models.abilities import Abilities
 from t2t_lite.models.basic_hparams import basic_lite, basic_params1
@@ -22,10 +23,11 @@ __all__: list[str] = []
 
 
 @registry.register_model
+@graph_safe
 class NeuralGPU(T2TModel):
-    """The state begins as the inputs, and goes through the same gated layers once for each of them.
+    """Convolutional GRU layers, applied to the embedded inputs once per input token.
 
-    The last state gives all outputs at once, so there can be no more of those than of inputs.
+    The final state gives all outputs at once, so they cannot be longer than the inputs.
     """
 
     abilities = Abilities(
@@ -41,7 +43,7 @@ class NeuralGPU(T2TModel):
         super().__init__(hparams, problem_hparams)
         assert self.input_modality is not None
         if problem_hparams.is_autoregressive and (
-            self._prepends or not self.input_modality.keeps_length
+            self.prepends_inputs or not self.input_modality.keeps_length
         ):
             raise UserError(
                 "neural_gpu writes one id for each step of its inputs, which this modality or "
@@ -56,8 +58,8 @@ class NeuralGPU(T2TModel):
         ]
         self.dropout = Dropout(hparams.dropout)
 
-    def _check_lengths(self, inputs: np.ndarray, targets: np.ndarray) -> None:
-        super()._check_lengths(inputs, targets)
+    def check_lengths(self, inputs: np.ndarray, targets: np.ndarray) -> None:
+        super().check_lengths(inputs, targets)
         if longer := np.count_nonzero(targets > inputs):
             raise UserError(
                 f"neural_gpu writes no more than it reads, and {longer:,} examples have longer "
@@ -65,7 +67,7 @@ class NeuralGPU(T2TModel):
             )
 
     def recur(self, state: tf.Tensor, mask: tf.Tensor, training: bool = False) -> tf.Tensor:
-        """The last state from the first, `[batch, length, width, depth]`.
+        """Runs the recurrence from an initial state, `[batch, length, width, depth]`.
 
         A row takes a step for each of its own positions, and its padding stays zero.
         """
@@ -77,7 +79,7 @@ class NeuralGPU(T2TModel):
                 new = layer(new) * real
             return None, tf.where(is_running[:, None, None, None], new, old)
 
-        return scanned(step, mask, state * real)[1]
+        return scan(step, mask, state * real)[1]
 
     def _outputs(self, features: Features) -> tf.Tensor:
         return self.recur(features["inputs"][:, :, None], features["inputs_mask"])[:, :, 0]
@@ -90,7 +92,7 @@ class NeuralGPU(T2TModel):
         return tf.pad(outputs, [[0, 0], [0, length], [0, 0]])[:, :length]
 
     def start_decoding(self, features: Features) -> State:
-        """All the work is done here. Past the end of its inputs, a row can only end."""
+        """Computes all logits at once. Past the end of a row's inputs, only EOS is possible."""
         embedded = self.bottom(features)
         logits = self.top(self._outputs(embedded), embedded)
         ending = tf.one_hot(EOS_ID, logits.shape[2], 0.0, mask_value(tf.float32))
@@ -110,7 +112,7 @@ def _with_own_hparams(hparams: HParams) -> HParams:
 
 @registry.register_hparams
 def neural_gpu() -> HParams:
-    """T2T's."""
+    """T2T's Neural GPU."""
     return _with_own_hparams(basic_params1()).override_from_dict(
         {
             "batch_size": 1024,

@@ -1,4 +1,4 @@
-"""T2T's `prepend_inputs_masked_attention`: the decoder reads the inputs before it writes.
+"""Prepend mode: the inputs become a prefix of the targets, as a decoder-only model needs.
 
 inputs [5 6 1], targets [7 1]   ->   targets [5 6 1 0 7 1]
 """
@@ -8,8 +8,8 @@ import tensorflow as tf
 __all__: list[str] = []
 
 
-def joined(inputs: tf.Tensor, targets: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """The new targets, their mask, and the places that the old targets have among them."""
+def join(inputs: tf.Tensor, targets: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """Returns the joined targets, their mask, and the positions of the old targets in them."""
     starts = tf.math.count_nonzero(inputs, 1, dtype=tf.int32)[:, None] + 1
     ends = starts + tf.math.count_nonzero(targets, 1, dtype=tf.int32)[:, None]
     width, length = tf.shape(inputs)[1] + 1, tf.shape(targets)[1]
@@ -21,7 +21,7 @@ def joined(inputs: tf.Tensor, targets: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor,
 
 
 def prefixes(inputs: tf.Tensor) -> tf.Tensor:
-    """What a search must force: each row's inputs and a 0, padded with -1."""
+    """Returns the prefix that decoding must force: each row's inputs and a 0, padded with -1."""
     lengths = tf.math.count_nonzero(inputs, 1, dtype=tf.int32)[:, None]
     padded = tf.pad(inputs, [[0, 0], [0, 1]])
     return tf.where(tf.range(tf.shape(padded)[1]) <= lengths, padded, -1)

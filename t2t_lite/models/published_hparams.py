@@ -10,7 +10,7 @@ __all__: list[str] = []
 
 
 def _for_text(**values: Any) -> HParams:
-    """With what the automatic settings give to any text."""
+    """`transformer_lite` with SwiGLU and the other automatic settings for text."""
     usual = {
         "hidden_size": 128,
         "num_heads": 4,
@@ -26,7 +26,7 @@ def _for_text(**values: Any) -> HParams:
 
 @registry.register_hparams
 def transformer_lite_multi30k() -> HParams:
-    """For 30 minutes on `multi30k_ende_tok`. It searches as the paper did."""
+    """For 30 minutes on `multi30k_ende_tok`. Its beam search follows the paper."""
     return _for_text(
         num_encoder_layers=4,
         num_decoder_layers=2,

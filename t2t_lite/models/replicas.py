@@ -1,7 +1,7 @@
-"""Runs a compiled model on several batches at once.
+"""Data parallelism over threads: runs a compiled model on several batches at once.
 
 A small model's operations are too short to share among cores. Giving each core a batch of its own
-keeps them all busy, and TensorFlow lets go of Python's lock while a graph runs.
+keeps them all busy, and TensorFlow releases the GIL while a graph runs.
 """
 
 import concurrent.futures
@@ -32,7 +32,7 @@ class Replicas:
         return machine.describe(precision, self.count, named)
 
     def map(self, function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
-        """`function` of each item, in order."""
+        """Applies `function` to the items in parallel, and returns the results in order."""
         if min(self.count, len(items)) <= 1:
             return [function(item) for item in items]
         futures = [_threads(self.count, os.getpid()).submit(function, item) for item in items]

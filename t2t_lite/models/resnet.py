@@ -7,7 +7,8 @@ from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.hparams import HParams
 from t2t_lite.layers.base import Layer
 from t2t_lite.layers.batch_norm import BatchNorm
-from t2t_lite.layers.convolution import Convolution, Pair, max_pool, spatial_mean, strided
+from t2t_lite.layers.capabilities import graph_safe
+from t2t_lite.layers.convolution import Convolution, Pair, downsample_mask, max_pool, spatial_mean
 from t2t_lite.layers.dropout import Dropout
 from t2t_lite.modalities.modality import Features
 from t2t_lite.models.abilities import Abilities
@@ -30,18 +31,18 @@ class _Unit(Layer):
         self.convolution = Convolution(*depths, size, strides, name="filters")
         self.norm = BatchNorm(depths[1], name="norm")
 
-    def shrunk(self, real: tf.Tensor | None) -> tf.Tensor | None:
-        return strided(strided(real, self.convolution.strides), self._pooling)
+    def output_mask(self, real: tf.Tensor | None) -> tf.Tensor | None:
+        return downsample_mask(downsample_mask(real, self.convolution.strides), self._pooling)
 
     def call(self, x: tf.Tensor, real: tf.Tensor | None = None) -> tf.Tensor:
         x = self.convolution(x, real)
         if self._pooling != (1, 1):
             x = max_pool(x, real, self._pooling, self._pooling)
-        return tf.nn.relu(self.norm(x, self.shrunk(real)))
+        return tf.nn.relu(self.norm(x, self.output_mask(real)))
 
 
 class _Stage(Layer):
-    """A unit that halves the sides, and a residual pair."""
+    """A unit that halves the resolution, and a residual pair."""
 
     def __init__(self, inputs: int, depth: int, size: Pair, halving: Pair, name: str) -> None:
         super().__init__(name)
@@ -49,19 +50,20 @@ class _Stage(Layer):
         self.first = _Unit((depth, depth), size, "first")
         self.second = _Unit((depth, depth), size, "second")
 
-    def shrunk(self, real: tf.Tensor | None) -> tf.Tensor | None:
-        return self.entry.shrunk(real)
+    def output_mask(self, real: tf.Tensor | None) -> tf.Tensor | None:
+        return self.entry.output_mask(real)
 
     def call(self, x: tf.Tensor, real: tf.Tensor | None = None) -> tf.Tensor:
-        x, real = self.entry(x, real), self.shrunk(real)
+        x, real = self.entry(x, real), self.output_mask(real)
         return x + self.second(self.first(x, real), real)
 
 
 @registry.register_model
+@graph_safe
 class Resnet(T2TModel):
-    """A stem, and `num_hidden_layers` stages that double the width up to `hidden_size`.
+    """A ResNet: a stem, and `num_hidden_layers` stages that double the width to `hidden_size`.
 
-    The stem halves the sides `compress_steps` times. An image comes to it as plain pixels.
+    The stem halves the resolution `compress_steps` times. An image comes to it as plain pixels.
     """
 
     abilities = Abilities(
@@ -93,7 +95,7 @@ class Resnet(T2TModel):
     def body(self, features: Features) -> tf.Tensor:
         x, real = features["inputs"], None if self._reads_one_image else features["inputs_mask"]
         for part in self.parts:
-            x, real = part(x, real), part.shrunk(real)
+            x, real = part(x, real), part.output_mask(real)
         return self.dropout(spatial_mean(x, real))[:, None]
 
 

@@ -1,4 +1,4 @@
-"""The shapes of a problem's batches, for compiling; and a small batch of that form."""
+"""The `tf.function` input signature of a problem's batches, and a dummy batch that fits it."""
 
 from collections.abc import Iterable
 
@@ -14,19 +14,20 @@ __all__: list[str] = []
 def signature(
     problem: ProblemHParams, features: Iterable[str], is_packed: bool = False
 ) -> dict[str, tf.TensorSpec]:
-    found = {}
+    """Returns the tensor specs of a batch of these features."""
+    specs = {}
     for name in features:
         feature = problem.feature(name)
-        found[name] = tf.TensorSpec([None, None, *feature.step_shape], feature.dtype)
+        specs[name] = tf.TensorSpec([None, None, *feature.step_shape], feature.dtype)
         if feature.step_shape:
-            found[f"{name}_mask"] = tf.TensorSpec([None, None], tf.bool)
+            specs[f"{name}_mask"] = tf.TensorSpec([None, None], tf.bool)
         if is_packed:
-            found |= {name + suffix: found[name] for suffix in packing.SUFFIXES}
-    return found
+            specs |= {name + suffix: specs[name] for suffix in packing.SUFFIXES}
+    return specs
 
 
 def trial_batch(problem: ProblemHParams) -> dict[str, tf.Tensor]:
-    """Two rows that are the same, but for the second of their targets if those are ids."""
+    """Returns two rows that differ only in their second target token, to test causality."""
     examples = []
     for row in range(2):
         features = {name: problem.feature(name) for name in problem.modality}

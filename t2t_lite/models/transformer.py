@@ -8,7 +8,8 @@ from t2t_lite.decoding.search import State
 from t2t_lite.hparams import HParams
 from t2t_lite.layers import switches
 from t2t_lite.layers.attention import AttentionContext, causal_bias, padding_bias, segment_bias
-from t2t_lite.layers.cache import KVCache, empty_buffers
+from t2t_lite.layers.capabilities import graph_safe
+from t2t_lite.layers.kv_cache import KVCache, empty_buffers
 from t2t_lite.layers.rows import DenseRows, PackedRows, Rows, row_multiple
 from t2t_lite.modalities.modality import Features
 from t2t_lite.models.abilities import Abilities
@@ -18,8 +19,9 @@ from t2t_lite.models.transformer_parts import TransformerParts
 __all__ = ["Transformer", "TransformerEncoder"]
 
 
-class _WithEncoder(T2TModel):
-    """What the two models below have in common."""
+@graph_safe
+class _TransformerBase(T2TModel):
+    """The encoder, which the two models below share."""
 
     _parts_class = TransformerParts
     _may_encode = True
@@ -33,23 +35,24 @@ class _WithEncoder(T2TModel):
             self.encoder = self._parts.encoder()
 
     def _encode(self, features: Features) -> tuple[tf.Tensor, PackedRows, tf.Tensor]:
-        """The encoder's output `[rows, depth]`, its layout, and the decoder's bias towards it."""
+        """Returns the encoder output `[rows, depth]`, its layout and the cross-attention bias."""
         x, mask = features["inputs"], features["inputs_mask"]
         if self.target_space is not None:
             x += self.target_space(tf.constant(self.problem_hparams.target_space_id))
         rows, bias = PackedRows(mask, row_multiple(x.dtype)), padding_bias(mask, x.dtype)
-        own = bias
+        self_bias = bias
         if (segments := features.get("inputs_segmentation")) is not None:
-            own = segment_bias(segments, segments, x.dtype)
+            self_bias = segment_bias(segments, segments, x.dtype)
             bias = segment_bias(features["targets_segmentation"], segments, x.dtype)
-        x = self.encoder.positions.added(x, places=features.get("inputs_position"))
-        views = [AttentionContext(rows, own) for _ in self.encoder.layers]
-        return self.encoder(rows.pack(x), own=views), rows, bias
+        x = self.encoder.positions.add_to(x, positions=features.get("inputs_position"))
+        contexts = [AttentionContext(rows, self_bias) for _ in self.encoder.layers]
+        return self.encoder(rows.pack(x), self_contexts=contexts), rows, bias
 
 
 @registry.register_model
-class Transformer(_WithEncoder):
-    """An encoder and a decoder; for a problem without inputs, the decoder alone."""
+@graph_safe
+class Transformer(_TransformerBase):
+    """The encoder-decoder Transformer. For a problem without inputs, it is decoder-only."""
 
     abilities = Abilities(takes_packed=True, any_width=())
 
@@ -58,19 +61,19 @@ class Transformer(_WithEncoder):
         self.decoder = self._parts.decoder(self._has_encoder)
 
     def body(self, features: Features) -> tf.Tensor:
-        x = self.decoder.positions.added(
-            features["targets"], places=features.get("targets_position")
+        x = self.decoder.positions.add_to(
+            features["targets"], positions=features.get("targets_position")
         )
         rows = PackedRows(features["targets_mask"], row_multiple(x.dtype))
         bias = causal_bias(tf.shape(x)[1], x.dtype)
         if (segments := features.get("targets_segmentation")) is not None:
             bias = tf.minimum(bias, segment_bias(segments, segments, x.dtype))
-        own = [AttentionContext(rows, bias) for _ in self.decoder.layers]
-        encoder = _views(rows, self._memory(features))
-        return rows.unpack(self.decoder(rows.pack(x), own=own, encoder=encoder))
+        contexts = [AttentionContext(rows, bias) for _ in self.decoder.layers]
+        cross = _cross_contexts(rows, self._memory(features))
+        return rows.unpack(self.decoder(rows.pack(x), self_contexts=contexts, cross_contexts=cross))
 
     def _memory(self, features: Features) -> list[tuple[tf.Tensor, ...]]:
-        """For each decoder layer, the bias, keys and values of the encoder's output."""
+        """Runs the encoder, and returns the bias, keys and values of each cross-attention."""
         if not self._has_encoder:
             return []
         encoded, rows, bias = self._encode(features)
@@ -79,28 +82,30 @@ class Transformer(_WithEncoder):
 
     def start_decoding(self, features: Features) -> State:
         batch = tf.shape(next(iter(features.values())))[0]
-        own = [empty_buffers(layer.self_attention.inner, batch) for layer in self.decoder.layers]
+        buffers = [empty_buffers(each.self_attention.inner, batch) for each in self.decoder.layers]
         no_slots = tf.zeros([batch, 0], self.compute_dtype)
-        return State(shared=(self._memory(self.bottom(features)), own), beams=no_slots)
+        return State(shared=(self._memory(self.bottom(features)), buffers), beams=no_slots)
 
     def decode_step(
         self, ids: tf.Tensor, position: tf.Tensor, state: State
     ) -> tuple[tf.Tensor, State]:
-        """The beams of a row act as its query positions, so they share all keys and values."""
-        width, (memory, buffers) = ids.shape[1], state.shared
+        """Decodes one token with the KV cache. A row's beams act as its queries, and share it."""
+        beams, (memory, buffers) = ids.shape[1], state.shared
         x = self.target_modality.previous_bottom(tf.reshape(ids, [-1, 1]))
-        x = self.decoder.positions.added(x, position)
-        slots = KVCache(state.beams, position, width)
-        own, encoder = list(map(slots.view, buffers)), _views(DenseRows(width), memory)
+        x = self.decoder.positions.add_to(x, position)
+        cache = KVCache(state.beams, position, beams)
+        contexts = [cache.context(each) for each in buffers]
+        cross = _cross_contexts(DenseRows(beams), memory)
         with switches.few_rows.on():
-            output = self.decoder(x[:, 0], own=own, encoder=encoder)  # [batch * beams, depth]
-            logits = self.top(tf.reshape(output, [-1, width, output.shape[1]]), {})
-        return logits, State((memory, [(view.keys, view.values) for view in own]), slots.bias)
+            output = self.decoder(x[:, 0], self_contexts=contexts, cross_contexts=cross)
+            logits = self.top(tf.reshape(output, [-1, beams, output.shape[1]]), {})
+        return logits, State((memory, [(each.keys, each.values) for each in contexts]), cache.bias)
 
 
 @registry.register_model
-class TransformerEncoder(_WithEncoder):
-    """The encoder alone, for classes and numbers."""
+@graph_safe
+class TransformerEncoder(_TransformerBase):
+    """The encoder-only Transformer, for classification and regression."""
 
     abilities = Abilities(writes=("one", "steps"), needs_inputs=True, any_width=())
 
@@ -109,5 +114,5 @@ class TransformerEncoder(_WithEncoder):
         return rows.unpack(encoded)
 
 
-def _views(queries: Rows, memory: list[tuple[tf.Tensor, ...]]) -> list[AttentionContext]:
+def _cross_contexts(queries: Rows, memory: list[tuple[tf.Tensor, ...]]) -> list[AttentionContext]:
     return [AttentionContext(queries, bias, keys, values) for bias, keys, values in memory]

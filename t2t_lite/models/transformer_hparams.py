@@ -18,14 +18,14 @@ __all__ = [
 ]
 
 
-def _changed(hparams: HParams, **values: Any) -> HParams:
+def _override(hparams: HParams, **values: Any) -> HParams:
     return hparams.override_from_dict(values)
 
 
 @registry.register_hparams
 def transformer_base_v1() -> HParams:
-    """The base model of "Attention Is All You Need" (2017), with the norm after each sublayer."""
-    return _changed(
+    """The base model of "Attention Is All You Need" (2017), with post-norm."""
+    return _override(
         HParams(**hparam_specs.defaults(), **hparam_specs.defaults("transformer")),
         num_hidden_layers=6,
         hidden_size=512,
@@ -47,8 +47,8 @@ def transformer_base_v1() -> HParams:
 
 @registry.register_hparams
 def transformer_base() -> HParams:
-    """T2T's later base model, with the norm before each sublayer."""
-    return _changed(
+    """T2T's later base model, with pre-norm."""
+    return _override(
         transformer_base_v1(),
         layer_preprocess_sequence="n",
         layer_postprocess_sequence="da",
@@ -65,7 +65,7 @@ def transformer_base() -> HParams:
 @registry.register_hparams
 def transformer_base_single_gpu() -> HParams:
     """T2T's, with smaller batches and a longer warm-up."""
-    return _changed(
+    return _override(
         transformer_base(),
         batch_size=1024,
         learning_rate_schedule="constant*linear_warmup*rsqrt_decay",
@@ -76,8 +76,8 @@ def transformer_base_single_gpu() -> HParams:
 
 @registry.register_hparams
 def transformer_prepend() -> HParams:
-    """T2T's for summaries: the decoder reads the inputs before it writes the targets."""
-    return _changed(
+    """T2T's for summaries: the inputs are prepended to the targets."""
+    return _override(
         transformer_base(),
         prepend_mode="prepend_inputs_masked_attention",
         max_length=0,
@@ -88,7 +88,7 @@ def transformer_prepend() -> HParams:
 
 
 def _resized(layers: int, hidden_size: int, filter_size: int, heads: int) -> HParams:
-    return _changed(
+    return _override(
         transformer_base(),
         num_hidden_layers=layers,
         hidden_size=hidden_size,
@@ -99,32 +99,32 @@ def _resized(layers: int, hidden_size: int, filter_size: int, heads: int) -> HPa
 
 @registry.register_hparams
 def transformer_big() -> HParams:
-    """T2T's."""
-    return _changed(_resized(6, 1024, 4096, 16), batch_size=2048, layer_prepostprocess_dropout=0.3)
+    """T2T's big model."""
+    return _override(_resized(6, 1024, 4096, 16), batch_size=2048, layer_prepostprocess_dropout=0.3)
 
 
 @registry.register_hparams
 def transformer_small() -> HParams:
-    """T2T's."""
+    """T2T's small model."""
     return _resized(2, 256, 1024, 4)
 
 
 @registry.register_hparams
 def transformer_tiny() -> HParams:
-    """T2T's."""
+    """T2T's tiny model."""
     return _resized(2, 128, 512, 4)
 
 
 @registry.register_hparams
 def transformer_test() -> HParams:
-    """T2T's."""
+    """T2T's model for tests."""
     return _resized(2, 16, 8, 2)
 
 
 @registry.register_hparams
 def transformer_relative() -> HParams:
-    """T2T's. Positions enter through attention, as distances, in place of the timing signal."""
-    return _changed(
+    """T2T's base model with Shaw's relative positions in place of sinusoidal ones."""
+    return _override(
         transformer_base(),
         pos=None,
         self_attention_type="dot_product_relative",
@@ -134,11 +134,11 @@ def transformer_relative() -> HParams:
 
 @registry.register_hparams
 def transformer_lite() -> HParams:
-    """For minutes on a CPU: rotary attention, Muon, and a learning rate that ends with the budget.
+    """For minutes on a CPU: RoPE, Muon, and a learning rate that decays to 0 over the budget.
 
     With no set named, the trainer starts from this one and fits it to the data and the machine.
     """
-    return _changed(
+    return _override(
         _resized(2, 96, 256, 3),
         batch_size=2048,
         min_length_bucket=32,
@@ -159,14 +159,14 @@ def transformer_lite() -> HParams:
     )
 
 
-def _tiny_with(optimizer: str, rate: float) -> HParams:
-    """With a schedule that ends with the budget. T2T's warms up for 8,000 steps."""
-    return _changed(
+def _tiny_with(optimizer: str, learning_rate: float) -> HParams:
+    """Uses the `budget` schedule, because T2T's warms up for 8,000 steps."""
+    return _override(
         transformer_tiny(),
         optimizer=optimizer,
         optimizer_adam_beta2=0.98,
         learning_rate_schedule="constant*budget",
-        learning_rate_constant=rate,
+        learning_rate_constant=learning_rate,
     )
 
 
@@ -191,13 +191,13 @@ def transformer_tiny_muon() -> HParams:
 @registry.register_hparams
 def transformer_tiny_yellowfin() -> HParams:
     """`transformer_tiny` with YellowFin, whose first steps would diverge without the clipping."""
-    return _changed(_tiny_with("yellowfin", 1.0), clip_grad_norm=1.0)
+    return _override(_tiny_with("yellowfin", 1.0), clip_grad_norm=1.0)
 
 
 @registry.register_hparams
 def transformer_hub() -> HParams:
     """What models from the hub have in common. `t2t-import` adds each one's own sizes and parts."""
-    return _changed(
+    return _override(
         transformer_base(),
         shared_embedding=True,
         use_target_space_embedding=False,

@@ -1,4 +1,4 @@
-"""The Transformer with experts in place of some of its feed-forward networks."""
+"""The mixture-of-experts Transformer, with experts in place of feed-forward networks."""
 
 import re
 
@@ -8,6 +8,7 @@ from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.layers import experts
 from t2t_lite.layers.base import Layer
+from t2t_lite.layers.capabilities import graph_safe
 from t2t_lite.layers.experts.feed_forward import ExpertFeedForward
 from t2t_lite.layers.experts.parallelism import expert_devices
 from t2t_lite.layers.transformer import ACTIVATIONS
@@ -19,7 +20,7 @@ __all__: list[str] = []
 
 
 class _ExpertParts(TransformerParts):
-    """Translates the `moe_*` hparams."""
+    """Builds mixtures of experts from the `moe_*` hparams."""
 
     def __init__(self, hparams: HParams) -> None:
         super().__init__(hparams)
@@ -37,7 +38,7 @@ class _ExpertParts(TransformerParts):
         return ExpertFeedForward(mixture)
 
     def check_layers(self) -> None:
-        """Call it when the stacks have been made."""
+        """Refuses `moe_layers` that name no layer. Call it after the stacks are built."""
         if not self._wanted or self._wanted - self._found:
             raise UserError(
                 f"moe_layers={self.hparams.moe_layers} names a layer that this model lacks. Choose "
@@ -100,6 +101,7 @@ class _ExpertParts(TransformerParts):
 
 
 @registry.register_model
+@graph_safe
 class TransformerMoe(Transformer):
     """The Transformer, with a mixture of experts in each of `moe_layers`."""
 
@@ -113,5 +115,6 @@ class TransformerMoe(Transformer):
 
 
 @registry.register_model
+@graph_safe
 class AttentionLmMoe(AttentionLm, TransformerMoe):
-    """The decoder of `transformer_moe` alone."""
+    """The decoder-only variant of `transformer_moe`."""

@@ -13,7 +13,7 @@ __all__: list[str] = []
 
 
 def _with_experts(dense: HParams, count: int) -> HParams:
-    """Each token meets as many weights as in `dense`: two experts of half the width."""
+    """Keeps the active parameters per token of `dense`: two experts of half the width."""
     return dense.override_from_dict(
         {
             "moe_layers": "all",
@@ -41,7 +41,7 @@ def transformer_moe_small() -> HParams:
     return _with_experts(transformer_small(), 16)
 
 
-def _of_2017(**values: object) -> HParams:
+def _t2t_moe(**values: object) -> HParams:
     usual = {"moe_layers": "2", "moe_gating": "noisy", "moe_loss_coef": 0.01}
     training = {"label_smoothing": 0.0, "dropout": 0.0, "learning_rate_warmup_steps": 2000}
     return transformer_base_v1().override_from_dict(usual | training | values)
@@ -50,7 +50,7 @@ def _of_2017(**values: object) -> HParams:
 @registry.register_hparams
 def transformer_moe_base() -> HParams:
     """Five layers, of which the middle one has 64 experts. In T2T it needed `layer_types`."""
-    return _of_2017(
+    return _t2t_moe(
         num_hidden_layers=5,
         moe_num_experts=64,
         layer_preprocess_sequence="n",
@@ -64,7 +64,7 @@ def transformer_moe_base() -> HParams:
 @registry.register_hparams
 def attention_lm_moe_base() -> HParams:
     """Four layers of width 1,024, of which the third has 32 experts."""
-    return _of_2017(
+    return _t2t_moe(
         num_hidden_layers=4,
         hidden_size=1024,
         moe_num_experts=32,

@@ -1,4 +1,4 @@
-"""Translates hparams into the layers of a Transformer."""
+"""`TransformerParts`, which builds the layers of a Transformer from its hparams."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,7 +17,7 @@ from t2t_lite.layers.base import Layer
 from t2t_lite.layers.dense import Embedding
 from t2t_lite.layers.initializers import kernel_initializer
 from t2t_lite.layers.normalization import LayerNorm, RmsNorm
-from t2t_lite.layers.positions import LearntPositions, Positions, TimingPositions
+from t2t_lite.layers.positions import LearnedPositions, Positions, SinusoidalPositions
 from t2t_lite.layers.transformer import (
     FeedForward,
     Processing,
@@ -32,7 +32,7 @@ _TARGET_SPACES = 32
 
 
 class TransformerParts:
-    """One method for each part, so that a variant replaces just the part in which it differs."""
+    """A factory with one method per part, so that a variant overrides only what differs."""
 
     def __init__(self, hparams: HParams) -> None:
         self.hparams = hparams
@@ -46,7 +46,7 @@ class TransformerParts:
         return self._stack("decoder", self.hparams.num_decoder_layers, has_encoder)
 
     def target_space(self, target_space_id: int) -> Embedding | None:
-        """The table of target languages, one row of which is added to every input."""
+        """The embedding of target languages, one row of which is added to every input."""
         if not self.hparams.use_target_space_embedding:
             return None
         if not 0 <= target_space_id < _TARGET_SPACES:
@@ -59,11 +59,11 @@ class TransformerParts:
 
     def positions(self) -> Positions:
         if self.hparams.pos == "emb":
-            return LearntPositions(self.hparams.max_positions, self.depth)
-        return TimingPositions() if self.hparams.pos == "timing" else Positions()
+            return LearnedPositions(self.hparams.max_positions, self.depth)
+        return SinusoidalPositions() if self.hparams.pos == "timing" else Positions()
 
     def feed_forward(self, stack: str, number: int) -> Layer:
-        """That of a layer, from 0, of the `encoder` or the `decoder`."""
+        """Builds the feed-forward network of layer `number` in the `encoder` or `decoder`."""
         hparams = self.hparams
         return FeedForward(
             self.depth,
@@ -75,8 +75,8 @@ class TransformerParts:
             use_bias=hparams.ffn_bias,
         )
 
-    def products(self, count: int, bidirectional: bool) -> Sequence[DotProduct]:
-        """How the heads meet in each of a stack's self-attentions."""
+    def dot_products(self, count: int, bidirectional: bool) -> Sequence[DotProduct]:
+        """Builds each layer's attention function, which holds any relative position encoding."""
         hparams, widths = self.hparams, self._head_widths()
         kind = hparams.self_attention_type
         if kind == "dot_product":
@@ -88,13 +88,13 @@ class TransformerParts:
                     "num_heads or hidden_size."
                 )
             return [RotaryDotProduct() for _ in range(count)]
-        reach = hparams.max_relative_position
-        if kind == "dot_product_relative" and reach:
-            return [RelativeDotProduct(reach, *widths, self.initializer) for _ in range(count)]
+        distance = hparams.max_relative_position
+        if kind == "dot_product_relative" and distance:
+            return [RelativeDotProduct(distance, *widths, self.initializer) for _ in range(count)]
         buckets = hparams.relative_buckets
-        if kind == "dot_product_bucketed" and 4 <= buckets < 2 * reach:
-            return [BucketedDotProduct(buckets, reach, hparams.num_heads, bidirectional)] * count
-        raise UserError(f"{kind} needs a larger max_relative_position than {reach}. Try 20.")
+        if kind == "dot_product_bucketed" and 4 <= buckets < 2 * distance:
+            return [BucketedDotProduct(buckets, distance, hparams.num_heads, bidirectional)] * count
+        raise UserError(f"{kind} needs a larger max_relative_position than {distance}. Try 20.")
 
     def attention(self, cls: type[Attention], product: DotProduct | None = None) -> Attention:
         hparams = self.hparams
@@ -122,7 +122,7 @@ class TransformerParts:
 
     def _stack(self, name: str, count: int, has_encoder: bool) -> TransformerStack:
         hparams = self.hparams
-        products = self.products(count or hparams.num_hidden_layers, name == "encoder")
+        products = self.dot_products(count or hparams.num_hidden_layers, name == "encoder")
         layers = [self._layer(p, has_encoder, name, i) for i, p in enumerate(products)]
         first = self._processing("nd" if hparams.embedding_norm else "d", "first")
         final = self._processing(hparams.layer_preprocess_sequence, "final")
@@ -131,12 +131,12 @@ class TransformerParts:
     def _layer(
         self, product: DotProduct, has_encoder: bool, stack: str, number: int
     ) -> TransformerLayer:
-        own = self._sublayer(self.attention(SelfAttention, product), "self_attention")
-        other = None
+        self_attention = self._sublayer(self.attention(SelfAttention, product), "self_attention")
+        cross_attention = None
         if has_encoder:
-            other = self._sublayer(self.attention(Attention), "encoder_attention")
+            cross_attention = self._sublayer(self.attention(Attention), "encoder_attention")
         network = self._sublayer(self.feed_forward(stack, number), "feed_forward")
-        return TransformerLayer(own, other, network, f"layer_{number}")
+        return TransformerLayer(self_attention, cross_attention, network, f"layer_{number}")
 
     def _sublayer(self, inner: Layer, name: str) -> Sublayer:
         before = self._processing(self.hparams.layer_preprocess_sequence, "before")

@@ -6,6 +6,7 @@ from t2t_lite import registry
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.hparams import HParams
 from t2t_lite.layers.base import Layer
+from t2t_lite.layers.capabilities import graph_safe
 from t2t_lite.layers.convolution import Pair
 from t2t_lite.layers.dropout import Dropout
 from t2t_lite.layers.normalization import LayerNorm
@@ -36,8 +37,9 @@ class _Residual(Layer):
 
 
 @registry.register_model
+@graph_safe
 class Xception(T2TModel):
-    """`num_hidden_layers` residual blocks, which keep the shape of the inputs."""
+    """Xception: `num_hidden_layers` residual blocks, which keep the shape of the inputs."""
 
     abilities = Abilities(
         writes=("one", "steps"),
@@ -65,7 +67,7 @@ class Xception(T2TModel):
 
 @registry.register_hparams
 def xception_base() -> HParams:
-    """T2T's."""
+    """T2T's Xception."""
     return basic_params1().override_from_dict(
         {
             "batch_size": 128,
@@ -84,7 +86,7 @@ def xception_base() -> HParams:
 
 @registry.register_hparams
 def xception_lite() -> HParams:
-    """For minutes on a CPU."""
+    """A small Xception, for minutes on a CPU."""
     return basic_lite().override_from_dict(
         {
             "batch_size": 64,

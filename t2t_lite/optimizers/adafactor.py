@@ -1,4 +1,4 @@
-"""Adafactor (Shazeer and Stern, 2018), whose state for a matrix is one row and one column."""
+"""Adafactor (Shazeer and Stern, 2018), which factors a matrix's second moment to save memory."""
 
 from collections.abc import Mapping
 
@@ -10,13 +10,13 @@ from t2t_lite.optimizers.optimizer import Gradients, Optimizer
 
 __all__: list[str] = []
 
-_LEAST_SQUARE = 1e-30
-_LEAST_SCALE = 1e-3  # So that a weight which starts at zero can move.
+_MIN_SQUARE = 1e-30
+_MIN_SCALE = 1e-3  # So that a weight which starts at zero can move.
 
 
 @registry.register_optimizer
 class Adafactor(Optimizer):
-    """At update t, from 1, with gradient g and learning rate r:
+    """Adafactor. At update t, from 1, with gradient g and learning rate r:
 
         d = 1 - t ** -memory_exponent;   or for the decay type `adam`, beta2 without its bias
         rows = d * rows + (1 - d) * mean(g**2, across);   columns likewise, down
@@ -25,13 +25,13 @@ class Adafactor(Optimizer):
         m = beta1 * m + (1 - beta1) * u,   if beta1 is above 0, and else u
         w = w - m
 
-    A vector keeps the average of `g**2` whole, as does any weight if `factored` is off. The last
+    A vector keeps its full second moment, as does any weight if `factored` is off. The last
     factor of u is left out without `multiply_by_parameter_scale`.
     """
 
     is_separable = True
     usual_rate = 0.05
-    _legacy_factor = 1.0
+    legacy_factor = 1.0
 
     def __init__(self, hparams: HParams, weights: Mapping[str, tf.Variable]) -> None:
         super().__init__(hparams, weights)
@@ -55,28 +55,28 @@ class Adafactor(Optimizer):
         decay = self._decay(tf.cast(step + 1, tf.float32))
         for name, weight in self.weights.items():
             with tf.device(weight.device):
-                update, size = self._normalized(name, gradients[name], decay), learning_rate
+                update, size = self._normalize(name, gradients[name], decay), learning_rate
                 if self._threshold:
                     size /= tf.maximum(1.0, _rms(update) / self._threshold)
                 if self._is_relative:
-                    size *= tf.maximum(_rms(weight), _LEAST_SCALE)
+                    size *= tf.maximum(_rms(weight), _MIN_SCALE)
                 update *= size
                 if self._beta1:
-                    update = _averaged(self._m[name], update, self._beta1)
+                    update = _update_average(self._m[name], update, self._beta1)
                 weight.assign_sub(update)
 
-    def _normalized(self, name: str, gradient: tf.Tensor, decay: tf.Tensor) -> tf.Tensor:
-        squares = tf.square(gradient) + _LEAST_SQUARE
+    def _normalize(self, name: str, gradient: tf.Tensor, decay: tf.Tensor) -> tf.Tensor:
+        squares = tf.square(gradient) + _MIN_SQUARE
         if name in self._v:
-            return gradient * tf.math.rsqrt(_averaged(self._v[name], squares, decay))
-        rows = _averaged(self._rows[name], tf.reduce_mean(squares, -1), decay)
-        columns = _averaged(self._columns[name], tf.reduce_mean(squares, -2), decay)
+            return gradient * tf.math.rsqrt(_update_average(self._v[name], squares, decay))
+        rows = _update_average(self._rows[name], tf.reduce_mean(squares, -1), decay)
+        columns = _update_average(self._columns[name], tf.reduce_mean(squares, -2), decay)
         # Two roots, as the ratio of a row that has had no gradient may be too small for float32.
         by_row = tf.math.rsqrt(rows) * tf.sqrt(tf.reduce_mean(rows, -1, keepdims=True))
         return gradient * by_row[..., None] * tf.math.rsqrt(columns)[..., None, :]
 
 
-def _averaged(slot: tf.Variable, value: tf.Tensor, decay: tf.Tensor | float) -> tf.Tensor:
+def _update_average(slot: tf.Variable, value: tf.Tensor, decay: tf.Tensor | float) -> tf.Tensor:
     average = decay * slot + (1 - decay) * value
     slot.assign(average)
     return average

@@ -13,7 +13,7 @@ __all__: list[str] = []
 
 @registry.register_optimizer
 class Adam(Optimizer):
-    """At update t, from 1, with gradient g and learning rate r:
+    """Adam. At update t, from 1, with gradient g and learning rate r:
 
         m = beta1 * m + (1 - beta1) * g
         v = beta2 * v + (1 - beta2) * g**2

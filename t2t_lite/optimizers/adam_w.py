@@ -14,7 +14,7 @@ __all__: list[str] = []
 
 @registry.register_optimizer
 class AdamW(Adam):
-    """With learning rate r, `w = (1 - r * weight_decay) * w`, and then Adam's update.
+    """Adam with decoupled weight decay: first `w = (1 - learning_rate * weight_decay) * w`.
 
     Biases and the scales of norms do not decay.
     """

@@ -1,4 +1,4 @@
-"""Any optimizer of Keras, registered by a user."""
+"""An adapter for a Keras optimizer that a user has registered."""
 
 from collections.abc import Mapping
 
@@ -19,7 +19,7 @@ def optimizer_class(name: str) -> type[Optimizer]:
 
 
 class _FromKeras(Optimizer):
-    """What was registered is a class of Keras, or a function from the hparams to an instance.
+    """Wraps a registered Keras optimizer class, or a function from the hparams to an instance.
 
     The schedule sets its learning rate. Its variables are the slots, in their order.
     """
@@ -28,10 +28,12 @@ class _FromKeras(Optimizer):
         super().__init__(hparams, weights)
         name, entry = hparams.optimizer, registry.OPTIMIZERS[hparams.optimizer]
         if tf.distribute.has_strategy():  # It would sum our gradients over the devices again.
-            raise UserError(f"The optimizer {name} is Keras's, and works on one device. Use one.")
+            raise UserError(
+                f"The optimizer {name} is a Keras optimizer, and works on one device. Use one."
+            )
         self._inner = entry() if isinstance(entry, type) else entry(hparams)
         if not isinstance(self._inner, keras.optimizers.Optimizer):
-            raise UserError(f"The optimizer {name} is {self._inner!r}. Return one of Keras's.")
+            raise UserError(f"The optimizer {name} is {self._inner!r}. Return a Keras optimizer.")
         if not isinstance(self._inner.learning_rate, keras.Variable):
             raise UserError(f"{name} has a schedule of its own. Use learning_rate_schedule.")
         self._inner.build(list(weights.values()))

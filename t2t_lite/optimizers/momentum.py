@@ -13,7 +13,7 @@ __all__: list[str] = []
 
 @registry.register_optimizer
 class Momentum(Optimizer):
-    """With gradient g and learning rate r:
+    """SGD with momentum. With gradient g and learning rate r:
 
     v = momentum * v + g
     w = w - r * v,   or with `nesterov`:   w = w - r * (g + momentum * v)
@@ -21,7 +21,7 @@ class Momentum(Optimizer):
 
     is_separable = True
     usual_rate = 0.2
-    _legacy_factor = 1.0
+    legacy_factor = 1.0
 
     def __init__(self, hparams: HParams, weights: Mapping[str, tf.Variable]) -> None:
         super().__init__(hparams, weights)

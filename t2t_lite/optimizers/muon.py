@@ -21,13 +21,13 @@ _ADAM_STEP_SIZE = 0.2  # The typical root mean square of Adam's update.
 
 @registry.register_optimizer
 class Muon(Optimizer):
-    """Steps along the orthogonalised momentum. For a kernel `[a, b]` with gradient g and rate r:
+    """Muon orthogonalises the momentum. For a kernel `[a, b]`, gradient g and learning rate r:
 
         m = momentum * m + g
         w = (1 - r * weight_decay) * w - r * 0.2 * sqrt(max(a, b)) * orthogonalize(g + momentum * m)
 
-    Embeddings, biases, norms, gatings and the output layer are left to Adam, at the same rate.
-    Embeddings first shrink by `r * embedding_decay`, which keeps those of rare ids from drifting.
+    Embeddings, biases, norms, routers and the output layer use Adam with the same r.
+    Embeddings first shrink by `r * embedding_decay`, which keeps rare tokens from drifting.
     """
 
     is_separable = True
@@ -49,7 +49,7 @@ class Muon(Optimizer):
                 with tf.device(weight.device):
                     weight.assign(weight * (1 - learning_rate * self._embedding_decay))
         self._adam.apply(gradients, learning_rate, step)
-        # Kernels of one shape and device share their products.
+        # Kernels of one shape and device are updated in one batch.
         by_shape = collections.defaultdict(list)
         for name, kernel in self._kernels.items():
             by_shape[tuple(kernel.shape), kernel.device].append(name)
@@ -58,12 +58,12 @@ class Muon(Optimizer):
                 self._update(names, shape, gradients, learning_rate)
 
     def _update(
-        self, names: list[str], shape: tuple, gradients: Gradients, rate: tf.Tensor
+        self, names: list[str], shape: tuple, gradients: Gradients, learning_rate: tf.Tensor
     ) -> None:
-        sides, kept = (math.prod(shape[:-1]), shape[-1]), 1 - rate * self._weight_decay
+        sides, kept = (math.prod(shape[:-1]), shape[-1]), 1 - learning_rate * self._weight_decay
         directions = tf.stack([self._nesterov(name, gradients[name]) for name in names])
         updates = orthogonalize(tf.reshape(directions, [-1, *sides]))
-        updates *= rate * _ADAM_STEP_SIZE * math.sqrt(max(sides))
+        updates *= learning_rate * _ADAM_STEP_SIZE * math.sqrt(max(sides))
         updates = tf.unstack(tf.reshape(updates, directions.shape))
         for name, update in zip(names, updates, strict=True):
             self._kernels[name].assign(kept * self._kernels[name] - update)
@@ -75,7 +75,7 @@ class Muon(Optimizer):
 
 
 def orthogonalize(x: tf.Tensor) -> tf.Tensor:
-    """Brings the singular values of each of `[count, a, b]` near 1, and keeps their vectors."""
+    """Newton-Schulz iteration: brings the singular values of each of `[count, a, b]` near 1."""
     is_tall = x.shape[1] > x.shape[2]
     x *= _inverse_norm(x)
     identity = tf.eye(min(x.shape[1:]))

@@ -1,4 +1,4 @@
-"""What every optimizer offers."""
+"""`Optimizer`, the base class of all optimizers."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -18,17 +18,17 @@ class Optimizer:
     """Updates weights inside the compiled step. All its state is in `slots`, and so is saved.
 
     Args:
-        hparams: The model's.
-        weights: The float32 variables to train, by their stored names.
+        hparams: The model's hyperparameters.
+        weights: The float32 variables to train, by their checkpoint names.
     """
 
     #: Whether each weight's update needs its own gradient alone, so that cores can share the work.
-    #: Each then makes an optimizer for its share, so every slot must be named after its weight.
+    #: Each then makes an optimizer for its shard, so every slot must be named after its weight.
     is_separable = False
-    #: Where the automatic settings start from, for a width of 128. None if it finds its own.
+    #: The automatic settings' learning rate for a width of 128. None if it tunes its own.
     usual_rate: float | None = 0.004
-    #: What T2T's `legacy` schedule is multiplied by: this for steps of Adam's size, and else 1.
-    _legacy_factor = 0.002
+    #: The multiplier of T2T's `legacy` schedule: 0.002 for Adam-sized updates, and otherwise 1.
+    legacy_factor = 0.002
 
     def __init__(self, hparams: HParams, weights: Mapping[str, tf.Variable]) -> None:
         self.weights = dict(weights)
@@ -37,7 +37,7 @@ class Optimizer:
     def add_slots(
         self, kind: str, weights: Mapping[str, tf.Variable], reshaped: Callable = tuple
     ) -> dict[str, tf.Variable]:
-        """Zeros in the shape of each weight or that `reshaped`, on its device, as `NAME/kind`."""
+        """Creates a zero slot `NAME/kind` on each weight's device, in its shape or `reshaped`."""
         slots = {}
         for name, weight in weights.items():
             with tf.device(weight.device):
@@ -51,15 +51,15 @@ class Optimizer:
 
 
 class MeasuringOptimizer(Optimizer):
-    """One that has the step run the model a second time, before some of its updates."""
+    """An optimizer that needs an extra forward and backward pass before some updates, as K-FAC."""
 
     def is_measured_at(self, step: int) -> bool:
         raise NotImplementedError
 
     def measure(self, model: T2TModel, batch: Features) -> Any:
-        """Tensors for a replica's part of a batch. It is traced before `apply` is."""
+        """Returns statistics of one replica's micro-batch. It is traced before `apply` is."""
         raise NotImplementedError
 
     def take(self, measured: list, step: int) -> None:
-        """Gets those of all parts of the step's batches."""
+        """Receives the statistics of all micro-batches of a step."""
         raise NotImplementedError

@@ -1,4 +1,4 @@
-"""A moving average of the weights, which is what gets evaluated and decodes."""
+"""An exponential moving average (EMA) of the weights, used for evaluation and decoding."""
 
 from collections.abc import Mapping
 
@@ -11,10 +11,13 @@ __all__: list[str] = []
 
 
 class WeightAverage(Optimizer):
-    """After update t, from 0:   `d = min(average_decay, t / (t + 9));   a = d * a + (1 - d) * w`
+    """The weights' EMA. After update t, from 0:
 
-    So a short run is not held back by its start. A checkpoint is written between two `swap`s:
-    it has the averages as its weights, and the trained weights in these slots.
+        d = min(average_decay, t / (t + 9));   a = d * a + (1 - d) * w
+
+    The warm-up of d keeps a short run from being dominated by its start.
+    A checkpoint is written between two `swap`s: it has the averages as its weights, and the trained
+    weights in these slots.
     """
 
     def __init__(self, hparams: HParams, weights: Mapping[str, tf.Variable]) -> None:

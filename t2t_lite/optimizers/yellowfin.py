@@ -1,4 +1,4 @@
-"""YellowFin (Zhang and Mitliagkas, 2017): momentum SGD that tunes its own rate and momentum."""
+"""YellowFin (Zhang and Mitliagkas, 2017): momentum SGD that tunes its own hyperparameters."""
 
 from collections.abc import Mapping
 
@@ -11,12 +11,12 @@ from t2t_lite.optimizers.optimizer import Gradients, Optimizer
 __all__: list[str] = []
 
 _AVERAGES = ("least", "most", "square", "norm", "distance", "density")
-_LEAST_VARIANCE = 1e-6
+_MIN_VARIANCE = 1e-6
 
 
 @registry.register_optimizer("yellowfin")
 class YellowFin(Optimizer):
-    """With g all gradients, r the schedule's factor, and <x> a moving average without its bias:
+    """YellowFin. With g all gradients, r the schedule's factor, and <x> a bias-corrected EMA:
 
         v = mu * v + g;   w = w - r * rate * v
 
@@ -32,7 +32,7 @@ class YellowFin(Optimizer):
     """
 
     usual_rate = None
-    _legacy_factor = 1.0
+    legacy_factor = 1.0
 
     def __init__(self, hparams: HParams, weights: Mapping[str, tf.Variable]) -> None:
         super().__init__(hparams, weights)
@@ -70,12 +70,12 @@ class YellowFin(Optimizer):
                 self._mean[name].assign(mean)
                 mean_squares.append(2 * tf.nn.l2_loss(mean))
         density = filled / sum(g.shape.num_elements() for g in own)
-        tuned = self._tuned(square, tf.cast(tf.add_n(mean_squares), tf.float64), density)
+        tuned = self._tune(square, tf.cast(tf.add_n(mean_squares), tf.float64), density)
         for name, variable in self._state.items():
             variable.assign(tf.where(square > 0, tuned[name], variable))
 
-    def _tuned(self, square: tf.Tensor, mean_square: tf.Tensor, density: tf.Tensor) -> dict:
-        """The next state. It is float64, as the root of the cubic is a small difference."""
+    def _tune(self, square: tf.Tensor, mean_square: tf.Tensor, density: tf.Tensor) -> dict:
+        """Returns the next state, in float64 because the cubic's root is a small difference."""
         old, beta = self._state, self._beta
         new = {"count": old["count"] + 1}
         weight = 1 - tf.constant(beta, tf.float64) ** new["count"]
@@ -91,7 +91,7 @@ class YellowFin(Optimizer):
         h_min = tf.exp(average("least", tf.reduce_min(new["window"]))) * density
         h_max = tf.exp(average("most", tf.reduce_max(new["window"]))) * density
         usual = average("square", square)
-        variance = tf.maximum(usual - mean_square / weight**2, _LEAST_VARIANCE) * density
+        variance = tf.maximum(usual - mean_square / weight**2, _MIN_VARIANCE) * density
         distance = average("distance", average("norm", tf.sqrt(square)) / usual) / tf.sqrt(density)
 
         p = (distance * h_min) ** 2 / (2 * variance)

@@ -90,7 +90,7 @@ def test_the_smooth_load_is_the_expected_count_and_its_noise_follows_the_key():
     randomized(layer)
 
     def route():
-        with dropout.keyed(tf.constant([1, 2], tf.int64)):
+        with dropout.key_scope(tf.constant([1, 2], tf.int64)):
             return layer(x, training=True)
 
     gates, _, load, _ = route()
@@ -256,9 +256,9 @@ def test_in_training_a_hierarchys_load_is_scaled_to_the_smooth_one_of_its_groups
     layer = spread(gating(3, 1), expert, lambda: gating(2, 2))
     randomized(layer)
     x, key = np.tile(X, (9, 1)), tf.constant([3, 4], tf.int64)
-    with dropout.keyed(key):
+    with dropout.key_scope(key):
         smooth = layer.gating(x, training=True).load.numpy()
-    with dropout.keyed(key):
+    with dropout.key_scope(key):
         mixed = layer(x, training=True)
     assert abs(smooth - mixed.counts.numpy()[:, 0]).max() > 0.1
     np.testing.assert_allclose(mixed.load, np.stack([smooth] * 2, 1), rtol=1e-4)

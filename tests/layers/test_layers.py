@@ -7,7 +7,7 @@ from t2t_lite.layers import dropout, switches
 from t2t_lite.layers.base import Layer, named_weights
 from t2t_lite.layers.dense import Dense, Embedding
 from t2t_lite.layers.normalization import LayerNorm
-from t2t_lite.layers.positions import rotated, timing_signal
+from t2t_lite.layers.positions import apply_rope, timing_signal
 from t2t_lite.layers.rows import PackedRows
 from tests.support import recorded
 
@@ -29,7 +29,7 @@ def test_rotation_is_a_complex_product():
     angles = np.arange(4, 9)[:, None] * 100.0 ** (-np.arange(4) / 4)
     turned = (x[..., :4] + 1j * x[..., 4:]) * np.exp(1j * angles)
     expected = np.concatenate([turned.real, turned.imag], -1)
-    np.testing.assert_allclose(rotated(tf.constant(x), tf.range(4, 9)), expected, atol=1e-5)
+    np.testing.assert_allclose(apply_rope(tf.constant(x), tf.range(4, 9)), expected, atol=1e-5)
 
 
 def test_layer_norm_follows_its_formula():
@@ -58,7 +58,7 @@ def test_padding_rounds_the_rows_up_as_far_as_it_goes(multiple, count):
     ("function", "shape"),
     [
         (LayerNorm(5), (3, 5)),
-        (lambda x: rotated(x, tf.range(2, 5)), (1, 2, 3, 4)),
+        (lambda x: apply_rope(x, tf.range(2, 5)), (1, 2, 3, 4)),
         (lambda x: PackedRows(MASK).pack(x), (2, 3, 2)),
         (lambda x: PackedRows(MASK).split_heads(x, 2), (4, 4)),
     ],
@@ -72,7 +72,7 @@ def test_dropout_keeps_the_mean_and_follows_its_key():
     layer, x = dropout.Dropout(0.3), tf.ones([301, 301])
 
     def two_sites(key):
-        with dropout.keyed(tf.constant([key, 0], tf.int64)):
+        with dropout.key_scope(tf.constant([key, 0], tf.int64)):
             return layer(x, training=True).numpy(), layer(x, training=True).numpy()
 
     first, second = two_sites(1)
@@ -91,7 +91,7 @@ def test_dropout_treats_any_two_elements_independently(other):
     @tf.function
     def masks():
         def draw(key):
-            with dropout.keyed(tf.stack([key, key])):
+            with dropout.key_scope(tf.stack([key, key])):
                 return layer(tf.ones([6, 64]), training=True) > 0
 
         return tf.map_fn(draw, tf.range(4000, dtype=tf.int64), fn_output_signature=tf.bool)
@@ -107,7 +107,7 @@ def test_xla_compiles_dropout_and_its_gradient_has_the_same_mask():
     @tf.function(jit_compile=True, input_signature=[tf.TensorSpec([None, 301])], autograph=False)
     def run(x):
         key = tf.constant([1, 0], tf.int64)
-        with dropout.keyed(key), switches.fixed_shapes.on(), tf.GradientTape() as tape:
+        with dropout.key_scope(key), switches.fixed_shapes.on(), tf.GradientTape() as tape:
             tape.watch(x)
             y = layer(x, training=True)
         return y, tape.gradient(y, x)

@@ -4,9 +4,9 @@ import tensorflow as tf
 
 from t2t_lite.modalities.cross_entropy import (
     cross_entropy,
-    divergence,
     fused_cross_entropy,
     padded_cross_entropy,
+    rdrop_divergence,
 )
 from tests.support import recorded
 
@@ -45,7 +45,7 @@ def test_the_fused_loss_and_its_gradients_equal_the_plain_ones(rows, size, smoot
 def test_the_divergence_is_that_of_each_row_from_its_twin():
     probs = np.array([[0.5, 0.5], [0.1, 0.9], [0.25, 0.75], [0.1, 0.9]])
     wanted = [np.log(4 / 3) / 2, 0, np.log(0.5) / 4 + 0.75 * np.log(1.5), 0]
-    found = divergence(tf.constant(np.log(probs) + 3, tf.float32))
+    found = rdrop_divergence(tf.constant(np.log(probs) + 3, tf.float32))
     np.testing.assert_allclose(found, wanted, atol=1e-6)
 
 
@@ -57,9 +57,9 @@ def test_the_fused_loss_with_consistency_equals_the_plain_one(pairs, size):
     labels = tf.constant(np.tile(generator.integers(0, size, pairs), 2), tf.int32)
     with tf.GradientTape(persistent=True) as tape:
         tape.watch([hidden, table])
-        fused = fused_cross_entropy(hidden, table, labels, 0.1, consistency=1.5)
+        fused = fused_cross_entropy(hidden, table, labels, 0.1, rdrop_weight=1.5)
         logits = hidden @ tf.transpose(table)
-        plain = tf.reduce_sum(cross_entropy(logits, labels, 0.1) + 1.5 * divergence(logits))
+        plain = tf.reduce_sum(cross_entropy(logits, labels, 0.1) + 1.5 * rdrop_divergence(logits))
     assert float(fused) == pytest.approx(float(plain), rel=1e-5)
     for source in (hidden, table):
         found, wanted = (tf.convert_to_tensor(tape.gradient(x, source)) for x in (fused, plain))

@@ -6,7 +6,7 @@ from t2t_lite import registry
 from t2t_lite.data_generators.media_problems import ImageEncoder
 from t2t_lite.data_generators.problem_hparams import Feature
 from t2t_lite.layers.base import named_weights
-from t2t_lite.modalities.audio import Spectrum
+from t2t_lite.modalities.audio import Spectrogram
 from t2t_lite.training.execution import Execution
 from t2t_lite.training.step import TrainStep
 from tests import kinds, media
@@ -44,7 +44,7 @@ def test_the_exit_flow_has_its_widths_and_takes_a_grid_that_is_not_square():
 
 def test_the_spectrum_is_that_of_numpys_fourier_transform():
     samples = np.random.default_rng(0).normal(size=3 * 320).astype(np.float32)
-    found, _ = Spectrum(320)(tf.constant(samples.reshape(1, 3, 320)), tf.ones([1, 3], tf.bool))
+    found, _ = Spectrogram(320)(tf.constant(samples.reshape(1, 3, 320)), tf.ones([1, 3], tf.bool))
     frames = np.lib.stride_tricks.sliding_window_view(np.pad(samples, [0, 120]), 200)[::80]
     power = np.abs(np.fft.rfft(frames * np.hanning(201)[:-1])) ** 2
     logs = np.log(power + power.max() * 1e-6)
@@ -54,7 +54,7 @@ def test_the_spectrum_is_that_of_numpys_fourier_transform():
 @pytest.mark.parametrize("hertz", [300, 1000, 3000])
 def test_a_tone_falls_into_its_mel_band(hertz):
     tone = tf.constant(media.tone(hertz).reshape(1, 5, 320), tf.float32)
-    found, _ = Spectrum(320, 40)(tone, tf.ones([1, 5], tf.bool))
+    found, _ = Spectrogram(320, 40)(tone, tf.ones([1, 5], tf.bool))
     mel = 2595 * np.log10(1 + np.array([hertz, 4000]) / 700)
     assert np.argmax(found[0, 5, 0]) + 1 == pytest.approx(41 * mel[0] / mel[1], abs=0.7)
 

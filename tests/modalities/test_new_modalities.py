@@ -1,4 +1,4 @@
-"""What a user's own modality gets for free, and what it is told."""
+"""What a user's own modality gets for free, and what it is registrations."""
 
 import numpy as np
 import pytest

@@ -54,7 +54,7 @@ def test_the_state_follows_the_formula_for_as_many_steps_as_a_row_is_long():
 
 def test_targets_longer_than_the_inputs_are_refused():
     with pytest.raises(UserError, match="1 examples have longer targets"):
-        neural_gpu()[0]._check_lengths(np.array([3, 3]), np.array([3, 4]))
+        neural_gpu()[0].check_lengths(np.array([3, 3]), np.array([3, 4]))
 
 
 def test_its_own_step_refuses_an_optimizer_that_measures_the_model():

@@ -52,7 +52,7 @@ def test_layers_made_in_the_body_are_refused():
 def test_a_body_that_sees_the_future_is_warned(caplog):
     tiny_model(name="with_extra_loss")
     assert not caplog.text
-    tiny_model(name="bidirectional")
+    tiny_model(name="looks_ahead")
     assert "Make it causal" in caplog.text
 
 
@@ -74,7 +74,7 @@ def test_a_set_of_ones_own_is_for_the_body_that_names_it(monkeypatch):
         monkeypatch.setitem(registry.HPARAMS_SETS._entries, name, registry.HPARAMS_SETS["basic_1"])
     monkeypatch.setattr(LooksAhead, "usual_hparams_set", "lstm_mine")
     names = "lstm_mine", "resnet_mine", "resnet_lite", "attention_lm_moe_base"
-    assert list(map(model_of_set, names)) == ["bidirectional", None, "resnet", "attention_lm_moe"]
+    assert list(map(model_of_set, names)) == ["looks_ahead", None, "resnet", "attention_lm_moe"]
 
 
 def test_a_misspelt_choice_is_refused():

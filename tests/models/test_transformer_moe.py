@@ -66,7 +66,7 @@ def test_padding_reaches_neither_load_nor_loss_and_no_token_is_dropped(precision
     found = []
     for extra in (0, 20):
         batch = {f: np.pad(x, [(0, 0), (0, extra)]) for f, x in BATCH.items()}
-        with side_outputs.collected() as side:
+        with side_outputs.collect() as side:
             found.append(float(model(batch, training=True)[1]["experts"]))
         assert [int(sum(counts)) for counts in side.loads.values()] == [13, 10]
     assert 0 < found[0] == pytest.approx(found[1], rel=1e-3)

@@ -33,10 +33,10 @@ def measured(forward, weights, errors=None, largest=99):
 
     @tf.function(autograph=False)
     def run():
-        with manual.listening() as told:
+        with manual.recording() as registrations:
             logits = forward()
         given = tf.ones_like(logits) if errors is None else errors(logits)
-        found[:], sums = fisher.measure(logits, given, weights, told, largest)
+        found[:], sums = fisher.measure(logits, given, weights, registrations, largest)
         return sums
 
     sums = run()
@@ -160,7 +160,7 @@ def test_the_inverse_has_factored_damping_over_time_and_without_padding(largest)
         lambda _: deltas * real[:, None],
         largest,
     ).values()
-    inverses = block.inverted({side: total / 2 for side, total in sums.items()}, damping)
+    inverses = block.invert({side: total / 2 for side, total in sums.items()}, damping)
     found = block.precondition(inverses, {name: tf.identity(w) for name, w in weights.items()})
 
     a, d = np.c_[x[:, real].reshape(6, 3), np.ones(6)], deltas[:, real].reshape(6, 2)
@@ -296,7 +296,9 @@ def test_the_update_follows_its_formula(kind, constraint):
     weights = variables(w=(3,))
     changes = f"optimizer_kfac_momentum_type={kind},optimizer_kfac_norm_constraint={constraint}"
     optimizer = Kfac(registry.hparams("basic_1").parse(changes), weights)
-    optimizer._adopt([block for block, _ in measured(lambda: X * weights["w"], weights).values()])
+    optimizer._create_slots(
+        [block for block, _ in measured(lambda: X * weights["w"], weights).values()]
+    )
     w, v, total, terms = weights["w"].numpy(), 0, 0, 0
     for step in range(4):
         g, squares = normal(3, seed=step), normal(3, seed=9 + step) ** 2

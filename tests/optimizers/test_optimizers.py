@@ -7,7 +7,7 @@ from t2t_lite import registry
 from t2t_lite.errors import UserError
 from t2t_lite.optimizers.from_keras import optimizer_class
 from t2t_lite.optimizers.muon import orthogonalize
-from t2t_lite.optimizers.schedules import Moment, schedule
+from t2t_lite.optimizers.schedules import Progress, make_schedule
 from tests.support import recorded
 
 RATES = recorded("learning_rate")
@@ -26,21 +26,23 @@ def trajectory(optimizer, name, start, gradients, changes=""):
 
 @pytest.mark.parametrize("name", RATES["learning_rate"])
 def test_schedules_are_t2ts(name):
-    rate = schedule(registry.hparams(name))
-    found = [rate(Moment(step, 10**7)) for step in RATES["steps"]]
+    rate = make_schedule(registry.hparams(name))
+    found = [rate(Progress(step, 10**7)) for step in RATES["steps"]]
     np.testing.assert_allclose(found, RATES["learning_rate"][name], rtol=1e-5)
 
 
 def test_the_budget_schedule_rises_holds_and_ends_with_the_budget():
     changes = "learning_rate_schedule=budget,learning_rate_hold_fraction=0.4"
-    rate = schedule(registry.hparams("basic_1").parse(changes))
-    found = [rate(Moment(step, 10_000)) for step in (0, 500, 1000, 5000, 7500, 9999)]
+    rate = make_schedule(registry.hparams("basic_1").parse(changes))
+    found = [rate(Progress(step, 10_000)) for step in (0, 500, 1000, 5000, 7500, 9999)]
     np.testing.assert_allclose(found, [0, 0.5, 1, 1, 0.5, 0], atol=1e-3)
 
 
 def test_an_unknown_factor_is_refused():
     with pytest.raises(UserError, match="Did you mean rsqrt_decay"):
-        schedule(registry.hparams("basic_1").parse("learning_rate_schedule=constant*sqrt_decay"))
+        make_schedule(
+            registry.hparams("basic_1").parse("learning_rate_schedule=constant*sqrt_decay")
+        )
 
 
 @pytest.mark.parametrize("optimizer", ["adam", "muon"])

@@ -1,4 +1,4 @@
-"""Takes rows to the experts that they have chosen, and the results back."""
+"""Dispatchers, which send tokens (rows) to their experts and combine the results."""
 
 import tensorflow as tf
 
@@ -14,11 +14,11 @@ class SparseDispatcher:
                [ 0  1  0]]     combine  [p] [q r] []   ->   [.7p+.3q  r]
 
     Args:
-        num_experts: How many there are.
+        num_experts: The number of experts.
         gates: `[rows, num_experts]`.
 
     Attributes:
-        part_sizes: `[num_experts]`, the rows that each gets.
+        part_sizes: `[num_experts]`, the number of rows that each expert gets.
     """
 
     def __init__(self, num_experts: int, gates: tf.Tensor) -> None:
@@ -31,24 +31,24 @@ class SparseDispatcher:
 
     def dispatch(self, x: tf.Tensor) -> list[tf.Tensor]:
         """Each expert's rows of `x`, `[rows, ...]` of any type."""
-        return self._parts(tf.gather(x, self._rows))
+        return self._split(tf.gather(x, self._rows))
 
     def combine(self, expert_out: list[tf.Tensor], multiply_by_gates: bool = True) -> tf.Tensor:
-        """For each row, the sum of what its experts made of it."""
+        """Sums the experts' outputs for each row."""
         joined = tf.concat(expert_out, 0)
         if multiply_by_gates:
-            joined = weighted(joined, self._gates)
+            joined = scale_rows(joined, self._gates)
         return tf.math.unsorted_segment_sum(joined, self._rows, self._row_count)
 
     def expert_to_gates(self) -> list[tf.Tensor]:
         """For each expert, the gates of its rows."""
-        return self._parts(self._gates)
+        return self._split(self._gates)
 
     def expert_to_batch_indices(self) -> list[tf.Tensor]:
         """For each expert, which rows it gets."""
-        return self._parts(self._rows)
+        return self._split(self._rows)
 
-    def _parts(self, joined: tf.Tensor) -> list[tf.Tensor]:
+    def _split(self, joined: tf.Tensor) -> list[tf.Tensor]:
         parts = tf.split(joined, self.part_sizes, num=self._num_experts)
         for part in parts:
             part.set_shape([None, *joined.shape[1:]])
@@ -78,26 +78,26 @@ class DistributedSparseDispatcher:
         return tf.add_n([local.part_sizes for local in self._local])
 
     def dispatch(self, xs: list[tf.Tensor]) -> list[tf.Tensor]:
-        """From a tensor for each shard to one for each expert."""
-        return self._joined(self._shards(SparseDispatcher.dispatch, self._local, list(xs)))
+        """Maps a tensor for each shard to one for each expert."""
+        return self._concat(self._shards(SparseDispatcher.dispatch, self._local, list(xs)))
 
     def combine(
         self, expert_out: list[tf.Tensor], multiply_by_gates: bool = True
     ) -> list[tf.Tensor]:
-        """From a tensor for each expert to one for each shard."""
+        """Maps a tensor for each expert to one for each shard."""
         sizes = tf.unstack(
             tf.stack([local.part_sizes for local in self._local], 1), self._experts.n
         )
         parts = self._experts(tf.split, list(expert_out), sizes, num=self._shards.n)
         combine = SparseDispatcher.combine
-        return self._shards(combine, self._local, _transposed(parts), multiply_by_gates)
+        return self._shards(combine, self._local, _transpose(parts), multiply_by_gates)
 
     def expert_to_gates(self) -> list[tf.Tensor]:
         """For each expert, the gates of its rows."""
-        return self._joined(self._shards(SparseDispatcher.expert_to_gates, self._local))
+        return self._concat(self._shards(SparseDispatcher.expert_to_gates, self._local))
 
-    def _joined(self, by_shard: list[list[tf.Tensor]]) -> list[tf.Tensor]:
-        return self._experts(tf.concat, _transposed(by_shard), 0)
+    def _concat(self, by_shard: list[list[tf.Tensor]]) -> list[tf.Tensor]:
+        return self._experts(tf.concat, _transpose(by_shard), 0)
 
 
 class DistributedSingleDispatcher(DistributedSparseDispatcher):
@@ -121,10 +121,10 @@ class DistributedSingleDispatcher(DistributedSparseDispatcher):
         return super().combine(expert_out, multiply_by_gates=False)
 
 
-def weighted(x: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+def scale_rows(x: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
     """`x` `[rows, ...]` times `weights` `[rows]`."""
     return x * tf.reshape(tf.cast(weights, x.dtype), [-1] + [1] * (x.shape.rank - 1))
 
 
-def _transposed(lists: list[list[tf.Tensor]]) -> list[list[tf.Tensor]]:
+def _transpose(lists: list[list[tf.Tensor]]) -> list[list[tf.Tensor]]:
     return list(map(list, zip(*lists, strict=True)))

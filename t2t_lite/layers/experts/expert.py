@@ -1,4 +1,4 @@
-"""The usual expert."""
+"""The standard expert: a feed-forward network."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -13,13 +13,13 @@ __all__: list[str] = []
 
 
 class FeedForwardExpert(Layer):
-    """Products with an activation between each two, from `[rows, input_size]`.
+    """A multi-layer perceptron on `[rows, input_size]`.
 
     Args:
         input_size, hidden_layer_sizes, output_size: The widths. The last defaults to the first.
         activation: Follows each hidden layer, and `dropout` follows that.
-        autoscale: Multiplies each product by `sqrt(input_size / its own inputs)`, as in 2017.
-        is_gated: Whether a second product multiplies the first hidden layer, as in T5 1.1.
+        autoscale: Multiplies each product by `sqrt(input_size / its own inputs)`, as in T2T.
+        is_gated: Whether the first hidden layer is a GLU, such as SwiGLU.
     """
 
     def __init__(
@@ -51,11 +51,11 @@ class FeedForwardExpert(Layer):
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
         for number, product in enumerate(self.products[:-1]):
-            hidden = self._activate(self._scaled(product, x))
+            hidden = self._activate(self._project(product, x))
             if number == 0 and self.linear is not None:
                 hidden *= self.linear(x)
             x = self.dropout(hidden)
-        return self._scaled(self.products[-1], x)
+        return self._project(self.products[-1], x)
 
-    def _scaled(self, product: Dense, x: tf.Tensor) -> tf.Tensor:
+    def _project(self, product: Dense, x: tf.Tensor) -> tf.Tensor:
         return product(x) * (self._scaled_to / x.shape[1]) ** 0.5 if self._scaled_to else product(x)

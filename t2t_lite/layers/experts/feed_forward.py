@@ -1,4 +1,4 @@
-"""A mixture in the place of a Transformer's feed-forward network."""
+"""A mixture of experts in the place of a Transformer's feed-forward network."""
 
 import keras
 import tensorflow as tf
@@ -11,7 +11,7 @@ __all__: list[str] = []
 
 
 class ExpertFeedForward(Layer):
-    """Keeps padding from the mixture, and in training reports its losses and its load."""
+    """Runs a mixture on the real tokens. In training it reports the auxiliary losses and load."""
 
     def __init__(self, mixture: keras.layers.Layer) -> None:
         super().__init__("experts")

@@ -1,4 +1,4 @@
-"""Which experts each row goes to, and what keeps them all in use. Gates are always float32."""
+"""Routers (gatings), which choose each token's experts and balance their load, in float32."""
 
 import math
 from typing import NamedTuple
@@ -14,7 +14,7 @@ __all__: list[str] = []
 
 
 class Routing(NamedTuple):
-    """A gating's answer for some rows.
+    """A router's output for some rows.
 
     Attributes:
         gates: `[rows, experts]`, positive for each row's `k` experts and 0 for the rest.
@@ -30,14 +30,14 @@ class Routing(NamedTuple):
 
 
 class Gating(Layer):
-    """The base of the gatings. `call` takes `[rows, input_size]` and returns a `Routing`.
+    """The base class of the routers. `call` takes `[rows, input_size]` and returns a `Routing`.
 
     A row's gates depend on that row alone, so no row is dropped and none affects another.
 
     Args:
         input_size, num_experts: The shape of the `router`, which gives the logits.
-        k: To how many experts each row goes.
-        loss_coef: The weight of the loss that balances them.
+        k: The number of experts for each row.
+        loss_coef: The weight of the load-balancing loss.
     """
 
     def __init__(
@@ -54,17 +54,17 @@ class Gating(Layer):
             )
 
     def balance_loss(self, importance: tf.Tensor, load: tf.Tensor) -> tf.Tensor:
-        """From each expert's sums over a whole batch."""
+        """Returns the load-balancing loss, from each expert's sums over a whole batch."""
         return tf.constant(0.0)
 
-    def _chosen(self, scores: tf.Tensor) -> tf.Tensor:
+    def _top_k_mask(self, scores: tf.Tensor) -> tf.Tensor:
         """Boolean `[rows, experts]`, true for the `k` highest. A tie goes to the lower expert."""
         best = tf.math.top_k(tf.stop_gradient(scores), self.k).indices
         return tf.reduce_any(best[:, :, None] == tf.range(self.num_experts), 1)
 
 
 class NoisyTopKGating(Gating):
-    """The softmax of the `k` highest logits, to which training adds noise (Shazeer et al., 2017).
+    """Noisy top-k gating (Shazeer et al., 2017): a softmax over the `k` highest noisy logits.
 
     The noise makes the load a smooth function of the weights. The loss is the squared coefficient
     of variation of the experts' importance, the sum of their gates, plus that of their load.
@@ -97,8 +97,8 @@ class NoisyTopKGating(Gating):
         if training and self.noise is not None:
             deviation = tf.nn.softplus(self.noise(x)) + self._noise_epsilon
             logits += deviation * tf.random.stateless_normal(tf.shape(clean), dropout.next_key())
-        chosen = self._chosen(logits)
-        gates = _softmax_among(chosen, logits)
+        chosen = self._top_k_mask(logits)
+        gates = _masked_softmax(chosen, logits)
         if deviation is not None and self.k < self.num_experts:
             shares = prob_in_top_k(clean, logits, deviation, self.k)
         else:
@@ -110,7 +110,7 @@ class NoisyTopKGating(Gating):
 
 
 class SwitchGating(Gating):
-    """One expert for each row, whose gate is its probability among all (Fedus et al., 2021).
+    """Switch routing (Fedus et al., 2021): the top expert, with its probability as the gate.
 
     The loss is `experts * sum(share of the rows * mean probability)`, which is 1 when all are even.
     The z-loss, `logsumexp(logits)**2` for each row, keeps logits small (Zoph et al., 2022).
@@ -124,7 +124,7 @@ class SwitchGating(Gating):
 
     def call(self, x: tf.Tensor) -> Routing:
         logits = self.router(x)
-        probs, chosen = tf.nn.softmax(logits), tf.cast(self._chosen(logits), tf.float32)
+        probs, chosen = tf.nn.softmax(logits), tf.cast(self._top_k_mask(logits), tf.float32)
         z_loss = tf.reduce_sum(tf.square(tf.reduce_logsumexp(logits, 1)))
         return Routing(probs * chosen, probs, tf.reduce_sum(chosen, 0), self._z_loss_coef * z_loss)
 
@@ -134,7 +134,7 @@ class SwitchGating(Gating):
 
 
 class BiasBalancedGating(Gating):
-    """Balances by a bias on the choice, and puts no loss on the model (Wang et al., 2024).
+    """Auxiliary-loss-free load balancing (Wang et al., 2024), by a bias on the top-k choice.
 
     A row goes to the `k` experts with the highest `sigmoid(logit) + bias`. Its gates are those
     sigmoids, without the bias, scaled to sum to 1 if there are several. The gradient of each bias
@@ -149,19 +149,19 @@ class BiasBalancedGating(Gating):
 
     def call(self, x: tf.Tensor) -> Routing:
         logits, bias = self.router(x), tf.convert_to_tensor(self.bias)
-        chosen = self._chosen(tf.sigmoid(logits) + bias)
+        chosen = self._top_k_mask(tf.sigmoid(logits) + bias)
         if self.k == 1:  # Scaled to 1, the gate would teach the router nothing.
             gates = tf.sigmoid(logits) * tf.cast(chosen, tf.float32)
         else:
-            gates = _softmax_among(chosen, tf.math.log_sigmoid(logits))
+            gates = _masked_softmax(chosen, tf.math.log_sigmoid(logits))
         load = tf.reduce_sum(tf.cast(chosen, tf.float32), 0)
-        nought = bias - tf.stop_gradient(bias)  # It has the gradient, and adds nothing to the loss.
-        penalty = self.loss_coef * tf.reduce_sum(nought * (load - tf.reduce_mean(load)))
+        zero = bias - tf.stop_gradient(bias)  # It has the gradient, and adds nothing to the loss.
+        penalty = self.loss_coef * tf.reduce_sum(zero * (load - tf.reduce_mean(load)))
         return Routing(gates, gates, load, penalty)
 
 
 def cv_squared(x: tf.Tensor) -> tf.Tensor:
-    """The variance of all elements over their squared mean."""
+    """The squared coefficient of variation: the variance over the squared mean."""
     mean = tf.reduce_mean(x)
     return tf.reduce_mean(tf.square(x - mean)) / (tf.square(mean) + 1e-10)
 
@@ -174,5 +174,5 @@ def prob_in_top_k(clean: tf.Tensor, noisy: tf.Tensor, deviation: tf.Tensor, k: i
     return (1 + tf.math.erf((clean - threshold) / (deviation * math.sqrt(2)))) / 2
 
 
-def _softmax_among(chosen: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+def _masked_softmax(chosen: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
     return tf.nn.softmax(tf.where(chosen, logits, -1e30)) * tf.cast(chosen, tf.float32)

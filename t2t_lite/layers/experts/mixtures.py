@@ -1,4 +1,4 @@
-"""Gatings, dispatchers and experts put together."""
+"""Mixture-of-experts layers, which combine a router, a dispatcher and experts."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -12,10 +12,10 @@ from t2t_lite.layers.experts.dispatchers import (
     DistributedSingleDispatcher,
     DistributedSparseDispatcher,
     SparseDispatcher,
-    weighted,
+    scale_rows,
 )
 from t2t_lite.layers.experts.gating import Gating
-from t2t_lite.layers.experts.parallelism import HERE, Parallelism, expert_devices
+from t2t_lite.layers.experts.parallelism import CURRENT_DEVICE, Parallelism, expert_devices
 
 __all__: list[str] = []
 
@@ -24,7 +24,7 @@ ExpertFactory = Callable[[str], keras.layers.Layer]
 
 
 class Mixed(NamedTuple):
-    """What a mixture made of its rows. In a hierarchy, `[experts]` is `[groups, experts in each]`.
+    """The output of a mixture. In a hierarchy, `[experts]` is `[groups, experts in each]`.
 
     Attributes:
         output: `[rows, depth]`; or a list of those, if the rows came as a list of shards.
@@ -52,7 +52,7 @@ class _Mixture(Layer):
 
 
 class LocalMixtureOfExperts(_Mixture):
-    """The sum, for each row, of its experts' outputs times their gates. All are on one device."""
+    """A mixture of experts on one device: each row's expert outputs, summed by their gates."""
 
     def __init__(self, gating: Gating, make_expert: ExpertFactory, name: str = "mixture") -> None:
         super().__init__(name)
@@ -74,7 +74,7 @@ class LocalMixtureOfExperts(_Mixture):
         """
         gates, importance, load, penalty = self.gating(x)
         if per_example_multiplier is not None:
-            gates, importance = (weighted(y, per_example_multiplier) for y in (gates, importance))
+            gates, importance = (scale_rows(y, per_example_multiplier) for y in (gates, importance))
         dispatcher = SparseDispatcher(len(self.experts), gates)
         outputs = [f(rows) for f, rows in zip(self.experts, dispatcher.dispatch(x), strict=True)]
         importance = tf.reduce_sum(importance, 0)
@@ -90,7 +90,7 @@ class LocalMixtureOfExperts(_Mixture):
 
 
 class DistributedMixtureOfExperts(_Mixture):
-    """A mixture whose experts are dealt over devices in turn. Each holds and computes only its own.
+    """Expert parallelism: a mixture whose experts are placed on the devices round-robin.
 
     A flat one has the same weights, under the same names, as a `LocalMixtureOfExperts`.
 
@@ -111,15 +111,15 @@ class DistributedMixtureOfExperts(_Mixture):
     ) -> None:
         super().__init__(name)
         self.gating, self._is_flat = gating, make_group_gating is None
-        turns = itertools.cycle(devices or expert_devices())
-        self._places = Parallelism(list(itertools.islice(turns, gating.num_experts)))
+        round_robin = itertools.cycle(devices or expert_devices())
+        self._expert_devices = Parallelism(list(itertools.islice(round_robin, gating.num_experts)))
 
         def make(number: int) -> keras.layers.Layer:
             if make_group_gating is None:
                 return make_expert(f"expert_{number}")
             return LocalMixtureOfExperts(make_group_gating(), make_expert, f"group_{number}")
 
-        self.experts = self._places(make, list(range(gating.num_experts)))
+        self.experts = self._expert_devices(make, list(range(gating.num_experts)))
 
     def call(
         self,
@@ -137,20 +137,22 @@ class DistributedMixtureOfExperts(_Mixture):
             identifiers: Like `xs`, but `[rows]`. The default numbers the rows through all shards.
         """
         inputs = _as_list(xs)
-        shards = Parallelism(data_devices or [HERE] * len(inputs))
+        shards = Parallelism(data_devices or [CURRENT_DEVICE] * len(inputs))
         gates, importance, load, penalty = shards(self.gating, inputs)
         dispatcher, own_gates = self._dispatcher(shards, gates)
         rows = dispatcher.dispatch(inputs if shadow_xs is None else _as_list(shadow_xs))
         names = dispatcher.dispatch(
-            _numbered(inputs) if identifiers is None else _as_list(identifiers)
+            _row_numbers(inputs) if identifiers is None else _as_list(identifiers)
         )
         counts, load, penalty = dispatcher.part_sizes, tf.add_n(load), tf.add_n(penalty)
         experts = list(self.experts)
         if self._is_flat:
-            outputs = self._places(weighted, self._places(experts, rows), own_gates)
+            outputs = self._expert_devices(
+                scale_rows, self._expert_devices(experts, rows), own_gates
+            )
             importance = tf.add_n([tf.reduce_sum(each, 0) for each in importance])
         else:
-            groups = Mixed(*self._places(experts, rows, own_gates, identifiers=names))
+            groups = Mixed(*self._expert_devices(experts, rows, own_gates, identifiers=names))
             outputs, importance, names = (
                 groups.output,
                 tf.stack(groups.importance),
@@ -167,16 +169,18 @@ class DistributedMixtureOfExperts(_Mixture):
     def _dispatcher(
         self, shards: Parallelism, gates: list[tf.Tensor]
     ) -> tuple[DistributedSparseDispatcher, list[tf.Tensor]]:
-        """It, and the gates of each expert's rows."""
+        """Returns the dispatcher, and the gates of each expert's rows."""
         if self.gating.k > 1:
-            sparse = DistributedSparseDispatcher(shards, self._places, gates)
+            sparse = DistributedSparseDispatcher(shards, self._expert_devices, gates)
             return sparse, sparse.expert_to_gates()
-        single = DistributedSingleDispatcher(shards, self._places, shards(tf.argmax, gates, 1))
+        single = DistributedSingleDispatcher(
+            shards, self._expert_devices, shards(tf.argmax, gates, 1)
+        )
         return single, single.dispatch(shards(tf.reduce_sum, gates, 1))
 
 
 class WithSharedExpert(_Mixture):
-    """Adds to a mixture's output that of an expert which all rows go to (Dai et al., 2024)."""
+    """Adds a shared expert, which sees every row, to a mixture (Dai et al., 2024)."""
 
     def __init__(self, mixture: keras.layers.Layer, make_expert: ExpertFactory) -> None:
         super().__init__("with_shared")
@@ -191,6 +195,6 @@ def _as_list(shards: Any) -> list[tf.Tensor]:
     return list(shards) if isinstance(shards, list | tuple) else [shards]
 
 
-def _numbered(shards: list[tf.Tensor]) -> list[tf.Tensor]:
+def _row_numbers(shards: list[tf.Tensor]) -> list[tf.Tensor]:
     sizes = [tf.shape(shard)[0] for shard in shards]
     return tf.split(tf.range(tf.add_n(sizes)), tf.stack(sizes), num=len(sizes))

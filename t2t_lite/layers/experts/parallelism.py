@@ -1,4 +1,4 @@
-"""One call on each of several devices, and which devices experts go to."""
+"""Calls a function on each of several devices, and holds the devices for new experts."""
 
 import contextlib
 import contextvars
@@ -9,9 +9,10 @@ import tensorflow as tf
 
 __all__: list[str] = []
 
-HERE = ""  # As a device: wherever the caller is.
+CURRENT_DEVICE = ""
+HERE = CURRENT_DEVICE  # TEMPORARY
 
-_expert_devices = contextvars.ContextVar[Sequence[str]]("expert_devices", default=(HERE,))
+_expert_devices = contextvars.ContextVar[Sequence[str]]("expert_devices", default=(CURRENT_DEVICE,))
 
 
 class Parallelism:
@@ -21,7 +22,7 @@ class Parallelism:
         ys = halves(tf.multiply, [x0, x1], 2.0)
 
     Attributes:
-        n: How many calls that makes.
+        n: The number of devices.
     """
 
     def __init__(self, devices: Sequence[str]) -> None:
@@ -36,27 +37,27 @@ class Parallelism:
         """
         results = []
         for i, device in enumerate(self.devices):
-            own, *positional = (self._share(given, i) for given in (function, *args))
+            own, *positional = (self._item_for(given, i) for given in (function, *args))
             with tf.device(device):
                 results.append(
-                    own(*positional, **{k: self._share(v, i) for k, v in kwargs.items()})
+                    own(*positional, **{k: self._item_for(v, i) for k, v in kwargs.items()})
                 )
         if isinstance(results[0], tuple):
             return tuple(map(list, zip(*results, strict=True)))
         return results
 
-    def _share(self, given: Any, place: int) -> Any:
+    def _item_for(self, given: Any, index: int) -> Any:
         if not isinstance(given, list):
             return given
         if len(given) != self.n:
             raise ValueError(f"A list of {len(given)} cannot be shared among {self.n} devices.")
-        return given[place]
+        return given[index]
 
 
 @contextlib.contextmanager
 def experts_on(devices: Sequence[str]) -> Iterator[None]:
     """Distributed mixtures that are made inside spread over `devices`, unless told otherwise."""
-    token = _expert_devices.set(devices or (HERE,))
+    token = _expert_devices.set(devices or (CURRENT_DEVICE,))
     try:
         yield
     finally:

@@ -1,4 +1,4 @@
-"""Blocks of the Fisher matrix: what each measures, and how it is inverted.
+"""Blocks of the Fisher matrix: how each is estimated and inverted.
 
 A block's `measure` gives sums over a batch. Its other methods take those per target.
 """
@@ -15,13 +15,13 @@ __all__: list[str] = []
 
 Tensors = Mapping[str, tf.Tensor]
 
-_MOST_ROWS = 2048  # Of a use's inputs. More would cost a convolution more than its own product.
+_MAX_ROWS = 2048  # Input rows sampled per use. More would cost more than a convolution itself.
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2  # Its multiples are even, and follow no image's width.
-_LEAST_DAMPING = 1e-5  # Of a factor's mean eigenvalue, so that float32 can invert it.
+_MIN_DAMPING = 1e-5  # Of a factor's mean eigenvalue, so that float32 can invert it.
 
 
 class DiagonalBlock:
-    """The mean squared gradient f of each element. It divides by `f + damping`.
+    """A diagonal block: the mean squared gradient f. Preconditioning divides by `f + damping`.
 
     Attributes:
         names: The weights of the block.
@@ -36,7 +36,7 @@ class DiagonalBlock:
         squares = (use.squares(delta) for use, delta in zip(uses, deltas, strict=True))
         return {"diagonal": tf.add_n([tf.reshape(x, self.shapes["diagonal"]) for x in squares])}
 
-    def inverted(self, means: Tensors, damping: float) -> Tensors:
+    def invert(self, means: Tensors, damping: float) -> Tensors:
         return {"diagonal": 1 / (means["diagonal"] + damping)}
 
     def precondition(self, inverses: Tensors, gradients: Tensors) -> Tensors:
@@ -44,7 +44,7 @@ class DiagonalBlock:
 
 
 class KroneckerBlock:
-    """`A ⊗ G` for a matrix, whose bias is one more row.
+    """A Kronecker-factored block `A ⊗ G` for a matrix, whose bias is one more row.
 
     For one use, A is the mean of `a aᵀ` over the rows of inputs a, and G the sum of `δ δᵀ` over
     their gradients δ. Rows without a gradient are padding, and do not count. Uses and batches are
@@ -75,13 +75,13 @@ class KroneckerBlock:
             near, far = ("right", "left") if use.is_transposed else ("left", "right")
             delta = tf.reshape(use.rows_of(at_output), [-1, self._sides[far == "right"]])
             real = tf.where(tf.reduce_max(tf.abs(delta), 1) > 0)[:, 0]
-            a, g = _of_inputs(use, real, self.shapes[near]), _squared(delta, self.shapes[far])
+            a, g = _input_covariance(use, real, self.shapes[near]), _gram(delta, self.shapes[far])
             terms[near].append(a * _trace(g))
             terms[far].append(g * _trace(a))
         return {side: tf.add_n(each) for side, each in terms.items()}
 
-    def inverted(self, means: Tensors, damping: float) -> Tensors:
-        """Of `A + π √damping` and `G + √damping / π`, where π² is the ratio of their means."""
+    def invert(self, means: Tensors, damping: float) -> Tensors:
+        """Inverts `A + π √damping` and `G + √damping / π`, with π² the ratio of their means."""
         pi = math.sqrt(self.shapes["right"][0] / self.shapes["left"][0])
         scale = tf.math.divide_no_nan(1.0, tf.sqrt(_trace(means["left"])))
         return {
@@ -99,25 +99,25 @@ class KroneckerBlock:
         return {n: tf.reshape(x, g.shape) for n, x, g in zip(self.names, parts, own, strict=True)}
 
 
-def _of_inputs(use: Product, real: tf.Tensor, shape: tuple[int, ...]) -> tf.Tensor:
-    """The mean square of the `real` rows."""
+def _input_covariance(use: Product, real: tf.Tensor, shape: tuple[int, ...]) -> tf.Tensor:
+    """The factor A: the mean outer product of the `real` input rows."""
     count = tf.size(real)
     if use.kind == "embedding":
         ids = tf.gather(use.inputs, real)
         total = tf.math.unsorted_segment_sum(tf.ones([count]), ids, shape[0])
     else:
-        spread = tf.range(_MOST_ROWS, dtype=tf.float64) * _GOLDEN_RATIO % 1
+        spread = tf.range(_MAX_ROWS, dtype=tf.float64) * _GOLDEN_RATIO % 1
         some = tf.cast(spread * tf.cast(count, tf.float64), tf.int32)
-        count = tf.minimum(count, _MOST_ROWS)
-        places = tf.where(tf.size(real) > _MOST_ROWS, some[:count], tf.range(count))
+        count = tf.minimum(count, _MAX_ROWS)
+        places = tf.where(tf.size(real) > _MAX_ROWS, some[:count], tf.range(count))
         rows = tf.cast(tf.gather(use.inputs, tf.gather(real, places)), tf.float32)
         extra = shape[0] - rows.shape[1]
         rows = tf.pad(rows, [[0, 0], [0, extra]], constant_values=float(bool(use.bias)))
-        total = _squared(rows, shape)
+        total = _gram(rows, shape)
     return total / tf.cast(tf.maximum(count, 1), tf.float32)
 
 
-def _squared(rows: tf.Tensor, shape: tuple[int, ...]) -> tf.Tensor:
+def _gram(rows: tf.Tensor, shape: tuple[int, ...]) -> tf.Tensor:
     """`rowsᵀ rows`, or its diagonal. A bias that these rows do not reach gets zeros."""
     rows = tf.pad(rows, [[0, 0], [0, shape[0] - rows.shape[1]]])
     if len(shape) == 1:
@@ -133,5 +133,5 @@ def _damped_inverse(factor: tf.Tensor, damping: float) -> tf.Tensor:
     if factor.shape.rank == 1:
         return 1 / (factor + damping)
     size = factor.shape[0]
-    added = tf.maximum(damping, _LEAST_DAMPING * _trace(factor) / size)
+    added = tf.maximum(damping, _MIN_DAMPING * _trace(factor) / size)
     return tf.linalg.inv(factor + added * tf.eye(size))

@@ -1,4 +1,4 @@
-"""Measures the Fisher matrix of a traced forward pass, block by block."""
+"""Estimates the Fisher matrix of a traced forward pass, block by block."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from t2t_lite.optimizers.kfac import registration
 from t2t_lite.optimizers.kfac.blocks import DiagonalBlock, KroneckerBlock, Tensors
-from t2t_lite.optimizers.kfac.manual import Told
+from t2t_lite.optimizers.kfac.manual import Registrations
 from t2t_lite.optimizers.kfac.uses import Product
 
 __all__: list[str] = []
@@ -19,18 +19,18 @@ def measure(
     logits: tf.Tensor,
     errors: tf.Tensor,
     weights: Mapping[str, tf.Variable],
-    told: Told,
+    registrations: Registrations,
     largest_factor: int,
 ) -> tuple[list[Block], list[Tensors]]:
-    """The blocks, and the sums of each. `errors` is the sampled loss's gradient at the `logits`."""
+    """Returns the blocks and their sums. `errors` is the sampled loss's gradient at `logits`."""
     blocks, sums = [], []
-    registered = registration.register(logits, weights, told)
+    registered = registration.register(logits, weights, registrations)
     deltas = _gradients(logits, errors, registered)
     # No gradient comes to a tensor inside a `tf.custom_gradient`, but one does to its weights.
     hidden = [name for name, own in deltas.items() if any(delta is None for delta in own)]
     for name in hidden:
         for each in (name, *registration.biases_of(registered[name])):
-            registered[each] = [registration.whole(registration.UNRECOGNISED, weights[each])]
+            registered[each] = [registration.opaque_use(registration.UNRECOGNISED, weights[each])]
     if hidden:
         deltas = _gradients(logits, errors, registered)
     for name, found in registered.items():
@@ -47,9 +47,9 @@ def measure(
 
 
 def sampled_errors(logits: tf.Tensor, key: tf.Tensor, are_numbers: bool) -> tf.Tensor:
-    """The gradient of the loss at `logits`, for targets that are drawn from the model itself.
+    """The gradient of the loss at `logits`, for targets that are sampled from the model itself.
 
-    The loss is cross-entropy; or for numbers, the mean over the last axis of the squared error.
+    The loss is cross-entropy; or for regression, the mean over the last axis of the squared error.
     """
     size = logits.shape[-1]
     if are_numbers:

@@ -1,4 +1,4 @@
-"""Where the weights go in a traced forward pass."""
+"""Follows each weight through the graph of a traced forward pass."""
 
 import collections
 from collections.abc import Iterator, Mapping
@@ -14,7 +14,7 @@ _WITHOUT_GRADIENT = {"OnesLike", "Shape", "ShapeN", "StopGradient", "ZerosLike"}
 
 
 class Edge(NamedTuple):
-    """A tensor on its way into `op`, as its input `slot`, and what comes of it."""
+    """An edge of the graph: input number `slot` of `op`, and the output that it leads to."""
 
     op: tf.Operation
     slot: int
@@ -30,7 +30,7 @@ class Edge(NamedTuple):
         return self.op.inputs[1 - self.slot]
 
     @property
-    def keeps_the_elements(self) -> bool:
+    def is_view(self) -> bool:
         """Whether the result has the same numbers in the same order."""
         size = self.tensor.shape.num_elements()
         is_whole = size is not None and size == self.result.shape.num_elements()
@@ -39,7 +39,7 @@ class Edge(NamedTuple):
 
 
 class ForwardPass:
-    """All that `logits`, a tensor of the graph being traced, is a differentiable function of."""
+    """The part of the graph being traced through which `logits` is differentiable."""
 
     def __init__(self, logits: tf.Tensor, weights: Mapping[str, tf.Variable]) -> None:
         captured = {id(outer): inner for outer, inner in logits.graph.captures}
@@ -60,7 +60,7 @@ class ForwardPass:
         while waiting:
             tensor, is_transposed = waiting.pop(0)
             for edge in self._edges[tensor.ref()]:
-                if edge.op.type in _COPYING or (edge.keeps_the_elements and not is_transposed):
+                if edge.op.type in _COPYING or (edge.is_view and not is_transposed):
                     waiting.append((edge.result, is_transposed))
                 elif _is_matrix_transpose(edge):
                     waiting.append((edge.result, not is_transposed))
@@ -68,9 +68,9 @@ class ForwardPass:
                     yield edge, is_transposed
 
     def next_operation(self, tensor: tf.Tensor) -> Edge | None:
-        """The first to change the tensor's numbers, if they go nowhere else."""
+        """Returns the first operation to change the tensor's values, if that is their only use."""
         while len(edges := self._edges[tensor.ref()]) == 1:
-            if not edges[0].keeps_the_elements:
+            if not edges[0].is_view:
                 return edges[0]
             tensor = edges[0].result
         return None

@@ -1,4 +1,4 @@
-"""What a body may tell K-FAC about its weights. It takes precedence over what K-FAC finds.
+"""Manual layer registration for K-FAC. It takes precedence over the automatic search.
 
 Call these where the layer computes. With any other optimizer they do nothing.
 
@@ -33,7 +33,7 @@ class AmbiguousRegistrationError(UserError):
 
 
 @dataclasses.dataclass
-class Told:
+class Registrations:
     """All that was registered in one pass. The weights are the caller's own objects."""
 
     products: list[tuple[Any, Any, Product]] = dataclasses.field(default_factory=list)
@@ -41,41 +41,41 @@ class Told:
     links: list[tuple[Any, ...]] = dataclasses.field(default_factory=list)
 
 
-_told: contextvars.ContextVar[Told] = contextvars.ContextVar("told")
+_registrations: contextvars.ContextVar[Registrations] = contextvars.ContextVar("registrations")
 
 
 @contextlib.contextmanager
-def listening() -> Iterator[Told]:
-    token = _told.set(Told())
+def recording() -> Iterator[Registrations]:
+    token = _registrations.set(Registrations())
     try:
-        yield _told.get()
+        yield _registrations.get()
     finally:
-        _told.reset(token)
+        _registrations.reset(token)
 
 
 def register_dense(kernel: Any, inputs: tf.Tensor, outputs: tf.Tensor, bias: Any = None) -> None:
     """Treats `outputs` as `inputs @ kernel + bias`. Each call adds a use to the kernel's block."""
-    if told := _told.get(None):
+    if registrations := _registrations.get(None):
         sides = math.prod(kernel.shape[:-1]), kernel.shape[-1]
         rows = tf.reshape(inputs, [-1, sides[0]])
-        told.products.append((kernel, bias, Product("dense", sides, rows, outputs)))
+        registrations.products.append((kernel, bias, Product("dense", sides, rows, outputs)))
 
 
 def register_embedding(table: Any, ids: tf.Tensor, outputs: tf.Tensor) -> None:
     """Treats `outputs` as the rows `ids` of `table`."""
-    if told := _told.get(None):
+    if registrations := _registrations.get(None):
         sides = table.shape[0], math.prod(table.shape[1:])
         product = Product("embedding", sides, tf.reshape(ids, [-1]), outputs)
-        told.products.append((table, None, product))
+        registrations.products.append((table, None, product))
 
 
 def register_diagonal(*weights: Any) -> None:
     """Gives each weight a diagonal block, however it is used."""
-    if told := _told.get(None):
-        told.diagonals += weights
+    if registrations := _registrations.get(None):
+        registrations.diagonals += weights
 
 
 def link(kernel: Any, bias: Any = None) -> None:
     """Says that the kernel shares its block with this bias, or with none, and with no other."""
-    if told := _told.get(None):
-        told.links.append((kernel, bias))
+    if registrations := _registrations.get(None):
+        registrations.links.append((kernel, bias))

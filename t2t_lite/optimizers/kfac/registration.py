@@ -1,4 +1,4 @@
-"""Settles which block each weight belongs to."""
+"""Assigns each weight to a block of the Fisher matrix."""
 
 import collections
 from collections.abc import Mapping
@@ -8,8 +8,8 @@ import tensorflow as tf
 
 from t2t_lite.errors import UserError
 from t2t_lite.optimizers.kfac.graph import ForwardPass
-from t2t_lite.optimizers.kfac.manual import AmbiguousRegistrationError, Told
-from t2t_lite.optimizers.kfac.uses import Elementwise, Product, Use, recognised
+from t2t_lite.optimizers.kfac.manual import AmbiguousRegistrationError, Registrations
+from t2t_lite.optimizers.kfac.uses import Elementwise, Product, Use, recognise
 
 __all__: list[str] = []
 
@@ -19,8 +19,10 @@ Uses = dict[str, list[Use]]
 UNRECOGNISED = "unrecognised"
 
 
-def register(logits: tf.Tensor, weights: Mapping[str, tf.Variable], told: Told) -> Uses:
-    """What the user has `told`, and for the other weights what the graph of `logits` shows."""
+def register(
+    logits: tf.Tensor, weights: Mapping[str, tf.Variable], registrations: Registrations
+) -> Uses:
+    """Returns each weight's uses: those registered by hand, or else those found in the graph."""
     forward = ForwardPass(logits, weights)
     names = {id(weight): name for name, weight in weights.items()}
 
@@ -29,14 +31,16 @@ def register(logits: tf.Tensor, weights: Mapping[str, tf.Variable], told: Told) 
         return names.get(id(weight)) or names.get(id(getattr(weight, "value", None)))
 
     given: Uses = collections.defaultdict(list)
-    for kernel, bias, product in told.products:
+    for kernel, bias, product in registrations.products:
         given[name_of(kernel)].append(product._replace(bias=name_of(bias)))
-    for name in filter(None, dict.fromkeys(map(name_of, told.diagonals))):
-        given[name].append(whole("diagonal", weights[name]))
+    for name in filter(None, dict.fromkeys(map(name_of, registrations.diagonals))):
+        given[name].append(opaque_use("diagonal", weights[name]))
     given = {name: uses for name, uses in given.items() if name}
     taken = given.keys() | _kernels_by_bias(given).keys()
     found = {name: _uses_of(name, w, forward) for name, w in weights.items() if name not in taken}
-    links = {name_of(kernel): name_of(bias) for kernel, bias in told.links if name_of(kernel)}
+    links = {
+        name_of(kernel): name_of(bias) for kernel, bias in registrations.links if name_of(kernel)
+    }
     found = _with_biases(found, forward, {k: b for k, b in links.items() if k in found})
     registered = found | given
     _check(registered)
@@ -44,19 +48,19 @@ def register(logits: tf.Tensor, weights: Mapping[str, tf.Variable], told: Told) 
     return {name: registered[name] for name in weights if name not in biases}
 
 
-def whole(kind: str, weight: tf.Variable) -> Elementwise:
+def opaque_use(kind: str, weight: tf.Variable) -> Elementwise:
     """A use about which nothing is known but the weight's gradient for the whole batch."""
     return Elementwise(kind, weight, tf.square)
 
 
 def _uses_of(name: str, weight: tf.Variable, forward: ForwardPass) -> list[Use]:
-    uses = [recognised(*destination, weight) for destination in forward.destinations(name)]
+    uses = [recognise(*destination, weight) for destination in forward.destinations(name)]
     if not uses or any(use is None for use in uses):
-        return [whole(UNRECOGNISED, weight)]
-    return [_where_its_gradient_is(use, forward) for use in uses if use]
+        return [opaque_use(UNRECOGNISED, weight)]
+    return [_at_gradient_source(use, forward) for use in uses if use]
 
 
-def _where_its_gradient_is(use: Use, forward: ForwardPass) -> Use:
+def _at_gradient_source(use: Use, forward: ForwardPass) -> Use:
     """A scale has the gradient of the shift that follows it, which may be a custom one."""
     edge = forward.next_operation(use.output) if use.kind == "scale" else None
     if edge and edge.op.type in ("AddV2", "BiasAdd") and edge.result.shape == use.output.shape:

@@ -48,7 +48,7 @@ class Elementwise(NamedTuple):
 Use = Product | Elementwise
 
 
-def recognised(edge: Edge, is_transposed: bool, weight: tf.Variable) -> Use | None:
+def recognise(edge: Edge, is_transposed: bool, weight: tf.Variable) -> Use | None:
     op = edge.op.type
     if op in ("GatherV2", "ResourceGather"):
         return _lookup(edge, is_transposed, weight)
@@ -95,10 +95,10 @@ def _dense(edge: Edge, is_transposed: bool) -> Product | None:
     return Product(
         "dense",
         (width, depth) if is_transposed else (depth, width),
-        tf.reshape(_arranged(edge.other, given, rows + summed), [-1, depth]),
+        tf.reshape(_permute(edge.other, given, rows + summed), [-1, depth]),
         edge.result,
         is_transposed,
-        lambda y: _arranged(y, result, rows + kept),
+        lambda y: _permute(y, result, rows + kept),
     )
 
 
@@ -111,7 +111,7 @@ def _axes(op: tf.Operation) -> list[str]:
     return ["ij"[::first], "jk"[::second], "ik"]
 
 
-def _arranged(x: tf.Tensor, axes: str, wanted: str) -> tf.Tensor:
+def _permute(x: tf.Tensor, axes: str, wanted: str) -> tf.Tensor:
     lead = "" if "..." in axes else "..."
     return x if axes == wanted else tf.einsum(f"{lead}{axes}->{lead}{wanted}", x)
 

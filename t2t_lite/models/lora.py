@@ -1,6 +1,9 @@
-"""Training only part of a model: frozen weights, and low-rank adapters (Hu et al., 2021)."""
+"""Parameter-efficient fine-tuning: LoRA adapters (Hu et al., 2021) and frozen weights."""
 
 import re
+
+import keras
+import tensorflow as tf
 
 from t2t_lite.errors import UserError
 from t2t_lite.layers.base import named_weights, sublayers
@@ -10,8 +13,8 @@ from t2t_lite.models.t2t_model import T2TModel
 __all__: list[str] = []
 
 
-def adapt(model: T2TModel) -> None:
-    """Does what the hparams `lora_rank` and `freeze` ask for."""
+def apply_lora_and_freeze(model: T2TModel) -> None:
+    """Applies the hparams `lora_rank`, `lora_layers` and `freeze`."""
     hparams = model.hparams
     if hparams.lora_rank:
         for name, weight in named_weights(model).items():
@@ -20,7 +23,7 @@ def adapt(model: T2TModel) -> None:
             weight.trainable = is_head or name.endswith("/gating/bias")
         kernels = {path: x for path, x in sublayers(model).items() if isinstance(x, Dense)}
         for path in _matching("lora_layers", hparams.lora_layers, list(kernels)):
-            kernels[path]._add_adapter(hparams.lora_rank)
+            _add_adapter(kernels[path], hparams.lora_rank)
     if hparams.freeze:
         weights = named_weights(model)
         for name in _matching("freeze", hparams.freeze, list(weights)):
@@ -29,11 +32,22 @@ def adapt(model: T2TModel) -> None:
         raise UserError(f"freeze={hparams.freeze} leaves nothing to train. Narrow it.")
 
 
+def _add_adapter(layer: Dense, rank: int) -> None:
+    """Makes the layer use `kernel + lora_down @ lora_up`, which starts equal to `kernel`."""
+    inputs, outputs = layer.kernel.shape
+    initializer = keras.initializers.RandomNormal(stddev=inputs**-0.5)
+    with tf.device(layer.kernel.value.device):
+        layer.adapter = [
+            layer.add_weight((inputs, rank), initializer, name="lora_down"),
+            layer.add_weight((rank, outputs), "zeros", name="lora_up"),
+        ]
+
+
 def _matching(hparam: str, pattern: str, names: list[str]) -> list[str]:
     try:
         found = [name for name in names if re.search(pattern, name)]
     except re.error as error:
-        raise UserError(f"{hparam}={pattern} is no regular expression: {error}.") from None
+        raise UserError(f"{hparam}={pattern} is not a regular expression: {error}.") from None
     if not found:
         some = ", ".join(names[:: len(names) // 4 + 1])
         raise UserError(f"{hparam}={pattern} matches nothing. Names here look like: {some}.")

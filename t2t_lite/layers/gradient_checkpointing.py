@@ -1,4 +1,4 @@
-"""Trades time for memory: a function is run a second time for its gradient."""
+"""Gradient checkpointing: saves memory by recomputing activations in the backward pass."""
 
 import contextvars
 from collections.abc import Callable
@@ -10,8 +10,8 @@ from t2t_lite.layers import side_outputs
 __all__: list[str] = []
 
 
-def recomputed(function: Callable[..., tf.Tensor], *arguments: tf.Tensor) -> tf.Tensor:
-    """`function(*arguments)`, of which nothing but the arguments is kept for the backward pass.
+def checkpoint(function: Callable[..., tf.Tensor], *arguments: tf.Tensor) -> tf.Tensor:
+    """Calls `function(*arguments)`, and keeps only the arguments for the backward pass.
 
     Any other tensor that it uses gets no gradient, variables aside. The second run sees the
     context that the first began with, and so draws the same dropout masks.
@@ -19,7 +19,7 @@ def recomputed(function: Callable[..., tf.Tensor], *arguments: tf.Tensor) -> tf.
     before, has_run = contextvars.copy_context(), False
 
     def with_losses(*tensors: tf.Tensor) -> list[tf.Tensor]:
-        with side_outputs.collected() as side:
+        with side_outputs.collect() as side:
             if has_run:
                 side.loads = {}  # They have been counted.
             output = function(*tensors)

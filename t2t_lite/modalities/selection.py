@@ -1,4 +1,4 @@
-"""Which modalities a model gets: the problem's, unless the body or the hparams name others."""
+"""Selects a model's modalities: the problem's, unless the body or the hparams name others."""
 
 import logging
 from collections.abc import Mapping
@@ -16,18 +16,18 @@ __all__: list[str] = []
 _log = logging.getLogger(__name__)
 
 
-def modalities(
+def make_modalities(
     hparams: HParams, problem: ProblemHParams, preferred: Mapping[str, str]
 ) -> tuple[Modality | None, Modality]:
-    """Those of inputs and targets: one and the same where they share an embedding.
+    """Builds the input and target modalities. With tied embeddings they are one object.
 
     `preferred` has a body's replacements for a problem's modalities, by name.
     """
-    names = {feature: _full(name) for feature, name in problem.modality.items()}
+    names = {feature: _full_name(name) for feature, name in problem.modality.items()}
     names = {f: preferred.get(n, n) for f, n in names.items()} | _overrides(hparams, problem)
 
     def make(feature: str, name: str, settings: HParams = hparams) -> Modality:
-        cls = _checked(names[feature], feature, problem)
+        cls = _modality_class(names[feature], feature, problem)
         return cls(settings, problem.feature(feature), name)
 
     if not problem.has_inputs:
@@ -36,48 +36,48 @@ def modalities(
     if len(kinds) > 1 or not problem.feature("targets").has_eos:
         # As in T2T, unlike vocabularies switch all sharing off.
         unshared = HParams(**hparams.values() | {"shared_embedding_and_softmax_weights": False})
-        found = make("inputs", "inputs"), make("targets", "targets", unshared)
+        modalities = make("inputs", "inputs"), make("targets", "targets", unshared)
         for name in unshared.names_read() - {"shared_embedding_and_softmax_weights"}:
             hparams.get(name)  # What was read from the copy has had an effect.
-        return found
+        return modalities
     if hparams.shared_embedding_and_softmax_weights or hparams.shared_embedding:
         shared = make("targets", "shared")
         return shared, shared
     return make("inputs", "inputs"), make("targets", "targets")
 
 
-def _full(name: str) -> str:
+def _full_name(name: str) -> str:
     return name if ":" in name else f"{name}:default"
 
 
 def _overrides(hparams: HParams, problem: ProblemHParams) -> dict[str, str]:
-    found = {}
+    modalities = {}
     items = [] if hparams.input_modalities == "default" else hparams.input_modalities.split(";")
     for item in filter(None, map(str.strip, items)):
         feature, _, name = item.partition(":")
         if feature != "inputs" or not problem.has_inputs:
             cure = "Write input_modalities=inputs:TYPE:NAME."
             raise UnknownNameError("input feature", feature, ["inputs"] * problem.has_inputs, cure)
-        found[feature] = _full(name)
+        modalities[feature] = _full_name(name)
     if hparams.target_modality not in ("default", ""):
-        found["targets"] = _full(hparams.target_modality)
-    return found
+        modalities["targets"] = _full_name(hparams.target_modality)
+    return modalities
 
 
-def _checked(name: str, feature: str, problem: ProblemHParams) -> type[Modality]:
+def _modality_class(name: str, feature: str, problem: ProblemHParams) -> type[Modality]:
     cls, kind = registry.MODALITIES[name], problem.feature(feature).kind
     new_kind = name.split(":")[0]
     if feature == "inputs":
         has_bottom = (cls.bottom, cls.masked_bottom) != (Modality.bottom, Modality.masked_bottom)
-        suits = has_bottom and (new_kind in (kind, "generic") or kind in cls.also_takes)
-        suits &= not issubclass(cls, PixelModality)
+        is_valid = has_bottom and (new_kind in (kind, "generic") or kind in cls.also_takes)
+        is_valid &= not issubclass(cls, PixelModality)
     else:
-        suits = cls.top is not Modality.top and new_kind in (kind, "generic")
-        suits &= not (kind == "image" and cls is IdentityModality)
+        is_valid = cls.top is not Modality.top and new_kind in (kind, "generic")
+        is_valid &= not (kind == "image" and cls is IdentityModality)
         if problem.is_autoregressive:  # The decoder reads what it has written.
             reading = cls.bottom, cls.previous_bottom
-            suits &= reading != (Modality.bottom, Modality.previous_bottom)
-    if not suits:
+            is_valid &= reading != (Modality.bottom, Modality.previous_bottom)
+    if not is_valid:
         hparam = "input_modalities" if feature == "inputs" else "target_modality"
         raise UserError(
             f"The modality {name} does not take {feature} that are {kind}. Set {hparam}=default."
