@@ -82,7 +82,7 @@ def generate(
     for split, found in entry["splits"].items():
         count = counts[split] = {key: found[key] for key in ("read", "kept", "dropped")}
         _log.info("%s: %s", split, summary(count))
-        statistics.announce(split, found.get("facts", {}))
+        statistics.log_statistics(split, found.get("facts", {}))
         if count["read"] and not count["kept"]:
             _log.warning(
                 "Nothing is left of the %s set. Check that it is like the training data.", split
@@ -269,7 +269,7 @@ def _index_splits(directory: DataDir, stem: str, drop_logs: Mapping[str, DropLog
             drop_log = drop_logs.get(split, DropLog())
             drop_log.kept = int(np.size(index.offsets))
             splits[split] = drop_log.to_json() | {
-                "facts": statistics.with_lengths(drop_log.facts, index.lengths),
+                "facts": statistics.add_length_percentiles(drop_log.facts, index.lengths),
                 "shards": record_index.signatures(shards),
             }
     if not splits.get("train", {}).get("kept"):

@@ -114,7 +114,7 @@ def generate_files(
     max_cases: int | None = None,
     cycle_every_n: int = 1,
 ) -> None:
-    """Deals examples over shards, in order. If a shard exists already, nothing is written.
+    """Writes examples round-robin to shards, unshuffled, unless a shard exists already.
 
     Args:
         generator: Dictionaries of lists. `None` and `Dropped` are counted and left out.
@@ -131,9 +131,7 @@ def generate_files(
     cases = (Dropped("none") if case is None else case for case in generator)
     kept = itertools.islice(without_dropped(cases, paths[0].name), max_cases or None)
     paths[0].parent.mkdir(parents=True, exist_ok=True)
-    example_writer.write_shards(
-        map(_with_lists, kept), paths, in_a_row=cycle_every_n, shuffle=False
-    )
+    example_writer.write_shards(map(_with_lists, kept), paths, cycle_every_n, shuffle=False)
 
 
 def shuffle_dataset(
@@ -214,7 +212,7 @@ def generate_lines_for_vocab(
     `file_byte_budget` characters. So it comes from about the first half of a large file.
     """
     declared = [(url, members) for url, members in sources]
-    archives.check_apart(declared)
+    archives.check_no_collisions(declared)
     for url, members in declared:
         for path in archives.fetch(tmp_dir, url, members):
             skipped = int(path.stat().st_size / file_byte_budget / 2)

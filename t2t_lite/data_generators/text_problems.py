@@ -387,7 +387,7 @@ class Text2TextProblem(Problem):
             paths,
             text_encoders={f: ours[f] for f in self._text_features if f in ours},
             has_arrays=any(isinstance(encoder, ArrayEncoder) for encoder in encoders.values()),
-            is_portable=is_plain and ours == encoders,
+            is_picklable=is_plain and ours == encoders,
         )
         seed = random.Random(str(random.getstate())).getrandbits(64)  # Leaves `random` as it is.
         for split in counts if self.is_generate_per_split else [DatasetSplit.TRAIN]:

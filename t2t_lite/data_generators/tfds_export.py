@@ -1,4 +1,4 @@
-"""A data directory of ours, written out as a data set of `tensorflow-datasets`."""
+"""Exports a data directory as a data set of `tensorflow-datasets`."""
 
 import contextlib
 import io
@@ -30,7 +30,7 @@ _log = logging.getLogger(__name__)
 def export(data_dir: StrPath, tfds_dir: StrPath, problem: str | None = None) -> Path:
     """After this, `tfds.load(PROBLEM, data_dir=tfds_dir)` gives `inputs` and `targets`.
 
-    Text is text again, and classes have their names. Data that has changed becomes a new version.
+    Ids are decoded to text, and classes have their names. Changed data becomes a new version.
 
     Returns:
         The folder of that version.
@@ -49,11 +49,13 @@ def export(data_dir: StrPath, tfds_dir: StrPath, problem: str | None = None) -> 
     ):
         _log.info("%s is up to date.", latest)
         return latest
-    forms = {side: _form(found.feature(side), tfds.features) for side in found.modality}
-    features = {side: connector for side, (connector, _) in forms.items()}
+    connectors = {side: _connector(found.feature(side), tfds.features) for side in found.modality}
+    features = {side: connector for side, (connector, _) in connectors.items()}
     if found.tasks:
         features["task"] = tfds.features.ClassLabel(names=list(found.tasks))
-    splits = {n: _examples(data, s, found, forms) for s, n in _SPLITS.items() if _has_any(data, s)}
+    splits = {
+        n: _examples(data, s, found, connectors) for s, n in _SPLITS.items() if _has_any(data, s)
+    }
     final = root / name / f"{max(versions, default=0) + 1}.0.0"
     final.parent.mkdir(parents=True, exist_ok=True)
 
@@ -64,12 +66,12 @@ def export(data_dir: StrPath, tfds_dir: StrPath, problem: str | None = None) -> 
             return tfds.core.DatasetInfo(builder=self, features=described, supervised_keys=keys)
 
     with (
-        tempfile.TemporaryDirectory(prefix=".incomplete", dir=root) as draft,
-        contextlib.redirect_stdout(io.StringIO()),  # Its messages and bars would name the draft.
+        tempfile.TemporaryDirectory(prefix=".incomplete", dir=root) as temporary,
+        contextlib.redirect_stdout(io.StringIO()),  # Its messages and bars would name that folder.
         contextlib.redirect_stderr(io.StringIO()),
     ):
         builder = Builder(
-            name=name, version=final.name, features=None, split_datasets=splits, data_dir=draft
+            name=name, version=final.name, features=None, split_datasets=splits, data_dir=temporary
         )
         builder.download_and_prepare(
             download_config=tfds.download.DownloadConfig(try_download_gcs=False)
@@ -85,30 +87,33 @@ def _has_any(data: StoredData, split: str) -> bool:
 
 
 def _examples(
-    data: StoredData, split: str, problem: ProblemHParams, forms: dict
+    data: StoredData, split: str, problem: ProblemHParams, connectors: dict
 ) -> Iterator[tuple]:
     read = reading.example_reader(data.problem, split, HParams(), problem.vocabulary)
     codecs = reading.array_codecs(problem.vocabulary)
     contents = (content for shard in data.shards(split) for _, content in tfrecord.scan(shard))
     for number, content in enumerate(contents):
         example = reading.resize(read(content), codecs)
-        values = {side: convert(example[side]) for side, (_, convert) in forms.items()}
+        values = {side: convert(example[side]) for side, (_, convert) in connectors.items()}
         yield number, values | ({"task": int(example[tfrecord.TASK][0])} if problem.tasks else {})
 
 
-def _form(feature: Feature, kinds: Any) -> tuple[Any, Callable[[np.ndarray], Any]]:
-    """The library's description of a feature, and what makes its value of our array."""
+def _connector(feature: Feature, kinds: Any) -> tuple[Any, Callable[[np.ndarray], Any]]:
+    """The TFDS `FeatureConnector` of a feature, and a function from our array to its value."""
     encoder = feature.encoder
     if feature.kind == "class_label":
         names = list(map(str, encoder.decode_list(range(feature.vocab_size))))
         return kinds.ClassLabel(names=names), lambda ids: int(ids[0])
     if feature.kind == "audio":
-        form = kinds.Audio(sample_rate=encoder.sample_rate)
-        return form, lambda steps: np.rint(steps.ravel() * 32768).astype(np.int64)
+        connector = kinds.Audio(sample_rate=encoder.sample_rate)
+        return connector, lambda steps: np.rint(steps.ravel() * 32768).astype(np.int64)
     if feature.kind == "real":
         shape: tuple = (None, encoder.size) if feature.length is None else (encoder.size,)
-        form = kinds.Tensor(shape=shape, dtype=np.float32)
-        return form, lambda steps: encoder.values(steps).astype(np.float32).reshape(-1, *shape[1:])
+        connector = kinds.Tensor(shape=shape, dtype=np.float32)
+        return (
+            connector,
+            lambda steps: encoder.values(steps).astype(np.float32).reshape(-1, *shape[1:]),
+        )
     if feature.kind == "image":
         shape = encoder.height, encoder.width, encoder.channels
         if feature.is_target:

@@ -54,7 +54,7 @@ class TranslateProblem(Text2TextProblem):
         sources = self.source_data_files(dataset_split)
         splits = [each["split"] for each in self.dataset_splits if self.is_generate_per_split]
         others = (source for split in splits for source in self.source_data_files(split))
-        _check_apart([*sources, *others, *self.vocab_data_files()])
+        _check_no_collisions([*sources, *others, *self.vocab_data_files()])
         name = f"{self.name}-compiled-{'train' if dataset_split == DatasetSplit.TRAIN else 'dev'}"
         if custom_iterator:
             stem = compile_data(tmp_dir, sources, name)
@@ -86,9 +86,9 @@ def compile_data(
     filename: str,
     datatypes_to_clean: Sequence[str] | None = None,
 ) -> str:
-    """Joins corpora into `filename.lang1` and `filename.lang2`. Returns their path, less that."""
+    """Joins corpora into `filename.lang1` and `filename.lang2`. Returns their common stem."""
     _refuse_cleaning(datatypes_to_clean)
-    _check_apart(datasets)
+    _check_no_collisions(datasets)
     stem = Path(tmp_dir, filename)
     if not _is_only_compiled(tmp_dir, datasets, filename):
         stem.parent.mkdir(parents=True, exist_ok=True)
@@ -107,8 +107,8 @@ def _refuse_cleaning(datatypes: Sequence[str] | None) -> None:
         )
 
 
-def _check_apart(sources: Sequence[Source]) -> None:
-    archives.check_apart((url, _members(files)) for url, files in sources)
+def _check_no_collisions(sources: Sequence[Source]) -> None:
+    archives.check_no_collisions((url, _members(files)) for url, files in sources)
 
 
 def _members(files: Sequence[Any]) -> Sequence[str]:
@@ -116,16 +116,16 @@ def _members(files: Sequence[Any]) -> Sequence[str]:
 
 
 def _is_only_compiled(tmp_dir: StrPath, sources: Sequence[Source], name: str) -> bool:
-    """Whether joined files must serve, because what they were made from is no longer there."""
+    """Whether the files of `compile_data` must be used, because their sources are gone."""
     if not all(Path(tmp_dir, f"{name}.lang{side}").is_file() for side in (1, 2)):
         return False
-    if sources and all(_is_at_hand(tmp_dir, url, files) for url, files in sources):
+    if sources and all(_is_downloaded(tmp_dir, url, files) for url, files in sources):
         return False
     _log.info("Reading %s.lang1 and .lang2, as their sources are gone.", Path(tmp_dir, name))
     return True
 
 
-def _is_at_hand(tmp_dir: StrPath, url: str, files: Sequence[Any]) -> bool:
+def _is_downloaded(tmp_dir: StrPath, url: str, files: Sequence[Any]) -> bool:
     is_unpacked = all(archives.matches(tmp_dir, pattern) for pattern in _members(files))
     return is_unpacked or Path(tmp_dir, archives.archive_name(url)).is_file()
 

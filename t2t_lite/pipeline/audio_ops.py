@@ -1,6 +1,6 @@
-"""The masks of SpecAugment (Park et al., 2019), applied to samples `[steps, samples]`.
+"""The masks of SpecAugment (Park et al., 2019), applied to waveforms `[steps, samples]`.
 
-So they serve every audio modality, whether or not it takes a spectrum.
+They work with every audio modality, whether or not it computes a spectrogram.
 """
 
 import numpy as np
@@ -16,7 +16,7 @@ _MEL_CORNER = 700 / 8000  # Of the highest frequency, at the usual sample rate.
 
 @registry.register_augmentation
 class TimeMask(Op):
-    """Silences up to `amount` of each second, in one piece."""
+    """Silences up to `amount` of each second, in one span."""
 
     kinds = frozenset({"audio"})
     amount = 0.15

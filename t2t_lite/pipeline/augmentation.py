@@ -1,4 +1,4 @@
-"""Random changes to training examples, and `OneOf`, which picks among them."""
+"""Data augmentation: the base class of ops, `OneOf`, and the parser of the hparam."""
 
 import math
 import re
@@ -19,17 +19,17 @@ _Names = str | Sequence[str]
 
 
 class State(NamedTuple):
-    """What an op may know beside its data.
+    """The context that an op gets with its data.
 
     Attributes:
-        random: Its only source of chance: a function of the seed, the step and the example.
+        random: The op's only source of randomness. It depends on the seed, step and example.
     """
 
     random: np.random.Generator
 
 
 class Op:
-    """A change to one example's arrays. A subclass writes `forward`.
+    """An augmentation of one example's arrays. A subclass writes `forward`.
 
     Args:
         inputs: The feature that it reads, or a list of them, which `forward` gets as a list.
@@ -40,7 +40,7 @@ class Op:
 
     #: The kinds of data that it can change, such as `image`. None named means any.
     kinds: frozenset[str] = frozenset()
-    #: How much it changes: a share of the image, of the time or of the tokens.
+    #: Its strength: a share of the image, of the time or of the tokens.
     amount = 0.0
 
     def __init__(
@@ -77,7 +77,7 @@ class Op:
         return is_known
 
     def forward(self, data: Any, state: State) -> Any:
-        """The changed array, or list of them. The given ones must stay as they are."""
+        """Returns the augmented array, or list of them. It must not change `data` in place."""
         raise NotImplementedError
 
 
@@ -120,14 +120,14 @@ class Unchanged(Op):
 
 
 class Augmenter:
-    """The ops that the hparam `augmentation` names, as in `crop+flip+colour|erase:0.3`.
+    """Applies the ops that the hparam `augmentation` names, as in `crop+flip+colour|erase:0.3`.
 
     `+` runs one after another, `|` picks one, and `:` sets the amount of all in a choice.
     """
 
     def __init__(self, problem: ProblemHParams, hparams: HParams) -> None:
         terms = re.sub(r"\bdefault\b", problem.augmentation, hparams.augmentation).split("+")
-        self.ops = [_parsed(term) for term in map(str.strip, terms) if term not in ("", "none")]
+        self.ops = [_parse_op(term) for term in map(str.strip, terms) if term not in ("", "none")]
         self._task_names = list(problem.tasks) or [""]
         for op in self.ops:
             op.build(problem)
@@ -146,7 +146,7 @@ class Augmenter:
         return example
 
 
-def _parsed(term: str) -> Op:
+def _parse_op(term: str) -> Op:
     names, has_amount, amount = term.partition(":")
     ops = [registry.AUGMENTATIONS[name.strip()]() for name in names.split("|")]
     changing = [op for op in ops if not isinstance(op, Unchanged)] or ops

@@ -1,4 +1,4 @@
-"""Groups examples of like length, and pads them into arrays."""
+"""Length bucketing and padding of batches."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,26 +11,29 @@ from t2t_lite.hparams import HParams
 __all__: list[str] = []
 
 #: `inputs` and `targets`, each `[batch, length, ...]` and padded with 0. Ids are int32. Where a
-#: step is an array, as of pixels, a boolean `inputs_mask` or `targets_mask` tells the padding.
+#: step is an array, as of pixels, a boolean `inputs_mask` or `targets_mask` marks the real steps.
 Batch = dict[str, np.ndarray]
 
-_WIDTH_BEYOND_THE_BUCKET = 16
-_USUAL_LONGEST = 4096
+_OVERFLOW_MULTIPLE = 16
+_DEFAULT_MAX_LENGTH = 4096
 
 
-def pad(examples: Sequence[Mapping[str, Any]], least: Mapping[str, int] | None = None) -> Batch:
-    """`[{"targets": [5, 1]}, {"targets": [1]}]` becomes `{"targets": [[5, 1], [1, 0]]}`.
+def pad(
+    examples: Sequence[Mapping[str, Any]], min_widths: Mapping[str, int] | None = None
+) -> Batch:
+    """Pads examples into a batch.
 
-    A feature is as wide as its longest row, or as `least` says.
+    `[{"targets": [5, 1]}, {"targets": [1]}]` becomes `{"targets": [[5, 1], [1, 0]]}`.
+    A feature is as wide as its longest row, and no narrower than its entry in `min_widths`.
     """
     batch = {}
     for feature in examples[0]:
         rows = [example[feature] for example in examples]
         lengths = np.fromiter(map(len, rows), np.int64)
         width = lengths.max()
-        if least:  # An augmented example may have outgrown its bucket.
-            excess = max(width - least[feature], 0)
-            width = least[feature] + excess + -excess % _WIDTH_BEYOND_THE_BUCKET
+        if min_widths:  # An augmented example may have outgrown its bucket.
+            excess = max(width - min_widths[feature], 0)
+            width = min_widths[feature] + excess + -excess % _OVERFLOW_MULTIPLE
         steps, mask = np.concatenate(rows), np.arange(width) < lengths[:, None]
         dtype = steps.dtype if steps.ndim > 1 else np.int32
         batch[feature] = np.zeros((len(rows), width, *steps.shape[1:]), dtype)
@@ -44,7 +47,7 @@ def max_length(hparams: HParams) -> int:
     """The length of the longest example that training takes."""
     if hparams.max_length:
         return hparams.max_length
-    return _USUAL_LONGEST if hparams.use_fixed_batch_size else hparams.batch_size
+    return _DEFAULT_MAX_LENGTH if hparams.use_fixed_batch_size else hparams.batch_size
 
 
 def truncated_lengths(lengths: np.ndarray, hparams: HParams) -> np.ndarray:
@@ -54,7 +57,7 @@ def truncated_lengths(lengths: np.ndarray, hparams: HParams) -> np.ndarray:
 
 
 def bucket_boundaries(limit: int, first: int, step: float) -> list[int]:
-    """T2T's boundaries: from `first`, each `step` times the last, while below `limit`."""
+    """T2T's bucket boundaries: from `first`, each `step` times the last, while below `limit`."""
     boundaries = []
     while first < limit:
         boundaries.append(first)
@@ -63,22 +66,22 @@ def bucket_boundaries(limit: int, first: int, step: float) -> list[int]:
 
 
 def by_length(
-    lengths: Sequence[int], most_tokens: int, most_rows: int, workers: int = 1
+    lengths: Sequence[int], max_tokens: int, max_rows: int, workers: int = 1
 ) -> list[list[int]]:
-    """The places of the examples, longest first, in groups within both limits after padding.
+    """Groups example indices, longest first, into batches within both limits after padding.
 
-    `workers` who each take the next group finish together, because a group also ends when its
-    worker has had a fair share of all tokens.
+    For load balancing, a batch also ends when the worker that would take it has its share of all
+    tokens. So `workers` that each take the next batch finish together.
     """
-    order = sorted(range(len(lengths)), key=lambda place: -lengths[place])
+    order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
     fair, loads = sum(lengths) / workers, [0] * workers
     start, groups = 0, []
     while start < len(order):
-        size = max(1, min(most_rows, most_tokens // max(1, lengths[order[start]])))
+        size = max(1, min(max_rows, max_tokens // max(1, lengths[order[start]])))
         group, worker = [], loads.index(min(loads))
-        for place in order[start : start + size]:
-            group.append(place)
-            loads[worker] += lengths[place]
+        for index in order[start : start + size]:
+            group.append(index)
+            loads[worker] += lengths[index]
             if workers > 1 and fair and loads[worker] >= fair:
                 break
         groups.append(group)

@@ -15,12 +15,12 @@ __all__: list[str] = []
 
 
 class Examples:
-    """The examples of a split, read from disk by their place. Only the index is in memory.
+    """The examples of a split, read from disk by index. Only the index is in memory.
 
     Attributes:
         lengths: `[N, 2]`, the lengths of each example's inputs and targets, before any truncation.
         tasks: `[N]`, each example's task in a mixture; all 0 otherwise.
-        problem: Their features.
+        problem: The description of their features.
     """
 
     def __init__(
@@ -48,19 +48,19 @@ class Examples:
         return len(self.lengths)
 
     def read(
-        self, places: Iterable[int], change: Callable[[int, Example], Example] | None = None
+        self, indices: Iterable[int], augment: Callable[[int, Example], Example] | None = None
     ) -> list[Example]:
-        """The examples at these places, in that order, with the features that the model takes.
+        """The examples at these indices, in that order, with the features that the model takes.
 
-        `change` augments each, given its number among them.
+        `augment` gets each example and its position in `indices`, and returns it changed.
         """
-        examples = self._checked(record_index.read(self._shards, self._index, places, self._read))
-        if change:
-            examples = [change(number, example) for number, example in enumerate(examples)]
+        examples = self._validate(record_index.read(self._shards, self._index, indices, self._read))
+        if augment:
+            examples = [augment(number, example) for number, example in enumerate(examples)]
         return [reading.resize(e, self._codecs) for e in examples] if self._codecs else examples
 
-    def _checked(self, examples: list[Example]) -> list[Example]:
-        """Refuses what a GPU would look up in silence: ids outside the vocabulary."""
+    def _validate(self, examples: list[Example]) -> list[Example]:
+        """Refuses ids outside the vocabulary, which a GPU would look up without an error."""
         if any("targets_segmentation" in example for example in examples):
             raise UserError(
                 f"The records beside {self._shards[0]} were packed by Tensor2Tensor. Here the "

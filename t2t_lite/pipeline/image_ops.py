@@ -18,22 +18,22 @@ class _ImageOp(Op):
 
 @registry.register_augmentation
 class Crop(_ImageOp):
-    """Moves the image by up to `amount` of each side. Its mirror image fills the gap."""
+    """Random crop with reflection padding: shifts the image by up to `amount` of each side."""
 
     amount = 0.1
 
     def forward(self, data: np.ndarray, state: State) -> np.ndarray:
         for axis in (1, 2):
             side = data.shape[axis]
-            reach = min(round(side * self.amount), side - 1)
-            places = np.abs(np.arange(side) + state.random.integers(-reach, reach + 1))
-            data = data.take(side - 1 - np.abs(side - 1 - places), axis)
+            max_shift = min(round(side * self.amount), side - 1)
+            indices = np.abs(np.arange(side) + state.random.integers(-max_shift, max_shift + 1))
+            data = data.take(side - 1 - np.abs(side - 1 - indices), axis)
         return data
 
 
 @registry.register_augmentation
 class ResizedCrop(_ImageOp):
-    """Inception's: a box of from `amount` to all of the area, stretched to the model's size."""
+    """Inception's random resized crop: a box of at least `amount` of the area, resized."""
 
     amount = 0.05
 
@@ -63,7 +63,7 @@ class Flip(_ImageOp):
 
 @registry.register_augmentation
 class Colour(_ImageOp):
-    """Scales brightness, contrast and saturation, each by up to `amount` either way."""
+    """Colour jitter: scales brightness, contrast and saturation, each by up to `amount`."""
 
     amount = 0.25
 
@@ -80,7 +80,7 @@ class Colour(_ImageOp):
 
 @registry.register_augmentation
 class Erase(_ImageOp):
-    """Paints a box, `amount` of each side long, in the image's mean grey."""
+    """Cutout: fills a box, `amount` of each side long, with the image's mean grey."""
 
     amount = 0.35
 
@@ -94,7 +94,7 @@ class Erase(_ImageOp):
 
 @registry.register_augmentation
 class Warp(_ImageOp):
-    """Turns, shears and scales by about `amount`, and moves by half that, as handwriting varies."""
+    """Random affine warp: rotates, shears and scales by about `amount`, and shifts by half that."""
 
     amount = 0.18
 
@@ -104,6 +104,13 @@ class Warp(_ImageOp):
         linear = np.eye(2) + noise[:, :2]
         offset = size / 2 - linear @ size / 2 + noise[:, 2] * size / 2
         matrix = tuple(np.column_stack([linear, offset]).ravel())
-        way = tuple(size.tolist()), library.Transform.AFFINE, matrix, library.Resampling.BILINEAR
+        arguments = (
+            tuple(size.tolist()),
+            library.Transform.AFFINE,
+            matrix,
+            library.Resampling.BILINEAR,
+        )
         corner = tuple(data[0, 0, 0].tolist())  # The likeliest background.
-        return as_frames([as_image(frame).transform(*way, fillcolor=corner) for frame in data])
+        return as_frames(
+            [as_image(frame).transform(*arguments, fillcolor=corner) for frame in data]
+        )

@@ -1,4 +1,4 @@
-"""Which examples make up an epoch, when a mixture's tasks are to have given shares of it."""
+"""Temperature sampling of the tasks of a mixture."""
 
 import logging
 
@@ -12,16 +12,17 @@ __all__: list[str] = []
 _log = logging.getLogger(__name__)
 
 
-class Draws:
-    """An epoch has about as many examples as the data, and the same number from each bucket.
+class MixtureSampler:
+    """Chooses the examples of each epoch, so that each task has its share.
 
-    Each task goes round its examples in turn, from one epoch into the next. So none is seen
-    twice before all of its length have been seen once.
+    An epoch has about as many examples as the data, and every epoch has the same number from each
+    length bucket. Each task cycles through its examples, continuing from one epoch to the next. So
+    no example is repeated before all others of its task and bucket have been seen.
 
     Args:
         problem: With the tasks' rates, and the temperature.
-        tasks, buckets: Those of each example.
-        seed: For the order of the rounds.
+        tasks, buckets: The task and the length bucket of each example.
+        seed: For the order in which a task cycles.
     """
 
     def __init__(
@@ -42,8 +43,8 @@ class Draws:
                 members = own[buckets[own] == bucket]
                 self._groups.append((members, max(round(len(members) * repeats), 1)))
 
-    def of_epoch(self, number: int) -> np.ndarray:
-        """The examples' numbers, some of them perhaps several times."""
+    def sample_epoch(self, number: int) -> np.ndarray:
+        """The indices of an epoch's examples. Those of an upsampled task are repeated."""
         if not self._groups:
             return np.arange(self._count, dtype=np.uint32)
         return np.concatenate(
@@ -52,7 +53,7 @@ class Draws:
 
 
 def shares(problem: ProblemHParams, sizes: np.ndarray) -> dict[str, float]:
-    """Each task's part of the training examples."""
+    """Each task's share of the training examples."""
     for name, size in zip(problem.tasks, sizes, strict=True):
         if not size:
             raise UserError(

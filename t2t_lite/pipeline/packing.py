@@ -1,4 +1,4 @@
-"""Lays several examples in one row, and tells the model where each begins.
+"""Sequence packing: several examples in one row, with segment ids and positions.
 
 targets                [5 6 1 7 1 0]
 targets_segmentation   [1 1 1 2 2 0]
@@ -21,11 +21,12 @@ SUFFIXES = ("_segmentation", "_position")
 
 
 def is_wanted(problem: ProblemHParams, hparams: HParams) -> bool:
+    """Whether the hparams or the problem turn packing on."""
     return bool(hparams.pack_dataset or problem.packed_length)
 
 
 def row_length(problem: ProblemHParams, hparams: HParams, longest: np.ndarray) -> int:
-    """How long rows are, given each example's longer side; or 0 if they are not packed."""
+    """The length of a packed row, given each example's longer side; or 0 without packing."""
     if not is_wanted(problem, hparams):
         return 0
     if not all(problem.feature(name).has_eos for name in problem.modality):
@@ -34,7 +35,7 @@ def row_length(problem: ProblemHParams, hparams: HParams, longest: np.ndarray) -
 
 
 def pack(examples: Sequence[Example], length: int) -> Batch:
-    """Longest first, each goes into the first row with room. Rows widen for one that is longer."""
+    """Packs by first-fit decreasing. The rows widen if an example is longer than `length`."""
     features = list(examples[0])
     sizes = np.array([[len(example[f]) for f in features] for example in examples])
     length = max(length, sizes.max())
@@ -45,9 +46,9 @@ def pack(examples: Sequence[Example], length: int) -> Batch:
         row = (used + sizes[number] <= length).all(axis=1).argmax()
         counts[row] += 1
         for feature, start, size in zip(features, used[row], sizes[number], strict=True):
-            place = row, slice(start, start + size)
-            batch[feature][place] = examples[number][feature]
-            batch[f"{feature}_segmentation"][place] = counts[row]
-            batch[f"{feature}_position"][place] = np.arange(size)
+            span = row, slice(start, start + size)
+            batch[feature][span] = examples[number][feature]
+            batch[f"{feature}_segmentation"][span] = counts[row]
+            batch[f"{feature}_position"][span] = np.arange(size)
         used[row] += sizes[number]
     return {name: rows[counts > 0] for name, rows in batch.items()}

@@ -1,4 +1,4 @@
-"""Augmentations of ids."""
+"""Augmentations of token ids."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ __all__: list[str] = []
 
 
 class _TextOp(Op):
-    """It leaves alone the ids with which every input of a task begins, which say what to do."""
+    """The base class of text ops. They never change a task prefix or a language code."""
 
     kinds = frozenset({"symbol"})
 
@@ -25,8 +25,8 @@ class _TextOp(Op):
         starts = [encoder.encode(prefix.rstrip()) for prefix in prefixes if prefix]
         self._starts = sorted([*starts, getattr(encoder, "start_ids", [])], key=len, reverse=True)
 
-    def _chosen(self, ids: np.ndarray, state: State) -> np.ndarray:
-        """Each id with the probability `amount`, but no part of a prefix, and never EOS."""
+    def _select(self, ids: np.ndarray, state: State) -> np.ndarray:
+        """A mask that selects each id with probability `amount`, but never a prefix or EOS."""
         chosen = (state.random.random(len(ids)) < self.amount) & (ids >= NUM_RESERVED_TOKENS)
         chosen[: next((len(s) for s in self._starts if ids[: len(s)].tolist() == s), 0)] = False
         return chosen
@@ -34,18 +34,18 @@ class _TextOp(Op):
 
 @registry.register_augmentation
 class TokenDropout(_TextOp):
-    """Leaves out a share `amount` of the ids, though never all of an example's."""
+    """Drops a share `amount` of the ids, though never all of an example's."""
 
     amount = 0.1
 
     def forward(self, data: np.ndarray, state: State) -> np.ndarray:
-        kept = data[~self._chosen(data, state)]
+        kept = data[~self._select(data, state)]
         return kept if (kept >= NUM_RESERVED_TOKENS).any() else data
 
 
 @registry.register_augmentation
 class SubwordSampling(_TextOp):
-    """Spells the same text another way: a share `amount` of the pieces are cut at random."""
+    """Subword regularisation: splits a share `amount` of the pieces into smaller ones."""
 
     amount = 0.1
 
@@ -62,17 +62,17 @@ class SubwordSampling(_TextOp):
 
     def forward(self, data: np.ndarray, state: State) -> np.ndarray:
         ids = data.tolist()
-        for place in np.flatnonzero(self._chosen(data, state))[::-1]:
-            piece = self._pieces[ids[place]]
+        for position in np.flatnonzero(self._select(data, state))[::-1]:
+            piece = self._pieces[ids[position]]
             if piece in self._ids and len(piece) > 1:
                 cut = state.random.integers(1, len(piece))
-                halves = self._spelt(piece[:cut]), self._spelt(piece[cut:])
+                halves = self._encode_greedily(piece[:cut]), self._encode_greedily(piece[cut:])
                 if all(halves):
-                    ids[place : place + 1] = halves[0] + halves[1]
+                    ids[position : position + 1] = halves[0] + halves[1]
         return np.array(ids)
 
-    def _spelt(self, text: str) -> list[int]:
-        """In the longest pieces from the left; or nothing, if a character has no piece."""
+    def _encode_greedily(self, text: str) -> list[int]:
+        """Encodes by greedy longest match. Returns no ids if a character has no piece."""
         ids = []
         while text:
             end = next((n for n in range(len(text), 0, -1) if text[:n] in self._ids), 0)
@@ -85,7 +85,7 @@ class SubwordSampling(_TextOp):
 
 @registry.register_augmentation
 class FreshSpans(Op):
-    """Hides other spans of an example of span corruption, and leaves any other example alone."""
+    """Dynamic masking: masks new spans of a span-corruption example, and skips any other."""
 
     kinds = frozenset({"symbol"})
 
@@ -105,5 +105,5 @@ class FreshSpans(Op):
 
 
 def _is_special(piece: object) -> bool:
-    """Such as `<EOS>` and `<0x0A>`, whose names are not their text."""
+    """Whether it is a piece such as `<EOS>` or `<0x0A>`, whose name is not its text."""
     return not isinstance(piece, str) or (piece.startswith("<") and piece.rstrip("_").endswith(">"))

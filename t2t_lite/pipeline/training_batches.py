@@ -1,4 +1,4 @@
-"""The order of training: a batch is a function of the seed, the epoch and its position."""
+"""The training data loader. A batch is a function of the seed, the epoch and its position."""
 
 import logging
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from t2t_lite.pipeline import batching, packing
 from t2t_lite.pipeline.augmentation import Augmenter
 from t2t_lite.pipeline.batching import Batch
 from t2t_lite.pipeline.examples import Examples
-from t2t_lite.pipeline.mixing import Draws
+from t2t_lite.pipeline.mixing import MixtureSampler
 
 __all__: list[str] = []
 
@@ -24,7 +24,7 @@ _log = logging.getLogger(__name__)
 
 
 class Cursor(NamedTuple):
-    """The next batch to train on. A checkpoint needs nothing more of the pipeline."""
+    """The position of the next batch. It is all the pipeline state that a checkpoint needs."""
 
     epoch: int = 0
     position: int = 0
@@ -54,49 +54,56 @@ class TrainingBatches:
         longest = lengths.max(axis=1, initial=0)
         limit = batching.max_length(hparams)
         usable = (hparams.min_length <= longest) & (longest <= limit)
-        cut = usable & (lengths < examples.lengths).any(axis=1)
-        _report(usable, cut, longest, hparams)
-        self.account = {"left out for length": int((~usable).sum()), "truncated": int(cut.sum())}
+        truncated = usable & (lengths < examples.lengths).any(axis=1)
+        _report_lengths(usable, truncated, longest, hparams)
+        self.account = {
+            "left out for length": int((~usable).sum()),
+            "truncated": int(truncated.sum()),
+        }
 
         self._augmenter = Augmenter(examples.problem, hparams)
         self._row_length = packing.row_length(examples.problem, hparams, longest[usable])
 
-        self._places = np.flatnonzero(usable).astype(np.uint32)
+        self._indices = np.flatnonzero(usable).astype(np.uint32)
         lengths, longest = lengths[usable], longest[usable]
         boundaries = []
         if not self._row_length:
             step = hparams.length_bucket_step
             boundaries = batching.bucket_boundaries(limit, hparams.min_length_bucket, step)
         self._buckets = np.searchsorted(boundaries, longest, "right").astype(np.uint16)
-        self._draws = Draws(examples.problem, examples.tasks[usable], self._buckets, seed)
-        drawn = self._draws.of_epoch(0)
-        self._edges = self._batch_edges(longest, drawn, hparams)
+        self._sampler = MixtureSampler(
+            examples.problem, examples.tasks[usable], self._buckets, seed
+        )
+        sampled = self._sampler.sample_epoch(0)
+        self._edges = self._batch_edges(longest, sampled, hparams)
         self._widths = _bucket_widths(self._buckets, lengths) if few_shapes else None
-        self.mean_target_tokens = float(lengths[drawn, 1].sum()) / len(self)
+        self.mean_target_tokens = float(lengths[sampled, 1].sum()) / len(self)
 
-    def _batch_edges(self, longest: np.ndarray, drawn: np.ndarray, hparams: HParams) -> np.ndarray:
+    def _batch_edges(
+        self, longest: np.ndarray, sampled: np.ndarray, hparams: HParams
+    ) -> np.ndarray:
         """Where batches begin and end among an epoch's examples once they are sorted by bucket."""
-        counts = np.bincount(self._buckets[drawn])
+        counts = np.bincount(self._buckets[sampled])
         widths = np.ones(len(counts), np.int64)
         if self._row_length and not hparams.use_fixed_batch_size:
-            widths[:] = np.ceil(longest[drawn].mean())
+            widths[:] = np.ceil(longest[sampled].mean())
         elif not hparams.use_fixed_batch_size:
             np.maximum.at(widths, self._buckets, longest)
         edges = [0]
         for end, width in zip(counts.cumsum()[counts > 0], widths[counts > 0], strict=True):
             size = max(1, hparams.batch_size // width)
             edges.extend(range(edges[-1] + size, end + 1, size))
-        return np.unique([*edges, len(drawn)])
+        return np.unique([*edges, len(sampled)])
 
     def __len__(self) -> int:
-        """The batches in an epoch."""
+        """The number of batches in an epoch."""
         return len(self._edges) - 1
 
     def epoch(self, number: int) -> list[np.ndarray]:
-        """The places of the examples in each batch of an epoch."""
+        """The indices of the examples in each batch of an epoch."""
         generator = np.random.default_rng([self._seed, number])
-        order = generator.permutation(self._draws.of_epoch(number))
-        buckets, order = self._buckets[order], self._places[order]
+        order = generator.permutation(self._sampler.sample_epoch(number))
+        buckets, order = self._buckets[order], self._indices[order]
         # A stable sort by bucket, in a fifth of the memory that `argsort` takes.
         order = np.concatenate([order[buckets == b] for b in range(int(buckets.max()) + 1)])
         batches = np.split(order, self._edges[1:-1])
@@ -105,36 +112,36 @@ class TrainingBatches:
     def starting_at(
         self, cursor: Cursor, share: tuple[int, int] = (0, 1)
     ) -> Iterator[tuple[Batch, Cursor]]:
-        """Endless batches, each with the cursor that follows it.
+        """Yields batches without end, each with the cursor that follows it.
 
-        With the `share` (i, n), only every nth example from the ith is read. That may be none.
+        `share` (i, n) shards each batch: only every nth example from the ith is read, maybe none.
         """
         epoch, start = cursor
         while True:
-            for position, places in enumerate(self.epoch(epoch)[start:], start=start + 1):
-                yield self._batch(places, (epoch, position), share), Cursor(epoch, position)
+            for position, indices in enumerate(self.epoch(epoch)[start:], start=start + 1):
+                yield self._batch(indices, (epoch, position), share), Cursor(epoch, position)
             epoch, start = epoch + 1, 0
 
-    def _batch(self, places: np.ndarray, when: tuple[int, int], share: tuple[int, int]) -> Batch:
-        rows = range(len(places))[share[0] :: share[1]]
+    def _batch(self, indices: np.ndarray, when: tuple[int, int], share: tuple[int, int]) -> Batch:
+        rows = range(len(indices))[share[0] :: share[1]]
 
         def augmented(number: int, example: Example) -> Example:
-            row = rows[number]  # In the whole batch, so that its draws are the same in any share.
-            task = self._examples.tasks[places[row]]
+            row = rows[number]  # In the whole batch, so that it is augmented alike in any share.
+            task = self._examples.tasks[indices[row]]
             return self._augmenter(example, task, [self._seed, *when, row])
 
-        own = self._examples.read(places[rows], augmented if self._augmenter.ops else None)
+        own = self._examples.read(indices[rows], augmented if self._augmenter.ops else None)
         examples = [reading.truncate(example, self._limits) for example in own]
         if not examples:
             return _NO_ROWS
         if self._row_length:
             return packing.pack(examples, self._row_length)
-        return batching.pad(examples, self._least(places[-1]))
+        return batching.pad(examples, self._min_widths(indices[-1]))
 
-    def _least(self, last_place: int) -> dict[str, int] | None:
+    def _min_widths(self, last_index: int) -> dict[str, int] | None:
         if self._widths is None:
             return None
-        inputs, targets = self._widths[self._buckets[np.searchsorted(self._places, last_place)]]
+        inputs, targets = self._widths[self._buckets[np.searchsorted(self._indices, last_index)]]
         return {"inputs": inputs, "targets": targets}
 
 
@@ -145,7 +152,9 @@ def _bucket_widths(buckets: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return np.maximum.accumulate(widths)
 
 
-def _report(usable: np.ndarray, cut: np.ndarray, longest: np.ndarray, hparams: HParams) -> None:
+def _report_lengths(
+    usable: np.ndarray, truncated: np.ndarray, longest: np.ndarray, hparams: HParams
+) -> None:
     allowed = f"{hparams.min_length} to {batching.max_length(hparams)} tokens"
     cure = "Raise max_length, or truncate with max_input_seq_length and max_target_seq_length."
     if not len(usable):
@@ -156,12 +165,15 @@ def _report(usable: np.ndarray, cut: np.ndarray, longest: np.ndarray, hparams: H
             f"{len(usable):,} have {longest.min()} to {longest.max()}. {cure}"
         )
     if not usable.all():
-        _log.warning("%s are left out, being outside %s. %s", _share(~usable), allowed, cure)
-    if cut.any():
         _log.warning(
-            "%s are truncated to max_input_seq_length or max_target_seq_length.", _share(cut)
+            "%s are left out, being outside %s. %s", _describe_count(~usable), allowed, cure
+        )
+    if truncated.any():
+        _log.warning(
+            "%s are truncated to max_input_seq_length or max_target_seq_length.",
+            _describe_count(truncated),
         )
 
 
-def _share(chosen: np.ndarray) -> str:
+def _describe_count(chosen: np.ndarray) -> str:
     return f"{chosen.sum():,} of {len(chosen):,} training examples ({chosen.mean():.2%})"

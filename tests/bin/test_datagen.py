@@ -7,6 +7,7 @@ from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.importers.opening import open_model
 from t2t_lite.pipeline.examples import Examples
+from t2t_lite.store.data_dir import DataDir
 from tests import corpus
 from tests.support import assert_refused, call, read_json, snapshot, succeed
 
@@ -144,6 +145,17 @@ def test_a_failed_second_run_leaves_the_first_whole(generate, data):
     succeed(generate("a\n", "x\n"))
     assert_refused(generate("a\nb\n", "x\n"))
     assert stored_pairs(data) == [("a", "x")]
+
+
+def test_a_directory_that_a_trainer_reads_is_not_changed(generate, data):
+    succeed(generate("a\n", "x\n"))
+    before = snapshot(data)
+    with DataDir(data).read_lock():
+        assert "up to date" in succeed(generate("a\n", "x\n")).err
+        assert_refused(generate("a\n", "y\n"), "trainer", data, "another --data_dir")
+    assert snapshot(data) == before
+    succeed(generate("a\n", "y\n"))
+    assert stored_pairs(data) == [("a", "y")]
 
 
 def test_a_missing_shard_is_noticed_and_mended(generate, data):

@@ -1,23 +1,35 @@
 """Downloads, from a server of our own, and unpacking."""
 
+import hashlib
 import http.server
+import importlib.metadata
 import tarfile
 import threading
+import urllib.parse
 import zipfile
 
 import pytest
 
-from t2t_lite.data_generators.sources import archives, downloads
+from t2t_lite.data_generators.catalogue import cnn_dailymail, translate_ende, translate_enfr
+from t2t_lite.data_generators.sources import archives, checksums, downloads
 from t2t_lite.errors import UserError
 from tests.data_generators.sources import write_tar
 from tests.support import snapshot
 
 SHA256_OF_ABC = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"  # FIPS 180-2.
+DRIVE_FIELDS = {"id": "1", "export": "download", "confirm": "t", "uuid": "a&b"}
+DRIVE_FORM = """<!DOCTYPE html><title>Virus scan warning</title>
+<form id="download-form" action="/confirmed" method="get"><input type="submit" value="Download">
+<input type="hidden" name="id" value="1"><input type="hidden" name="export" value="download">
+<input type="hidden" name="confirm" value="t"><input type="hidden" name="uuid" value="a&amp;b">
+</form>"""
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.asked.append(self.path)
+        if self.path.startswith(("/drive", "/confirmed")):
+            return self.like_drive()
         if self.path == "/flaky":
             return self.flakily()
         self.send_response(404 if self.path == "/gone" else 200)
@@ -25,6 +37,17 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.send_header("Content-Length", "9" if self.path == "/short" else "3")
         self.end_headers()
         return self.wfile.write(b"abc")
+
+    def like_drive(self):
+        """Sends its `form`, and the file only for that form's fields and the cookie."""
+        fields = dict(urllib.parse.parse_qsl(self.path.partition("?")[2]))
+        if fields == DRIVE_FIELDS and self.headers["Cookie"] == "seen=1" and self.server.script:
+            return self.flakily()
+        self.send_response(200)
+        self.send_header("Content-Type", "text/html; charset=utf-8")
+        self.send_header("Set-Cookie", "seen=1; Path=/")
+        self.end_headers()
+        return self.wfile.write(self.server.form.encode())
 
     def flakily(self):
         """By its `script`, each answer is an error or so many bytes. The content is its own tag."""
@@ -101,6 +124,56 @@ def test_the_next_command_resumes_unless_the_file_has_changed(later, start, serv
     downloads.maybe_download(tmp_path, "f", f"{server.url}/flaky")
     assert server.starts == [0, start]
     assert snapshot(tmp_path) == {tmp_path / "f": later.encode()}
+
+
+def test_drives_form_is_submitted_and_its_download_resumes(server, tmp_path):
+    server.form, server.script = DRIVE_FORM, [1, 2]
+    downloads.maybe_download_from_drive(tmp_path, "f.tgz", f"{server.url}/drive?id=1")
+    assert server.starts == [0, 1]
+    assert snapshot(tmp_path) == {tmp_path / "f.tgz": b"abc"}
+
+
+@pytest.mark.parametrize(
+    ("page", "cause"),
+    [
+        (DRIVE_FORM, "quota"),
+        ("<p>Too many users have viewed this file.", "without a download form"),
+        (DRIVE_FORM.replace("/confirmed", "file:///no/such/file"), "without a download form"),
+    ],
+    ids=["form again", "no form", "local action"],
+)
+def test_a_page_from_drive_is_never_taken_for_the_file(page, cause, server, tmp_path):
+    server.form, server.script = page, []
+    with pytest.raises(UserError, match=f"{cause}.*save it as"):
+        downloads.maybe_download_from_drive(tmp_path, "f.txt", f"{server.url}/drive?id=1")
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("name", ["maybe_download", "maybe_download_from_drive"])
+def test_a_published_checksum_refuses_a_download_and_warns_of_a_users_file(
+    name, server, tmp_path, monkeypatch, caplog
+):
+    download, url = getattr(downloads, name), f"{server.url}/f"
+    monkeypatch.setitem(checksums.SHA256_BY_URL, url, hashlib.sha256(b"xyz").hexdigest())
+    with pytest.raises(UserError, match=f"has the SHA-256 {SHA256_OF_ABC}"):
+        download(tmp_path, "f", url)
+    for content, is_published in [(b"xyz", True), (b"my own", False)]:
+        (tmp_path / "f").write_bytes(content)
+        download(tmp_path, "f", url)
+        assert ("not the published file" not in caplog.text) == is_published
+
+
+def test_our_downloads_have_every_checksum_that_tensorflow_datasets_records():
+    folder = importlib.metadata.distribution("tensorflow-datasets").locate_file("")
+    files = (folder / "tensorflow_datasets/url_checksums").glob("[cw][nm][nt]*.txt")
+    rows = (line.split() for file in files for line in file.read_text().splitlines())
+    recorded = {url: sha256 for url, _, sha256, *_ in rows}
+    corpora = translate_ende.TRAIN_SOURCES + translate_ende.DEV_SOURCES
+    corpora += translate_enfr.TRAIN_SOURCES + translate_enfr.SMALL_TRAIN_SOURCES
+    urls = [url for url, _ in corpora]
+    urls += [cnn_dailymail._DRIVE + name for name in cnn_dailymail._PUBLISHERS.values()]
+    urls += [cnn_dailymail._LISTS + name for name in cnn_dailymail._LIST_NAMES.values()]
+    assert {url: recorded[url] for url in urls if url in recorded} == checksums.SHA256_BY_URL
 
 
 def test_only_wanted_members_are_unpacked_from_a_zip(tmp_path):

@@ -6,6 +6,7 @@ import pytest
 
 from t2t_lite.data_generators import datagen, generator_utils, text_iterators, text_problems
 from t2t_lite.data_generators.catalogue.algorithmic import AlgorithmicReverseBinary40Test
+from t2t_lite.data_generators.encoders import outliers
 from t2t_lite.data_generators.mixture import MixtureProblem, Task
 from t2t_lite.data_generators.problem import Problem
 from t2t_lite.data_generators.span_corruption import SpanCorruptionProblem
@@ -14,7 +15,7 @@ from t2t_lite.data_generators.user_data import survey
 from t2t_lite.errors import UserError
 from t2t_lite.training import trainer
 from tests import corpus
-from tests.support import TINY
+from tests.support import TINY, snapshot
 
 
 def stored(problem, folder, split="train"):
@@ -68,6 +69,67 @@ def test_feature_encoders_may_extend_those_of_the_base_class(flags, tmp_path):
 
     datagen.generate(Extending(), tmp_path, **flags)
     assert stored(Extending(), tmp_path) == [("one two", "eins zwei")]
+
+
+def test_flags_override_properties_for_one_run_and_the_problems_own_code_sees_them(tmp_path):
+    class AsInT2T(Pairs):
+        @property
+        def approx_vocab_size(self):
+            return super().approx_vocab_size * 2
+
+        @property
+        def vocab_type(self):
+            return "subword"
+
+        @property
+        def vocab_filename(self):
+            assert type(self) is AsInT2T
+            return f"vocab.mine.{self.vocab_type}.{self.approx_vocab_size}"
+
+    problem = AsInT2T()
+    datagen.generate(problem, tmp_path, vocab_type="token", approx_vocab_size=5)
+    assert (tmp_path / "vocab.mine.token.5").read_text().split()[2:] == ["<UNK>", "one", "two"]
+    assert problem.vocab_filename == "vocab.mine.subword.128"
+
+
+@pytest.mark.parametrize("flag", [{"vocab_type": "character"}, {"approx_vocab_size": 9}])
+def test_vocabulary_flags_are_refused_where_the_encoders_ignore_them(flag, tmp_path):
+    datagen.generate(corpus.ToyTwoVocabularies(), tmp_path)
+    before = snapshot(tmp_path)
+    with pytest.raises(UserError, match="vocabulary is fixed"):
+        datagen.generate(corpus.ToyTwoVocabularies(), tmp_path, **flag)
+    assert snapshot(tmp_path) == before
+
+
+@pytest.mark.parametrize("vocab_type", ["sentencepiece", "subword", "token"])
+def test_a_huge_pair_does_not_change_the_vocabulary(vocab_type, tmp_path):
+    usual = [{"inputs": x, "targets": corpus.translate(x)} for x in corpus.sentences(200)]
+    huge = dict.fromkeys(["inputs", "targets"], " ".join(f"zq{n % 97}" for n in range(5000)))
+    vocabularies = []
+    for name, samples in {"usual": usual, "huge": [*usual[:7], huge, *usual[7:]]}.items():
+        problem = type("Mine", (Pairs,), {"generate_samples": lambda *_, x=samples: x})()
+        counts = datagen.generate(
+            problem, tmp_path / name, vocab_type=vocab_type, approx_vocab_size=300
+        )
+        assert counts["train"]["kept"] == len(samples)
+        vocabularies += [path.read_bytes() for path in (tmp_path / name).glob("vocab.*")]
+    assert len(vocabularies) == 2 and vocabularies[0] == vocabularies[1]
+
+
+@pytest.mark.parametrize(
+    ("lengths", "longest_is_outlier"),
+    [
+        ({30: 2000, 5_000_000: 2}, True),
+        ({30: 20, 100_000: 2}, True),
+        ({30: 2000, 4000: 2}, False),
+        ({60: 1000, 50_000: 1000}, False),  # Documents and their titles.
+        ({100: 10_000_000, 50_000: 20}, False),  # Too little text to matter.
+    ],
+)
+def test_outliers_are_rare_and_far_longer_than_the_rest(lengths, longest_is_outlier):
+    limit = outliers.length_limit(lengths)
+    assert min(lengths) <= limit
+    assert (max(lengths) > limit) == longest_is_outlier
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,7 @@
 """One process, several, and Apache Beam all write the same shards."""
 
+import sys
+
 import pytest
 
 from t2t_lite import machine
@@ -15,7 +17,7 @@ WORKERS = "--direct_num_workers=2 --direct_running_mode=multi_processing"
 @pytest.fixture
 def generate(tmp_path, monkeypatch):
     monkeypatch.setattr(base, "_PAIRS_PER_SHARD", 200)
-    monkeypatch.setattr(split_writer, "_SAMPLES_IN_A_CHUNK", 50)
+    monkeypatch.setattr(split_writer, "_CHUNK_SAMPLES", 50)
     lines = [
         f"{n} {line}\t{corpus.translate(line)}" for n, line in enumerate(corpus.sentences(700))
     ]
@@ -48,6 +50,7 @@ def test_workers_write_what_one_process_does(flags, generate, tmp_path, monkeypa
     assert_same(tmp_path / "alone", tmp_path / "shared")
 
 
+@pytest.mark.slow
 def test_beam_writes_what_one_process_does(generate, tmp_path):
     succeed(generate("alone", drop_duplicates=True))
     options = f"{WORKERS} --temp_location={(tmp_path / 'staged').as_posix()}"
@@ -58,9 +61,17 @@ def test_beam_writes_what_one_process_does(generate, tmp_path):
 
 @pytest.mark.parametrize(
     ("options", "word"),
-    [("--direct_num_wokers=2", "direct_num_wokers"), ("runner=FlinkRunner", "--temp_location")],
+    [
+        ("--direct_num_wokers=2", "direct_num_wokers"),
+        ("runner=FlinkRunner", "--temp_location"),
+        ("--temp_location=gs://bucket/staged", "apache-beam[gcp]"),
+        ("--temp_location=s3://bucket/staged", "apache-beam[aws]"),
+        ("--temp_location=nowhere://bucket", "no file system"),
+    ],
 )
-def test_bad_options_of_beam_are_refused(options, word, generate, tmp_path):
+def test_bad_options_of_beam_are_refused(options, word, generate, tmp_path, monkeypatch):
+    for module in ("google.cloud.storage", "boto3"):
+        monkeypatch.setitem(sys.modules, module, None)  # As if they were not installed.
     assert_refused(generate("data", beam_pipeline_options=options), word)
     assert not (tmp_path / "data").exists()
 

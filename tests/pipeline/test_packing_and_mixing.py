@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from t2t_lite.errors import UserError
 from t2t_lite.pipeline import batching, packing
-from t2t_lite.pipeline.mixing import Draws
+from t2t_lite.pipeline.mixing import MixtureSampler
 from tests.support import FEW_EXPERTS, NO_DROPOUT, features, ids, tiny_model
 
 SIZES = [(3, 4), (5, 2), (1, 1), (2, 6), (4, 3), (9, 9)]
@@ -62,7 +62,7 @@ def draws(rates, temperature=1.0, sizes=(900, 100)):
     problem, tasks = features(), np.repeat([0, 1], sizes)
     problem.tasks = {name: {"rate": rate} for name, rate in zip("ab", rates, strict=True)}
     problem.temperature = temperature
-    return Draws(problem, tasks, np.arange(len(tasks)) % 4, 0), tasks
+    return MixtureSampler(problem, tasks, np.arange(len(tasks)) % 4, 0), tasks
 
 
 @pytest.mark.parametrize(
@@ -71,8 +71,8 @@ def draws(rates, temperature=1.0, sizes=(900, 100)):
 )
 def test_each_task_has_its_share_and_goes_round_its_examples(rates, temperature, share):
     source, tasks = draws(rates, temperature)
-    assert tasks[source.of_epoch(0)].mean() == pytest.approx(share, abs=0.005)
-    seen = np.bincount(np.concatenate([source.of_epoch(n) for n in range(4)]), minlength=1000)
+    assert tasks[source.sample_epoch(0)].mean() == pytest.approx(share, abs=0.005)
+    seen = np.bincount(np.concatenate([source.sample_epoch(n) for n in range(4)]), minlength=1000)
     assert seen.min() >= 1 and np.ptp(seen[:900]) <= 1 and np.ptp(seen[900:]) <= 1
 
 

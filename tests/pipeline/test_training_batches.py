@@ -21,7 +21,7 @@ class Numbered:
         self.lengths = np.array(lengths, np.int32)
         self.problem, self.tasks = features(), np.zeros(len(lengths), int)
 
-    def read(self, places, change=None):
+    def read(self, places, augment=None):
         sides = {"inputs": 0, "targets": 1}
         return [{f: np.full(self.lengths[p, i], p + 2) for f, i in sides.items()} for p in places]
 

@@ -1,4 +1,4 @@
-"""T2T's synthetic problems, which test whether a model learns a rule and keeps it at any length."""
+"""T2T's synthetic problems, which test whether a model learns a rule and generalises in length."""
 
 import hashlib
 import random
@@ -21,10 +21,12 @@ Case = dict[str, list[int]]
 
 
 class AlgorithmicProblem(Text2TextProblem):
-    """A subclass sets `num_symbols` and writes `generator`. As text, symbols are as in `3 0 7`.
+    """A synthetic problem over symbols, which are written as in `3 0 7`.
+
+    A subclass sets `num_symbols` and writes `generator`.
 
     The dev set has `dev_length`, to show how a model generalises, and so picks no checkpoint. The
-    test set is fresh draws at the `train_length`.
+    test set is fresh samples at the `train_length`.
     """
 
     num_symbols: int
@@ -62,7 +64,7 @@ class AlgorithmicProblem(Text2TextProblem):
         if is_changed or self._config.max_length or any(self._prefixes.values()):
             yield from super().generate_encoded_samples(data_dir, tmp_dir, dataset_split)
             return
-        for case in self._cases(dataset_split):  # The way through text is several times slower.
+        for case in self._cases(dataset_split):  # Going through text is several times slower.
             yield {f: [*np.add(x, NUM_RESERVED_TOKENS).tolist(), EOS_ID] for f, x in case.items()}
 
     @property
@@ -93,11 +95,11 @@ class _OfRandomSymbols(AlgorithmicProblem):
     @built_in
     def generator(self, nbr_symbols: int, max_length: int, nbr_cases: int) -> Iterator[Case]:
         for _ in range(nbr_cases):
-            inputs = self._drawn(nbr_symbols, max_length).tolist()
+            inputs = self._sample_inputs(nbr_symbols, max_length).tolist()
             yield {"inputs": inputs, "targets": self._answer(inputs)}
 
-    def _drawn(self, symbols: int, longest: int) -> np.ndarray:
-        return np.random.randint(symbols, size=np.random.randint(longest) + 1)
+    def _sample_inputs(self, symbols: int, max_length: int) -> np.ndarray:
+        return np.random.randint(symbols, size=np.random.randint(max_length) + 1)
 
     def _answer(self, inputs: list[int]) -> list[int]:
         return inputs
@@ -119,8 +121,8 @@ class AlgorithmicShiftDecimal40(_OfRandomSymbols):
 
     num_symbols, dev_length = 20, 80
 
-    def _drawn(self, symbols: int, longest: int) -> np.ndarray:
-        return super()._drawn(symbols - 10, longest)
+    def _sample_inputs(self, symbols: int, max_length: int) -> np.ndarray:
+        return super()._sample_inputs(symbols - 10, max_length)
 
     def _answer(self, inputs: list[int]) -> list[int]:
         return [symbol + 10 for symbol in inputs]
@@ -141,7 +143,7 @@ class AlgorithmicReverseDecimal40(AlgorithmicReverseBinary40):
 
 @registry.register_problem
 class AlgorithmicReverseBinary40Test(AlgorithmicReverseBinary40):
-    """A small one, to try things on."""
+    """A small version, for quick trials."""
 
     train_length, dev_length = 10, 10
     train_size, dev_size, test_size = 1000, 100, 100
@@ -150,7 +152,7 @@ class AlgorithmicReverseBinary40Test(AlgorithmicReverseBinary40):
 
 @registry.register_problem
 class AlgorithmicReverseNlplike8k(AlgorithmicProblem):
-    """Symbols as frequent as words are, by Zipf's law, in rows of about 35."""
+    """Reverses sequences of about 35 symbols, whose frequencies follow Zipf's law."""
 
     num_symbols, train_length, dev_length = 8000, 70, 70
     _exponent = 1.3
@@ -188,12 +190,14 @@ class AlgorithmicAdditionBinary40(AlgorithmicProblem):
         if max_length < 3:
             raise UserError(f"Two numbers need a length of 3 or more, not {max_length}. Raise it.")
         for _ in range(nbr_cases):
-            first = _digits(random.randint(1, max_length // 2), nbr_symbols)
-            second = _digits(random.randint(1, max_length - len(first) - 1), nbr_symbols)
-            result = self._result(_value(first, nbr_symbols), _value(second, nbr_symbols))
+            first = _random_digits(random.randint(1, max_length // 2), nbr_symbols)
+            second = _random_digits(random.randint(1, max_length - len(first) - 1), nbr_symbols)
+            result = self._result(
+                _from_digits(first, nbr_symbols), _from_digits(second, nbr_symbols)
+            )
             yield {
                 "inputs": [*first, nbr_symbols, *second],
-                "targets": _written(result, nbr_symbols),
+                "targets": _to_digits(result, nbr_symbols),
             }
 
     def _result(self, first: int, second: int) -> int:
@@ -216,19 +220,19 @@ class AlgorithmicMultiplicationDecimal40(AlgorithmicMultiplicationBinary40):
     num_symbols = 10
 
 
-def _digits(count: int, base: int) -> list[int]:
-    """The last is 0 only if it is the only one."""
+def _random_digits(count: int, base: int) -> list[int]:
+    """Random digits, lowest first, without a leading zero."""
     return [*random.choices(range(base), k=count - 1), random.randrange(count > 1, base)]
 
 
-def _value(digits: Sequence[int], base: int) -> int:
+def _from_digits(digits: Sequence[int], base: int) -> int:
     value = 0
     for digit in reversed(digits):
         value = value * base + digit
     return value
 
 
-def _written(value: int, base: int) -> list[int]:
+def _to_digits(value: int, base: int) -> list[int]:
     digits: list[int] = []
     while value or not digits:
         value, digit = divmod(value, base)

@@ -12,7 +12,7 @@ __all__ = ["decipher", "encipher"]
 
 
 def encipher(plaintext: Sequence[int], symbols: int, key: Sequence[int]) -> list[int]:
-    """Moves each symbol back by the key's next number, in a circle. A shift is a key of one."""
+    """Subtracts the repeated key, modulo `symbols`. A shift cipher has a key of length one."""
     return ((np.array(plaintext, int) - np.resize(key, len(plaintext))) % symbols).tolist()
 
 
@@ -30,8 +30,8 @@ class AlgorithmicCipherShift5(AlgorithmicProblem):
     def generator(self, nbr_symbols: int, max_length: int, nbr_cases: int) -> Iterator[Case]:
         weights = np.cumsum(self.distribution)
         for _ in range(nbr_cases):
-            draws = np.random.random(max_length) * weights[-1]
-            plaintext = np.searchsorted(weights, draws, "right").tolist()
+            uniform = np.random.random(max_length) * weights[-1]
+            plaintext = np.searchsorted(weights, uniform, "right").tolist()
             yield {"inputs": plaintext, "targets": encipher(plaintext, nbr_symbols, self.key)}
 
     def _settings(self) -> str:
@@ -46,7 +46,7 @@ class AlgorithmicCipherVigenere5(AlgorithmicCipherShift5):
 
 @registry.register_problem
 class AlgorithmicCipherShift200(AlgorithmicCipherShift5):
-    """Each symbol is as frequent as it is large."""
+    """Each symbol's frequency is proportional to its value."""
 
     num_symbols, distribution = 200, range(200)
 

@@ -1,4 +1,4 @@
-"""Spelling to pronunciation, from the CMU Pronouncing Dictionary (Carnegie Mellon University)."""
+"""Grapheme-to-phoneme conversion, from Carnegie Mellon University's Pronouncing Dictionary."""
 
 import importlib.util
 import re

@@ -1,4 +1,4 @@
-"""News articles to their highlights, in the splits that See et al. (2017) published."""
+"""Summarisation of news articles into their highlights, in the splits of See et al. (2017)."""
 
 import hashlib
 from collections.abc import Iterable, Iterator

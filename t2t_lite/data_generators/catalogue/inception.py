@@ -51,6 +51,9 @@ class Dataset:
     def num_examples_per_epoch(self) -> int:
         return self._examples[self.subset]
 
+    def num_shards(self) -> int:
+        return self._shards[self.subset]
+
     def download_message(self) -> str:
         """How to get the files."""
         return f"There are no {self.subset} files of {self.name}. {self._advice}"
@@ -90,10 +93,10 @@ def build_records(
         How many files were `read`, `kept` and `dropped` by reason.
     """
     pairs = files if isinstance(files, Folder) else (Pair(n, *x) for n, x in enumerate(files, 1))
-    account = write_subset(dataset, pairs, classes, data_dir, descriptions, boxes)
-    for _, reason, file in account.rows():
+    drop_log = write_subset(dataset, pairs, classes, data_dir, descriptions, boxes)
+    for _, reason, file in drop_log.rows():
         _log.warning("Dropped %s: %s", file, reason.replace("_", " "))
-    return account.to_json()
+    return drop_log.to_json()
 
 
 def write_subset(
@@ -113,7 +116,7 @@ def write_subset(
         try:
             if name not in labels:
                 raise UnreadableError("unknown_label", name)
-            features = _of_image(path) | {"class/label": [labels[name]], "class/text": [name]}
+            features = _image_features(path) | {"class/label": [labels[name]], "class/text": [name]}
         except UnreadableError as error:
             return Dropped(error.reason, file.line, str(path))
         if descriptions is not None:
@@ -124,25 +127,26 @@ def write_subset(
             features["object/bbox/label"] = [labels[name]] * len(found)
         return {f"image/{key}": values for key, values in features.items()}
 
-    account, count = DropLog(), dataset._shards[dataset.subset]
+    drop_log, count = DropLog(), dataset.num_shards()
     Path(data_dir).mkdir(parents=True, exist_ok=True)
     paths = [Path(data_dir, f"{dataset.subset}-{i:05d}-of-{count:05d}") for i in range(count)]
-    example_writer.write_shards(account.keep(map(example, files)), paths)
-    return account
+    example_writer.write_shards(drop_log.keep(map(example, files)), paths)
+    return drop_log
 
 
-def _of_image(path: Path) -> dict[str, list]:
+def _image_features(path: Path) -> dict[str, list]:
     """An upright RGB JPEG keeps its bytes. Any other image is made into one."""
     image = next(image_encoder.read_frames(path))
     with image_encoder.opened_image(path) as (stored, _):
-        is_fit = (stored.format, stored.mode) == ("JPEG", "RGB") and not image_encoder.is_rotated(
-            stored
-        )
+        is_usable = (stored.format, stored.mode) == (
+            "JPEG",
+            "RGB",
+        ) and not image_encoder.is_rotated(stored)
     converted = io.BytesIO()
-    if not is_fit:
+    if not is_usable:
         image.convert("RGB").save(converted, "JPEG", quality=100)
     return {
-        "encoded": [path.read_bytes() if is_fit else converted.getvalue()],
+        "encoded": [path.read_bytes() if is_usable else converted.getvalue()],
         "height": [image.height],
         "width": [image.width],
         "channels": [3],

@@ -49,12 +49,12 @@ class LanguagemodelPtb10k(Text2SelfProblem):
 
 
 class _OfPassages(Text2SelfProblem):
-    """An example is a passage cut from running text. It has no EOS, which would thin the loss."""
+    """An example is a passage cut from running text. It has no EOS, which would lower the loss."""
 
     passage_length = 256
 
     def _steps(self, encoders: Mapping[str, Any]) -> list[Step]:
-        return [*super()._steps(encoders), _without_end]
+        return [*super()._steps(encoders), _remove_eos]
 
     def hparams(self, defaults: ProblemHParams, model_hparams: HParams | None) -> None:
         super().hparams(defaults, model_hparams)
@@ -63,7 +63,7 @@ class _OfPassages(Text2SelfProblem):
 
 @registry.register_problem("languagemodel_ptb10k_stream")
 class LanguagemodelPtb10kStream(_OfPassages):
-    """As papers take it: one text, in which the end of a line is the 10,000th word."""
+    """As papers score it: one stream, in which the end of a line is the 10,000th word."""
 
     is_generate_per_split = True
     dataset_splits = LanguagemodelPtb10k.dataset_splits
@@ -97,5 +97,5 @@ def _ptb_lines(tmp_dir: str, split: str) -> Iterator[str]:
     return read_lines(archives.fetch_file(Path(tmp_dir, "ptb"), _PTB_URL.format(name), sha256))
 
 
-def _without_end(example: Sample) -> Sample:
+def _remove_eos(example: Sample) -> Sample:
     return {"targets": example["targets"][:-1]}

@@ -62,7 +62,7 @@ class _InceptionProblem(MediaProblem):
     _classes: Sequence[str]
 
     def _files(self, tmp_dir: str) -> dict[str, _Files]:
-        """Those of each subset."""
+        """The files of each subset."""
         raise NotImplementedError
 
     def _annotations(self, tmp_dir: str) -> tuple:
@@ -80,7 +80,7 @@ class _InceptionProblem(MediaProblem):
         return {"inputs": images, "targets": ClassLabelEncoder(["background", *self._classes])}
 
     def fingerprint(self, data_dir: str, tmp_dir: str) -> str:
-        """Goes by the files' names, sizes and times: their content may be 150 GB."""
+        """A hash of the files' names, sizes and times, since their content may be 150 GB."""
         for name, entry in DataDir(data_dir).entries().items():
             if entry["stem"] == INCEPTION and name != self.name:
                 raise UserError(f"{data_dir} has the shards of {name}. Choose another --data_dir.")

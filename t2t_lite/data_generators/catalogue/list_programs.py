@@ -1,4 +1,4 @@
-"""From what a program does to four lists, to the program."""
+"""Program synthesis from four input-output examples."""
 
 import re
 import zlib
@@ -37,7 +37,7 @@ class AlgorithmicListPrograms(Text2TextProblem):
 
     is_generate_per_split = True
     dataset_splits = tuple({"split": split, "shards": 1} for split in ("train", "eval", "test"))
-    #: How many programs are grown, and how many statements each has before it is pruned.
+    #: How many programs are sampled, and how many statements each has before it is pruned.
     num_programs, program_length = 200_000, 5
 
     def __init__(self, **suffixes: bool) -> None:
@@ -45,26 +45,26 @@ class AlgorithmicListPrograms(Text2TextProblem):
         self._shortest: dict[str, Program] = {}
 
     def fingerprint(self, data_dir: str, tmp_dir: str) -> str | None:
-        self._shortest = {}  # They are grown again from the seed.
+        self._shortest = {}  # They are sampled again from the seed.
         settings = f"{self.num_programs} {self.program_length} {self._settings()}"
         return settings if self._is_as_built_in else None
 
     @built_in
     def generate_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Iterator[Sample]:
-        self._shortest = self._shortest or self._grown()
+        self._shortest = self._shortest or self._sample_programs()
         for examples, program in self._shortest.items():
             splits = {0: DatasetSplit.EVAL, 1: DatasetSplit.TEST}
             if splits.get(zlib.crc32(examples.encode()) % 20, DatasetSplit.TRAIN) == dataset_split:
                 words = re.findall(r"\w+|\S", str(program))
                 yield {"inputs": examples, "targets": " ".join(words)}
 
-    def _grown(self) -> dict[str, Program]:
+    def _sample_programs(self) -> dict[str, Program]:
         shortest: dict[str, Program] = {}
         grown = (Program.grow(self.program_length) for _ in range(self.num_programs))
         for program in sorted(dict.fromkeys(grown), key=lambda each: len(each.statements)):
             try:
                 shortest.setdefault(behaviour(program, LISTS), program)
-            except ProgramError:  # Its numbers outgrow the interpreter: it is no program of ours.
+            except ProgramError:  # Its numbers overflow the interpreter's limit.
                 continue
         return shortest
 

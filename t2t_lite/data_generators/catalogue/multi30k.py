@@ -41,7 +41,7 @@ _SHA256 = {  # Of the plain text.
 
 @registry.register_problem
 class Multi30kEnde(Text2TextProblem):
-    """English to German, as people write them."""
+    """English to German, untokenized."""
 
     is_generate_per_split = True
     dataset_splits = tuple({"split": split, "shards": 1} for split in _STEMS)
@@ -71,6 +71,6 @@ class Multi30kEnfr(Multi30kEnde):
 
 @registry.register_problem
 class Multi30kEndeTok(Multi30kEnde):
-    """In lower case and cut into tokens, as papers score it."""
+    """Lower-cased and tokenized, as papers score it."""
 
     _pattern = "tok/{}.lc.norm.tok.{}"

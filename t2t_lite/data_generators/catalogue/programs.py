@@ -132,7 +132,7 @@ class Program:
 
     @classmethod
     def grow(cls, program_len: int, input_types: Sequence[type] = (list,)) -> Self:
-        """Draws so many statements with `random`, and keeps those that `out` needs."""
+        """Samples `program_len` statements with `random`, and keeps those that `out` needs."""
         if list not in input_types or not 1 <= program_len <= 26 - len(input_types):
             raise ProgramError("A program needs a list as an input, and from 1 to 26 variables.")
         types = dict(zip(string.ascii_lowercase, input_types, strict=False))
@@ -158,7 +158,7 @@ class Program:
 
 
 def _pruned(statements: list[_Statement], inputs: list[str]) -> tuple[_Statement, ...]:
-    """Those that the last one needs, lettered afresh."""
+    """Removes dead code: keeps the statements that the last one needs, and renames them."""
     needed = {statements[-1].variable}
     for statement in reversed(statements):
         if statement.variable in needed:

@@ -32,36 +32,43 @@ def sentinels(encoder: Any) -> list[int]:
     return found
 
 
-def counts(length: int, density: float, mean_span: float, most_spans: int) -> tuple[int, int]:
-    """How many of a text's ids to hide, and in how many spans. It must have two or more."""
-    hidden = min(max(round(length * density), 1), length - 1)
-    return hidden, min(max(round(hidden / mean_span), 1), hidden, length - hidden, most_spans)
+def counts(length: int, density: float, mean_span: float, max_spans: int) -> tuple[int, int]:
+    """How many of a text's ids to mask, and in how many spans. `length` must be at least 2."""
+    masked = min(max(round(length * density), 1), length - 1)
+    return masked, min(max(round(masked / mean_span), 1), masked, length - masked, max_spans)
 
 
 def corrupted(
-    ids: list[int], hidden: int, spans: int, marks: Sequence[int], random: np.random.Generator
+    ids: list[int],
+    masked: int,
+    spans: int,
+    sentinel_ids: Sequence[int],
+    random: np.random.Generator,
 ) -> tuple[list[int], list[int]]:
-    """The inputs and the targets. The text may begin or end with a span; no two spans touch."""
-    cuts = np.sort(random.choice(hidden - 1, spans - 1, replace=False)) + 1
-    sizes = np.diff([0, *cuts, hidden])
-    kept_before = np.sort(random.choice(len(ids) - hidden + 1, spans, replace=False))
+    """Masks random spans, and returns the inputs and targets.
+
+    The text may begin or end with a span; no two spans touch.
+    """
+    cuts = np.sort(random.choice(masked - 1, spans - 1, replace=False)) + 1
+    sizes = np.diff([0, *cuts, masked])
+    kept_before = np.sort(random.choice(len(ids) - masked + 1, spans, replace=False))
     starts = kept_before + np.cumsum(sizes) - sizes
     inputs, targets, end = [], [], 0
-    for mark, start, size in zip(marks, starts, sizes, strict=False):
-        inputs += [*ids[end:start], mark]
-        targets += [mark, *ids[start : start + size]]
+    for sentinel, start, size in zip(sentinel_ids, starts, sizes, strict=False):
+        inputs += [*ids[end:start], sentinel]
+        targets += [sentinel, *ids[start : start + size]]
         end = start + size
     return [*inputs, *ids[end:], EOS_ID], [*targets, EOS_ID]
 
 
 def restored(
-    inputs: list[int], targets: list[int], marks: Sequence[int]
+    inputs: list[int], targets: list[int], sentinel_ids: Sequence[int]
 ) -> tuple[list[int], int, int] | None:
-    """The first three arguments of `corrupted` that gave these, if it did."""
-    if targets[0] != marks[0]:
+    """Undoes `corrupted`: returns its first three arguments, or None for any other example."""
+    if targets[0] != sentinel_ids[0]:
         return None
     spans: dict[int, list[int]] = {}
-    known = set(marks)
+    known = set(sentinel_ids)
     for number in targets[:-1]:
         if number in known:
             span = spans[number] = []
@@ -70,5 +77,5 @@ def restored(
     if [number for number in inputs if number in known] != list(spans) or not all(spans.values()):
         return None
     ids = [each for number in inputs[:-1] for each in spans.get(number, [number])]
-    hidden = sum(map(len, spans.values()))
-    return (ids, hidden, len(spans)) if len(spans) <= len(ids) - hidden else None
+    masked = sum(map(len, spans.values()))
+    return (ids, masked, len(spans)) if len(spans) <= len(ids) - masked else None

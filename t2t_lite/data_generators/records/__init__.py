@@ -1,1 +1,1 @@
-"""From samples to records on disk, with an account of each, and back."""
+"""Writes samples to TFRecord shards, with an index and statistics, and reads them back."""

@@ -1,4 +1,4 @@
-"""Runs a job of sharding on this machine: on all cores, unless it is soon done on one."""
+"""Runs a sharding job on this machine: in this process at first, and then on all cores."""
 
 import collections
 import concurrent.futures
@@ -21,40 +21,45 @@ __all__: list[str] = []
 
 _SECONDS_ALONE = 1.0  # About what it costs to start the workers.
 _BYTES_BUFFERED = 1 << 24
-_MOST_WORKERS = 16  # One reader cannot feed more.
+_MAX_WORKERS = 16  # One reader cannot feed more.
 
-_workers_job: Any = None
+_worker_job: Any = None
 
 
 def run(
-    job: Job, chunks: Iterable[Chunk], paths: Sequence[Path], is_portable: bool
+    job: Job, chunks: Iterable[Chunk], paths: Sequence[Path], is_picklable: bool
 ) -> Iterator[Shard]:
-    """The shard for each path, beside which its pieces wait. Only this process writes files."""
-    drafts = [path.with_name(f".{path.name}.unshuffled") for path in paths]
+    """Yields the shard for each path. Its pieces are spilled to a temporary file beside it.
+
+    `is_picklable` says whether other processes can run the job. Only this one writes files.
+    """
+    spill_files = [path.with_name(f".{path.name}.unshuffled") for path in paths]
     with contextlib.ExitStack() as undo:
-        for draft in drafts:
-            draft.write_bytes(b"")
-            undo.callback(draft.unlink, missing_ok=True)
-        crew = undo.enter_context(contextlib.closing(_Crew(job, is_portable)))
-        _spill(itertools.chain.from_iterable(crew.map(Job.encode, chunks)), drafts)
-        for draft, shard in zip(drafts, crew.map(_assemble, enumerate(drafts)), strict=True):
-            draft.unlink()
+        for spill_file in spill_files:
+            spill_file.write_bytes(b"")
+            undo.callback(spill_file.unlink, missing_ok=True)
+        pool = undo.enter_context(contextlib.closing(_WorkerPool(job, is_picklable)))
+        _spill(itertools.chain.from_iterable(pool.map(Job.encode, chunks)), spill_files)
+        for spill_file, shard in zip(
+            spill_files, pool.map(_assemble, enumerate(spill_files)), strict=True
+        ):
+            spill_file.unlink()
             yield shard
 
 
-def _spill(pieces: Iterable[tuple[int, bytes]], drafts: Sequence[Path]) -> None:
-    """One file is open at a time, so any number of shards will do."""
-    waiting: dict[int, list[bytes]] = collections.defaultdict(list)
+def _spill(pieces: Iterable[tuple[int, bytes]], spill_files: Sequence[Path]) -> None:
+    """Appends each piece to its shard's file. Only one file is open at a time."""
+    buffers: dict[int, list[bytes]] = collections.defaultdict(list)
     size = 0
 
     def flush() -> None:
-        while waiting:
-            shard, contents = waiting.popitem()
-            with drafts[shard].open("ab") as file:
+        while buffers:
+            shard, contents = buffers.popitem()
+            with spill_files[shard].open("ab") as file:
                 file.writelines(map(tfrecord.frame, contents))
 
     for shard, piece in pieces:
-        waiting[shard].append(piece)
+        buffers[shard].append(piece)
         if (size := size + len(piece)) > _BYTES_BUFFERED:
             flush()
             size = 0
@@ -65,17 +70,17 @@ def _assemble(job: Job, numbered: tuple[int, Path]) -> Shard:
     return job.assemble(numbered[0], (piece for _, piece in tfrecord.scan(numbered[1])))
 
 
-class _Crew:
-    """Calls functions of a job and an item, here at first, and then in other processes."""
+class _WorkerPool:
+    """Maps a job's functions over items. Worker processes start only if the work takes a while."""
 
-    def __init__(self, job: Job, is_portable: bool) -> None:
-        self._job, self._size = job, min(machine.cores(), _MOST_WORKERS) if is_portable else 1
+    def __init__(self, job: Job, is_picklable: bool) -> None:
+        self._job, self._size = job, min(machine.cores(), _MAX_WORKERS) if is_picklable else 1
         self._pool: Any = None
         self._seconds = 0.0
 
     def map(self, function: Callable[[Job, Any], Any], items: Iterable[Any]) -> Iterator[Any]:
-        """In order, and with few items under way."""
-        begun: collections.deque[concurrent.futures.Future] = collections.deque()
+        """Yields the results in order, with a bounded number of items in flight."""
+        pending: collections.deque[concurrent.futures.Future] = collections.deque()
         try:
             for item in items:
                 if self._size == 1 or self._seconds < _SECONDS_ALONE:
@@ -84,21 +89,21 @@ class _Crew:
                     self._seconds += time.monotonic() - started
                     yield result
                     continue
-                begun.append(self._started().submit(_call, function, item))
-                if len(begun) > 2 * self._size:
-                    yield begun.popleft().result()
-            while begun:
-                yield begun.popleft().result()
+                pending.append(self._executor().submit(_call, function, item))
+                if len(pending) > 2 * self._size:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
         except concurrent.futures.BrokenExecutor:
             raise UserError("A worker died, perhaps for lack of memory. Run again.") from None
 
-    def _started(self) -> Any:
+    def _executor(self) -> Any:
         if self._pool is None:
             import loky  # Unlike Python's own pool, it does not run the user's script again.
 
             arguments = self._job, os.getpid()
             self._pool = loky.ProcessPoolExecutor(
-                self._size, initializer=_begin, initargs=arguments
+                self._size, initializer=_init_worker, initargs=arguments
             )
         return self._pool
 
@@ -107,23 +112,23 @@ class _Crew:
             self._pool.shutdown(kill_workers=True)
 
 
-def _begin(job: Job, parent: int) -> None:
-    """A worker leaves Ctrl-C to its parent, and does not outlive it."""
+def _init_worker(job: Job, parent: int) -> None:
+    """Makes a worker ignore Ctrl-C, which its parent handles, and exit when the parent does."""
     import psutil
 
-    global _workers_job  # noqa: PLW0603
-    _workers_job = job
+    global _worker_job  # noqa: PLW0603
+    _worker_job = job
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
-    def follow() -> None:
+    def exit_with_parent() -> None:
         with contextlib.suppress(psutil.NoSuchProcess):
             process = psutil.Process(parent)
             while process.status() != psutil.STATUS_ZOMBIE:
                 time.sleep(0.5)
         os._exit(1)
 
-    threading.Thread(target=follow, daemon=True).start()
+    threading.Thread(target=exit_with_parent, daemon=True).start()
 
 
 def _call(function: Callable[[Job, Any], Any], item: Any) -> Any:
-    return function(_workers_job, item)
+    return function(_worker_job, item)

@@ -28,7 +28,7 @@ def example_reader(
         parse = tf_parsing.spec_parser(*problem.example_reading_spec())
 
     def read(content: bytes) -> Example:
-        example = info.reorient(tfrecord.with_our_names(parse(content)))
+        example = info.reorient(tfrecord.rename_image_features(parse(content)))
         example |= {f: c.from_record(example[f]) for f, c in codecs.items() if f in example}
         example = problem.preprocess_example(example, mode, hparams)
         return {name: np.asarray(values) for name, values in example.items()}

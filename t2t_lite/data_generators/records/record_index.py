@@ -1,4 +1,4 @@
-"""Where each record of a split lies and how long it is, so that any can be read at once."""
+"""The index of a split: each record's offset and lengths, for random access and bucketing."""
 
 import contextlib
 import dataclasses
@@ -25,11 +25,11 @@ _NO_TASK = -1
 
 @dataclasses.dataclass(frozen=True)
 class RecordIndex:
-    """12 bytes for each of the N records in S shards; or 16, if a shard has over 4 GiB.
+    """The index of N records in S shards: 12 bytes a record, or 16 if a shard has over 4 GiB.
 
     Attributes:
-        ends: `[S]`, how many records lie in each shard and those before it.
-        offsets: `[N]`, each record's place in its shard.
+        ends: `[S]`, the cumulative number of records in the shards.
+        offsets: `[N]`, each record's byte offset in its shard.
         lengths: `[N, 2]`, the lengths of its inputs (0 if it has none) and targets.
         tasks: `[N]`, its task in a mixture, which takes two bytes more. Otherwise `[0]`.
     """
@@ -41,14 +41,14 @@ class RecordIndex:
 
 
 def measure(example: Mapping[str, Any]) -> tuple[int, int, int]:
-    """Its two lengths, and its task."""
-    named = tfrecord.with_our_names(example)
+    """The lengths of an example's inputs and targets, and its task."""
+    named = tfrecord.rename_image_features(example)
     task = int(named[tfrecord.TASK][0]) if len(named.get(tfrecord.TASK, ())) else _NO_TASK
     return len(named.get("inputs", ())), len(named.get("targets", ())), task
 
 
 def of_shard(sizes: Sequence[int], measured: Sequence[tuple[int, int, int]]) -> RecordIndex:
-    """From each record's size in the file, and its `measure`."""
+    """The index of one shard, from each record's size in the file and its `measure`."""
     edges, table = np.cumsum([0, *sizes]), np.array(measured, np.int32).reshape(-1, 3)
     offsets = edges[:-1].astype(np.uint32 if edges[-1] < 2**32 else np.int64)
     tasks = table[table[:, 2] != _NO_TASK, 2].astype(np.int16)
@@ -56,7 +56,7 @@ def of_shard(sizes: Sequence[int], measured: Sequence[tuple[int, int, int]]) -> 
 
 
 def concatenate(parts: Sequence[RecordIndex]) -> RecordIndex:
-    """Of single shards."""
+    """Joins the indexes of single shards."""
     ends = np.cumsum([len(part.offsets) for part in parts], dtype=np.int64)
     names, parts = ("offsets", "lengths", "tasks"), parts or [of_shard([], [])]
     return RecordIndex(ends, *(np.concatenate([getattr(p, n) for p in parts]) for n in names))
@@ -81,7 +81,7 @@ def read(
 
 
 def signatures(shards: Sequence[Path]) -> list[str]:
-    """Of each one's name, size and last bytes: quick, and the same for a copy."""
+    """A hash of each shard's name, size and last bytes. It is fast, and the same for a copy."""
     found = []
     for shard in shards:
         size = shard.stat().st_size
@@ -97,20 +97,20 @@ def signature(shards: Sequence[Path]) -> str:
 
 
 def load_or_build(shards: Sequence[Path], path: Path | None) -> RecordIndex:
-    """The shards' index, kept at `path`; if that is None or read-only, in the user's cache."""
-    places = [place for place in (path, _cache_path(shards)) if place]
-    for place in places:
+    """The shards' index. It is stored at `path`, or in the cache if that is None or read-only."""
+    candidates = [candidate for candidate in (path, _cache_path(shards)) if candidate]
+    for candidate in candidates:
         with (
             contextlib.suppress(OSError, TypeError, safetensors.SafetensorError),
-            safetensors.safe_open(place, framework="numpy") as file,
+            safetensors.safe_open(candidate, framework="numpy") as file,
         ):
             index = RecordIndex(**{name: file.get_tensor(name) for name in file.offset_keys()})
             if file.metadata() == _metadata(index, shards):
                 return index
-    index = concatenate([_scanned(shard) for shard in shards])
-    for place in places:
+    index = concatenate([_scan_shard(shard) for shard in shards])
+    for candidate in candidates:
         with contextlib.suppress(OSError):  # An index that cannot be kept is built again next time.
-            store(index, shards, place)
+            store(index, shards, candidate)
             break
     return index
 
@@ -123,12 +123,12 @@ def store(index: RecordIndex, shards: Sequence[Path], path: Path) -> None:
 
 
 def _metadata(index: RecordIndex, shards: Sequence[Path]) -> dict[str, str]:
-    """One entry, as the library would write several in any order."""
+    """A single entry, because safetensors would write several in an arbitrary order."""
     sums = [(x.dtype.str, x.shape, zlib.crc32(x.reshape(-1).data)) for x in vars(index).values()]
     return {"index": f"{_FORMAT_VERSION} {signature(shards)} {sums}"}
 
 
-def _scanned(shard: Path) -> RecordIndex:
+def _scan_shard(shard: Path) -> RecordIndex:
     sizes, measured = [], []
     for offset, content in tfrecord.scan(shard):
         with tfrecord.blaming(shard, offset):

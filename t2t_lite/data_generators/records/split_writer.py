@@ -1,4 +1,4 @@
-"""Writes the shards of a problem of samples, with their indexes, and keeps the accounts."""
+"""Writes a text problem's shards and indexes, and logs what each split keeps and drops."""
 
 import collections
 import copy
@@ -21,7 +21,7 @@ from t2t_lite.store.data_dir import DataDir
 
 __all__: list[str] = []
 
-_SAMPLES_IN_A_CHUNK, _FILES_IN_A_CHUNK, _BYTES_IN_A_CHUNK = 2048, 64, 1 << 22
+_CHUNK_SAMPLES, _CHUNK_FILES, _CHUNK_BYTES = 2048, 64, 1 << 22
 _SECONDS_PER_REPORT = 30
 
 _log = logging.getLogger(__name__)
@@ -32,10 +32,10 @@ class SplitWriter:
     """`write` is called for each stream of samples, and then `finish`.
 
     Attributes:
-        paths: Those of each split's shards.
-        text_encoders: Of the features that the samples have as text.
-        has_arrays: Whether a sample may stand for an image or a recording.
-        is_portable: Whether other processes can run the jobs' steps.
+        paths: The paths of each split's shards.
+        text_encoders: The encoders of the text features.
+        has_arrays: Whether a sample may hold an image or a recording.
+        is_picklable: Whether other processes can run the jobs' steps.
     """
 
     directory: DataDir
@@ -43,37 +43,39 @@ class SplitWriter:
     paths: Mapping[str, list[Path]]
     text_encoders: Mapping[str, Any]
     has_arrays: bool
-    is_portable: bool
+    is_picklable: bool
 
     def __post_init__(self) -> None:
-        self._accounts = {split: DropLog() for split in self.paths}
+        self._drop_logs = {split: DropLog() for split in self.paths}
         self._written: dict[Path, Shard] = {}
 
     def write(
         self, split: str, samples: Iterable[Any], job: Job, paths: Sequence[Path], beam_options: str
     ) -> None:
-        """What is dropped counts against `split`."""
-        account = self._accounts.setdefault(split, DropLog())
-        observer = statistics.Observer(self.text_encoders)
-        chunks = self._observed(self._chunks(samples, account, is_encoded=not job.steps), observer)
+        """Runs the job on one stream of samples. Its dropped samples are logged under `split`."""
+        drop_log = self._drop_logs.setdefault(split, DropLog())
+        text_statistics = statistics.TextStatistics(self.text_encoders)
+        chunks = self._observe(
+            self._chunks(samples, drop_log, is_encoded=not job.steps), text_statistics
+        )
         if beam_options:
             shards = beam_runner.run(job, chunks, beam_options)
         else:
-            shards = local_runner.run(job, chunks, paths, self.is_portable)
+            shards = local_runner.run(job, chunks, paths, self.is_picklable)
         characters = collections.defaultdict(set)
         try:
             for path, shard in zip(paths, shards, strict=True):
                 atomic.write_bytes(path, shard.content)
                 for dropped in shard.dropped:
-                    account.drop(*dropped)
+                    drop_log.drop(*dropped)
                 for feature, found in shard.characters.items():
                     characters[feature].update(found)
                 self._written[path] = shard._replace(content=b"", dropped=[], characters={})
         finally:
             shards.close()  # type: ignore[attr-defined]
-        account.facts = observer.facts()
+        drop_log.facts = text_statistics.result()
         if characters:
-            account.facts["characters"] = {f: "".join(sorted(x)) for f, x in characters.items()}
+            drop_log.facts["characters"] = {f: "".join(sorted(x)) for f, x in characters.items()}
 
     def finish(self) -> dict[str, DropLog]:
         keys = {}
@@ -84,19 +86,19 @@ class SplitWriter:
                 record_index.store(index, paths, self.directory.index_path(self.stem, split))
         for split, own in keys.items():
             training = None if split == "train" else keys.get("train")
-            self._accounts[split].kept = len(own)
-            self._accounts[split].facts |= statistics.repeats(own, training)
-        return self._accounts
+            self._drop_logs[split].kept = len(own)
+            self._drop_logs[split].facts |= statistics.count_duplicates(own, training)
+        return self._drop_logs
 
     def _chunks(
-        self, samples: Iterable[Any], account: DropLog, is_encoded: bool
+        self, samples: Iterable[Any], drop_log: DropLog, is_encoded: bool
     ) -> Iterator[Chunk]:
-        """They hold copies, since a generator may yield one object again and again."""
-        most = _FILES_IN_A_CHUNK if self.has_arrays else _SAMPLES_IN_A_CHUNK
+        """Groups the samples. They are copied, since a generator may reuse one object."""
+        max_samples = _CHUNK_FILES if self.has_arrays else _CHUNK_SAMPLES
         chunk, size = Chunk(0, [], []), 0
         for number, item in enumerate(samples, start=1):
             if isinstance(item, Dropped):
-                account.drop(item.reason, item.line or number, item.file)
+                drop_log.drop(item.reason, item.line or number, item.file)
                 continue
             sample = dict(item) if isinstance(item, dict | Mapping) else {"": item}
             if is_encoded or self.has_arrays:
@@ -104,16 +106,18 @@ class SplitWriter:
             chunk.origins.append(sample.pop(ORIGIN, None) or (number, ""))
             chunk.samples.append(sample)
             size += sum(map(sys.getsizeof, sample.values()))
-            if len(chunk.samples) == most or size > _BYTES_IN_A_CHUNK:
+            if len(chunk.samples) == max_samples or size > _CHUNK_BYTES:
                 yield chunk
                 chunk, size = Chunk(chunk.start + len(chunk.samples), [], []), 0
         if chunk.samples:
             yield chunk
 
-    def _observed(self, chunks: Iterable[Chunk], observer: statistics.Observer) -> Iterator[Chunk]:
+    def _observe(
+        self, chunks: Iterable[Chunk], text_statistics: statistics.TextStatistics
+    ) -> Iterator[Chunk]:
         reported = time.monotonic()
         for chunk in chunks:
-            observer.add(chunk.samples, chunk.origins)
+            text_statistics.add(chunk.samples, chunk.origins)
             if time.monotonic() - reported > _SECONDS_PER_REPORT:
                 _log.info("%s samples are read.", f"{chunk.start:,}")
                 reported = time.monotonic()

@@ -1,4 +1,4 @@
-"""What a user should know of a split beside its counts: lengths, spelling, repeats and shifts."""
+"""The statistics of a split that datagen prints: lengths, fertility, duplicates, misalignment."""
 
 import logging
 import random
@@ -12,19 +12,19 @@ from t2t_lite.store.manifest import Json
 __all__: list[str] = []
 
 _PERCENTILES = (50, 90, 99, 100)
-_SPELT_SAMPLES, _SPELT_CHARACTERS = 4096, 1000
-_WINDOW, _FARTHEST_SHIFT = 64, 8
-_LEAST_T, _LEAST_GAIN = 6.0, 0.3  # Chance gives such a t once in ten million tries.
+_MAX_SAMPLES, _MAX_CHARACTERS = 4096, 1000
+_WINDOW, _MAX_SHIFT = 64, 8
+_MIN_T, _MIN_GAIN = 6.0, 0.3  # Chance gives such a t once in ten million tries.
 
 _log = logging.getLogger(__name__)
 
 
-class Observer:
-    """Looks at the texts of a split as they pass, in order. `encoders` are those of its texts."""
+class TextStatistics:
+    """Collects statistics of a split's text features from its samples, in stream order."""
 
     def __init__(self, encoders: Mapping[str, Any]) -> None:
         self._encoders, self._random = encoders, random.Random(0)
-        self._some: list[list[str]] = []
+        self._sample: list[list[str]] = []
         self._stride = 1
         self._shifts: list[tuple[int, Any]] = []  # For each window, with where it begins.
 
@@ -34,21 +34,22 @@ class Observer:
         sides = [[sample.get(feature, "") for sample in samples] for feature in self._encoders]
         if not all(type(text) is str for side in sides for text in side):
             return
-        for place in range(self._random.randrange(self._stride), len(samples), self._stride):
-            self._some.append([side[place][:_SPELT_CHARACTERS] for side in sides])
-        while len(self._some) > _SPELT_SAMPLES:
-            self._some, self._stride = self._some[::2], 2 * self._stride
+        for position in range(self._random.randrange(self._stride), len(samples), self._stride):
+            self._sample.append([side[position][:_MAX_CHARACTERS] for side in sides])
+        while len(self._sample) > _MAX_SAMPLES:
+            self._sample, self._stride = self._sample[::2], 2 * self._stride
         if len(sides) == 2:
             shifts = _shifts(*(np.log1p(list(map(len, side))) for side in sides))
             self._shifts += zip(shifts, origins[::_WINDOW], strict=False)
 
-    def facts(self) -> Json:
+    def result(self) -> Json:
+        """Each feature's fertility and unknown rate, and the first `shift` between the sides."""
         found: Json = {}
         for (feature, encoder), texts in zip(
-            self._encoders.items(), zip(*self._some, strict=True), strict=False
+            self._encoders.items(), zip(*self._sample, strict=True), strict=False
         ):
-            if spelling := _spelling(encoder, texts):
-                found[feature] = spelling
+            if fertility := _fertility(encoder, texts):
+                found[feature] = fertility
         following = self._shifts[1:] or self._shifts  # Two windows must agree, if there are two.
         for (shift, (line, file)), (next_shift, _) in zip(self._shifts, following, strict=False):
             if shift and shift == next_shift:
@@ -57,21 +58,24 @@ class Observer:
 
 
 def _shifts(inputs: np.ndarray, targets: np.ndarray) -> list[int]:
-    """For each window, how many lines later the targets have lengths that fit the inputs' best."""
+    """For each window of lines, the offset at which the two sides' lengths correlate best.
+
+    It is 0 unless that correlation is significant, and well above the one without an offset.
+    """
     size = min(_WINDOW, len(inputs))
-    if size <= 2 * _FARTHEST_SHIFT:
+    if size <= 2 * _MAX_SHIFT:
         return []
     x, y = (side[: len(side) // size * size].reshape(-1, size) for side in (inputs, targets))
-    offsets = np.arange(-_FARTHEST_SHIFT, _FARTHEST_SHIFT + 1)
-    fits = np.array(
+    offsets = np.arange(-_MAX_SHIFT, _MAX_SHIFT + 1)
+    correlations = np.array(
         [
             _correlation(x[:, max(-k, 0) : size - max(k, 0)], y[:, max(k, 0) : size - max(-k, 0)])
             for k in offsets.tolist()
         ]
     )
-    best, shifts = fits.max(axis=0), offsets[fits.argmax(axis=0)]
+    best, shifts = correlations.max(axis=0), offsets[correlations.argmax(axis=0)]
     t = best * np.sqrt((size - abs(shifts) - 2) / np.maximum(1 - best**2, 1e-9))
-    return (shifts * ((t > _LEAST_T) & (best > fits[_FARTHEST_SHIFT] + _LEAST_GAIN))).tolist()
+    return (shifts * ((t > _MIN_T) & (best > correlations[_MAX_SHIFT] + _MIN_GAIN))).tolist()
 
 
 def _correlation(x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -79,7 +83,8 @@ def _correlation(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return (x * y).sum(axis=1) / np.sqrt((x * x).sum(axis=1) * (y * y).sum(axis=1) + 1e-9)
 
 
-def _spelling(encoder: Any, texts: Sequence[str]) -> Json:
+def _fertility(encoder: Any, texts: Sequence[str]) -> Json:
+    """The pieces for each word, and the share of pieces that are unknown."""
     words = pieces = unknown = 0
     marks = ("<unk>", getattr(encoder, "replace_oov", None))
     for text in texts:
@@ -92,8 +97,8 @@ def _spelling(encoder: Any, texts: Sequence[str]) -> Json:
     return {"pieces_a_word": pieces / words, "unknown": unknown / pieces} if words * pieces else {}
 
 
-def with_lengths(facts: Json, lengths: np.ndarray) -> Json:
-    """`lengths` is `[N, 2]`. A side that always has one step, as a class has, is left out."""
+def add_length_percentiles(facts: Json, lengths: np.ndarray) -> Json:
+    """Adds percentiles of the `[N, 2]` lengths, except for a side of length 1, as a class is."""
     found = dict(facts)
     for feature, side in zip(("inputs", "targets"), lengths.T, strict=True):
         if side.max(initial=0) > 1:
@@ -103,26 +108,27 @@ def with_lengths(facts: Json, lengths: np.ndarray) -> Json:
     return found
 
 
-def repeats(keys: np.ndarray, of_training: np.ndarray | None) -> Json:
-    """Both are `[N, 2]`: a hash of each whole example, and one of what the model is given."""
+def count_duplicates(keys: np.ndarray, training_keys: np.ndarray | None) -> Json:
+    """Counts repeated examples, and inputs that are also in training. See `Shard.keys`."""
     ordered = np.sort(keys[:, 0])
     found = {"duplicates": int((ordered[1:] == ordered[:-1]).sum())}
-    if of_training is not None and len(of_training):
-        known = np.sort(of_training[:, 1])
+    if training_keys is not None and len(training_keys):
+        known = np.sort(training_keys[:, 1])
         nearest = known[np.searchsorted(known, keys[:, 1]).clip(max=len(known) - 1)]
         found["in_training"] = int((nearest == keys[:, 1]).sum())
     return found
 
 
-def announce(split: str, facts: Json) -> None:
+def log_statistics(split: str, facts: Json) -> None:
+    """Prints the statistics of a split, and warns if its sides look misaligned."""
     for feature in ("inputs", "targets"):
         side, parts = facts.get(feature, {}), []
         if "lengths" in side:
             shown = "length {:,} at the median, {:,} at 90 %, {:,} at 99 %, {:,} at most"
             parts.append(shown.format(*side["lengths"].values()))
         if "unknown" in side:
-            spelling = side["pieces_a_word"], 100 * side["unknown"]
-            parts.append("{:.2f} pieces a word, {:.2g} % unknown".format(*spelling))
+            fertility = side["pieces_a_word"], 100 * side["unknown"]
+            parts.append("{:.2f} pieces a word, {:.2g} % unknown".format(*fertility))
         if parts:
             _log.info("  %s: %s", feature, "; ".join(parts))
     if "duplicates" in facts:
@@ -131,7 +137,7 @@ def announce(split: str, facts: Json) -> None:
     if shift := facts.get("shift"):
         count = abs(shift["lines"])
         _log.warning(
-            "The sides of %s look shifted from about line %d%s on: each input's length fits that "
+            "The sides of %s look shifted from about line %d%s on: each input's length correlations that "
             "of the target %d line%s %s. Look there for a line that is missing or split.",
             *(split, shift["from"], f" of {shift['file']}" if shift["file"] else ""),
             *(count, "s" * (count > 1), "later" if shift["lines"] > 0 else "earlier"),

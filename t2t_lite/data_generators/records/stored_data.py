@@ -25,13 +25,13 @@ def split_name(dataset_split: str) -> str:
 
 
 class StoredData:
-    """One problem's part of a data directory, checked to be whole.
+    """One problem's part of a data directory, checked to be complete.
 
     Args:
         data_dir: A directory written by `t2t-datagen`, ours or T2T's.
-        problem: An instance; or its name, with `_rev` or `_copy` if wanted. Ours remember it.
-        like: A model's problem. Without `problem`, its name serves if the directory has no other,
-            and its suffixes do in any case.
+        problem: An instance; or its name, with `_rev` or `_copy` if wanted. Optional for ours.
+        like: The name of a model's problem. Without `problem`, this is the default, and its `_rev`
+            or `_copy` also applies to a directory's only problem.
     """
 
     def __init__(
@@ -76,7 +76,7 @@ class StoredData:
 
     @property
     def fingerprint(self) -> str:
-        """Changes when the data does."""
+        """A hash that changes when the data does."""
         if self.entry:
             return self.entry["fingerprint"]
         return record_index.signature(self.shards("train"))
@@ -85,7 +85,7 @@ class StoredData:
         return self.problem.get_hparams(model_hparams, self.path)
 
     def check_ids(self, of_model: ProblemHParams, hparams: HParams, model_dir: StrPath) -> None:
-        """Refuses data whose ids would mean other text to that model."""
+        """Refuses data whose vocabulary is not the model's."""
         if not have_same_ids(self.problem_hparams(hparams), of_model):
             raise self.other_vocabulary(model_dir)
 

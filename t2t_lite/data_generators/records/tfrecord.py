@@ -24,7 +24,7 @@ Example = dict[str, np.ndarray]
 
 #: The feature that holds the number of an example's task in a mixture.
 TASK = "mixture/task"
-#: What a record takes beside its content.
+#: The size of a record's header and footer.
 FRAME_BYTES = 16
 
 # The wire format of `tf.train.Example`, whose own class would cost TensorFlow's start-up.
@@ -49,7 +49,7 @@ _DTYPES = {"int64_list": np.int64, "float_list": np.float32, "bytes_list": objec
 
 
 def serialize(example: Mapping[str, Any]) -> bytes:
-    """An example, whose features are non-empty lists of integers, floats or strings."""
+    """Serializes an example whose features are non-empty lists of integers, floats or strings."""
     proto = _ExampleProto()
     for name, feature in sorted(example.items()):
         values = feature.tolist() if isinstance(feature, np.ndarray) else feature
@@ -73,15 +73,15 @@ def parse(content: bytes) -> Example:
     return example
 
 
-def with_our_names(example: Any) -> Example:
-    """T2T's and Inception's records of images have other names for inputs and targets."""
+def rename_image_features(example: Any) -> Example:
+    """Gives the features of T2T's and Inception's image records the names that we use."""
     if "image/encoded" not in example or "inputs" in example:
         return example
     return example | {ours: example[theirs] for theirs, ours in _NAMES.items() if theirs in example}
 
 
 def frame(content: bytes) -> bytes:
-    """The bytes of one record."""
+    """Frames content as one TFRecord, with its length and checksums."""
     length = struct.pack("<Q", len(content))
     return length + _checksum(length) + content + _checksum(content)
 
@@ -102,7 +102,7 @@ def read_record(file: BinaryIO) -> bytes | None:
 
 @contextlib.contextmanager
 def blaming(shard: Path, offset: int) -> Iterator[None]:
-    """For a record that has a sound frame, and is no example."""
+    """Reports a record that has valid checksums, but is no example, as damage to the shard."""
     try:
         yield
     except DecodeError:

@@ -1,7 +1,7 @@
-"""Takes the files that a problem declares out of their archives.
+"""Extracts the files that a problem declares from tar, zip and gzip archives.
 
-Only the content of wanted members is written. No link, device or permission is ever made, and
-nothing lands outside the folder.
+Only the content of the wanted members is written. Unlike `extractall`, this makes no link, limits
+the unpacked size, and writes either all the members or none.
 """
 
 import fnmatch
@@ -26,7 +26,7 @@ from t2t_lite.store.atomic import StrPath
 
 __all__: list[str] = []
 
-_DAMAGE = (
+_ARCHIVE_ERRORS = (
     tarfile.TarError,
     zipfile.BadZipFile,
     gzip.BadGzipFile,
@@ -41,10 +41,10 @@ _log = logging.getLogger(__name__)
 def fetch(
     folder: StrPath, url: str, patterns: Sequence[str], sha256: str | None = None
 ) -> list[Path]:
-    """The plain files that these names or wildcards stand for in the archive at `url`.
+    """The plain files that match these names or wildcards in the archive at `url`.
 
-    What `folder` has already, archive or member, is used as it is. A member in `.gz` is unpacked
-    in its turn, and the archive's own name stands for a download that is no archive.
+    What `folder` has already, archive or member, is used as it is. A `.gz` member is decompressed
+    too. For a download that is no archive, give its own name as the pattern.
     """
     if not all(matches(folder, pattern) for pattern in patterns):
         archive = maybe_download(folder, archive_name(url), url, sha256)
@@ -57,8 +57,8 @@ def fetch(
     return [path.with_suffix("") if path.suffix == ".gz" else path for path in found]
 
 
-def check_apart(sources: Iterable[tuple[str, Sequence[str]]]) -> None:
-    """Refuses addresses whose members would be one file in the folder, which serves them all."""
+def check_no_collisions(sources: Iterable[tuple[str, Sequence[str]]]) -> None:
+    """Refuses two archives whose members would be extracted to the same path."""
     members = {(name.removesuffix(".gz"), url) for url, names in sources for name in names}
     for (name, url), (pattern, other) in itertools.permutations(sorted(members), 2):
         if url != other and (name == pattern or fnmatch.fnmatchcase(name, pattern)):
@@ -69,7 +69,7 @@ def check_apart(sources: Iterable[tuple[str, Sequence[str]]]) -> None:
 
 
 def fetch_file(folder: StrPath, url: str, sha256: str) -> Path:
-    """A download that is no archive, unpacked if it is gzip. The sum is that of the plain file."""
+    """Downloads a single file, and decompresses it if it is gzip. The sum is of the result."""
     name = archive_name(url)
     (path,) = fetch(folder, url, [name])
     check_sum(path, sha256, str(path), "Delete it and any .gz beside it, and run again.")
@@ -81,7 +81,7 @@ def archive_name(url: str) -> str:
 
 
 def matches(folder: StrPath, pattern: str) -> list[Path]:
-    """What a name or wildcard stands for in `folder`. Of `x` and `x.gz`, only `x` counts."""
+    """The paths in `folder` that match a name or wildcard. Of `x` and `x.gz`, only `x` counts."""
     for literal in (pattern.removesuffix(".gz"), pattern):
         if Path(folder, literal).exists():
             return [Path(folder, literal)]
@@ -91,7 +91,7 @@ def matches(folder: StrPath, pattern: str) -> list[Path]:
 
 
 def unpack(archive: StrPath, folder: StrPath, patterns: Sequence[str]) -> None:
-    """Takes files, folders or wildcards out of a tar or zip archive: all of them, or none."""
+    """Extracts files, folders or wildcards from a tar or zip archive: all of them, or none."""
     _log.info("Unpacking %s", archive)
     wanted = [PurePosixPath(pattern).as_posix() for pattern in patterns]
 
@@ -99,24 +99,24 @@ def unpack(archive: StrPath, folder: StrPath, patterns: Sequence[str]) -> None:
         name = PurePosixPath(name).as_posix()
         return any(fnmatch.fnmatchcase(name, p) or f"{name}/".startswith(f"{p}/") for p in wanted)
 
-    with tempfile.TemporaryDirectory(prefix=".unpacking", dir=folder) as draft:
+    with tempfile.TemporaryDirectory(prefix=".unpacking", dir=folder) as temporary:
         unpacked = 0
         try:
             for name, content in _members(Path(archive), is_wanted):
-                path = Path(draft, _harmless(name, archive))
+                path = Path(temporary, _check_inside(name, archive))
                 path.parent.mkdir(parents=True, exist_ok=True)
                 with content, path.open("wb") as file:
-                    unpacked = _copy(content, file, archive, unpacked)
-        except _DAMAGE:
+                    unpacked = _copy_limited(content, file, archive, unpacked)
+        except _ARCHIVE_ERRORS:
             raise _damaged(archive, "a tar or zip archive") from None
-        found = {pattern: matches(draft, _harmless(pattern, archive)) for pattern in wanted}
+        found = {pattern: matches(temporary, _check_inside(pattern, archive)) for pattern in wanted}
         if absent := [pattern for pattern, paths in found.items() if not paths]:
             raise UserError(
                 f"{archive} does not hold {absent[0]}. Check the archive, or put that file in "
                 f"{folder}."
             )
         for path in {path for paths in found.values() for path in paths}:
-            final = Path(folder, path.relative_to(draft))
+            final = Path(folder, path.relative_to(temporary))
             final.parent.mkdir(parents=True, exist_ok=True)
             path.replace(final)
 
@@ -128,13 +128,13 @@ def gunzip_file(gz_path: StrPath, new_path: StrPath) -> None:
     _log.info("Unpacking %s", gz_path)
     with gzip.open(gz_path) as source, atomic.writing(new_path) as file:
         try:
-            _copy(source, file, gz_path, 0)
-        except _DAMAGE:
+            _copy_limited(source, file, gz_path, 0)
+        except _ARCHIVE_ERRORS:
             raise _damaged(gz_path, "gzip") from None
 
 
-def _copy(source: Any, file: IO[bytes], archive: StrPath, unpacked: int) -> int:
-    """Returns how many bytes have come out of the archive in all."""
+def _copy_limited(source: Any, file: IO[bytes], archive: StrPath, unpacked: int) -> int:
+    """Copies a member within the size limit. Returns the total of bytes unpacked so far."""
     packed = Path(archive).stat().st_size
     while block := source.read(1 << 20):
         limits.check_unpacked(archive, packed, unpacked := unpacked + len(block))
@@ -143,7 +143,7 @@ def _copy(source: Any, file: IO[bytes], archive: StrPath, unpacked: int) -> int:
 
 
 def _members(archive: Path, is_wanted: Callable[[str], bool]) -> Iterator[tuple[str, IO[bytes]]]:
-    """The name and content of each wanted file. A link has the content of its fellow member."""
+    """The name and content of each wanted file. A link gives the content of its target."""
     if not tarfile.is_tarfile(archive):
         with zipfile.ZipFile(archive) as zipped:
             for entry in zipped.infolist():
@@ -165,7 +165,7 @@ def _members(archive: Path, is_wanted: Callable[[str], bool]) -> Iterator[tuple[
             pass
 
 
-def _harmless(name: str, archive: StrPath) -> str:
+def _check_inside(name: str, archive: StrPath) -> str:
     path = PureWindowsPath(name)  # It knows both kinds of separator, and drives.
     if path.anchor or ".." in path.parts:
         raise UserError(
