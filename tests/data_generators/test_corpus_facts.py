@@ -20,7 +20,9 @@ SENTENCE, PARAGRAPH = "The dog sleeps.", "The dog sleeps. The cat does not."
 def problem_of(pairs, base=text_problems.Text2TextProblem, was_reversed=False, **settings):
     def generate_samples(self, data_dir, tmp_dir, dataset_split):
         chosen = pairs if dataset_split == "train" else [("Ωmega. In dev.", "")]
-        return [{"inputs": x, "targets": y, "label": 0} for x, y in chosen]
+        if base is text_problems.Text2ClassProblem:
+            return [{"inputs": x, "label": 0} for x, _ in chosen]
+        return [{"targets": y} | ({"inputs": x} if self.has_inputs else {}) for x, y in chosen]
 
     members = {"vocab_type": "character", "generate_samples": generate_samples, **settings}
     return type("Mine", (corpus.Small, base), members)(was_reversed=was_reversed)

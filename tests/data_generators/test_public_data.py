@@ -136,6 +136,7 @@ def test_imagenet_gets_inceptions_keys_and_labels_from_one(tmp_path):
     assert StoredData(tmp_path / "data").problem_hparams().vocabulary["targets"].decode(2) == "n02"
 
 
+@pytest.mark.slow
 def test_inceptions_records_alone_train_and_name_their_classes(tmp_path):
     photo = media.image(np.dstack([media.stripes(True, 0, 50)] * 3), "JPEG")
     for subset in ("train", "validation"):

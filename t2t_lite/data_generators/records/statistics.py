@@ -137,7 +137,7 @@ def log_statistics(split: str, facts: Json) -> None:
     if shift := facts.get("shift"):
         count = abs(shift["lines"])
         _log.warning(
-            "The sides of %s look shifted from about line %d%s on: each input's length correlations that "
+            "The sides of %s look shifted from about line %d%s on: each input's length fits that "
             "of the target %d line%s %s. Look there for a line that is missing or split.",
             *(split, shift["from"], f" of {shift['file']}" if shift["file"] else ""),
             *(count, "s" * (count > 1), "later" if shift["lines"] > 0 else "earlier"),
