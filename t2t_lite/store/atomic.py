@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from t2t_lite.errors import UserError
 from t2t_lite.store import locks
 
 __all__: list[str] = []
@@ -21,16 +20,13 @@ def temporary_name(path: Path) -> Path:
 
 
 @contextlib.contextmanager
-def writing(path: StrPath, *, wait: bool = False, resume_key: str = "") -> Iterator[BinaryIO]:
+def writing(path: StrPath, *, wait: bool = False) -> Iterator[BinaryIO]:
     """Opens a temporary file that replaces `path` when the block ends without an error.
 
     Args:
-        path: The file to write. A device or a pipe is written directly, and is never resumed.
+        path: The file to write. A device or a pipe is written directly.
         wait: Whether to wait for another writer of the same file, as suits a cache. By default a
             second writer is refused.
-        resume_key: A fingerprint of all that determines the content. With one, the temporary file
-            outlives a kill, or any exception but a `UserError`. The next writer with the same key
-            gets it back, readable and positioned at its end, and must cut off any torn record.
     """
     final = Path(path)
     if final.exists() and not final.is_file():
@@ -38,42 +34,22 @@ def writing(path: StrPath, *, wait: bool = False, resume_key: str = "") -> Itera
             yield file
         return
     final = final.resolve()
+    temporary = temporary_name(final)
     try:
         if not final.parent.is_dir():  # The lock would create it.
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
-        with locks.lock_file(final, wait), _temporary_file(final, resume_key) as temporary:
-            with temporary.open("r+b") as file:
-                file.seek(0, os.SEEK_END)
-                yield file
-            install(temporary, final)
+        with locks.lock_file(final, wait):
+            try:
+                with temporary.open("wb") as file:
+                    yield file
+                install(temporary, final)
+            finally:
+                with contextlib.suppress(OSError):
+                    temporary.unlink()
     except OSError as error:
-        if not error.filename or str(error.filename).startswith(
-            str(final.parent / f".{final.name}.")
-        ):
+        if error.filename in (None, str(temporary), str(locks.lock_name(final))):
             error.filename = os.fspath(path)
         raise
-
-
-@contextlib.contextmanager
-def _temporary_file(final: Path, resume_key: str) -> Iterator[Path]:
-    """Creates the temporary file unless it can be resumed, and cleans up afterwards."""
-    temporary, key_file = temporary_name(final), final.with_name(f".{final.name}.resume")
-    key, keep = resume_key.encode(), False
-    try:
-        if not (key and temporary.exists() and key_file.exists() and key_file.read_bytes() == key):
-            key_file.unlink(missing_ok=True)
-            temporary.write_bytes(b"")
-            if key:
-                key_file.write_bytes(key)
-        yield temporary
-    except BaseException as error:
-        if key and not isinstance(error, UserError):
-            keep = temporary.exists() and temporary.stat().st_size > 0
-        raise
-    finally:
-        for leftover in () if keep else (key_file, temporary):
-            with contextlib.suppress(OSError):
-                leftover.unlink()
 
 
 def install(temporary: Path, final: Path) -> None:

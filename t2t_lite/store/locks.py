@@ -48,8 +48,11 @@ def lock_directory(folder: Path, writer: str, member: str = "") -> Iterator[None
 
 def lock_file(path: Path, wait: bool) -> contextlib.AbstractContextManager[None]:
     """Locks one file for writing. A second writer, even in the same thread, waits or is refused."""
-    lock = filelock.FileLock(path.with_name(f".{path.name}{NAME}"))
-    return _acquired(lock, wait, "command", path)
+    return _acquired(filelock.FileLock(lock_name(path)), wait, "command", path)
+
+
+def lock_name(path: Path) -> Path:
+    return path.with_name(f".{path.name}{NAME}")
 
 
 def wait_for_directory(folder: Path) -> contextlib.AbstractContextManager:

@@ -1,4 +1,4 @@
-"""A second writer of a file, resumable writes, and the readers' lock on a data directory."""
+"""A second writer of a file, and the readers' lock on a data directory."""
 
 import concurrent.futures
 import subprocess
@@ -13,12 +13,6 @@ from t2t_lite.store.data_dir import DataDir
 
 def names(folder):
     return sorted(path.name for path in folder.iterdir())
-
-
-def interrupt_writing(path, content, error=KeyboardInterrupt, **options):
-    with pytest.raises(error), atomic.writing(path, **options) as file:
-        file.write(content)
-        raise error
 
 
 def test_a_second_writer_is_refused_and_does_not_disturb_the_first(tmp_path):
@@ -47,12 +41,12 @@ def test_a_missing_folder_is_not_created_and_the_error_names_the_file(tmp_path):
     assert (caught.value.filename, names(tmp_path)) == (str(tmp_path / "typo/out.txt"), [])
 
 
-def test_a_killed_writer_frees_the_lock_and_its_output_is_resumed(tmp_path):
+def test_a_killed_writer_frees_the_lock_and_the_next_cleans_up(tmp_path):
     path = tmp_path / "out.txt"
     script = (
         "import sys; from t2t_lite.store import atomic\n"
-        "with atomic.writing(sys.argv[1], resume_key='k') as file:\n"
-        "    file.write(b'one '); file.flush(); print(flush=True); input()"
+        "with atomic.writing(sys.argv[1]) as file:\n"
+        "    file.write(b'a long first try'); file.flush(); print(flush=True); input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", script, path], **pipes) as process:
@@ -60,23 +54,8 @@ def test_a_killed_writer_frees_the_lock_and_its_output_is_resumed(tmp_path):
         with pytest.raises(UserError, match="Another command"):
             atomic.write_bytes(path, b"")
         process.kill()
-    interrupt_writing(path, b"two ", resume_key="k")
-    with atomic.writing(path, resume_key="k") as file:
-        file.write(b"three")
-    assert (names(tmp_path), path.read_bytes()) == (["out.txt"], b"one two three")
-
-
-@pytest.mark.parametrize("key", ["another", ""])
-def test_a_partial_output_of_another_key_is_discarded(key, tmp_path):
-    interrupt_writing(tmp_path / "out", b"stale", resume_key="k")
-    with atomic.writing(tmp_path / "out", resume_key=key) as file:
-        file.write(b"new")
-    assert (names(tmp_path), (tmp_path / "out").read_bytes()) == (["out"], b"new")
-
-
-def test_a_refused_input_leaves_nothing_to_resume(tmp_path):
-    interrupt_writing(tmp_path / "out", b"partial", UserError, resume_key="k")
-    assert names(tmp_path) == []
+    atomic.write_bytes(path, b"new")
+    assert (names(tmp_path), path.read_bytes()) == (["out.txt"], b"new")
 
 
 def test_readers_share_a_read_only_data_directory_and_exclude_its_writer(tmp_path):
