@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 __all__ = ["UnknownNameError", "UserError"]
 
-_MOST_CHOICES_LISTED = 20
+_MAX_CHOICES_LISTED = 20
 
 
 class UserError(Exception):
@@ -13,14 +13,14 @@ class UserError(Exception):
 
 
 class UnknownNameError(UserError, KeyError):
-    """A name that is not among the valid ones. The message offers the nearest."""
+    """A name that is not among the valid ones. The message suggests the closest."""
 
     def __init__(self, kind: str, name: object, choices: Iterable[str], hint: str = "") -> None:
         valid = sorted(choices)
         parts = [f"Unknown {kind} {name!r}."]
         if close := nearest(str(name), valid):
             parts.append(f"Did you mean {' or '.join(close)}?")
-        if valid and (not close or len(valid) <= _MOST_CHOICES_LISTED):
+        if valid and (not close or len(valid) <= _MAX_CHOICES_LISTED):
             parts.append(f"The choices are: {', '.join(valid)}.")
         super().__init__(" ".join([*parts, hint]).strip())
 
@@ -29,7 +29,7 @@ class UnknownNameError(UserError, KeyError):
 
 
 def nearest(name: str, choices: Iterable[str]) -> list[str]:
-    """Up to three choices that contain `name` or are spelt nearly like it."""
+    """Returns up to three choices that contain `name` or are spelt nearly like it."""
     others = sorted(set(choices) - {name})
     similar = difflib.get_close_matches(name, others, cutoff=0.7)
     containing = [choice for choice in others if len(name) > 2 and name in choice]

@@ -1,4 +1,4 @@
-"""Libraries that only some features need, imported when those are used."""
+"""Optional dependencies, imported on first use."""
 
 import importlib
 from typing import Any
@@ -9,7 +9,7 @@ __all__: list[str] = []
 
 
 def imported(module: str, extra: str, purpose: str) -> Any:
-    """The module, or an error that says how to install the extra which brings it."""
+    """Imports a module. If it is missing, the error says how to install its extra."""
     try:
         return importlib.import_module(module)
     except ImportError:

@@ -1,19 +1,19 @@
-"""The bounds on what is read. Each is far above honest data, and far below the machine's memory."""
+"""Size limits on input. Each is far above real data, and far below the machine's memory."""
 
 from t2t_lite.errors import UserError
 
 __all__: list[str] = []
 
-#: Of a line, and of a table's field.
+#: The length of a line, or of a table's field.
 CHARACTERS = 10_000_000
 VOCABULARY_ENTRIES = 2_000_000
-#: Of any width of a model; and of its layers, or its experts in one.
+#: Any width of a model; and the number of its layers, or of experts in one layer.
 WIDTH, LAYERS = 1 << 20, 4096
-#: Of a JSON file that describes a model or its data.
+#: The size of a JSON file that describes a model or its data.
 JSON_BYTES = 64 << 20
-#: Of one record in a shard. Protocol buffers go no further.
+#: The size of one record in a shard. This is the limit of protocol buffers.
 RECORD_BYTES = 2**31 - 1
-#: A packed file may grow to so many bytes, and beyond that by this factor. Text grows by 3 to 6.
+#: A compressed file may expand to this size, or by this factor if that is more. Text does 3 to 6.
 UNPACKED_BYTES, UNPACKED_FACTOR = 256 << 20, 200
 
 

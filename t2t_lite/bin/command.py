@@ -149,7 +149,9 @@ class Command:
             sys.exit(_BROKEN_PIPE)
         except OSError as error:
             place = f"{error.filename}: " if error.filename else ""
-            self._fail(f"{place}{error.strerror or error}. Check the path, its rights and space.")
+            self._fail(
+                f"{place}{error.strerror or error}. Check the path, its permissions and the free space."
+            )
         except KeyboardInterrupt:
             self._fail("Interrupted.", _INTERRUPTED)
         except Exception as error:

@@ -1,8 +1,7 @@
 """Keeps TensorFlow's start-up lines off standard error.
 
 Its C++ libraries write them as they load, before any setting of the log level counts. So the file
-descriptor is diverted for the length of that import, whoever asks for it, and whatever else
-arrives meanwhile is passed on.
+descriptor is redirected during that import, wherever it happens, and all other lines are passed on.
 """
 
 import contextlib
@@ -24,7 +23,7 @@ _NOISE = re.compile(rb"WARNING: All log messages before absl|[IWE]0000 00:00:\d+
 
 @contextlib.contextmanager
 def without_tensorflow_noise() -> Iterator[None]:
-    """Inside, the first import of TensorFlow is quiet. Nothing is imported for that."""
+    """Silences the first import of TensorFlow within the block, without importing it."""
     finder = _QuietFinder()
     sys.meta_path.insert(0, finder)
     try:

@@ -14,8 +14,8 @@ __all__: list[str] = []
 command = Command("t2t-avg-all", __doc__)
 command.text("model_dir", "The --output_dir of t2t-trainer.", required=True)
 command.text("output_dir", "A new folder for the averaged model.", required=True)
-command.integer("n", "How many checkpoints.", 5, least=2)
-command.integer("min_steps", "Earlier ones are left out.", 0, least=0)
+command.integer("n", "How many of the last checkpoints to average.", 5, least=2)
+command.integer("min_steps", "Checkpoints before this step are left out.", 0, least=0)
 command.text("t2t_usr_dir", "A package or .py file that registers your model or problem.")
 
 

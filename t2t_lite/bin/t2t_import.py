@@ -19,12 +19,12 @@ from t2t_lite.store.checkpoint import some_of
 __all__: list[str] = []
 
 command = Command("t2t-import", __doc__)
-command.text("source", "A T2T directory, a hub name or folder, or ours to merge.", required=True)
+command.text("source", "A T2T directory, a hub model, or a LoRA model to merge.", required=True)
 command.text("output_dir", "A new folder for the model directory.", required=True)
 command.text("data_dir", "T2T's data directory, in which to look for the vocabulary.")
 command.text("problem", "T2T's problem. A registered one gives the vocabulary and target space.")
-command.text("check_inputs", "Lines that the original has decoded.")
-command.text("check_outputs", "What it wrote. The import reports how many lines it reproduces.")
+command.text("check_inputs", "Input lines that the original model has decoded.")
+command.text("check_outputs", "Its outputs. The import reports how many lines it reproduces.")
 model_flags.define(command)
 model_flags.define_encoding(command)
 

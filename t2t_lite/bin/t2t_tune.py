@@ -1,4 +1,4 @@
-"""Searches for good hparams. Run it again to go on, or beside itself to help.
+"""Searches for good hparams. Run it again to resume the search, or to add a worker to it.
 
 t2t-tune --data_dir=DIR --output_dir=DIR --train_steps=300 --hparams_range=transformer_lite_range
 t2t-tune --data_dir=DIR --output_dir=DIR --train_minutes=1 --autotune_max_minutes=30 \\
@@ -25,13 +25,13 @@ command = Command("t2t-tune", __doc__)
 command.text("data_dir", "A directory written by t2t-datagen.", required=True)
 command.text("output_dir", "For the study, and each trial's model directory.", required=True)
 command.number("train_minutes", "The time for each trial.")
-command.integer("train_steps", "Or its updates.")
-command.text("hparams_range", "A registered range.")
-command.text("ranges", "Or your own: a=1..9, b=0.001..0.1:log or :reverse_log, c=[x,y].", "")
+command.integer("train_steps", "The training steps for each trial, instead of a time.")
+command.text("hparams_range", "The name of a registered search space.")
+command.text("ranges", "Ranges such as a=1..9, b=0.001..0.1:log or :reverse_log, c=[x,y].", "")
 command.text("autotune_objective", "The dev score to improve.", "loss")
-command.switch("autotune_maximize", "Whether more is better. The default suits the score.", None)
-command.integer("autotune_max_trials", "The trials in all. With no other budget, 10.")
-command.number("autotune_max_minutes", "No trial begins that would end after so many in all.")
+command.switch("autotune_maximize", "Whether higher is better. The default suits the score.", None)
+command.integer("autotune_max_trials", "The total number of trials. With no other budget, 10.")
+command.number("autotune_max_minutes", "The total time. No trial starts that would end later.")
 command.integer("autotune_parallel_trials", "How many processes to start.", 1)
 training_flags.define(command)
 
@@ -52,9 +52,9 @@ def main(flags: Any) -> None:
 
     if flags.autotune_max_minutes == 0:
         raise UserError("--autotune_max_minutes must be above 0.")
-    with _helpers(flags.autotune_parallel_trials - 1):
+    with _workers(flags.autotune_parallel_trials - 1):
         trials = tune()
-    if flags.autotune_parallel_trials > 1:  # Takes up whatever one of them has left undone.
+    if flags.autotune_parallel_trials > 1:  # Resumes any trial that a dead worker has left.
         trials = tune()
     print(_table(trials, flags.autotune_objective))
     if not trials or trials[0].outcome != "complete":
@@ -67,8 +67,8 @@ def main(flags: Any) -> None:
 
 
 @contextlib.contextmanager
-def _helpers(count: int) -> Iterator[None]:
-    """Copies of this command, which are waited for, or stopped if this one fails."""
+def _workers(count: int) -> Iterator[None]:
+    """Starts copies of this command, and waits for them. They are stopped if this one fails."""
     given = command.values(*(n for n in command.flags if n != "autotune_parallel_trials"))
     line = [sys.executable, "-m", __spec__.name, *(f"--{n}={value}" for n, value in given.items())]
     processes = [subprocess.Popen(line, stdout=subprocess.DEVNULL) for _ in range(count)]

@@ -1,4 +1,4 @@
-"""The `tensor2tensor` modules that users' code imports, made of ours.
+"""Shims for the `tensor2tensor` modules that users' code imports.
 
 Importing any of them succeeds, since files often import more than they use. Using a name that
 t2t-lite lacks raises a `UserError`.
@@ -14,7 +14,7 @@ from typing import Any
 
 from t2t_lite import registry
 from t2t_lite.compat import t2t_registry
-from t2t_lite.compat.stand_in import GUIDE, StandIn, lacking, tf1_reason
+from t2t_lite.compat.shims import GUIDE, ShimModule, tf1_reason, unsupported
 from t2t_lite.errors import UserError, nearest
 from t2t_lite.hparams import HParams
 from t2t_lite.training.tuning.ranges import RangedHParams
@@ -33,7 +33,7 @@ _MODEL_CODE = (
     *("layers.", "models.", "utils.beam_search", "utils.expert_utils", "utils.learning_rate"),
     *("utils.optimize", "utils.t2t_model"),
 )
-# Those of `models.transformer` that begin like hparams sets, but are layers.
+# Names in `models.transformer` that begin like hparams sets, but are layers.
 _TRANSFORMER_LAYERS = ("encode", "decode", "ffn_layer", "prepare_", "self_attention_layer")
 _METRICS = {
     "ACC": "accuracy",
@@ -49,23 +49,23 @@ _METRICS = {
 
 @functools.cache
 def module(name: str) -> ModuleType:
-    """The stand-in for `tensor2tensor`, or for a module under it."""
+    """Returns the shim for `tensor2tensor`, or for a module under it."""
     path = name.removeprefix(ROOT).removeprefix(".")
     names = _CONTENTS.get(path, dict)()
 
-    def other(attribute: str) -> Any:
+    def fallback(attribute: str) -> Any:
         if attribute.startswith("__"):
             raise AttributeError(attribute)
         if path in _PACKAGES:
             return module(f"{name}.{attribute}")
         if f"{path}.".startswith(_MODEL_CODE):
-            return lacking(attribute, _why_no_model_code(path, attribute))
-        raise _absent(name, attribute, names)
+            return unsupported(attribute, _model_code_reason(path, attribute))
+        raise _missing_error(name, attribute, names)
 
-    return StandIn(name, names, other)
+    return ShimModule(name, names, fallback)
 
 
-def _absent(owner: str, name: str, names: Iterable[str]) -> UserError:
+def _missing_error(owner: str, name: str, names: Iterable[str]) -> UserError:
     close = "".join(f" The nearest is {other}." for other in nearest(name, names)[:1])
     return UserError(
         f"t2t-lite has no {owner}.{name}.{close} docs/t2t-problems.md lists what it has, and "
@@ -73,7 +73,7 @@ def _absent(owner: str, name: str, names: Iterable[str]) -> UserError:
     )
 
 
-def _why_no_model_code(path: str, name: str) -> str:
+def _model_code_reason(path: str, name: str) -> str:
     rest = name.removeprefix("transformer_")
     if path == "models.transformer" and rest != name and not rest.startswith(_TRANSFORMER_LAYERS):
         return (
@@ -83,8 +83,8 @@ def _why_no_model_code(path: str, name: str) -> str:
     return tf1_reason(f"{ROOT}.{path}.{name}")
 
 
-def _ours(*modules: str) -> _Names:
-    """The public names of some modules of `data_generators`."""
+def _public_names(*modules: str) -> _Names:
+    """Returns the public names of some modules of `data_generators`."""
     found = (importlib.import_module(f"t2t_lite.data_generators.{name}") for name in modules)
     return {name: getattr(source, name) for source in found for name in source.__all__}
 
@@ -102,23 +102,26 @@ def _registry() -> _Names:
 
 
 def _metrics() -> _Names:
-    # Any other keeps its name, under which the problem's registration reports and removes it.
-    return {"Metrics": StandIn("Metrics", _METRICS, str.lower)}
+    # Any other metric keeps its name. `register_problem` then warns of it and drops it.
+    return {"Metrics": ShimModule("Metrics", _METRICS, str.lower)}
 
 
 def _modalities() -> _Names:
-    ours = _ours("problem")["ModalityType"]
+    ours = _public_names("problem")["ModalityType"]
     kinds = {name: value for name, value in vars(ours).items() if name.isupper()}
 
-    def other(name: str) -> Any:
-        raise _absent("ModalityType", name, kinds)
+    def fallback(name: str) -> Any:
+        raise _missing_error("ModalityType", name, kinds)
 
-    return {"ModalityType": StandIn("ModalityType", kinds, other)}
+    return {"ModalityType": ShimModule("ModalityType", kinds, fallback)}
 
 
 def _problem() -> _Names:
     # The length limits, which T2T's function applied, here follow `preprocess_example` anyway.
-    return {**_ours("problem"), "preprocess_example_common": lambda example, mode, hparams: example}
+    return {
+        **_public_names("problem"),
+        "preprocess_example_common": lambda example, mode, hparams: example,
+    }
 
 
 def _text_encoder() -> _Names:
@@ -128,7 +131,7 @@ def _text_encoder() -> _Names:
     def strip_ids(ids: Iterable[int], ids_to_strip: Iterable[int]) -> list[int]:
         return list(itertools.dropwhile(set(ids_to_strip).__contains__, list(ids)[::-1]))[::-1]
 
-    names = _ours("text_encoder")
+    names = _public_names("text_encoder")
     return {
         **names,
         **dict.fromkeys(["native_to_unicode", "to_unicode", "to_unicode_utf8"], to_unicode),
@@ -148,14 +151,14 @@ def _tokenizer() -> _Names:
         wanted = itertools.islice(lines, corpus_max_lines or None)
         return collections.Counter(token for line in wanted for token in tokenizer.encode(line))
 
-    return {**_ours("tokenizer"), "corpus_token_counts": corpus_token_counts}
+    return {**_public_names("tokenizer"), "corpus_token_counts": corpus_token_counts}
 
 
 def _translate_ende() -> _Names:
     from t2t_lite.data_generators.catalogue import translate_ende as ours
 
     sources = {"_ENDE_TRAIN_DATASETS": ours.TRAIN_SOURCES, "_ENDE_EVAL_DATASETS": ours.DEV_SOURCES}
-    return _ours("catalogue.translate_ende") | sources
+    return _public_names("catalogue.translate_ende") | sources
 
 
 def _transformer() -> _Names:
@@ -165,16 +168,16 @@ def _transformer() -> _Names:
 
 
 _CONTENTS: dict[str, Callable[[], _Names]] = {
-    "data_generators.algorithmic": lambda: _ours("catalogue.algorithmic"),
-    "data_generators.cnn_dailymail": lambda: _ours("catalogue.cnn_dailymail"),
-    "data_generators.generator_utils": lambda: _ours("generator_utils"),
+    "data_generators.algorithmic": lambda: _public_names("catalogue.algorithmic"),
+    "data_generators.cnn_dailymail": lambda: _public_names("catalogue.cnn_dailymail"),
+    "data_generators.generator_utils": lambda: _public_names("generator_utils"),
     "data_generators.problem": _problem,
     "data_generators.text_encoder": _text_encoder,
-    "data_generators.text_problems": lambda: _ours("text_problems", "text_iterators"),
+    "data_generators.text_problems": lambda: _public_names("text_problems", "text_iterators"),
     "data_generators.tokenizer": _tokenizer,
-    "data_generators.translate": lambda: _ours("translate"),
+    "data_generators.translate": lambda: _public_names("translate"),
     "data_generators.translate_ende": _translate_ende,
-    "data_generators.translate_enfr": lambda: _ours("catalogue.translate_enfr"),
+    "data_generators.translate_enfr": lambda: _public_names("catalogue.translate_enfr"),
     "layers.common_hparams": lambda: {
         "basic_params1": registry.HPARAMS_SETS["basic_1"],
         "RangedHParams": RangedHParams,

@@ -1,17 +1,17 @@
-"""T2T's registry functions. They let through what works here, and say what does not."""
+"""T2T's registry functions. They warn of whatever a class defines that does not work here."""
 
 import logging
 from collections.abc import Callable
 from typing import Any
 
 from t2t_lite import registry
-from t2t_lite.compat.stand_in import Lacking, tf1_reason
+from t2t_lite.compat.shims import Unsupported, tf1_reason
 from t2t_lite.errors import UserError
 
 __all__: list[str] = []
 
-# What a T2T problem may define that nothing here calls.
-_IDLE_HOOKS = (
+# Members of a T2T problem that t2t-lite never uses.
+_UNUSED_HOOKS = (
     "all_metrics_fns already_shuffled batch_size_means_tokens decode_example decode_hooks "
     "eval_hooks eval_metric_fns export_assets filepattern input_fn max_length "
     "multiprocess_generate prepare_to_generate preprocess serving_input_fn "
@@ -39,19 +39,19 @@ def _decorator(add: Callable[[str, Any], None]) -> Callable[..., Any]:
 @_decorator
 def register_problem(name: str, cls: Any) -> None:
     registry.register_problem(name)(cls)
-    if idle := [hook for hook in _IDLE_HOOKS.split() if hasattr(cls, hook)]:
-        _log.warning("%s defines %s, which t2t-lite does not use.", name, " and ".join(idle))
+    if unused := [hook for hook in _UNUSED_HOOKS.split() if hasattr(cls, hook)]:
+        _log.warning("%s defines %s, which t2t-lite does not use.", name, " and ".join(unused))
     if callable(getattr(cls, "is_generate_per_split", None)):
         # T2T never called this method, and took the method itself for true.
         if not cls().is_generate_per_split():
             _log.warning("%s.is_generate_per_split lacks @property: as in T2T, it is true.", name)
         cls.is_generate_per_split = True
     if not cls.eval_metrics.__module__.startswith("t2t_lite."):
-        cls.eval_metrics = _with_our_metrics(cls.eval_metrics)
+        cls.eval_metrics = _filter_metrics(cls.eval_metrics)
 
 
-def _with_our_metrics(eval_metrics: Callable[[Any], list[str]]) -> Callable[[Any], list[str]]:
-    def ours(problem: Any) -> list[str]:
+def _filter_metrics(eval_metrics: Callable[[Any], list[str]]) -> Callable[[Any], list[str]]:
+    def supported_metrics(problem: Any) -> list[str]:
         from t2t_lite.metrics.text import TEXT_METRICS
         from t2t_lite.metrics.tokens import TOKEN_METRICS
 
@@ -61,12 +61,12 @@ def _with_our_metrics(eval_metrics: Callable[[Any], list[str]]) -> Callable[[Any
             _log.warning("%s: t2t-lite does not report %s.", problem.name, " or ".join(unknown))
         return [name for name in names if name in known]
 
-    return ours
+    return supported_metrics
 
 
 @_decorator
 def register_model(name: str, cls: Any) -> None:
-    if not isinstance(cls, Lacking):
+    if not isinstance(cls, Unsupported):
         registry.register_model(name)(cls)
         return
     from t2t_lite.models.t2t_model import T2TModel

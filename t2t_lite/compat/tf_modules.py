@@ -10,7 +10,7 @@ from collections.abc import Callable
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from t2t_lite.compat.stand_in import GUIDE, StandIn, lacking
+from t2t_lite.compat.shims import GUIDE, ShimModule, unsupported
 from t2t_lite.data_generators.problem import DatasetSplit
 from t2t_lite.hparams import HParams
 
@@ -24,21 +24,21 @@ _MODE_SWITCHES = (
 )
 
 _log = logging.getLogger(__name__)
-_users_log = logging.getLogger("t2t_lite.usr_dir")
+_user_log = logging.getLogger("t2t_lite.usr_dir")
 
 
 def module(name: str, is_from_import: bool) -> ModuleType:
-    """What `__import__` gives for `tensorflow` or a module under it."""
-    stand_ins = _stand_ins()
+    """Returns what `__import__` gives for `tensorflow` or a module under it."""
+    shims = _shims()
     if name.startswith("tensorflow.contrib"):
-        found = functools.reduce(getattr, name.split(".")[1:], stand_ins["tensorflow"])
+        found = functools.reduce(getattr, name.split(".")[1:], shims["tensorflow"])
     else:
-        found = stand_ins.get(name) or importlib.import_module(name)
-    return found if is_from_import else stand_ins["tensorflow"]
+        found = shims.get(name) or importlib.import_module(name)
+    return found if is_from_import else shims["tensorflow"]
 
 
 @functools.cache
-def _stand_ins() -> dict[str, ModuleType]:
+def _shims() -> dict[str, ModuleType]:
     modes = SimpleNamespace(TRAIN=DatasetSplit.TRAIN, EVAL=DatasetSplit.EVAL, PREDICT="infer")
     training = _removed("contrib.training", HParams=HParams)
     names = {
@@ -47,10 +47,10 @@ def _stand_ins() -> dict[str, ModuleType]:
         "logging": _logging(),
         **{name: _ignored(name) for name in _MODE_SWITCHES},
     }
-    v1 = StandIn("tensorflow.compat.v1", names, lambda name: getattr(_real().compat.v1, name))
-    compat = StandIn("tensorflow.compat", {"v1": v1}, lambda name: getattr(_real().compat, name))
-    root = StandIn("tensorflow", {**names, "compat": compat}, _current_or_old)
-    return {stand_in.__name__: stand_in for stand_in in (root, compat, v1)}
+    v1 = ShimModule("tensorflow.compat.v1", names, lambda name: getattr(_real().compat.v1, name))
+    compat = ShimModule("tensorflow.compat", {"v1": v1}, lambda name: getattr(_real().compat, name))
+    root = ShimModule("tensorflow", {**names, "compat": compat}, _current_or_old)
+    return {shim.__name__: shim for shim in (root, compat, v1)}
 
 
 def _real() -> Any:
@@ -58,35 +58,35 @@ def _real() -> Any:
 
 
 def _current_or_old(name: str) -> Any:
-    """Today's meaning of a name if it has one; otherwise TF1's, as for `gfile`."""
+    """Looks a name up in TensorFlow 2, and then in `tf.compat.v1`, as for `gfile`."""
     tf = _real()
     is_old = not hasattr(tf, name) and hasattr(tf.compat.v1, name)
     return getattr(tf.compat.v1 if is_old else tf, name)
 
 
-def _removed(path: str, **names: Any) -> StandIn:
-    """A part that TensorFlow 2 has dropped, of which only these names work."""
+def _removed(path: str, **names: Any) -> ShimModule:
+    """Shims a module that TensorFlow 2 has removed. Only the given names work."""
 
-    def other(name: str) -> Any:
-        return lacking(
+    def fallback(name: str) -> Any:
+        return unsupported(
             name, f"tf.{path}.{name} is gone from TensorFlow 2. Port it as {GUIDE} shows."
         )
 
-    return StandIn(f"tensorflow.{path}", names, other)
+    return ShimModule(f"tensorflow.{path}", names, fallback)
 
 
-def _logging() -> StandIn:
-    """`tf.logging`, writing to our log: TensorFlow's own is silenced in the binaries."""
+def _logging() -> ShimModule:
+    """Shims `tf.logging` with our logger, since the binaries silence TensorFlow's."""
     levels = ("DEBUG", "INFO", "WARN", "ERROR", "FATAL")
     functions = ("debug", "info", "warning", "error", "fatal", "log")
     names = {
         **{name: getattr(logging, name) for name in levels},
-        **{name: getattr(_users_log, name) for name in functions},
-        "warn": _users_log.warning,
-        "set_verbosity": _users_log.setLevel,
-        "get_verbosity": _users_log.getEffectiveLevel,
+        **{name: getattr(_user_log, name) for name in functions},
+        "warn": _user_log.warning,
+        "set_verbosity": _user_log.setLevel,
+        "get_verbosity": _user_log.getEffectiveLevel,
     }
-    return StandIn("tensorflow.logging", names, lambda n: getattr(_real().compat.v1.logging, n))
+    return ShimModule("tensorflow.logging", names, lambda n: getattr(_real().compat.v1.logging, n))
 
 
 def _ignored(name: str) -> Callable[..., None]:

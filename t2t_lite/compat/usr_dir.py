@@ -1,6 +1,6 @@
 """Loads a `--t2t_usr_dir` that was written for Tensor2Tensor, unchanged.
 
-While it loads, `tensor2tensor` means our stand-ins. Its modules also get an `__import__` of their
+While it loads, `tensor2tensor` means our shims. Its modules also get an `__import__` of their
 own, which keeps that meaning for imports inside functions, and gives them a `tensorflow` that has
 `gfile` and `logging`. Other code sees neither change.
 """
@@ -40,7 +40,7 @@ class _UserCode:
 
     @contextlib.contextmanager
     def loading(self) -> Iterator[None]:
-        """A time during which the user's modules may be loaded."""
+        """Installs the import hooks under which the user's modules are loaded."""
         # A function keeps the builtins it was defined with, so they must be set before a module
         # runs. The loader is the one place that every way of loading it passes through.
         loader: Any = importlib.machinery.SourceFileLoader
@@ -49,12 +49,12 @@ class _UserCode:
         def exec_module(source: Any, module: ModuleType) -> None:
             if self._owns(module.__name__, Path(source.path).resolve()):
                 vars(module)["__builtins__"] = self._builtins
-                self._packages.add(_top(module.__name__))
+                self._packages.add(_top_package(module.__name__))
             execute(source, module)
 
         loader.exec_module = exec_module
         try:
-            with _searching(self._location.parent), _our_tensor2tensor():
+            with _on_sys_path(self._location.parent), _tensor2tensor_shims():
                 yield
         finally:
             del loader.exec_module
@@ -62,10 +62,12 @@ class _UserCode:
                 loader.exec_module = outer
 
     def _owns(self, name: str, file: Path) -> bool:
-        if _top(name) == "t2t_lite":
+        if _top_package(name) == "t2t_lite":
             return False
         folder = self._location.parent
-        is_beside = file.is_relative_to(folder / _top(name)) or file == folder / f"{name}.py"
+        is_beside = (
+            file.is_relative_to(folder / _top_package(name)) or file == folder / f"{name}.py"
+        )
         return file.is_relative_to(self._location) or (is_beside and folder.name not in _INSTALLED)
 
     def _import(
@@ -76,7 +78,7 @@ class _UserCode:
         fromlist: Sequence[str] | None = (),
         level: int = 0,
     ) -> ModuleType:
-        top = "" if level else _top(name)
+        top = "" if level else _top_package(name)
         if top == t2t_modules.ROOT:
             return t2t_modules.module(name if fromlist else top)
         if top == "tensorflow":
@@ -86,13 +88,13 @@ class _UserCode:
             return builtins.__import__(name, globals, locals, fromlist or (), level)
 
 
-def _top(name: str) -> str:
+def _top_package(name: str) -> str:
     return name.partition(".")[0]
 
 
 @contextlib.contextmanager
-def _searching(folder: Path) -> Iterator[None]:
-    """Lets imports look in `folder`: last, so that it hides nothing."""
+def _on_sys_path(folder: Path) -> Iterator[None]:
+    """Appends `folder` to `sys.path`, where it shadows nothing."""
     is_new = str(folder) not in sys.path
     if is_new:
         sys.path.append(str(folder))
@@ -104,20 +106,20 @@ def _searching(folder: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _our_tensor2tensor() -> Iterator[None]:
-    """Serves the stand-ins to `importlib`, and to libraries that the user's code imports."""
-    finder, real = _Finder(), _take_tensor2tensor()
+def _tensor2tensor_shims() -> Iterator[None]:
+    """Serves the shims to `importlib`, and to libraries that the user's code imports."""
+    finder, real = _Finder(), _pop_tensor2tensor()
     sys.meta_path.insert(0, finder)
     try:
         yield
     finally:
         sys.meta_path.remove(finder)
-        _take_tensor2tensor()
+        _pop_tensor2tensor()
         sys.modules.update(real)
 
 
-def _take_tensor2tensor() -> dict[str, ModuleType]:
-    names = [name for name in list(sys.modules) if _top(name) == t2t_modules.ROOT]
+def _pop_tensor2tensor() -> dict[str, ModuleType]:
+    names = [name for name in list(sys.modules) if _top_package(name) == t2t_modules.ROOT]
     return {name: sys.modules.pop(name) for name in names}
 
 
@@ -125,7 +127,7 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def find_spec(
         self, fullname: str, path: Any = None, target: Any = None
     ) -> importlib.machinery.ModuleSpec | None:
-        if _top(fullname) != t2t_modules.ROOT:
+        if _top_package(fullname) != t2t_modules.ROOT:
             return None
         return importlib.machinery.ModuleSpec(fullname, self, is_package=True)
 
@@ -133,4 +135,4 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         return t2t_modules.module(spec.name)
 
     def exec_module(self, module: ModuleType) -> None:
-        """A stand-in is whole once it is made."""
+        """A shim has no code to run."""

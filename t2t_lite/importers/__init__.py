@@ -1,1 +1,1 @@
-"""Trained models of any origin, as ours: Tensor2Tensor's, the hub's and our own."""
+"""Reads trained models: from Tensor2Tensor, the Hugging Face hub, or t2t-lite itself."""

@@ -1,4 +1,4 @@
-"""The mean of a run's last checkpoints, as a model of its own: what `t2t-avg-all` does."""
+"""Checkpoint averaging, as `t2t-avg-all` does it."""
 
 import functools
 import logging
@@ -6,7 +6,7 @@ import logging
 import numpy as np
 
 from t2t_lite.errors import UserError
-from t2t_lite.importers import own
+from t2t_lite.importers import native
 from t2t_lite.importers.importing import write_model
 from t2t_lite.importers.pretrained import Options, Pretrained
 from t2t_lite.store import new_folder
@@ -22,7 +22,7 @@ _log = logging.getLogger(__name__)
 def average_checkpoints(
     model_dir: StrPath, output_dir: StrPath, *, n: int = 5, min_steps: int = 0
 ) -> list[int]:
-    """Writes the mean of the last `n` from step `min_steps` on, and returns their steps."""
+    """Averages the last `n` checkpoints from step `min_steps` on, and returns their steps."""
     new_folder.check(output_dir, "--output_dir")
     directory = ModelDir.open(model_dir)
     if directory.is_t2ts():
@@ -31,25 +31,25 @@ def average_checkpoints(
     steps = [step for step in directory.steps() if step >= min_steps][-n:] if n > 0 else []
     if len(steps) < 2:
         raise UserError(
-            f"That leaves {len(steps)} of the checkpoints in {model_dir}, and a mean needs two. "
+            f"That leaves {len(steps)} of the checkpoints in {model_dir}, and averaging needs two. "
             "Train with a lower --local_eval_frequency, which saves one each time."
         )
     if len(steps) < n:
         _log.warning("There are only %d checkpoints, not %d. All are averaged.", len(steps), n)
     paths = map(directory.checkpoint_path, steps)
-    members = [own.read(directory, Options(checkpoint_path=path)) for path in paths]
+    members = [native.read(directory, Options(checkpoint_path=path)) for path in paths]
     means: LazyArrays = {
         name: functools.partial(_mean, members, name) for name in members[0].weights
     }
     write_model(
         Pretrained(directory.path, members[0].settings, members[0].problem, means), output_dir
     )
-    _log.info("It is the mean of the steps %s.", ", ".join(map(str, steps)))
+    _log.info("It is the average of the checkpoints at steps %s.", ", ".join(map(str, steps)))
     return steps
 
 
 def _mean(members: list[Pretrained], name: str) -> np.ndarray:
-    """What is no float, such as a counter, is the last one's."""
+    """Averages one weight. An integer, such as a counter, is taken from the last checkpoint."""
     last = members[-1].weights[name]()
     if last.dtype.kind in "iub":
         return last

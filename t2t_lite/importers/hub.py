@@ -14,7 +14,7 @@ from t2t_lite.errors import UserError
 from t2t_lite.importers import hub_tokenizers
 from t2t_lite.importers.hub_families import FAMILIES, Family
 from t2t_lite.importers.hub_files import HubFiles
-from t2t_lite.importers.pretrained import Options, Pretrained, foreign_settings
+from t2t_lite.importers.pretrained import Options, Pretrained, imported_settings
 from t2t_lite.store.checkpoint import LazyArrays
 from t2t_lite.store.manifest import Json
 
@@ -26,16 +26,20 @@ HPARAMS_SET = "transformer_hub"
 _EMBEDDINGS = ["shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight"]
 # Old T5 checkpoints have this table, which was never read.
 _UNUSED = "decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight"
-_UNFOLLOWED = {"do_sample": False, "repetition_penalty": 1.0, "encoder_no_repeat_ngram_size": 0}
-_MOST_UNUSED_ROWS = 256  # Tables are padded to a round size.
+_UNSUPPORTED_GENERATION = {
+    "do_sample": False,
+    "repetition_penalty": 1.0,
+    "encoder_no_repeat_ngram_size": 0,
+}
+_MAX_UNUSED_ROWS = 256  # Embeddings are padded to a round size.
 
 _log = logging.getLogger(__name__)
 
 
 def read(source: str, options: Options) -> Pretrained:
-    """A model by its folder or its name."""
-    of_t2t = "checkpoint_path hparams_set model problem data_dir vocab_file target_space_id"
-    options.refuse(of_t2t.split(), "a model from the hub")
+    """Reads a model from a local folder, or by its name on the hub."""
+    t2t_only = "checkpoint_path hparams_set model problem data_dir vocab_file target_space_id"
+    options.refuse(t2t_only.split(), "a model from the hub")
     files = HubFiles(source)
     config = files.json("config.json")
     if config.get("model_type") not in FAMILIES:
@@ -67,7 +71,7 @@ def _read(files: HubFiles, config: Json, family: Family, options: Options) -> Pr
         **_decoding_defaults(generation, forced=len(forced_ids(problem))),
     }
     hparams = registry.hparams(HPARAMS_SET).override_from_dict(values)
-    settings = foreign_settings("transformer", HPARAMS_SET, hparams, problem="")
+    settings = imported_settings("transformer", HPARAMS_SET, hparams, problem="")
     return Pretrained(Path(files.source), settings, problem, weights)
 
 
@@ -75,7 +79,7 @@ def _problem(files: HubFiles, config: Json, order: list[int], options: Options) 
     tokenizer = hub_tokenizers.read(files)
     rows, count = len(order), max(tokenizer.ids.values()) + 1
     # BART's `<mask>` may lie beyond a table that was saved without it.
-    if not rows - _MOST_UNUSED_ROWS <= count <= rows + (tokenizer.ids.get("<mask>") == rows):
+    if not rows - _MAX_UNUSED_ROWS <= count <= rows + (tokenizer.ids.get("<mask>") == rows):
         raise UserError(
             f"{files.path(tokenizer.file)} has {count:,} ids, and the model {rows:,}. Use the "
             "tokenizer that it was trained with."
@@ -92,7 +96,7 @@ def _problem(files: HubFiles, config: Json, order: list[int], options: Options) 
             f"{files.source} is multilingual. Give --source_language and --target_language, such "
             f"as {' or '.join(languages[:2])}; the decoder can choose others later."
         )
-    for encoder in encoders.values():  # `with_options` puts the chosen languages in their place.
+    for encoder in encoders.values():  # `apply_options` puts the chosen languages in their place.
         encoder.start = encoder.start or next(iter(encoder.languages.values()), None)
     modality = dict.fromkeys(encoders, ModalityType.SYMBOL)
     return ProblemHParams(modality, dict.fromkeys(encoders, rows), encoders)
@@ -105,9 +109,11 @@ def _weights(files: HubFiles, config: Json, family: Family, order: list[int]) ->
     output, bias = stored.pop("lm_head.weight", None), stored.pop("final_logits_bias", None)
     embedding = tables[0] if tables else output
     if embedding is None or not all(np.array_equal(embedding(), read()) for read in tables[1:]):
-        raise UserError(f"{files.source} has no one embedding for both sides, which is needed.")
+        raise UserError(
+            f"{files.source} has separate encoder and decoder embeddings, which is not supported."
+        )
 
-    def in_our_order(read: Callable[[], np.ndarray]) -> np.ndarray:
+    def reorder_rows(read: Callable[[], np.ndarray]) -> np.ndarray:
         rows = read()
         if len(rows) != len(order):
             raise UserError(
@@ -122,19 +128,19 @@ def _weights(files: HubFiles, config: Json, family: Family, order: list[int]) ->
     if bias and bias().any():
         by_id["shared/bias"] = lambda: bias()[0]
     weights = {family.our_name(name): read for name, read in stored.items()}
-    weights |= {n: functools.partial(_transposed, r) for n, r in weights.items() if "/kernel" in n}
+    weights |= {n: functools.partial(_transpose, r) for n, r in weights.items() if "/kernel" in n}
     weights |= family.positions(config, weights)
-    return weights | {name: functools.partial(in_our_order, read) for name, read in by_id.items()}
+    return weights | {name: functools.partial(reorder_rows, read) for name, read in by_id.items()}
 
 
-def _transposed(read: Callable[[], np.ndarray]) -> np.ndarray:
+def _transpose(read: Callable[[], np.ndarray]) -> np.ndarray:
     return read().T
 
 
 def _decoding_defaults(generation: Json, forced: int) -> Json:
-    """The model's own, if it has any. Their lengths count the start and the forced ids too."""
-    for name, usual in _UNFOLLOWED.items():
-        if generation.get(name) not in (None, usual):
+    """Converts the generation config, whose lengths include the start token and forced ids."""
+    for name, default in _UNSUPPORTED_GENERATION.items():
+        if generation.get(name) not in (None, default):
             _log.warning("The decoder will not follow the model's %s=%s.", name, generation[name])
     if not generation.get("num_beams"):
         return {}

@@ -1,4 +1,4 @@
-"""For each family of the hub: its configuration as our hparams, and its weights' names as ours."""
+"""Maps each hub architecture's config to our hparams, and its weight names to ours."""
 
 import math
 import re
@@ -27,9 +27,9 @@ class Family(NamedTuple):
     """How to read one `model_type`. Embeddings and the output layer are alike in all.
 
     Attributes:
-        hparams: From the configuration.
+        hparams: Converts the config.
         rewrites: Patterns and their replacements, applied in order to each name.
-        positions: The tables of positions, from the configuration and the renamed weights.
+        positions: Makes the position embeddings from the config and the renamed weights.
     """
 
     hparams: Callable[[Json], Json]
@@ -159,13 +159,13 @@ _POSITION_TABLES = [f"{stack}/places/embedding/table" for stack in ("encoder", "
 
 
 def _bart_positions(config: Json, weights: LazyArrays) -> LazyArrays:
-    """BART never uses its first two rows."""
+    """Drops the first two rows of the learned position embeddings, which BART never uses."""
     stored = {name: weights[name] for name in _POSITION_TABLES if name in weights}
     return {name: (lambda read=read: read()[2:]) for name, read in stored.items()}  # type: ignore[misc]
 
 
 def _sinusoids(first: int, less: int) -> Callable[[Json, LazyArrays], LazyArrays]:
-    """Positions count from `first`, and frequencies fall to 1e-4 in `depth / 2 - less` steps."""
+    """Sinusoidal positions from `first`. Frequencies reach 1e-4 in `depth / 2 - less` steps."""
 
     def tables(config: Json, weights: LazyArrays) -> LazyArrays:
         half = config["d_model"] // 2

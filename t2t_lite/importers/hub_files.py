@@ -26,7 +26,7 @@ _CONVERSION = (
 
 
 class HubFiles:
-    """One model's files. Those of a name are downloaded when first asked for."""
+    """One model's files. Files on the hub are downloaded on first use."""
 
     def __init__(self, source: str) -> None:
         self.source, self._folder = source, Path(source).expanduser()
@@ -65,8 +65,8 @@ class HubFiles:
             raise UserError(f"{self.path(name)} is damaged ({error}). Copy it again.") from None
 
     def weights(self) -> LazyArrays:
-        """Every tensor of every shard, as float32."""
-        import ml_dtypes  # noqa: F401  It teaches NumPy bfloat16.
+        """Opens the tensors of all shards, as float32."""
+        import ml_dtypes  # noqa: F401  It registers bfloat16 with NumPy.
 
         if _WEIGHTS not in self and _INDEX not in self and any(name in self for name in _PICKLES):
             raise UserError(
@@ -77,7 +77,7 @@ class HubFiles:
         shards = self.json(_INDEX).get("weight_map", {}).values() if is_sharded else [_WEIGHTS]
         arrays: LazyArrays = {}
         for path in map(self.path, sorted(set(shards))):
-            names = _opened(path).offset_keys()
+            names = _open(path).offset_keys()
             arrays |= {name: functools.partial(_tensor, path, name) for name in names}
         return arrays
 
@@ -99,7 +99,7 @@ class HubFiles:
             ) from None
 
 
-def _opened(path: Path) -> Any:
+def _open(path: Path) -> Any:
     try:
         return safetensors.safe_open(path, framework="numpy")
     except safetensors.SafetensorError as error:
@@ -108,4 +108,4 @@ def _opened(path: Path) -> Any:
 
 def _tensor(path: Path, name: str) -> np.ndarray:
     # Opened anew each time: the pages of a file that stayed mapped would count as our memory.
-    return _opened(path).get_tensor(name).astype(np.float32, copy=False)
+    return _open(path).get_tensor(name).astype(np.float32, copy=False)

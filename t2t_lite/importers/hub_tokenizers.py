@@ -1,4 +1,4 @@
-"""A hub model's tokenizer as our encoders. Pieces are listed here in the hub's order of ids."""
+"""Converts a hub model's tokenizer for `PieceEncoder`. Ids in this module are the hub's."""
 
 import base64
 import dataclasses
@@ -16,7 +16,7 @@ __all__: list[str] = []
 _SPECIAL = {"<pad>", "</s>", "<s>", "<unk>", "<mask>"}
 _MARKER = re.compile(r"\u2581?<extra_id_\d+>|>>.+<<")  # T5's sentinels; Marian's languages.
 _LANGUAGE = re.compile(r"__([a-z]{2,3})__|([a-z]{3}_[A-Z][a-z]{3})")  # M2M100's; NLLB's.
-_USUAL_SENTINELS = 100
+_DEFAULT_SENTINELS = 100
 _M2M100_CODES = {
     "wmt21": "en ha is ja cs ru zh de",
     "m2m100": "af am ar ast az ba be bg bn br bs ca ceb cs cy da de el en es et fa ff fi fr fy "
@@ -28,14 +28,14 @@ _M2M100_CODES = {
 
 @dataclasses.dataclass
 class Tokenizer:
-    """The id of each piece, the cutter of each feature, and the file that the ids are from."""
+    """The id of each token, each feature's tokenizer backend, and the file that has the ids."""
 
     ids: dict[str, int]
-    cutters: dict[str, Json]
+    backends: dict[str, Json]
     file: str
 
     def content(self, feature: str, order: list[int]) -> Json:
-        """What `PieceEncoder` takes. `order` is the hub's id for each of ours."""
+        """Returns the argument of `PieceEncoder`. `order` is the hub's id for each of ours."""
         by_id = {number: piece for piece, number in self.ids.items()}
         pieces = [by_id.get(number, f"<unused_{number}>") for number in order]
         matches = filter(None, map(_LANGUAGE.fullmatch, pieces))
@@ -46,38 +46,41 @@ class Tokenizer:
             "silent": sorted(silent),
             "markers": list(filter(_MARKER.fullmatch, pieces)),
             "languages": languages,
-            **self.cutters[feature],
+            **self.backends[feature],
         }
 
 
 def read(files: HubFiles) -> Tokenizer:
-    """Prefers SentencePiece's own files, which need no further library."""
+    """Reads the tokenizer. SentencePiece models are preferred, as they need no extra library."""
     config = files.json("tokenizer_config.json", is_required=False)
     if config.get("separate_vocabs") or config.get("legacy_behaviour"):
         setting = "separate_vocabs" if config.get("separate_vocabs") else "legacy_behaviour"
         raise UserError(f"The tokenizer of {files.source} has {setting}, which is not supported.")
-    tidying = {"tidies": bool(config.get("clean_up_tokenization_spaces"))}
+    cleanup = {"tidies": bool(config.get("clean_up_tokenization_spaces"))}
     if "source.spm" in files:
         models = {"inputs": "source.spm", "targets": "target.spm"}
-        cutters = {feature: _cutter(files, name) | tidying for feature, name in models.items()}
-        return Tokenizer(files.json("vocab.json"), cutters, "vocab.json")
+        backends = {
+            feature: _sentencepiece_backend(files, name) | cleanup
+            for feature, name in models.items()
+        }
+        return Tokenizer(files.json("vocab.json"), backends, "vocab.json")
     if "spiece.model" in files:
-        name, cutter = "spiece.model", _cutter(files, "spiece.model")
-        ids = _t5_ids(cutter, config)
+        name, backend = "spiece.model", _sentencepiece_backend(files, "spiece.model")
+        ids = _t5_ids(backend, config)
     elif "sentencepiece.bpe.model" in files and "vocab.json" in files:
-        name, cutter = "vocab.json", _cutter(files, "sentencepiece.bpe.model")
+        name, backend = "vocab.json", _sentencepiece_backend(files, "sentencepiece.bpe.model")
         ids = _m2m100_ids(files, config)
     elif "tokenizer.json" in files or "merges.txt" not in files:
-        name, (ids, cutter) = "tokenizer.json", _from_tokenizers(files.json("tokenizer.json"))
+        name, (ids, backend) = "tokenizer.json", _from_tokenizers(files.json("tokenizer.json"))
     else:
         name, ids = "vocab.json", files.json("vocab.json")
-        cutter = _byte_level(ids, list(read_lines(files.path("merges.txt"))))
-    if "sentencepiece" in cutter:
-        cutter |= tidying
-    return Tokenizer(ids, dict.fromkeys(["inputs", "targets"], cutter), name)
+        backend = _byte_level(ids, list(read_lines(files.path("merges.txt"))))
+    if "sentencepiece" in backend:
+        backend |= cleanup
+    return Tokenizer(ids, dict.fromkeys(["inputs", "targets"], backend), name)
 
 
-def _cutter(files: HubFiles, name: str) -> Json:
+def _sentencepiece_backend(files: HubFiles, name: str) -> Json:
     model = files.path(name).read_bytes()
     try:
         sentencepiece.SentencePieceProcessor().load_from_serialized_proto(model)
@@ -86,26 +89,26 @@ def _cutter(files: HubFiles, name: str) -> Json:
     return {"sentencepiece": base64.b64encode(model).decode()}
 
 
-def _t5_ids(cutter: Json, config: Json) -> dict[str, int]:
-    """The sentinels follow the pieces, counting down, unless they are among them as in mT5."""
-    model = base64.b64decode(cutter["sentencepiece"])
+def _t5_ids(backend: Json, config: Json) -> dict[str, int]:
+    """Numbers T5's tokens. Sentinels follow in reverse, unless the model has them, as in mT5."""
+    model = base64.b64decode(backend["sentencepiece"])
     processor = sentencepiece.SentencePieceProcessor(model_proto=model)
     pieces = [processor.id_to_piece(i) for i in range(processor.get_piece_size())]
     if not any(map(_MARKER.fullmatch, pieces)):
-        count = config.get("extra_ids", _USUAL_SENTINELS)
+        count = config.get("extra_ids", _DEFAULT_SENTINELS)
         pieces += [f"<extra_id_{n}>" for n in reversed(range(count))]
     pieces = [p.removeprefix("\u2581") if _MARKER.fullmatch(p) else p for p in pieces]
-    return {piece: number for number, piece in enumerate(pieces)} | _added(config)
+    return {piece: number for number, piece in enumerate(pieces)} | _added_tokens(config)
 
 
 def _m2m100_ids(files: HubFiles, config: Json) -> dict[str, int]:
-    """The language codes follow the pieces, in an order that the files need not tell."""
+    """Numbers M2M100's tokens. Language codes follow, in an order that the files may not store."""
     ids = files.json("vocab.json")
     codes = _M2M100_CODES[config.get("language_codes", "m2m100")].split()
     return ids | {f"__{code}__": len(ids) + i for i, code in enumerate(codes)}
 
 
-def _added(config: Json) -> dict[str, int]:
+def _added_tokens(config: Json) -> dict[str, int]:
     added = config.get("added_tokens_decoder", {})
     return {token["content"]: int(number) for number, token in added.items()}
 
@@ -116,14 +119,14 @@ def _from_tokenizers(description: Json) -> tuple[dict[str, int], Json]:
         vocabulary = {piece: number for number, (piece, _) in enumerate(vocabulary)}
     added = description.get("added_tokens", [])
     ids = vocabulary | {token["content"]: token["id"] for token in added}
-    # Without its special tokens the cutter takes a user's `</s>` for text.
+    # Without its special tokens, the tokenizer treats a user's `</s>` as text.
     plain = [token for token in added if not token["special"]]
     unused = dict.fromkeys(["post_processor", "truncation", "padding"])
     return ids, {"tokenizers": {**description, **unused, "added_tokens": plain}}
 
 
 def _byte_level(ids: dict[str, int], merges: list[str]) -> Json:
-    """BART's tokenizer, from the two files that older folders have alone."""
+    """Builds BART's byte-level BPE from `vocab.json` and `merges.txt`, as older folders need."""
     level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
     rules = [line for line in merges if line and not line.startswith("#version")]
     model = {"type": "BPE", "vocab": ids, "merges": rules}

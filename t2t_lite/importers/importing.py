@@ -1,4 +1,4 @@
-"""Writes a trained model of any origin as a model directory: what `t2t-import` does."""
+"""Converts a trained model to a model directory, as `t2t-import` does."""
 
 import dataclasses
 import logging
@@ -20,11 +20,11 @@ _log = logging.getLogger(__name__)
 
 
 def import_model(source: StrPath, output_dir: StrPath, **options: Any) -> None:
-    """Converts a model. The directory appears only when it is whole.
+    """Converts a model. The directory appears only once it is complete.
 
     Args:
         source: A T2T output directory or checkpoint; the name or folder of a model from the
-            Hugging Face hub; or a model directory of ours, whose adapters are then merged.
+            Hugging Face hub; or a model directory of ours, whose LoRA adapters are then merged.
         output_dir: A new or empty folder.
         **options: Those of `t2t_lite.load`.
     """
@@ -33,10 +33,10 @@ def import_model(source: StrPath, output_dir: StrPath, **options: Any) -> None:
 
 
 def write_model(found: Pretrained, output_dir: StrPath) -> None:
-    with new_folder.made(output_dir, "--output_dir") as draft:
-        count = _write(found, ModelDir(draft))
+    with new_folder.made(output_dir, "--output_dir") as temporary:
+        count = _write(found, ModelDir(temporary))
     state = f", with the optimizer's state at step {found.step:,}" if found.slots else ""
-    _log.info("%s has %s weights%s.", output_dir, f"{count:,}", state)
+    _log.info("%s has %s parameters%s.", output_dir, f"{count:,}", state)
 
 
 def _read(source: StrPath, options: Options) -> Pretrained:
@@ -44,12 +44,12 @@ def _read(source: StrPath, options: Options) -> Pretrained:
     if directory.is_t2ts() or directory.settings_path.exists():
         return opening.open_model(source, options)
     name = str(directory.path if remote.is_remote(source) else source)
-    return opening.with_options(hub.read(name, options), options, options.hparams)
+    return opening.apply_options(hub.read(name, options), options, options.hparams)
 
 
 @dataclasses.dataclass
-class _Slot:
-    """An array that is read only as it is written."""
+class _LazySlot:
+    """An optimizer slot that is loaded only when the checkpoint writer reaches it."""
 
     read: Callable[[], np.ndarray]
     shape: tuple[int, ...]
@@ -60,7 +60,7 @@ class _Slot:
 
 
 def _write(found: Pretrained, directory: ModelDir) -> int:
-    """Returns the number of weights. Building the model proves that they fit it."""
+    """Writes the directory, and returns the number of parameters. Building checks their shapes."""
     from t2t_lite.layers.base import named_weights
 
     weights = named_weights(found.build())
@@ -68,7 +68,9 @@ def _write(found: Pretrained, directory: ModelDir) -> int:
         raise UserError(
             f"{found.origin} has NaN or infinity in {bad[0]}. Use an earlier checkpoint."
         )
-    slots = {n: _Slot(read, weights[n.rpartition("/")[0]].shape) for n, read in found.slots.items()}
+    slots = {
+        n: _LazySlot(read, weights[n.rpartition("/")[0]].shape) for n, read in found.slots.items()
+    }
     step = found.step if slots else 0
     groups = {"model": weights, "optimizer": slots}
     checkpoint.write(directory.checkpoint_path(step), groups, {"step": step})

@@ -1,11 +1,11 @@
-"""Opens a trained model on disk, whoever wrote it. Nothing is written."""
+"""Opens a trained model on disk, read-only."""
 
 from t2t_lite.data_generators.encoders import vocabularies
 from t2t_lite.data_generators.records.stored_data import StoredData
 from t2t_lite.errors import UnknownNameError, UserError
 from t2t_lite.hparam_specs import Stage
 from t2t_lite.hparams import parse_overrides
-from t2t_lite.importers import own
+from t2t_lite.importers import native
 from t2t_lite.importers.pretrained import Options, Pretrained
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.model_dir import ModelDir
@@ -14,23 +14,23 @@ __all__: list[str] = []
 
 
 def open_model(path: StrPath, options: Options | None = None) -> Pretrained:
-    """A model directory of ours, or of T2T's."""
+    """Opens a model directory of t2t-lite or of T2T."""
     options, directory = options or Options(), ModelDir.open(path)
     if directory.is_t2ts():
         from t2t_lite.importers import t2t
 
-        return with_options(t2t.read(directory.path, options), options, overrides="")
+        return apply_options(t2t.read(directory.path, options), options, overrides="")
     if not directory.settings_path.exists() and (directory.path / "config.json").exists():
         raise UserError(f"{path} is a model from the hub. Run t2t-import --source={path} first.")
-    found = with_options(own.read(directory, options), options, options.hparams)
+    found = apply_options(native.read(directory, options), options, options.hparams)
     if options.data_dir:
         data = StoredData(options.data_dir, like=found.settings.problem)
         data.check_ids(found.problem, found.hparams, path)
     return found
 
 
-def with_options(found: Pretrained, options: Options, overrides: str) -> Pretrained:
-    """Applies the options that mean the same for a model of any origin."""
+def apply_options(found: Pretrained, options: Options, overrides: str) -> Pretrained:
+    """Applies the options that are the same for every kind of model."""
     settings, problem = found.settings, found.problem
     changes = parse_overrides(overrides, settings.hparams)
     settings.hparams = settings.override_hparams(found.origin, changes, Stage.LOAD).values()

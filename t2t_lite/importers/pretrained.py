@@ -1,4 +1,4 @@
-"""A trained model in our terms, before any weight is read."""
+"""A trained model's settings and vocabularies, with lazily loaded weights."""
 
 import dataclasses
 from collections.abc import Iterable
@@ -21,7 +21,7 @@ __all__: list[str] = []
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options:
-    """What may be said about a model beside its path. `t2t_lite.load` describes each."""
+    """The options for opening a model. `t2t_lite.load` describes each."""
 
     checkpoint_path: StrPath | None = None
     hparams: str = ""
@@ -46,13 +46,13 @@ class Options:
 
 @dataclasses.dataclass
 class Pretrained:
-    """Names, hparams, vocabularies and weights, as our model would have them.
+    """A model's hparams, vocabularies and weights, converted to t2t-lite's names.
 
     Attributes:
         origin: The file or folder of the weights, for messages.
-        settings: Its `problem_hparams` are not filled in; `problem` stands for them.
-        step, slots: Where training stood, if it can go on from there.
-        is_export: Whether CTranslate2 has the weights, which it alone can read.
+        settings: Those of `model.json`. Use `problem` instead of their `problem_hparams`.
+        step, slots: The training step and the optimizer's state, if training can resume.
+        is_export: Whether this is a CTranslate2 export, whose weights only CTranslate2 can read.
     """
 
     origin: Path
@@ -72,12 +72,12 @@ class Pretrained:
             raise exported(self.origin.parent)
 
     def write_settings(self, directory: ModelDir) -> None:
-        """With the vocabularies."""
+        """Writes `model.json` and the vocabularies."""
         stored = save_problem(self.problem, directory.path)
         directory.write_settings(dataclasses.replace(self.settings, problem_hparams=stored))
 
     def build(self, precision: str = "float32") -> "T2TModel":
-        """The model with its weights. Every weight must have a place, and every place a weight."""
+        """Builds the model and loads its weights. A missing or unexpected weight is an error."""
         self.check_weights()
 
         import tensorflow as tf
@@ -91,6 +91,8 @@ class Pretrained:
         return model
 
 
-def foreign_settings(model: str, hparams_set: str, hparams: HParams, problem: str) -> ModelSettings:
-    """The settings of a model that has seen no data directory of ours."""
+def imported_settings(
+    model: str, hparams_set: str, hparams: HParams, problem: str
+) -> ModelSettings:
+    """Makes the settings of an imported model, which has no data fingerprint yet."""
     return ModelSettings(model, hparams_set, hparams.values(), problem, {}, "", random_seed=0)

@@ -13,7 +13,7 @@ from t2t_lite.data_generators.problem_hparams import ModalityType, ProblemHParam
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.importers import t2t_hparams, t2t_names, t2t_vocabularies
-from t2t_lite.importers.pretrained import Options, Pretrained, foreign_settings
+from t2t_lite.importers.pretrained import Options, Pretrained, imported_settings
 from t2t_lite.importers.t2t_checkpoint import Checkpoint
 from t2t_lite.store import manifest, remote
 from t2t_lite.store.checkpoint import LazyArrays, some_of
@@ -28,7 +28,7 @@ _log = logging.getLogger(__name__)
 
 
 def read(path: Path, options: Options) -> Pretrained:
-    """The model of a T2T output directory, or of one checkpoint in it."""
+    """Reads the model of a T2T output directory, or of one checkpoint in it."""
     folder = path if path.is_dir() else path.parent
     manifest.check_no_outside_links(
         folder, ["checkpoint", "hparams.json", "*.index", "*.data-*", "*vocab*"]
@@ -38,7 +38,7 @@ def read(path: Path, options: Options) -> Pretrained:
     if options.model not in (None, variables.model):
         raise UserError(f"{stored.prefix} is a {variables.model}. Drop --model={options.model}.")
     hparams_set, hparams = t2t_hparams.read(folder, options)
-    variables.settle(hparams)
+    variables.correct_hparams(hparams)
     problem, is_declared = _problem(variables, hparams, folder, options)
     step = int(stored.read("global_step")) if "global_step" in stored.shapes else 0
     slots = variables.adam_slots()
@@ -48,10 +48,10 @@ def read(path: Path, options: Options) -> Pretrained:
     else:
         options.refuse(["target_space_id"], "a model without that embedding")
     name = options.problem or t2t_vocabularies.problem_name(next(iter(problem.vocabulary.values())))
-    settings = foreign_settings(variables.model, hparams_set, hparams, name)
-    can_go_on = step > 0 and hparams.optimizer == "adam"
+    settings = imported_settings(variables.model, hparams_set, hparams, name)
+    can_resume = step > 0 and hparams.optimizer == "adam"
     return Pretrained(
-        stored.prefix, settings, problem, variables.weights(), step, slots if can_go_on else {}
+        stored.prefix, settings, problem, variables.weights(), step, slots if can_resume else {}
     )
 
 
@@ -69,7 +69,7 @@ class _Variables:
         self.model = self._scope(names)
         self.parts: dict[str, list[str]] = {}
         tables = collections.defaultdict(list)
-        left = []
+        unexpected = []
         for name in names:
             inner = name.removeprefix(f"{self.model}/")
             if shard := t2t_names.shard(inner):
@@ -77,11 +77,11 @@ class _Variables:
             elif ours := t2t_names.body_name(inner):
                 self.parts[ours] = [name]
             elif not name.endswith(tuple(_ADAM_SLOTS.values())):
-                left.append(name)
-        if left:
+                unexpected.append(name)
+        if unexpected:
             raise UserError(
                 f"{stored.prefix} has weights that our Transformer has no place for: "
-                f"{some_of(left)}. Only T2T's plain Transformer can be imported."
+                f"{some_of(unexpected)}. Only T2T's plain Transformer can be imported."
             )
         self._roles = set(tables)
         self.has_classes = "targets/classes/bias" in self.parts
@@ -111,8 +111,8 @@ class _Variables:
             )
         return scope
 
-    def settle(self, hparams: HParams) -> None:
-        """Sets what the variables tell better than the hparams do."""
+    def correct_hparams(self, hparams: HParams) -> None:
+        """Sets the hparams that the variables show more reliably than `hparams.json` does."""
         if "shared" not in self._roles and len(set(self.sizes.values())) == 1:
             hparams.shared_embedding = hparams.shared_embedding_and_softmax_weights = False
         if hparams.pos == "emb":
@@ -120,31 +120,31 @@ class _Variables:
             hparams.max_positions = self._stored.shapes[tables[0]][0] if tables else 1
 
     def weights(self) -> LazyArrays:
-        return {ours: self._joined(parts) for ours, parts in self.parts.items()}
+        return {ours: self._lazy_rows(parts) for ours, parts in self.parts.items()}
 
     def adam_slots(self) -> LazyArrays:
-        """Both moments of every weight; or nothing, if any is missing."""
+        """Returns Adam's two moments of every weight, or nothing if any is missing."""
         slots = {}
         for ours, parts in self.parts.items():
             for kind, ending in _ADAM_SLOTS.items():
                 names = [f"training/{name}/{ending}" for name in parts]
                 if not self._stored.shapes.keys() >= set(names):
                     return {}
-                slots[f"{ours}/{kind}"] = self._joined(names)
+                slots[f"{ours}/{kind}"] = self._lazy_rows(names)
         return slots
 
-    def _joined(self, names: list[str]) -> Callable[[], np.ndarray]:
-        return functools.partial(_joined_rows, self._stored, names)
+    def _lazy_rows(self, names: list[str]) -> Callable[[], np.ndarray]:
+        return functools.partial(_concatenate_rows, self._stored, names)
 
 
-def _joined_rows(stored: Checkpoint, names: list[str]) -> np.ndarray:
+def _concatenate_rows(stored: Checkpoint, names: list[str]) -> np.ndarray:
     return np.concatenate([stored.read(name) for name in names]).astype(np.float32, copy=False)
 
 
 def _problem(
     variables: _Variables, hparams: HParams, folder: Path, options: Options
 ) -> tuple[ProblemHParams, bool]:
-    """The features, and whether they come from the code of a registered problem."""
+    """Returns the features, and whether they come from a registered problem."""
     sizes, has_classes = variables.sizes, variables.has_classes
     folders = [remote.for_reading(options.data_dir)] if options.data_dir else []
     is_declared = registry.parse_problem_name(options.problem or "")[0] in registry.PROBLEMS
@@ -158,16 +158,16 @@ def _problem(
         modality = dict.fromkeys(sizes, ModalityType.SYMBOL)
         modality |= {"targets": ModalityType.CLASS_LABEL} if has_classes else {}
         if options.vocab_file:
-            encoders = t2t_vocabularies.named(str(options.vocab_file), sizes, has_classes)
+            encoders = t2t_vocabularies.from_flag(str(options.vocab_file), sizes, has_classes)
         else:
-            encoders = t2t_vocabularies.found([*folders, folder], sizes, has_classes)
+            encoders = t2t_vocabularies.find([*folders, folder], sizes, has_classes)
         problem, is_declared = ProblemHParams(modality, dict(sizes), encoders), False
     t2t_vocabularies.check_sizes(problem.vocabulary, sizes)
     return problem, is_declared
 
 
 def _target_space_id(slots: LazyArrays, given: int | None, declared: int | None) -> int:
-    """Only the row that was in use has ever had a gradient, which Adam's slots remember."""
+    """Infers or checks the id. Adam's second moment shows which row has had a gradient."""
     used = np.flatnonzero(slots[f"{_TARGET_SPACE}/v"]().any(axis=1)).tolist() if slots else []
     wanted = declared if given is None else given
     if wanted is None and len(used) != 1:

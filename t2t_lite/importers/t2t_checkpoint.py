@@ -13,25 +13,25 @@ from t2t_lite.store.atomic import StrPath
 
 __all__: list[str] = []
 
-_ENDING = r"\.(index|meta|data-\d+-of-\d+)$"
+_EXTENSION = r"\.(index|meta|data-\d+-of-\d+)$"
 
 
 class Checkpoint:
     """A checkpoint, given as a folder for its latest one, or by its prefix or any of its files.
 
     Attributes:
-        prefix: Its files' path without their endings.
-        shapes: Of each variable.
+        prefix: The path of its files, without their extensions.
+        shapes: The shape of each variable.
     """
 
     def __init__(self, path: StrPath) -> None:
         given = Path(path).expanduser()
-        if remote.is_remote(path):  # A prefix is no file, so its folder is mirrored.
+        if remote.is_remote(path):  # A prefix is not a file, so its folder is mirrored.
             folder, _, name = str(path).rstrip("/").rpartition("/")
             given = remote.for_reading(folder) / name
-        self.prefix = _latest(given) if given.is_dir() else Path(re.sub(_ENDING, "", str(given)))
+        self.prefix = _latest(given) if given.is_dir() else Path(re.sub(_EXTENSION, "", str(given)))
         index = Path(f"{self.prefix}.index")
-        self._shards = self._whole_set_of_shards() if index.is_file() else []
+        self._shards = self._find_shards() if index.is_file() else []
         if not self._shards:
             missing = f"{self.prefix}.data-*" if index.is_file() else index
             raise UserError(f"{missing} is missing. Copy all files of the checkpoint.")
@@ -41,7 +41,7 @@ class Checkpoint:
         except (tf.errors.OpError, ValueError, RuntimeError, IndexError):
             raise UserError(f"{index} is damaged or cut short. Copy it again.") from None
 
-    def _whole_set_of_shards(self) -> list[Path]:
+    def _find_shards(self) -> list[Path]:
         pattern = rf"{re.escape(self.prefix.name)}\.data-\d{{5}}-of-(\d{{5}})"
         matches = (re.fullmatch(pattern, path.name) for path in self.prefix.parent.iterdir())
         count = max((int(match[1]) for match in matches if match), default=0)
@@ -63,10 +63,12 @@ class Checkpoint:
 
 
 def _latest(folder: Path) -> Path:
-    """The one that the `checkpoint` file names. Its folder may be that of another machine."""
+    """Finds the latest checkpoint. The path in the `checkpoint` file may be another machine's."""
     if (folder / "checkpoint").is_file():
         for line in read_lines(folder / "checkpoint"):
             if match := re.fullmatch(r'model_checkpoint_path: *"(.*)"', line.strip()):
                 return folder / PureWindowsPath(match[1]).name
-    prefixes = {re.sub(_ENDING, "", p.name) for p in folder.iterdir() if re.search(_ENDING, p.name)}
+    prefixes = {
+        re.sub(_EXTENSION, "", p.name) for p in folder.iterdir() if re.search(_EXTENSION, p.name)
+    }
     return folder / max(prefixes, key=lambda name: [int(n) for n in re.findall(r"\d+", name)])

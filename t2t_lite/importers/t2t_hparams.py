@@ -1,4 +1,4 @@
-"""A T2T model's hparams as ours."""
+"""Converts a T2T model's hparams."""
 
 import json
 import logging
@@ -12,15 +12,15 @@ from t2t_lite.importers.pretrained import Options
 
 __all__: list[str] = []
 
-_USUAL_SET = "transformer_base"
-# What only trains or initialises: a value that we lack does not keep a model from decoding.
-_OF_TRAINING = ("learning_rate", "optimizer", "initializer")
+_DEFAULT_SET = "transformer_base"
+# These affect only training, so an unsupported value does not keep a model from decoding.
+_TRAINING_ONLY = ("learning_rate", "optimizer", "initializer")
 
 _log = logging.getLogger(__name__)
 
 
 def read(folder: Path, options: Options) -> tuple[str, HParams]:
-    """The set's name, and the values of `hparams.json` or else the set's, after `--hparams`."""
+    """Returns the set's name, and `hparams.json` or else the set, with `--hparams` applied."""
     path = folder / "hparams.json"
     if not path.is_file():
         if not options.hparams_set:
@@ -29,21 +29,21 @@ def read(folder: Path, options: Options) -> tuple[str, HParams]:
                 "like. Give the --hparams_set and --hparams that it was trained with."
             )
         return options.hparams_set, registry.hparams(options.hparams_set).parse(options.hparams)
-    hparams = registry.hparams(_USUAL_SET)
-    for name, value in _stored(path).items():
+    hparams = registry.hparams(_DEFAULT_SET)
+    for name, value in _read_json(path).items():
         try:
-            _take(hparams, name, value)
+            _set(hparams, name, value)
         except UserError as error:
             rule = t2t_settings.HPARAMS.get(name)
-            if rule.shapes_the_model if rule else not name.startswith(_OF_TRAINING):
+            if rule.shapes_the_model if rule else not name.startswith(_TRAINING_ONLY):
                 raise UserError(f"{path}: {error}") from None
-            _log.warning("Further training will do without %s=%s of %s.", name, value, path)
+            _log.warning("Further training will ignore %s=%s of %s.", name, value, path)
     if options.hparams_set:
         _log.info("%s is used in place of --hparams_set=%s.", path, options.hparams_set)
-    return options.hparams_set or _USUAL_SET, hparams.parse(options.hparams)
+    return options.hparams_set or _DEFAULT_SET, hparams.parse(options.hparams)
 
 
-def _stored(path: Path) -> dict:
+def _read_json(path: Path) -> dict:
     try:
         return dict(json.loads("\n".join(read_lines(path))))
     except (ValueError, TypeError, RecursionError) as error:
@@ -52,8 +52,8 @@ def _stored(path: Path) -> dict:
         ) from None
 
 
-def _take(hparams: HParams, name: str, value: object) -> None:
-    """Names in neither table are the run's paths and counts, or a user's own."""
+def _set(hparams: HParams, name: str, value: object) -> None:
+    """Sets one stored hparam. Unknown names are the run's paths and counts, or the user's own."""
     if name in hparams:
         if value is not None or name == "pos":  # None switched a thing off, as our 0 does.
             hparams.set_hparam(name, str(value).lower() if name == "optimizer" else value)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 __all__: list[str] = []
 
-#: Variables that are no part of the model: counters, statistics and the optimizer's slots.
+#: Variables that are not part of the model: counters, statistics and the optimizer's slots.
 NOT_A_WEIGHT = re.compile(r"(training|losses_avg|train_stats)/.*|global_step|beta[12]_power")
 #: The fused projections of 2017.
 FUSED = re.compile(r".*/(qkv|kv)_transform.*")
@@ -54,7 +54,7 @@ class Shard(NamedTuple):
 
 
 def body_name(name: str) -> str | None:
-    """Our name for a variable that is no embedding, given without the model's scope."""
+    """Maps any variable but an embedding to our name. `name` is without the model's scope."""
     for pattern, ours in _BODY.items():
         if match := re.fullmatch(pattern, name):
             return ours.format(*(_WORDS.get(word, word) for word in match.groups()))
@@ -67,7 +67,7 @@ def shard(name: str) -> Shard | None:
 
 
 def table_name(role: str, has_inputs: bool, has_classes: bool, shares: bool) -> str:
-    """Our name for a whole embedding. `shares` says whether inputs and targets have one."""
+    """Returns our name for an embedding. `shares` says whether inputs and targets are tied."""
     if role == "input_emb" or has_classes:
         return "inputs/embedding/table"
     modality = "shared" if has_inputs and shares else "targets"

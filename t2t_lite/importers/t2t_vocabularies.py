@@ -18,13 +18,13 @@ from t2t_lite.store import remote
 
 __all__: list[str] = []
 
-_USUAL_UNKNOWNS = ("UNK", "<UNK>", "<unk>")
+_UNKNOWN_TOKENS = ("UNK", "<UNK>", "<unk>")
 
 _log = logging.getLogger(__name__)
 
 
-def named(files: str, sizes: Mapping[str, int], has_classes: bool) -> dict[str, Any]:
-    """The encoders of `--vocab_file`: one file for all features, or one for each."""
+def from_flag(files: str, sizes: Mapping[str, int], has_classes: bool) -> dict[str, Any]:
+    """Loads the encoders of `--vocab_file`: one file for all features, or one for each."""
     paths = [files] if Path(files).expanduser().exists() else files.split(",")
     if len(paths) > len(sizes):
         raise UserError(f"--vocab_file names {len(paths)} files for {len(sizes)} features.")
@@ -38,17 +38,15 @@ def named(files: str, sizes: Mapping[str, int], has_classes: bool) -> dict[str, 
     return encoders
 
 
-def found(folders: Sequence[Path], sizes: Mapping[str, int], has_classes: bool) -> dict[str, Any]:
-    """For each feature, the one vocabulary of its size in the first folder that has any."""
+def find(folders: Sequence[Path], sizes: Mapping[str, int], has_classes: bool) -> dict[str, Any]:
+    """Finds for each feature the only vocabulary of its size, in the first folder that has one."""
     candidates = [[_encoder(path) for path in _vocabulary_files(folder)] for folder in folders]
     encoders: dict[str, Any] = {}
     for feature, size in sizes.items():
         if feature == "targets" and has_classes:
             encoders[feature] = _labels(size, None)
             continue
-        fitting = (
-            {e._to_bytes(): e for e in group if e.vocab_size == size} for group in candidates
-        )
+        fitting = ({bytes(e): e for e in group if e.vocab_size == size} for group in candidates)
         choices = list(next(filter(None, fitting), {}).values())
         if len(choices) == 1:
             encoders[feature] = choices[0]
@@ -77,7 +75,7 @@ def check_sizes(encoders: Mapping[str, Any], sizes: Mapping[str, int]) -> None:
 
 
 def problem_name(encoder: Any) -> str:
-    """The problem that T2T named a vocabulary file after."""
+    """Returns the name of the problem that T2T named a vocabulary file after."""
     name = Path(getattr(encoder, "filename", None) or "").name
     match = re.fullmatch(r"vocab\.(\w+)\.(\d+\.subwords|tokens).*", name)
     return match[1] if match else ""
@@ -93,7 +91,7 @@ def _encoder(path: Path) -> Any:
     if entries and all(re.fullmatch(r"(['\"]).*\1", entry, re.DOTALL) for entry in entries[:2]):
         return SubwordTextEncoder(path)
     return TokenTextEncoder(
-        path, replace_oov=next((u for u in _USUAL_UNKNOWNS if u in entries), None)
+        path, replace_oov=next((u for u in _UNKNOWN_TOKENS if u in entries), None)
     )
 
 

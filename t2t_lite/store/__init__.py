@@ -1,1 +1,1 @@
-"""Data and model directories on disk: manifests, weights and atomic writes."""
+"""Data and model directories on disk: manifests, checkpoints, locks and atomic writes."""

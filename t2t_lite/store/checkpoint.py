@@ -1,8 +1,8 @@
-"""One checkpoint: a safetensors file of weights and optimizer slots, with the trainer's state.
+"""One checkpoint: a safetensors file of the weights, the optimizer's state and the trainer's.
 
-Weights are stored as `model/NAME` and slots as `optimizer/NAME`. The state is JSON in the file's
-metadata, so that one rename saves everything that belongs together. The metadata begins with the
-CRC-32C of all that follows it in the file.
+Weights are stored as `model/NAME`, and optimizer slots as `optimizer/NAME`. The trainer's state is
+JSON in the file's metadata, so that one rename saves everything together. The metadata begins with
+the CRC-32C of all that follows it in the file.
 """
 
 import functools
@@ -26,19 +26,19 @@ __all__: list[str] = []
 
 FORMAT_VERSION = 1
 
-#: Arrays by name, each read only when it is called for, so that one at a time is in memory.
+#: Functions that each read one array, so that only one is in memory at a time.
 LazyArrays = dict[str, Callable[[], np.ndarray]]
 
 _BEFORE_CHECKSUM, _NO_CHECKSUM = b'{"__metadata__": {"crc32c": "', "00000000"
 _BLOCK_BYTES = 1 << 20
-_MOST_NAMES_LISTED = 8
+_MAX_NAMES_LISTED = 8
 _SAME_SETTINGS = "Use the code and settings that wrote it."
 
 
 def write(path: Path, groups: Mapping[str, Mapping[str, Any]], state: Json) -> None:
     """Saves each group of arrays or variables (`model`, `optimizer`) under its name as a prefix.
 
-    The library would first gather a copy of them all, so the file is written here, one by one.
+    The arrays are streamed one by one, since the safetensors library would first copy them all.
     """
     items = {f"{group}/{n}": x for group, members in groups.items() for n, x in members.items()}
     metadata = {"format_version": str(FORMAT_VERSION), "state": json.dumps(state)}
@@ -71,7 +71,7 @@ def _blocks(item: Any) -> Iterator[bytes]:
 
 
 def verify(path: Path) -> None:
-    """Reads the whole file. One that another program has written has no checksum, and passes."""
+    """Verifies the checksum. A file that another program wrote has none, and passes."""
     read_state(path)
     with path.open("rb") as file:
         if file.read(8 + len(_BEFORE_CHECKSUM))[8:] != _BEFORE_CHECKSUM:
@@ -90,24 +90,24 @@ def _dtype_code(dtype: np.dtype) -> str:
 
 def read_state(path: Path) -> Json:
     with manifest.interpreting(path):
-        return {**json.loads(_opened(path).metadata()["state"])}
+        return {**json.loads(_open(path).metadata()["state"])}
 
 
 def read(path: Path, group: str) -> LazyArrays:
-    """One group. The file stays open, so a trainer may meanwhile remove it."""
-    file = _opened(path)
+    """Opens one group of arrays. They stay readable even if a trainer then removes the file."""
+    file = _open(path)
     keys = [key for key in file.offset_keys() if key.startswith(f"{group}/")]
     return {key.partition("/")[2]: functools.partial(file.get_tensor, key) for key in keys}
 
 
 def assign(arrays: LazyArrays, variables: Mapping[str, Any], origin: object) -> None:
     """Fills `variables`, whose names and shapes must be exactly those of the arrays."""
-    if left := arrays.keys() - variables:
+    if unexpected := arrays.keys() - variables:
         raise UserError(
-            f"{origin} has weights with no place here: {some_of(left)}. {_SAME_SETTINGS}"
+            f"{origin} has weights with no place here: {some_of(unexpected)}. {_SAME_SETTINGS}"
         )
-    if lacking := variables.keys() - arrays:
-        raise UserError(f"{origin} lacks the weights {some_of(lacking)}. {_SAME_SETTINGS}")
+    if missing := variables.keys() - arrays:
+        raise UserError(f"{origin} lacks the weights {some_of(missing)}. {_SAME_SETTINGS}")
     for name, variable in variables.items():
         array = arrays[name]()
         if array.shape != tuple(variable.shape):
@@ -119,13 +119,13 @@ def assign(arrays: LazyArrays, variables: Mapping[str, Any], origin: object) -> 
 
 
 def some_of(names: Any) -> str:
-    """Some of the names, and how many more there are."""
-    more = len(names) - _MOST_NAMES_LISTED
-    some = ", ".join(map(str, sorted(names)[:_MOST_NAMES_LISTED]))
+    """Lists the first few names, and counts the rest."""
+    more = len(names) - _MAX_NAMES_LISTED
+    some = ", ".join(map(str, sorted(names)[:_MAX_NAMES_LISTED]))
     return some + (f" and {more} more" if more > 0 else "")
 
 
-def _opened(path: Path) -> Any:
+def _open(path: Path) -> Any:
     if not path.is_file():
         raise UserError(f"There is no checkpoint file {path}. Give a file from checkpoints/.")
     try:

@@ -1,4 +1,4 @@
-"""A command as text that a shell will take as it is."""
+"""Formats a command line, quoted for the user's shell."""
 
 import os
 import shlex
@@ -11,7 +11,7 @@ __all__: list[str] = []
 
 
 def command_line(binary: str, flags: Mapping[str, object]) -> str:
-    """Flags without a value are left out."""
+    """Joins a binary and its flags. Flags without a value are left out."""
     given = (f"--{name}={x}" for name, x in flags.items() if x not in (None, ""))
     words = [binary, *map(remote.as_given, given)]
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)

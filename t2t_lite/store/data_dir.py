@@ -23,10 +23,13 @@ SPLITS = ("train", "dev", "test")
 INCEPTION = "inception"
 
 
-class _Split(TypedDict):
+class SplitCounts(TypedDict):
     read: int
     kept: int
     dropped: dict[str, int]
+
+
+class _Split(SplitCounts):
     shards: list[str]
 
 

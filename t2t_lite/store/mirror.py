@@ -1,9 +1,9 @@
-"""A local copy of a folder that only `tf.io.gfile` reaches, and safe writes back to it.
+"""A local mirror of a remote `tf.io.gfile` folder, and crash-safe uploads to it.
 
-Nothing is renamed there, since such systems copy instead, or cannot. Only the making and removing
-of an empty file is taken to be atomic. While `NAME` is written, the mark `.NAME.incomplete` stands
-beside it. A reader then takes `.NAME.spare`, which was written first if `NAME` was being replaced,
-or else does without the file. The mark `.incomplete` voids the whole folder.
+Object stores cannot rename atomically. Only creating and removing an empty file is assumed to be
+atomic. While `NAME` is uploaded, the marker file `.NAME.incomplete` is beside it. A reader then
+reads the copy `.NAME.spare`, which is uploaded first if `NAME` is being replaced, or else ignores
+the file. The marker `.incomplete` hides the whole folder.
 """
 
 import contextlib
@@ -22,150 +22,155 @@ __all__: list[str] = []
 
 gfile = tf.io.gfile
 
-_MARK, _SPARE, _WRITER = ".incomplete", ".spare", ".writer"
-# These make the others count, so they go last.
+_MARKER, _SPARE, _WRITER = ".incomplete", ".spare", ".writer"
+# These files commit the others, so they are uploaded last.
 _COMMITS = ("checkpoints/", "datagen.json", "saved_model.pb")
-_ALWAYS_FETCHED = 1 << 20  # Times are too coarse to tell two quick writes of a small file apart.
+_ALWAYS_FETCHED = 1 << 20  # Timestamps are too coarse to detect a quick rewrite.
 _TRIES = 5
 
 
 class Mirror:
-    """`path` follows `url`, which may also be a single file. Hidden files are not mirrored."""
+    """Keeps the local `path` in sync with `url`, a folder or a file. Hidden files are skipped."""
 
     def __init__(self, url: str, path: Path) -> None:
         self.url, self.path, self._token = url, path, secrets.token_hex()
-        self._notes = path.with_name(".fetched.json")
-        # For each file, its size and time there and here, when the two were last the same.
-        self._known: dict[str, list[int]] = {}
+        self._state_path = path.with_name(".fetched.json")
+        # Each file's remote and local size and timestamp, as of its last sync.
+        self._synced: dict[str, list[int]] = {}
         with contextlib.suppress(OSError, ValueError):
-            self._known = json.loads(self._notes.read_bytes())
+            self._synced = json.loads(self._state_path.read_bytes())
 
     def pull(self) -> None:
-        """Starts again if a writer changes a file under its hands."""
-        with self._reaching():
+        """Downloads what has changed. It starts again if a writer changes a file meanwhile."""
+        with _remote_access(self.url):
             for _ in range(_TRIES):
                 with contextlib.suppress(tf.errors.NotFoundError):
                     sources = self._sources()
-                    if all(self._fetch(name, source) for name, source in sources.items()):
+                    if all(self._download(name, source) for name, source in sources.items()):
                         break
             else:
                 raise UserError(f"{self.url} keeps changing as it is read. Try again.")
         for name in self._local_names() - sources.keys():
             (self.path / name).unlink()
-        self._known = {name: self._known[name] for name in sources}
-        self._save_notes()
+        self._synced = {name: self._synced[name] for name in sources}
+        self._save_state()
 
     def claim(self) -> None:
-        """Becomes the one writer, and finishes or undoes what a killed one has left."""
-        with self._reaching():
+        """Becomes the only writer, and completes or rolls back a killed writer's uploads."""
+        with _remote_access(self.url):
             self._put(_WRITER, self._token)
-            names = self._listed()
-            for name in filter(_is_shown, names):
-                if _MARK in names or _beside(name, _MARK) in names:
-                    gfile.remove(self._at(name))
+            names = self._list()
+            for name in filter(_is_visible, names):
+                if _MARKER in names or _sidecar(name, _MARKER) in names:
+                    gfile.remove(self._url_of(name))
             for name, source in self._sources().items():
                 if source != name:
-                    gfile.copy(self._at(source), self._at(name), overwrite=True)
-            for ending in (_MARK, _SPARE):
+                    gfile.copy(self._url_of(source), self._url_of(name), overwrite=True)
+            for ending in (_MARKER, _SPARE):
                 for name in names:
-                    if name.endswith(ending) and not _is_shown(name):
-                        gfile.remove(self._at(name))
+                    if name.endswith(ending) and not _is_visible(name):
+                        gfile.remove(self._url_of(name))
 
     def release(self) -> None:
         with contextlib.suppress(tf.errors.OpError):
-            if self._is_ours():
-                gfile.remove(self._at(_WRITER))
+            if self._is_writer():
+                gfile.remove(self._url_of(_WRITER))
 
     def push(self, as_one: bool = False) -> None:
-        """Sends what has changed here, and then removes what is gone."""
+        """Uploads the changed files, and then removes the deleted ones."""
         names = self._local_names()
-        with self._reaching():
-            if not self._is_ours():
+        with _remote_access(self.url):
+            if not self._is_writer():
                 raise UserError(f"Another command has taken over {self.url}, so this one stops.")
-            with self._marked(_MARK) if as_one else contextlib.nullcontext():
+            with self._marker(_MARKER) if as_one else contextlib.nullcontext():
                 for name in sorted(names, key=lambda name: (name.startswith(_COMMITS), name)):
-                    if self._known.get(name, [])[2:] != self._here(name):
-                        self._send(name)
-            for name in self._known.keys() - names:
-                gfile.remove(self._at(name))
-                del self._known[name]
-        self._save_notes()
+                    if self._synced.get(name, [])[2:] != self._local_stat(name):
+                        self._upload(name)
+            for name in self._synced.keys() - names:
+                gfile.remove(self._url_of(name))
+                del self._synced[name]
+        self._save_state()
 
     def _sources(self) -> dict[str, str]:
-        """The name of each whole file, with that from which to read it."""
+        """Maps each complete file to the name to read it from: its own, or that of its spare."""
         if gfile.exists(self.url) and not gfile.isdir(self.url):
             return {"": ""}
-        names = self._listed()
-        if _MARK in names:
+        names = self._list()
+        if _MARKER in names:
             return {}
-        sources = {name: name for name in names if _is_shown(name)}
-        for mark in (name for name in names if name.endswith(_MARK) and not _is_shown(name)):
-            folder, base = posixpath.split(mark.removesuffix(_MARK))
+        sources = {name: name for name in names if _is_visible(name)}
+        for marker in (name for name in names if name.endswith(_MARKER) and not _is_visible(name)):
+            folder, base = posixpath.split(marker.removesuffix(_MARKER))
             sources.pop(name := posixpath.join(folder, base[1:]), None)
-            if _beside(name, _SPARE) in names:
-                sources[name] = _beside(name, _SPARE)
+            if _sidecar(name, _SPARE) in names:
+                sources[name] = _sidecar(name, _SPARE)
         return sources
 
-    def _listed(self, folder: str = "") -> set[str]:
+    def _list(self, folder: str = "") -> set[str]:
         names: set[str] = set()
-        for entry in gfile.listdir(self._at(folder)) if gfile.exists(self._at(folder)) else ():
+        for entry in (
+            gfile.listdir(self._url_of(folder)) if gfile.exists(self._url_of(folder)) else ()
+        ):
             name = posixpath.join(folder, entry.strip("/"))
             if entry.strip("/") not in ("", ".", ".."):
-                names |= self._listed(name) if gfile.isdir(self._at(name)) else {name}
+                names |= self._list(name) if gfile.isdir(self._url_of(name)) else {name}
         return names
 
-    def _fetch(self, name: str, source: str) -> bool:
-        """Whether the file has stayed the same meanwhile."""
-        there, path = self._there(source), self.path / name
-        is_known = self._known.get(name) == there + self._here(name)
-        if is_known and there[0] > _ALWAYS_FETCHED and there[1]:
+    def _download(self, name: str, source: str) -> bool:
+        """Downloads one file. Returns False if it changed during the download."""
+        remote, path = self._remote_stat(source), self.path / name
+        is_synced = self._synced.get(name) == remote + self._local_stat(name)
+        if is_synced and remote[0] > _ALWAYS_FETCHED and remote[1]:
             return True
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft = atomic.temporary_name(path)
-        gfile.copy(self._at(source), str(draft), overwrite=True)
-        is_marked = source == name != "" and gfile.exists(self._at(_beside(name, _MARK)))
-        if is_marked or self._there(source) != there:
+        temporary = atomic.temporary_name(path)
+        gfile.copy(self._url_of(source), str(temporary), overwrite=True)
+        is_marked = source == name != "" and gfile.exists(self._url_of(_sidecar(name, _MARKER)))
+        if is_marked or self._remote_stat(source) != remote:
             return False
-        draft.replace(path)
-        self._known[name] = there + self._here(name)
+        temporary.replace(path)
+        self._synced[name] = remote + self._local_stat(name)
         return True
 
-    def _send(self, name: str) -> None:
-        path, spare, here = str(self.path / name), _beside(name, _SPARE), self._here(name)
-        gfile.makedirs(posixpath.dirname(self._at(name)))
-        if is_replaced := name in self._known:
-            gfile.copy(path, self._at(spare), overwrite=True)
-        with self._marked(_beside(name, _MARK)):
-            gfile.copy(path, self._at(name), overwrite=True)
+    def _upload(self, name: str) -> None:
+        path, spare, local = str(self.path / name), _sidecar(name, _SPARE), self._local_stat(name)
+        gfile.makedirs(posixpath.dirname(self._url_of(name)))
+        if is_replaced := name in self._synced:
+            gfile.copy(path, self._url_of(spare), overwrite=True)
+        with self._marker(_sidecar(name, _MARKER)):
+            gfile.copy(path, self._url_of(name), overwrite=True)
         if is_replaced:
-            gfile.remove(self._at(spare))
-        self._known[name] = self._there(name) + here
+            gfile.remove(self._url_of(spare))
+        self._synced[name] = self._remote_stat(name) + local
 
     @contextlib.contextmanager
-    def _marked(self, mark: str) -> Iterator[None]:
-        """After an error the mark stays."""
-        self._put(mark, "")
+    def _marker(self, marker: str) -> Iterator[None]:
+        """Creates a marker for the length of the block. After an error, it stays."""
+        self._put(marker, "")
         yield
-        gfile.remove(self._at(mark))
+        gfile.remove(self._url_of(marker))
 
     def _put(self, name: str, text: str) -> None:
         gfile.makedirs(self.url)
-        with gfile.GFile(self._at(name), "w") as file:
+        with gfile.GFile(self._url_of(name), "w") as file:
             file.write(text)
 
-    def _is_ours(self) -> bool:
-        with contextlib.suppress(tf.errors.NotFoundError), gfile.GFile(self._at(_WRITER)) as file:
+    def _is_writer(self) -> bool:
+        with (
+            contextlib.suppress(tf.errors.NotFoundError),
+            gfile.GFile(self._url_of(_WRITER)) as file,
+        ):
             return file.read() == self._token
         return False
 
-    def _at(self, name: str) -> str:
+    def _url_of(self, name: str) -> str:
         return f"{self.url}/{name}" if name else self.url
 
-    def _there(self, name: str) -> list[int]:
-        status = gfile.stat(self._at(name))
+    def _remote_stat(self, name: str) -> list[int]:
+        status = gfile.stat(self._url_of(name))
         return [status.length, status.mtime_nsec]
 
-    def _here(self, name: str) -> list[int]:
+    def _local_stat(self, name: str) -> list[int]:
         path = self.path / name
         return [path.stat().st_size, path.stat().st_mtime_ns] if path.exists() else [-1]
 
@@ -173,22 +178,19 @@ class Mirror:
         if self.path.is_file():
             return {""}
         files = (path for path in self.path.rglob("*") if path.is_file())
-        return set(filter(_is_shown, (path.relative_to(self.path).as_posix() for path in files)))
+        return set(filter(_is_visible, (path.relative_to(self.path).as_posix() for path in files)))
 
-    def _save_notes(self) -> None:
-        atomic.write_bytes(self._notes, json.dumps(self._known).encode(), wait=True)
-
-    def _reaching(self) -> contextlib.AbstractContextManager:
-        return _reaching(self.url)
+    def _save_state(self) -> None:
+        atomic.write_bytes(self._state_path, json.dumps(self._synced).encode(), wait=True)
 
 
 def matching(pattern: str) -> list[str]:
-    with _reaching(pattern):
+    with _remote_access(pattern):
         return gfile.glob(pattern)
 
 
 @contextlib.contextmanager
-def _reaching(url: str) -> Iterator[None]:
+def _remote_access(url: str) -> Iterator[None]:
     """Refuses a scheme that TensorFlow lacks, and turns its errors into short messages."""
     scheme, schemes = url.partition("://")[0], sorted(filter(None, gfile.get_registered_schemes()))
     if scheme not in schemes:
@@ -201,14 +203,15 @@ def _reaching(url: str) -> Iterator[None]:
         yield
     except tf.errors.OpError as error:
         raise UserError(
-            f"Cannot reach {url}: {error.message}. Check the address, your rights and the space."
+            f"Cannot reach {url}: {error.message}. Check the address, your permissions and the "
+            "free space."
         ) from None
 
 
-def _is_shown(name: str) -> bool:
+def _is_visible(name: str) -> bool:
     return not any(part.startswith(".") for part in name.split("/"))
 
 
-def _beside(name: str, ending: str) -> str:
+def _sidecar(name: str, ending: str) -> str:
     folder, base = posixpath.split(name)
     return posixpath.join(folder, f".{base}{ending}")

@@ -14,6 +14,7 @@ from t2t_lite.hparam_specs import Stage, defaults, may_change
 from t2t_lite.hparams import HParams, parse_overrides
 from t2t_lite.store import atomic, checkpoint, manifest, remote
 from t2t_lite.store.atomic import StrPath
+from t2t_lite.store.data_dir import SplitCounts
 from t2t_lite.store.manifest import DamagedError, Json
 
 __all__: list[str] = []
@@ -95,18 +96,24 @@ class ModelSettings:
         return parse_overrides(overrides, self.hparams)  # TEMPORARY
 
 
+class _Sample(TypedDict):
+    input: str
+    output: str
+    reference: str
+
+
 class _History(TypedDict):
     """The content of `history.json`."""
 
     commands: list[str]
-    data: dict[str, Json]
+    data: dict[str, SplitCounts]
     training: dict[str, int]
-    samples: list[dict[str, str]]
+    samples: list[_Sample]
 
 
 def exported(path: Path) -> UserError:
     return UserError(
-        f"{path} is an export for CTranslate2, and only decodes. Give the model it was made of."
+        f"{path} is an export for CTranslate2, and only decodes. Give the original model."
     )
 
 

@@ -1,4 +1,4 @@
-"""A folder that appears whole or not at all, and never takes the place of anything."""
+"""Creates an output folder atomically, and never overwrites an existing one."""
 
 import contextlib
 import filecmp
@@ -17,46 +17,51 @@ _log = logging.getLogger(__name__)
 
 
 def check(path: StrPath, flag: str) -> None:
-    """Refuses early a place that has anything to lose.
+    """Refuses a path that is not empty, before any work is done.
 
-    A model that was never trained there may be this very command's work, as only `made` can tell.
+    An untrained model directory passes: it may be this same command's output, which is compared
+    once the new one has been written.
     """
     final = remote.for_reading(path)
-    is_made = (final / "model.json").exists() and not (final / "metrics.jsonl").exists()
-    if final.is_file() or (_files(final) and not is_made):
-        raise _taken(path, flag)
+    is_untrained = (final / "model.json").exists() and not (final / "metrics.jsonl").exists()
+    if final.is_file() or (_files(final) and not is_untrained):
+        raise _not_empty_error(path, flag)
 
 
 @contextlib.contextmanager
 def made(path: StrPath, flag: str, working_name: str = "") -> Iterator[Path]:
-    """An empty folder that takes the name `path` once the block has ended without an error.
+    """Yields a temporary folder, which is renamed to `path` if the block ends without an error.
 
-    If each try has another path, they need one `working_name` to clear up after one another.
+    Args:
+        path: The folder to create.
+        flag: The flag that named it, for error messages.
+        working_name: A fixed name for the temporary folder, if `path` changes with each attempt.
+            The next attempt can then remove what a killed one left.
     """
-    with contextlib.ExitStack() as held:
+    with contextlib.ExitStack() as stack:
         if is_remote := remote.is_remote(path):
-            final = held.enter_context(remote.for_writing(path, "command"))
+            final = stack.enter_context(remote.for_writing(path, "command"))
         else:
             final = Path(path).expanduser().resolve()
-            held.enter_context(
+            stack.enter_context(
                 locks.lock_directory(final.parent, "command", working_name or final.name)
             )
-        draft = atomic.temporary_name(final.with_name(working_name or final.name))
-        shutil.rmtree(draft, ignore_errors=True)
-        draft.mkdir()
-        held.callback(shutil.rmtree, draft, ignore_errors=True)
-        yield draft
+        temporary = atomic.temporary_name(final.with_name(working_name or final.name))
+        shutil.rmtree(temporary, ignore_errors=True)
+        temporary.mkdir()
+        stack.callback(shutil.rmtree, temporary, ignore_errors=True)
+        yield temporary
         if names := _files(final):
-            same = filecmp.cmpfiles(draft, final, names, shallow=False)[0]
-            if not same == names == _files(draft):
-                raise _taken(path, flag)
-            _log.info("Nothing to do: %s holds just this already.", path)
+            same = filecmp.cmpfiles(temporary, final, names, shallow=False)[0]
+            if not same == names == _files(temporary):
+                raise _not_empty_error(path, flag)
+            _log.info("Nothing to do: %s already has this content.", path)
         elif is_remote:
-            shutil.copytree(draft, final, dirs_exist_ok=True)
+            shutil.copytree(temporary, final, dirs_exist_ok=True)
             remote.publish(final, as_one=True)
         else:
             shutil.rmtree(final, ignore_errors=True)  # It has no file but a lock.
-            draft.rename(final)
+            temporary.rename(final)
 
 
 def _files(folder: Path) -> list[str]:
@@ -64,5 +69,5 @@ def _files(folder: Path) -> list[str]:
     return sorted(str(path.relative_to(folder)) for path in paths if path.name != locks.NAME)
 
 
-def _taken(path: StrPath, flag: str) -> UserError:
+def _not_empty_error(path: StrPath, flag: str) -> UserError:
     return UserError(f"{path} is not an empty folder. Choose a new {flag}.")

@@ -1,4 +1,4 @@
-"""Classes of protocol buffers from a schema in text, which any version of the library can use."""
+"""Builds protobuf message classes at run time. Generated code would pin the library's version."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ __all__: list[str] = []
 
 
 def message_class(name: str, schema: str) -> Any:
-    """`schema` is a `FileDescriptorProto`."""
+    """Returns the class `name` of `schema`, a `FileDescriptorProto` in text format."""
     pool = descriptor_pool.DescriptorPool()
     pool.Add(text_format.Parse(schema, descriptor_pb2.FileDescriptorProto(name=f"{name}.proto")))
     return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))

@@ -1,7 +1,7 @@
-"""Any path, `gs://bucket/model` among them, as a local one. All other code sees only those.
+"""Maps remote paths, such as `gs://bucket/model`, to local ones. Other code sees only local paths.
 
 Training reads records at random and checkpoints are mapped into memory, so a remote folder is
-mirrored in the user's cache. A writer calls `publish` whenever its folder is in a state to keep.
+mirrored in the user's cache. A writer calls `publish` whenever its folder is consistent.
 """
 
 import contextlib
@@ -36,10 +36,10 @@ def refuse(path: StrPath, name: str) -> None:
 
 
 def for_reading(path: StrPath) -> Path:
-    """A mirror that a writer on this machine holds is ahead of its source, and stays as it is."""
+    """Returns a local path. A mirror is updated first, unless a writer on this machine holds it."""
     if not is_remote(path):
         return Path(path).expanduser()
-    local = _place(path)
+    local = _mirror_path(path)
     with locks.wait_for_directory(local.parent):
         if local not in _being_written and not locks.is_locked(local):
             _mirror(path).pull()
@@ -48,16 +48,16 @@ def for_reading(path: StrPath) -> Path:
 
 @contextlib.contextmanager
 def for_writing(path: StrPath, writer: str) -> Iterator[Path]:
-    """A folder that no other `writer` has. It is published when the block ends without an error.
+    """Yields a local folder, locked for writing, and publishes it unless the block fails.
 
-    No lock reaches another machine. There the later writer wins, and the earlier one stops when it
-    next publishes.
+    Locks do not reach other machines. Across machines the later writer wins, and the earlier one
+    stops when it next publishes.
     """
     if not is_remote(path):
         with locks.lock_directory(local := Path(path).expanduser(), writer):
             yield local
         return
-    local = _place(path)
+    local = _mirror_path(path)
     with contextlib.ExitStack() as undo:
         with locks.wait_for_directory(local.parent):
             undo.enter_context(locks.lock_directory(local, writer))
@@ -72,19 +72,19 @@ def for_writing(path: StrPath, writer: str) -> Iterator[Path]:
 
 
 def publish(folder: Path, as_one: bool = False) -> None:
-    """If `folder` is a writer's mirror. With `as_one`, readers see all of it or nothing."""
+    """Uploads the changes if `folder` is a mirror. With `as_one`, readers see all or none of them."""
     if folder in _being_written:
         _being_written[folder].push(as_one)
 
 
 def as_given(text: str) -> str:
-    """A message or a path, with the user's own addresses in place of their mirrors."""
+    """Replaces the paths of mirrors in a message by the URLs that the user gave."""
     for local, url in _urls.items():
         text = text.replace(local, url)
     return text
 
 
-def _place(path: StrPath) -> Path:
+def _mirror_path(path: StrPath) -> Path:
     url = os.fspath(path).rstrip("/")
     name = re.sub(r"^\.|[^\w.-]", "_", url.rpartition("/")[2])
     local = (
@@ -98,5 +98,5 @@ def _place(path: StrPath) -> Path:
 def _mirror(path: StrPath) -> "Mirror":
     from t2t_lite.store.mirror import Mirror  # It starts TensorFlow.
 
-    local = _place(path)
+    local = _mirror_path(path)
     return Mirror(_urls[str(local)], local)

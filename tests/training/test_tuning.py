@@ -14,6 +14,7 @@ from t2t_lite.store.model_dir import ModelDir
 from t2t_lite.training import trainer
 from t2t_lite.training.progress import DivergedError
 from t2t_lite.training.tuning import study
+from t2t_lite.training.tuning.ranges import SearchSpace
 from t2t_lite.training.tuning.tuner import RangedHParams, tune
 from tests.support import TINY, assert_refused, call, command, read_jsonl, succeed
 
@@ -22,7 +23,7 @@ BRIEFLY = {"hparams_set": "transformer_lite", "hparams": f"{TINY},batch_size=128
 
 
 def test_each_kind_and_scale_draws_what_it_says():
-    ranges = RangedHParams()
+    ranges = SearchSpace()
     ranges.set_categorical("kind", ["a", None, [1, 2]])
     ranges.set_discrete("size", [8, 2, 4], ranges.LOG_SCALE)
     ranges.set_int("count", 1, 3)
@@ -33,7 +34,7 @@ def test_each_kind_and_scale_draws_what_it_says():
     search = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
     drawn = collections.defaultdict(list)
     for _ in range(400):
-        for name, value in ranges._drawn(search.ask()).items():
+        for name, value in ranges.suggest(search.ask()).items():
             drawn[name].append(value)
     assert set(map(str, drawn["kind"])) == {"a", "None", "[1, 2]"}
     assert [set(drawn[x]) for x in ("size", "count", "pinned")] == [{2, 4, 8}, {1, 2, 3}, {0.5}]
@@ -62,7 +63,7 @@ def test_a_name_set_again_warns_and_cannot_change_its_kind(caplog):
         ({"ranges": "dropout=0.1"}, "Cannot read the range"),
         ({"ranges": "dropuot=[0,0.1]"}, "Did you mean dropout"),
         ({"ranges": "optimizer=[adam,moun]"}, "Did you mean muon"),
-        ({"ranges": "optimizer=adam..muon"}, "no number"),
+        ({"ranges": "optimizer=adam..muon"}, "not a number"),
         ({"ranges": "hidden_size=[8,16]"}, "a value in --hparams"),
         ({"hparams_range": "transformer_range"}, "transformer_lite_range"),
     ],

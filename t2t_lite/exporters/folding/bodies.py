@@ -1,4 +1,4 @@
-"""Folds the batch norms of a `T2TModel`. Its body is code, so a trace shows what feeds what."""
+"""Folds the batch norms of a `T2TModel`. The data flow is found by tracing its body."""
 
 import collections
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from t2t_lite.exporters.folding import arithmetic, layers
+from t2t_lite.exporters.folding import layers, scale_shift
 from t2t_lite.layers.base import named_weights, sublayers
 from t2t_lite.models.building import compiled, prepared
 from t2t_lite.models.signatures import signature
@@ -16,7 +16,7 @@ __all__: list[str] = []
 
 
 def folded(model: T2TModel) -> T2TModel:
-    """A copy that is good for inference alone; or the model itself, if it has no batch norm."""
+    """Returns a folded copy for inference only, or the model itself if it has no batch norm."""
     if not any(map(layers.is_norm, sublayers(model).values())):
         return model
     copy = prepared(type(model), model.hparams, model.problem_hparams)
@@ -24,24 +24,24 @@ def folded(model: T2TModel) -> T2TModel:
     for name, weight in named_weights(copy).items():
         weight.assign(weights[name])
     norms = [layer for layer in sublayers(copy).values() if layers.is_norm(layer)]
-    sources = _sources(copy)
+    sources = _foldable_producers(copy)
     for norm in norms:
-        norm.call = _in_place_of(norm, sources.get(id(norm)))
-    arithmetic.announce(len(sources), len(norms) - len(sources))
+        norm.call = _fold_norm(norm, sources.get(id(norm)))
+    scale_shift.log_counts(len(sources), len(norms) - len(sources))
     return copy
 
 
-def _in_place_of(norm: Any, source: Any) -> Callable:
-    """Changes the weights of any source, and returns what is left for the norm to do."""
+def _fold_norm(norm: Any, source: Any) -> Callable:
+    """Folds the norm into `source`, if there is one, and returns the norm's new `call`."""
     affine = layers.affine(norm)
     if source is not None:
         layers.last_kernel(source).assign(layers.scaled_kernel(source, affine.factor))
         if source.bias is not None:
-            source.bias.assign(affine.bias(source.bias))
+            source.bias.assign(affine.fold_bias(source.bias))
 
     def call(x: tf.Tensor, *_: Any, **__: Any) -> tf.Tensor:
         axes = layers.axes_after_channels(norm, x.shape.rank)
-        factor, shift = (tf.constant(each, x.dtype) for each in affine.before(axes))
+        factor, shift = (tf.constant(each, x.dtype) for each in affine.broadcast(axes))
         if source is None:
             return x * factor + shift
         if source.bias is not None:
@@ -51,21 +51,21 @@ def _in_place_of(norm: Any, source: Any) -> Callable:
     return call
 
 
-def _sources(model: T2TModel) -> dict[int, Any]:
-    """By the id of each norm, the linear layer that it alone reads. Both run just once."""
+def _foldable_producers(model: T2TModel) -> dict[int, Any]:
+    """Maps a norm's id to the linear layer that only it consumes, if each is called just once."""
     watched = [x for x in sublayers(model).values() if layers.is_norm(x) or layers.is_linear(x)]
     results = collections.defaultdict(list)
 
-    def noting(layer: Any, call: Callable) -> Callable:
-        def noted(x: tf.Tensor, *others: Any, **named: Any) -> tf.Tensor:
+    def recording(layer: Any, call: Callable) -> Callable:
+        def recorded(x: tf.Tensor, *others: Any, **named: Any) -> tf.Tensor:
             y = tf.identity(x) if layers.is_norm(layer) else call(x, *others, **named)
             results[id(layer)].append(y)
             return y
 
-        return tf.autograph.experimental.do_not_convert(noted)
+        return tf.autograph.experimental.do_not_convert(recorded)
 
     for layer in watched:
-        layer.call = noting(layer, layer.call)
+        layer.call = recording(layer, layer.call)
     problem = model.problem_hparams
     compiled(model, lambda batch: model(batch)[0], signature(problem, problem.modality))
     for layer in watched:

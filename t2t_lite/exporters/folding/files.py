@@ -1,4 +1,4 @@
-"""Folds the batch norms in a file, and checks the result: what `t2t-fold-batch-norm` does."""
+"""Folds the batch norms in a file, and checks the result, as `t2t-fold-batch-norm` does."""
 
 import logging
 import tempfile
@@ -15,20 +15,20 @@ from t2t_lite.store.atomic import StrPath
 
 __all__ = ["fold_file"]
 
-_BATCH, _SIDE = 2, 64  # For the sizes that a model leaves open.
-_ROUNDING = {2: 0.02, 4: 1e-3, 8: 1e-3}  # Of the largest output, by the bytes of a number.
+_BATCH, _SIDE = 2, 64  # For dynamic dimensions.
+_TOLERANCE = {2: 0.02, 4: 1e-3, 8: 1e-3}  # Relative to the largest output, by item size.
 
 _log = logging.getLogger(__name__)
 
 
 def fold_file(source: StrPath, destination: StrPath) -> float:
-    """Of an `.onnx` or a `.keras` file. Returns the largest difference on random inputs."""
+    """Folds an `.onnx` or `.keras` file. Returns the largest output difference on random inputs."""
     old, new = Path(source).expanduser(), Path(destination).expanduser()
     fold = {".onnx": _fold_onnx, ".keras": _fold_keras}.get(old.suffix.lower())
     if fold is None or new.suffix.lower() != old.suffix.lower():
         raise UserError("Give two .onnx files, or two .keras files. t2t-exporter folds our models.")
     if not old.is_file():
-        raise UserError(f"{source} is no file. Check the path.")
+        raise UserError(f"{source} is not a file. Check the path.")
     if new.exists() and new.samefile(old):
         raise UserError(f"That would overwrite the original {source}. Name another file.")
     content, before, after = fold(old)
@@ -36,7 +36,7 @@ def fold_file(source: StrPath, destination: StrPath) -> float:
     for one, other in zip(before, after, strict=True):
         if np.asarray(one).dtype.kind == "f" and np.size(one):
             gap = float(np.abs(np.nan_to_num(one) - np.nan_to_num(other)).max())
-            if gap > _ROUNDING[one.itemsize] * max(np.abs(np.nan_to_num(one)).max(), 1):
+            if gap > _TOLERANCE[one.itemsize] * max(np.abs(np.nan_to_num(one)).max(), 1):
                 raise UserError(f"Folding changes an output by {gap:.2g}, so nothing is written.")
             difference = max(difference, gap)
     atomic.write_bytes(new, content)
@@ -44,7 +44,7 @@ def fold_file(source: StrPath, destination: StrPath) -> float:
     return difference
 
 
-def _random(shape: Sequence[Any], dtype: Any) -> np.ndarray:
+def _random_input(shape: Sequence[Any], dtype: Any) -> np.ndarray:
     sizes = [
         n if isinstance(n, int) and n > 0 else _SIDE if i else _BATCH for i, n in enumerate(shape)
     ]
@@ -62,7 +62,7 @@ def _fold_onnx(path: Path) -> tuple[bytes, list, list]:
 
     def run(content: bytes) -> list:
         session = runtime.InferenceSession(content, options, ["CPUExecutionProvider"])
-        feeds = {x.name: _random(x.shape, dtypes[x.name]) for x in session.get_inputs()}
+        feeds = {x.name: _random_input(x.shape, dtypes[x.name]) for x in session.get_inputs()}
         return session.run(None, feeds)
 
     try:
@@ -70,8 +70,8 @@ def _fold_onnx(path: Path) -> tuple[bytes, list, list]:
         as_dtype = onnx.helper.tensor_dtype_to_np_dtype
         dtypes = {x.name: as_dtype(x.type.tensor_type.elem_type) for x in model.graph.input}
         before = run(model.SerializeToString())
-    except Exception as error:  # Those of onnxruntime have no base class of their own.
-        raise _unusable(path, error) from None
+    except Exception as error:  # The errors of onnxruntime share no base class.
+        raise _cannot_run_error(path, error) from None
     onnx_graphs.fold(model)
     content = model.SerializeToString()
     return content, before, run(content)
@@ -89,17 +89,21 @@ def _fold_keras(path: Path) -> tuple[bytes, list, list]:
     try:
         model = keras.saving.load_model(path, compile=False)
         given = model.inputs[0] if isinstance(model, keras.Sequential) else model.input
-        inputs = keras.tree.map_structure(lambda x: _random(x.shape, x.dtype), given)
+        inputs = keras.tree.map_structure(lambda x: _random_input(x.shape, x.dtype), given)
         before = run(model)
     except Exception as error:
-        raise _unusable(path, error) from None
+        raise _cannot_run_error(path, error) from None
     folded = fold_batch_norms(model)
     with tempfile.TemporaryDirectory() as folder:
-        folded.save(draft := Path(folder, "model.keras"))
-        return draft.read_bytes(), before, run(keras.saving.load_model(draft, compile=False))
+        folded.save(temporary := Path(folder, "model.keras"))
+        return (
+            temporary.read_bytes(),
+            before,
+            run(keras.saving.load_model(temporary, compile=False)),
+        )
 
 
-def _unusable(path: Path, error: Exception) -> UserError:
+def _cannot_run_error(path: Path, error: Exception) -> UserError:
     cause = " ".join(str(error).split())
     return UserError(
         f"Cannot run {path} on random inputs, as the check needs ({cause:.200}). Save it again, "

@@ -7,14 +7,14 @@ import keras
 import numpy as np
 
 from t2t_lite.errors import UserError
-from t2t_lite.exporters.folding import arithmetic, layers
+from t2t_lite.exporters.folding import layers, scale_shift
 from t2t_lite.layers.base import sublayers
 
 __all__ = ["fold_batch_norms"]
 
 
 def fold_batch_norms(model: keras.Model) -> keras.Model:
-    """A model for inference, made of Keras's own layers, that has the same results.
+    """Returns an equivalent model for inference, made of built-in Keras layers.
 
     The original stays as it is. Layers that need no change belong to both models.
     """
@@ -23,24 +23,25 @@ def fold_batch_norms(model: keras.Model) -> keras.Model:
             "Only a functional model, or a built sequential one, shows its layers' order."
         )
     counts: collections.Counter[str] = collections.Counter()
-    result = _folded(model, counts)
-    arithmetic.announce(counts["folded"], counts["other"])
+    result = _fold_model(model, counts)
+    scale_shift.log_counts(counts["folded"], counts["other"])
     return result
 
 
 def _graph_of(layer: Any) -> Any:
+    """Returns a model's functional graph, or None. Keras has no public API for the graph."""
     graph = layer._functional if isinstance(layer, keras.Sequential) else layer
     return graph if isinstance(graph, keras.Model) and hasattr(graph, "_nodes_by_depth") else None
 
 
-def _folded(model: keras.Model, counts: collections.Counter[str]) -> keras.Model:
+def _fold_model(model: keras.Model, counts: collections.Counter[str]) -> keras.Model:
     graph = _graph_of(model)
     nodes = [node for level in graph._nodes_by_depth.values() for node in level]
     runs = collections.Counter(id(node.operation) for node in nodes)
-    readers = collections.Counter(id(x) for node in nodes for x in node.input_tensors)
-    readers.update(map(id, graph.outputs))
-    makers = {id(x): node for node in nodes for x in node.outputs}
-    # A norm that is told to train has no fixed statistics.
+    consumers = collections.Counter(id(x) for node in nodes for x in node.input_tensors)
+    consumers.update(map(id, graph.outputs))
+    producers = {id(x): node for node in nodes for x in node.outputs}
+    # A norm called with `training=True` has no fixed statistics.
     training = {id(node.operation) for node in nodes if node.arguments.kwargs.get("training")}
     new: dict[int, Any] = {}
     norms = set()
@@ -49,23 +50,23 @@ def _folded(model: keras.Model, counts: collections.Counter[str]) -> keras.Model
         if id(layer) in new or id(layer) in training:
             continue
         if _graph_of(layer) and any(map(layers.is_norm, sublayers(layer).values())):
-            new[id(layer)] = _folded(layer, counts)
+            new[id(layer)] = _fold_model(layer, counts)
         elif layers.is_norm(layer):
             x = node.input_tensors[0]
-            maker, axes = makers[id(x)], layers.axes_after_channels(layer, x.ndim)
-            source, affine = maker.operation, layers.affine(layer)
-            is_alone = readers[id(x)] == runs[id(source)] == runs[id(layer)] == 1
+            producer, axes = producers[id(x)], layers.axes_after_channels(layer, x.ndim)
+            source, affine = producer.operation, layers.affine(layer)
+            is_alone = consumers[id(x)] == runs[id(source)] == runs[id(layer)] == 1
             same = {"name": layer.name, "dtype": layer.dtype_policy.name}
             if (
                 is_alone
                 and layers.is_linear(source)
                 and layers.axes_after_channels(source, x.ndim) == axes
             ):
-                new[id(source)] = _taking_in(source, affine, maker.input_tensors[0].shape)
+                new[id(source)] = _fold_into(source, affine, producer.input_tensors[0].shape)
                 new[id(layer)] = keras.layers.Identity(**same)
                 counts["folded"] += 1
             else:
-                factor, shift = (each.tolist() for each in affine.before(axes))
+                factor, shift = (each.tolist() for each in affine.broadcast(axes))
                 new[id(layer)] = keras.layers.Rescaling(factor, shift, **same)
                 counts["other"] += 1
             norms.add(id(new[id(layer)]))
@@ -82,10 +83,10 @@ def _folded(model: keras.Model, counts: collections.Counter[str]) -> keras.Model
     return copy
 
 
-def _taking_in(layer: Any, affine: arithmetic.Affine, input_shape: tuple) -> Any:
+def _fold_into(layer: Any, affine: scale_shift.ScaleShift, input_shape: tuple) -> Any:
     copy = type(layer).from_config(layer.get_config() | {"use_bias": True})
     copy.build(input_shape)
     earlier = [np.asarray(layer.depthwise_kernel)] if hasattr(layer, "pointwise_kernel") else []
-    bias = affine.bias(layer.bias)
+    bias = affine.fold_bias(layer.bias)
     copy.set_weights([*earlier, layers.scaled_kernel(layer, affine.factor), bias])
     return copy

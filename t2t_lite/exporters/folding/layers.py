@@ -1,11 +1,11 @@
-"""Which layers, ours and Keras's, are batch norms, and which can take one in."""
+"""Recognises batch norms, and the linear layers that they can be folded into: ours and Keras's."""
 
 from typing import Any
 
 import keras
 import numpy as np
 
-from t2t_lite.exporters.folding.arithmetic import Affine
+from t2t_lite.exporters.folding.scale_shift import ScaleShift
 from t2t_lite.layers.batch_norm import BatchNorm
 from t2t_lite.layers.convolution import Convolution
 from t2t_lite.layers.dense import Dense
@@ -13,18 +13,18 @@ from t2t_lite.layers.dense import Dense
 __all__: list[str] = []
 
 
-def _of_keras(kind: str) -> set[type]:
+def _keras_types(kind: str) -> set[type]:
     return {getattr(keras.layers, kind.format(rank)) for rank in (1, 2, 3)}
 
 
-_PLAIN = {*_of_keras("Conv{}D"), keras.layers.Dense, Convolution, Dense}
-_TRANSPOSED = _of_keras("Conv{}DTranspose")
+_PLAIN = {*_keras_types("Conv{}D"), keras.layers.Dense, Convolution, Dense}
+_TRANSPOSED = _keras_types("Conv{}DTranspose")
 _DEPTHWISE = {keras.layers.DepthwiseConv1D, keras.layers.DepthwiseConv2D}
 _SEPARABLE = {keras.layers.SeparableConv1D, keras.layers.SeparableConv2D}
 
 
 def is_norm(layer: Any) -> bool:
-    """Here and below, a subclass may compute anything, and does not count."""
+    """Whether a layer is a batch norm. Here and below, subclasses do not count: they may differ."""
     return type(layer) in (BatchNorm, keras.layers.BatchNormalization)
 
 
@@ -39,15 +39,19 @@ def is_linear(layer: Any) -> bool:
     )
 
 
-def affine(norm: Any) -> Affine:
+def affine(norm: Any) -> ScaleShift:
     if isinstance(norm, BatchNorm):
-        return Affine.of(norm.name, norm.scale, norm.bias, norm.mean, norm.variance, norm.epsilon)
+        return ScaleShift.from_norm(
+            norm.name, norm.scale, norm.bias, norm.mean, norm.variance, norm.epsilon
+        )
     scale, bias = norm.gamma if norm.scale else 1, norm.beta if norm.center else 0
-    return Affine.of(norm.name, scale, bias, norm.moving_mean, norm.moving_variance, norm.epsilon)
+    return ScaleShift.from_norm(
+        norm.name, scale, bias, norm.moving_mean, norm.moving_variance, norm.epsilon
+    )
 
 
 def axes_after_channels(layer: Any, rank: int) -> int:
-    """In the output of a norm or a linear layer."""
+    """Counts the axes after the channels in the output of a norm or a linear layer."""
     is_first = getattr(layer, "data_format", None) == "channels_first"
     return rank - 1 - getattr(layer, "axis", 1 if is_first else -1) % rank
 
@@ -57,8 +61,8 @@ def last_kernel(layer: Any) -> keras.Variable:
 
 
 def scaled_kernel(layer: Any, factor: np.ndarray) -> np.ndarray:
-    """The `last_kernel`, with the factor of each output channel in it."""
+    """Returns the `last_kernel` with each output channel multiplied by its factor."""
     kernel = np.asarray(last_kernel(layer))
-    if type(layer) in _DEPTHWISE:  # Its last axes are the input channel and the copy of that.
+    if type(layer) in _DEPTHWISE:  # Its last axes are the input channel and the depth multiplier.
         return kernel * factor.reshape(kernel.shape[-2:])
     return kernel * (factor[:, None] if type(layer) in _TRANSPOSED else factor)

@@ -9,8 +9,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from t2t_lite.exporters.folding import arithmetic
-from t2t_lite.exporters.folding.arithmetic import Affine
+from t2t_lite.exporters.folding import scale_shift
+from t2t_lite.exporters.folding.scale_shift import ScaleShift
 
 __all__: list[str] = []
 
@@ -18,20 +18,20 @@ _INITIALIZERS_APART_FROM_INPUTS = 4  # The first version of the format to allow 
 
 
 def fold(model: onnx.ModelProto) -> None:
-    folder = _Folder(model)
+    folder = _GraphFolder(model)
     folder.fold(model.graph, {})
     folder.drop_orphans()
     model.ir_version = max(model.ir_version, _INITIALIZERS_APART_FROM_INPUTS)
-    arithmetic.announce(folder.folded, folder.others)
+    scale_shift.log_counts(folder.folded, folder.others)
 
 
-class _Folder:
-    """New constants get new names, as an old one may have other readers."""
+class _GraphFolder:
+    """Folds a graph and its subgraphs. New constants get new names, as old ones may be shared."""
 
     def __init__(self, model: onnx.ModelProto) -> None:
         self.folded = self.others = 0
-        self._root, self._readers = model.graph, _readers(model.graph)
-        self._taken = set(self._readers)
+        self._root, self._consumers = model.graph, _consumers(model.graph)
+        self._taken = set(self._consumers)
         for graph in _graphs(model.graph):
             self._taken |= {x.name for x in (*graph.input, *graph.initializer)}
             self._taken |= {name for node in graph.node for name in node.output}
@@ -43,7 +43,7 @@ class _Folder:
 
     def fold(self, graph: Any, outer: dict[str, Any]) -> None:
         constants = outer | {x.name: x for x in graph.initializer}
-        makers: dict[str, Any] = {}
+        producers: dict[str, Any] = {}
         nodes = []
         for node in graph.node:
             for inner in _inner_graphs(node):
@@ -55,26 +55,26 @@ class _Folder:
             affine = _affine(node, constants)
             if affine is None:
                 nodes.append(node)
-            elif source := self._taken_in(graph, node, affine, makers, constants):
+            elif source := self._fold_into_producer(graph, node, affine, producers, constants):
                 self.folded += 1
                 source.output[0] = node.output[0]
-                makers[node.output[0]] = source
+                producers[node.output[0]] = source
                 continue
             else:
                 self.others += 1
                 nodes += self._scale_and_shift(graph, node, affine, constants)
-            makers |= dict.fromkeys(nodes[-1].output, nodes[-1])
+            producers |= dict.fromkeys(nodes[-1].output, nodes[-1])
         copies = [onnx.NodeProto.FromString(node.SerializeToString()) for node in nodes]
         del graph.node[:]
         graph.node.extend(copies)
 
-    def _taken_in(
-        self, graph: Any, norm: Any, affine: Affine, makers: dict, constants: dict
+    def _fold_into_producer(
+        self, graph: Any, norm: Any, affine: ScaleShift, producers: dict, constants: dict
     ) -> Any:
-        """The node that now gives the norm's result, if there is one that can."""
+        """Folds the norm into the node before it. Returns that node, or None if it cannot."""
 
         def sole(name: str) -> Any:
-            return makers.get(name) if self._readers[name] == 1 else None
+            return producers.get(name) if self._consumers[name] == 1 else None
 
         last = node = sole(norm.input[0])
         bias_name = node.input[2] if node and len(node.input) > 2 else ""
@@ -91,8 +91,10 @@ class _Folder:
         bias = numpy_helper.to_array(constants[bias_name]) if bias_name else None
         if bias is not None:
             bias = bias * _attributes(node).get("beta", 1.0)
-        scaled = self._add(graph, _scaled(node, kernel, affine.factor), kernel.dtype, constants)
-        shifted = self._add(graph, affine.bias(bias), kernel.dtype, constants)
+        scaled = self._add(
+            graph, _scale_kernel(node, kernel, affine.factor), kernel.dtype, constants
+        )
+        shifted = self._add(graph, affine.fold_bias(bias), kernel.dtype, constants)
         if last is node:
             node.input[:] = [node.input[0], scaled, shifted]
             node.op_type = node.op_type.replace("MatMul", "Gemm")
@@ -103,11 +105,11 @@ class _Folder:
             node.input[1], last.input[:] = scaled, [node.output[0], shifted]
         return last
 
-    def _scale_and_shift(self, graph: Any, norm: Any, affine: Affine, constants: dict) -> list:
+    def _scale_and_shift(self, graph: Any, norm: Any, affine: ScaleShift, constants: dict) -> list:
         x, y, rank = norm.input[0], norm.output[0], self._rank(norm.input[0])
         kind = self._types[x].elem_type if x in self._types else constants[norm.input[1]].data_type
         dtype = helper.tensor_dtype_to_np_dtype(kind)
-        shaped = affine.before(1 if rank is None else max(rank - 2, 0))
+        shaped = affine.broadcast(1 if rank is None else max(rank - 2, 0))
         factor, shift = (self._add(graph, each, dtype, constants) for each in shaped)
         product, flat, total, shape = (self._name() for _ in range(4))
         steps = [("Mul", [x, factor], product), ("Add", [product, shift], y)]
@@ -139,9 +141,9 @@ class _Folder:
         return tensor.name
 
     def drop_orphans(self) -> None:
-        """The constants that only the norms and the old layers have read."""
-        while orphans := set(self._readers) - set(now := _readers(self._root)):
-            self._readers = now
+        """Removes the constants that are no longer used after folding."""
+        while orphans := set(self._consumers) - set(now := _consumers(self._root)):
+            self._consumers = now
             for graph in _graphs(self._root):
                 for entries in (graph.initializer, graph.input, graph.value_info):
                     for entry in [x for x in entries if x.name in orphans]:
@@ -150,8 +152,8 @@ class _Folder:
                     graph.node.remove(node)
 
 
-def _affine(node: Any, constants: dict) -> Affine | None:
-    """That of a batch norm, unless it trains or has statistics that are computed."""
+def _affine(node: Any, constants: dict) -> ScaleShift | None:
+    """Returns a batch norm's scale and shift, unless it trains or has non-constant statistics."""
     if not _is(node, "BatchNormalization") or not set(node.input[1:]) <= constants.keys():
         return None
     given = _attributes(node)
@@ -159,10 +161,10 @@ def _affine(node: Any, constants: dict) -> Affine | None:
         return None
     scale, bias, mean, variance = (numpy_helper.to_array(constants[x]) for x in node.input[1:])
     name = node.name or node.output[0]
-    return Affine.of(name, scale, bias, mean, variance, given.get("epsilon", 1e-5))
+    return ScaleShift.from_norm(name, scale, bias, mean, variance, given.get("epsilon", 1e-5))
 
 
-def _scaled(node: Any, kernel: np.ndarray, factor: np.ndarray) -> np.ndarray:
+def _scale_kernel(node: Any, kernel: np.ndarray, factor: np.ndarray) -> np.ndarray:
     if _is(node, "ConvTranspose"):  # [inputs, outputs of a group, ...]
         groups = _attributes(node).get("group", 1)
         factors = np.repeat(factor.reshape(groups, -1), len(kernel) // groups, axis=0)
@@ -190,8 +192,8 @@ def _graphs(graph: Any) -> Iterator[Any]:
             yield from _graphs(inner)
 
 
-def _readers(root: Any) -> collections.Counter[str]:
-    """How often each value is read, by a node in any branch or loop, or as an output."""
+def _consumers(root: Any) -> collections.Counter[str]:
+    """Counts the uses of each value: by a node in any branch or loop, or as an output."""
     counts: collections.Counter[str] = collections.Counter()
     for graph in _graphs(root):
         counts.update(name for node in graph.node for name in node.input if name)

@@ -1,1 +1,1 @@
-"""Searches for good hparams: what `t2t-tune` does."""
+"""Hyperparameter tuning, as `t2t-tune` does it."""

@@ -1,14 +1,14 @@
-"""The hparams to search over, and the values that each may take."""
+"""The search space of hyperparameter tuning: the hparams to vary, and their ranges."""
 
 import logging
 import math
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from t2t_lite import registry
 from t2t_lite.errors import UserError
-from t2t_lite.hparams import HParams, as_text, split_assignments
+from t2t_lite.hparams import HParams, as_text, parse_overrides, split_assignments
 
 __all__: list[str] = []
 
@@ -19,12 +19,12 @@ _log = logging.getLogger(__name__)
 
 class _Range(NamedTuple):
     kind: str  # categorical, discrete, float or int.
-    values: list  # All of them; or for the last two kinds, the least and the most.
+    values: list  # The choices; or for float and int, the minimum and maximum.
     scale: int = _SCALES["linear"]
 
 
 class RangedHParams:
-    """A function registered with `register_ranged_hparams` gets one of these to fill.
+    """A search space. A function registered with `register_ranged_hparams` gets one to fill.
 
     @registry.register_ranged_hparams
     def my_range(rhp):
@@ -33,7 +33,7 @@ class RangedHParams:
     """
 
     LINEAR_SCALE = _SCALES["linear"]
-    #: Each doubling is as likely as the next.
+    #: Log-uniform: each doubling is as likely as the next.
     LOG_SCALE = _SCALES["log"]
     #: The same mirrored, so that values near the top are tried most finely.
     REVERSE_LOG_SCALE = _SCALES["reverse_log"]
@@ -42,13 +42,13 @@ class RangedHParams:
         self._ranges: dict[str, _Range] = {}
 
     def set_categorical(self, name: str, categories: Sequence[Any]) -> None:
-        """Values in no order."""
+        """Searches over unordered values."""
         self._set(name, _Range("categorical", list(categories)))
 
     def set_discrete(
         self, name: str, feasible_points: Sequence[Any], scale: int | None = None
     ) -> None:
-        """Numbers, of which neighbours are taken to be alike. Each is as likely, on any scale."""
+        """Searches over ordered numbers. All are equally likely, whatever the `scale`."""
         self._set(name, _Range("discrete", sorted(feasible_points)))
 
     def set_float(
@@ -57,7 +57,7 @@ class RangedHParams:
         self._set(name, _Range("float", [min_val, max_val], scale or self.LINEAR_SCALE))
 
     def set_int(self, name: str, min_val: int, max_val: int, scale: int | None = None) -> None:
-        """Both ends are included."""
+        """Searches over integers. Both ends are included."""
         self._set(name, _Range("int", [min_val, max_val], scale or self.LINEAR_SCALE))
 
     def fix_select_params(self, hp: HParams) -> None:
@@ -83,14 +83,18 @@ class RangedHParams:
                 raise _RangeError(f"The range of {name} is on a log scale. Start it above 0.")
         self._ranges[name] = new
 
-    def _parse(self, text: str, hparams: HParams) -> Self:
-        """Takes `a=0.1..1:log,b=[x,y]`, in place of any ranges that those names have."""
+
+class SearchSpace(RangedHParams):
+    """The ranges as the tuner uses them."""
+
+    def parse(self, text: str, hparams: HParams) -> None:
+        """Parses `a=0.1..1:log,b=[x,y]`. It replaces any ranges that those names have."""
         for name, written in split_assignments(text).items():
             self._ranges.pop(name, None)
             if ends := re.fullmatch(rf"(.+?)\.\.(.+?)(?::({'|'.join(_SCALES)}))?", written):
                 values = [_value(hparams, name, end) for end in ends.groups()[:2]]
                 if not all(map(_is_number, values)):
-                    raise UserError(f"{name} is no number. List its values, as in {name}=[a,b].")
+                    raise UserError(f"{name} is not a number. List its values, as in {name}=[a,b].")
                 kind = type(values[0]).__name__
                 self._set(name, _Range(kind, values, _SCALES[ends[3] or "linear"]))
             elif written.startswith("["):
@@ -102,9 +106,8 @@ class RangedHParams:
                 raise UserError(
                     f"Cannot read the range {name}={written}. Write 1..9, 0.001..0.1:log or [a,b]."
                 )
-        return self
 
-    def _check(self, hparams: HParams, fixed: Sequence[str]) -> None:
+    def check(self, hparams: HParams, fixed: Sequence[str]) -> None:
         """Refuses ranges that leave nothing to search, or that `hparams` would not take."""
         if all(len(set(map(repr, each.values))) == 1 for each in self._ranges.values()):
             raise UserError(
@@ -120,20 +123,20 @@ class RangedHParams:
             if each.kind == "float" and isinstance(hparams.values()[name], int):
                 raise UserError(f"{name} is a whole number. Give its range with set_int.")
 
-    def _drawn(self, trial: Any) -> dict[str, Any]:
-        """The values that a trial of Optuna suggests."""
-        return {name: _drawn(trial, name, each) for name, each in self._ranges.items()}
+    def suggest(self, trial: Any) -> dict[str, Any]:
+        """Asks an Optuna trial for a value of each hparam."""
+        return {name: _suggest(trial, name, each) for name, each in self._ranges.items()}
 
-    def _described(self) -> dict[str, str]:
+    def describe(self) -> dict[str, str]:
         return {f"the range of {name}": str(tuple(each)) for name, each in self._ranges.items()}
 
 
 class _RangeError(UserError, ValueError):
-    """T2T raised the latter."""
+    """An invalid range. It is a `ValueError` too, as in T2T."""
 
 
 def _value(hparams: HParams, name: str, text: str) -> Any:
-    values = hparams._parsed(f"{name}={text}")
+    values = parse_overrides(f"{name}={text}", hparams.values())
     if name not in values:
         raise UserError(f"{name} has no meaning here, so there is no use in searching it. Drop it.")
     return values[name]
@@ -143,7 +146,7 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
-def _drawn(trial: Any, name: str, each: _Range) -> Any:
+def _suggest(trial: Any, name: str, each: _Range) -> Any:
     if each.kind == "categorical":
         by_text = {as_text(value): value for value in each.values}
         return by_text[trial.suggest_categorical(name, list(by_text))]

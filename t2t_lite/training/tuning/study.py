@@ -1,7 +1,7 @@
-"""An Optuna study in SQLite, which several processes may share and any of them may leave.
+"""An Optuna study in SQLite, which several processes may share, and which survives a kill.
 
-Whoever runs a trial holds a lock on its folder. So a trial that the study calls running, and whose
-lock is free, has lost its process, and is the next to be taken up.
+The process that runs a trial locks its folder. So a running trial whose lock is free has lost its
+process, and is the next to be resumed.
 """
 
 import contextlib
@@ -29,13 +29,13 @@ QUARTERS = 4
 
 @dataclasses.dataclass(frozen=True)
 class Trial:
-    """One training of a search.
+    """One training run of a search.
 
     Attributes:
-        number: From 0, which has the hparams as they were given.
-        hparams: What it changed.
+        number: Its index. Trial 0 has the hparams as they were given.
+        hparams: The hparams that it changed.
         outcome: `complete`, `pruned`, `diverged`, or `failed:` with the reason.
-        score: Its best on dev, if it has one.
+        score: Its best dev score, if it has one.
         output_dir: Its model directory.
     """
 
@@ -47,9 +47,11 @@ class Trial:
 
 
 class Study:
-    """Opens the one in `folder`, which must have been made with the same `terms`, or makes it."""
+    """Creates the study in `folder`, or opens it if it was created with the same `settings`."""
 
-    def __init__(self, folder: Path, terms: Mapping[str, str], maximize: bool, seed: int) -> None:
+    def __init__(
+        self, folder: Path, settings: Mapping[str, str], maximize: bool, seed: int
+    ) -> None:
         self._optuna = optuna = extras.imported("optuna", "tune", "Tuning")
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._folder, self._seed = folder, seed
@@ -58,7 +60,7 @@ class Study:
         with locks.wait_for_directory(folder):
             # The name goes to the driver as it is, since a URL would read a ? or % in it.
             self._storage = optuna.storages.RDBStorage(
-                "sqlite:///study.db", engine_kwargs={"creator": lambda: _connected(folder)}
+                "sqlite:///study.db", engine_kwargs={"creator": lambda: _connect(folder)}
             )
             self._study = optuna.create_study(
                 storage=self._storage,
@@ -70,32 +72,32 @@ class Study:
                 load_if_exists=True,
             )
             if not any(trial.state.is_finished() for trial in self._study.trials):
-                self._begin_anew(terms)
+                self._store_settings(settings)
         stored = self._study.user_attrs["terms"]
-        for name in sorted(stored.keys() | terms.keys()):
-            if stored.get(name) != terms.get(name):
+        for name in sorted(stored.keys() | settings.keys()):
+            if stored.get(name) != settings.get(name):
                 raise UserError(
                     f"The study in {folder} has {name}: {stored.get(name, 'none')}, and not "
-                    f"{terms.get(name, 'none')}. Choose a new --output_dir."
+                    f"{settings.get(name, 'none')}. Choose a new --output_dir."
                 )
 
-    def _begin_anew(self, terms: Mapping[str, str]) -> None:
-        """A study whose first trial was refused before it wrote anything is bound to nothing."""
+    def _store_settings(self, settings: Mapping[str, str]) -> None:
+        """Stores the settings. They may still change while trial 0 has written nothing."""
         is_used = locks.is_locked(self.folder_of(0)) or (self.folder_of(0) / "model.json").exists()
         if not is_used or "terms" not in self._study.user_attrs:
-            self._study.set_user_attr("terms", dict(terms))
+            self._study.set_user_attr("terms", dict(settings))
 
     def folder_of(self, number: int) -> Path:
         return self._folder / f"trial-{number:03d}"
 
     @contextlib.contextmanager
-    def next_trial(self, most: float, seconds: float) -> Iterator[Any]:
-        """One of Optuna's that is this process's alone; or None once the budget is spent."""
-        with contextlib.ExitStack() as held:
+    def next_trial(self, max_trials: float, seconds: float) -> Iterator[Any]:
+        """Yields an Optuna trial, locked for this process, or None once the budget is spent."""
+        with contextlib.ExitStack() as stack:
             with locks.wait_for_directory(self._folder):
-                trial = self._abandoned() or self._new(most, seconds)
+                trial = self._abandoned_trial() or self._new_trial(max_trials, seconds)
                 if trial:
-                    held.enter_context(locks.lock_directory(self.folder_of(trial.number), "trial"))
+                    stack.enter_context(locks.lock_directory(self.folder_of(trial.number), "trial"))
                     trial.set_user_attr("started", time.time())
                     self._study.sampler = self._optuna.samplers.TPESampler(
                         n_startup_trials=_RANDOM_TRIALS,
@@ -104,7 +106,7 @@ class Study:
                     )
             yield trial
 
-    def _abandoned(self) -> Any:
+    def _abandoned_trial(self) -> Any:
         study = self._storage.get_study_id_from_name(_NAME)
         for trial in self._study.trials:
             if not trial.state.is_finished() and not locks.is_locked(self.folder_of(trial.number)):
@@ -112,17 +114,19 @@ class Study:
                 return self._optuna.trial.Trial(self._study, key)
         return None
 
-    def _new(self, most: float, seconds: float) -> Any:
+    def _new_trial(self, max_trials: float, seconds: float) -> Any:
         trials = self._study.trials
         spans = sorted(t.user_attrs["span"] for t in trials if "span" in t.user_attrs)
-        usual = statistics.median([end - start for start, end in spans] or [0])
+        typical = statistics.median([end - start for start, end in spans] or [0])
         spent = reached = 0.0
-        for start, end in spans:  # Time in which several ran counts once.
+        for start, end in spans:  # Overlapping trials count once.
             spent, reached = spent + max(end - max(start, reached), 0), max(end, reached)
-        return self._study.ask() if len(trials) < most and spent + usual <= seconds else None
+        return (
+            self._study.ask() if len(trials) < max_trials and spent + typical <= seconds else None
+        )
 
     def finish(self, trial: Any, hparams: dict, outcome: str, score: float | None) -> None:
-        """A trial without a score counts as the worst, so that the search keeps away from it."""
+        """Records a result. A failed trial gets the worst score, so that the sampler avoids it."""
         trial.set_user_attr("result", {"hparams": hparams, "outcome": outcome, "score": score})
         trial.set_user_attr("span", [trial.user_attrs["started"], time.time()])
         if outcome == "pruned":
@@ -131,7 +135,7 @@ class Study:
             self._study.tell(trial, self._worst if outcome != "complete" else score)
 
     def finished(self) -> list[Trial]:
-        """The complete ones first, from the best down."""
+        """Lists the finished trials: the complete ones first, from the best down."""
         trials = [
             Trial(t.number, **t.user_attrs["result"], output_dir=self.folder_of(t.number))
             for t in self._study.trials
@@ -150,5 +154,5 @@ class Study:
         self._storage.engine.dispose()
 
 
-def _connected(folder: Path) -> Any:
+def _connect(folder: Path) -> Any:
     return sqlite3.connect(folder / "study.db", timeout=60, check_same_thread=False)

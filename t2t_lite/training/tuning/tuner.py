@@ -1,4 +1,4 @@
-"""Trains with one setting after another, and learns from each which to try next."""
+"""Hyperparameter search: runs trials, each with hparams that Optuna suggests."""
 
 import contextlib
 import logging
@@ -11,7 +11,7 @@ from typing import Any
 from t2t_lite import registry
 from t2t_lite.data_generators.records.stored_data import StoredData
 from t2t_lite.errors import UserError
-from t2t_lite.hparams import HParams, joined_assignments, split_assignments
+from t2t_lite.hparams import HParams, joined_assignments, parse_overrides, split_assignments
 from t2t_lite.metrics.tokens import MINIMIZED
 from t2t_lite.store import remote
 from t2t_lite.store.atomic import StrPath
@@ -20,12 +20,12 @@ from t2t_lite.training import leading, trainer
 from t2t_lite.training.budget import Budget
 from t2t_lite.training.distribution.cluster import Cluster
 from t2t_lite.training.progress import DivergedError
-from t2t_lite.training.tuning.ranges import RangedHParams
+from t2t_lite.training.tuning.ranges import RangedHParams, SearchSpace
 from t2t_lite.training.tuning.study import QUARTERS, Study, Trial
 
 __all__ = ["RangedHParams", "Trial", "tune"]
 
-_USUAL_TRIALS = 10  # T2T's.
+_DEFAULT_TRIALS = 10  # T2T's.
 _DEV_EXAMPLES = 500
 
 _log = logging.getLogger(__name__)
@@ -47,15 +47,15 @@ def tune(
     max_minutes: float | None = None,
     **training: Any,
 ) -> list[Trial]:
-    """Starts a search in `output_dir`, or goes on with it, or joins the processes that run it.
+    """Starts a search in `output_dir`, or resumes it, or joins the processes that run it.
 
     Args:
-        data_dir: What every trial trains on.
+        data_dir: The data directory of every trial.
         output_dir: Gets `study.db`, and a model directory for each trial.
         hparams_range: A name given to `register_ranged_hparams`.
-        ranges: More of them, as in `learning_rate_constant=0.001..0.03:log,num_heads=[2,4]`.
+        ranges: Further ranges, as in `learning_rate_constant=0.001..0.03:log,num_heads=[2,4]`.
         objective: The dev score to improve.
-        maximize: Whether more is better. The default suits the objective.
+        maximize: Whether higher is better. The default suits the objective.
         max_trials, max_minutes: The search ends at either; with neither, after 10 trials.
         **training: Arguments of `train`, with `train_steps` or `train_minutes` for each trial.
 
@@ -69,24 +69,24 @@ def tune(
         n: x for n, x in training.items() if x is not None
     }
     remote.refuse(output_dir, "A study")  # SQLite needs locks.
-    searched = _checked_ranges(hparams_range, ranges, data_dir, training)
-    terms = {f"--{name}": str(value) for name, value in training.items() if value}
-    terms |= {
+    space = _search_space(hparams_range, ranges, data_dir, training)
+    settings = {f"--{name}": str(value) for name, value in training.items() if value}
+    settings |= {
         "--data_dir": remote.as_given(str(remote.for_reading(data_dir).resolve())),
-        **searched._described(),
+        **space.describe(),
     }
-    terms["the objective"] = f"{'most' if maximize else 'least'} {objective}"
-    most = max_trials or (math.inf if max_minutes else _USUAL_TRIALS)
-    study = Study(Path(output_dir).expanduser(), terms, maximize, training.get("random_seed", 0))
+    settings["the objective"] = f"{'most' if maximize else 'least'} {objective}"
+    limit = max_trials or (math.inf if max_minutes else _DEFAULT_TRIALS)
+    study = Study(Path(output_dir).expanduser(), settings, maximize, training.get("random_seed", 0))
     selection = trainer.Selection(metric=objective, minimize=not maximize)
     with contextlib.closing(study):
         while True:
-            with study.next_trial(most, 60 * (max_minutes or math.inf)) as trial:
+            with study.next_trial(limit, 60 * (max_minutes or math.inf)) as trial:
                 if trial is None:
                     return study.finished()
-                changes = searched._drawn(trial) if trial.number else {}
+                changes = space.suggest(trial) if trial.number else {}
                 folder = study.folder_of(trial.number)
-                outcome = _train(trial, changes, data_dir, folder, selection, training)
+                outcome = _run_trial(trial, changes, data_dir, folder, selection, training)
                 score = _best_score(folder, selection)
                 study.finish(trial, changes, outcome, score)
             shown = "" if score is None else f", {objective} {score:.4g}"
@@ -98,29 +98,28 @@ def with_changes(hparams: str, changes: dict[str, Any]) -> str:
     return joined_assignments(split_assignments(hparams) | changes)
 
 
-def _checked_ranges(
+def _search_space(
     name: str | None, text: str, data_dir: StrPath, training: dict[str, Any]
-) -> RangedHParams:
-    """Refuses all that can be refused before a trial."""
+) -> SearchSpace:
+    """Builds the search space, and checks all that can be checked before a trial."""
     if Cluster.from_environment().tasks:
         raise UserError("A trial runs on one machine. Unset TF_CONFIG.")
     if not training.keys() & {"train_steps", "train_minutes"}:
         raise UserError("Give --train_steps or --train_minutes, which each trial gets.")
     Budget(training.get("train_steps"), training.get("train_minutes"), 0)
-    searched, model = RangedHParams(), training.get("model")
+    space, model = SearchSpace(), training.get("model")
     trainer.check_names(model, training.get("hparams_set"), training.get("precision", "auto"))
     if name:
-        registry.RANGES[name](searched)
+        registry.RANGES[name](space)
     leading.choose_threads(model, Cluster())
     hparams = _starting_hparams(data_dir, training)
-    searched._parse(text, hparams)._check(
-        hparams, list(hparams._parsed(training.get("hparams", "")))
-    )
-    return searched
+    space.parse(text, hparams)
+    space.check(hparams, list(parse_overrides(training.get("hparams", ""), hparams.values())))
+    return space
 
 
 def _starting_hparams(data_dir: StrPath, training: dict[str, Any]) -> HParams:
-    """The names and types that the trials will have."""
+    """Returns hparams with the names and types that the trials will have."""
     from t2t_lite.importers.opening import open_model
     from t2t_lite.training.setup import planning
 
@@ -133,7 +132,7 @@ def _starting_hparams(data_dir: StrPath, training: dict[str, Any]) -> HParams:
     return registry.hparams(registry.model(model).usual_hparams_set)
 
 
-def _train(
+def _run_trial(
     trial: Any,
     changes: dict[str, Any],
     data_dir: StrPath,
@@ -141,7 +140,7 @@ def _train(
     selection: trainer.Selection,
     training: dict[str, Any],
 ) -> str:
-    """The outcome. What stops the first trial, divergence aside, would stop all, and is raised."""
+    """Runs a trial and returns its outcome. An error in trial 0 would stop all, so it is raised."""
 
     def report(done: float, scores: dict[str, float]) -> None:
         quarter = round(done * QUARTERS)

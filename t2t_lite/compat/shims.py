@@ -1,4 +1,4 @@
-"""What takes the place of a module, or of a name that t2t-lite lacks."""
+"""Shims for T2T's modules, and placeholders for the names that t2t-lite does not support."""
 
 from collections.abc import Callable, Mapping
 from types import ModuleType
@@ -11,21 +11,21 @@ __all__: list[str] = []
 GUIDE = "docs/from-t2t.md"
 
 
-class StandIn(ModuleType):
-    """A module that has these names, and asks `other` for any other."""
+class ShimModule(ModuleType):
+    """A module with the given names, which calls `fallback` for any other attribute."""
 
-    def __init__(self, name: str, names: Mapping[str, Any], other: Callable[[str], Any]) -> None:
+    def __init__(self, name: str, names: Mapping[str, Any], fallback: Callable[[str], Any]) -> None:
         super().__init__(name)
-        vars(self).update(names, _other=other)
+        vars(self).update(names, _fallback=fallback)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") and name not in ("__version__", "__all__"):
             raise AttributeError(name)  # Python's own probes.
-        return self._other(name)
+        return self._fallback(name)
 
 
-class Lacking(type):
-    """The type of a name that may be imported and subclassed, but not used.
+class Unsupported(type):
+    """The metaclass of a placeholder, which may be imported and subclassed but not used.
 
     So a package with a TF1 model beside its problems still gives its problems.
     """
@@ -41,8 +41,8 @@ class Lacking(type):
         raise UserError(cls.reason)
 
 
-def lacking(name: str, reason: str) -> Lacking:
-    return Lacking(name.rpartition(".")[2], (), {"reason": reason})
+def unsupported(name: str, reason: str) -> Unsupported:
+    return Unsupported(name.rpartition(".")[2], (), {"reason": reason})
 
 
 def tf1_reason(subject: str) -> str:

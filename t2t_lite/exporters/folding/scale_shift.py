@@ -1,4 +1,4 @@
-"""What a batch norm does to each channel at inference."""
+"""The per-channel scale and shift that a batch norm applies at inference."""
 
 import logging
 from typing import Any, NamedTuple, Self
@@ -10,14 +10,16 @@ __all__: list[str] = []
 _log = logging.getLogger(__name__)
 
 
-class Affine(NamedTuple):
+class ScaleShift(NamedTuple):
     """`x * factor + shift`, in float64."""
 
     factor: np.ndarray
     shift: np.ndarray
 
     @classmethod
-    def of(cls, name: str, scale: Any, bias: Any, mean: Any, variance: Any, epsilon: float) -> Self:
+    def from_norm(
+        cls, name: str, scale: Any, bias: Any, mean: Any, variance: Any, epsilon: float
+    ) -> Self:
         scale, bias, mean, variance = (
             np.asarray(x).astype(np.float64) for x in (scale, bias, mean, variance)
         )
@@ -26,14 +28,14 @@ class Affine(NamedTuple):
         factor = scale / np.sqrt(variance + epsilon)
         return cls(factor, bias - mean * factor)
 
-    def before(self, axes: int) -> Self:
-        """For channels that have so many axes after them."""
+    def broadcast(self, axes: int) -> Self:
+        """Reshapes for a tensor that has so many axes after its channels."""
         return type(self)(*(x.reshape([-1] + [1] * axes) for x in self))
 
-    def bias(self, old: Any) -> np.ndarray:
-        """That of a layer which takes the norm in. It may have had none."""
+    def fold_bias(self, old: Any) -> np.ndarray:
+        """Returns a layer's bias with the norm folded in. `old` is None if it had no bias."""
         return self.shift if old is None else np.asarray(old) * self.factor + self.shift
 
 
-def announce(folded: int, others: int) -> None:
+def log_counts(folded: int, others: int) -> None:
     _log.info("Batch norms: %d folded, %d made a scale and shift.", folded, others)

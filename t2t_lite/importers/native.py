@@ -1,4 +1,4 @@
-"""Our own model directories."""
+"""Reads a t2t-lite model directory."""
 
 import functools
 
@@ -16,7 +16,7 @@ __all__: list[str] = []
 
 
 def read(directory: ModelDir, options: Options) -> Pretrained:
-    """The best checkpoint as a plain model: adapters are merged, and nothing is frozen."""
+    """Reads the best checkpoint as a plain model, with LoRA adapters merged and nothing frozen."""
     options.refuse(["vocab_file", "target_space_id"], "a t2t-lite model directory")
     settings = directory.read_settings()
     names = {name: getattr(options, name) for name in ("problem", "model", "hparams_set")}
@@ -24,7 +24,7 @@ def read(directory: ModelDir, options: Options) -> Pretrained:
     given = options.checkpoint_path
 
     def custom_encoders() -> dict:
-        """Only an encoder class of the user's own needs the problem's code."""
+        """Builds user-defined text encoders, the only part that needs the problem's code."""
         if registry.PROBLEMS.is_built_in(registry.parse_problem_name(settings.problem)[0]):
             raise manifest.damaged(directory.settings_path, "its problem has no such encoder")
         problem = registry.problem(settings.problem)
@@ -37,13 +37,13 @@ def read(directory: ModelDir, options: Options) -> Pretrained:
         return Pretrained(directory.export_path, settings, problem, {}, is_export=True)
     path = remote.for_reading(given) if given else None
     path, weights = (path, directory.weights(path)) if path else directory.best_weights()
-    return Pretrained(path, settings, problem, _merged(weights))
+    return Pretrained(path, settings, problem, _merge_lora(weights))
 
 
-def _merged(weights: LazyArrays) -> LazyArrays:
+def _merge_lora(weights: LazyArrays) -> LazyArrays:
     def kernel(layer: str) -> np.ndarray:
-        change = weights[f"{layer}lora_down"]() @ weights[f"{layer}lora_up"]()
-        return weights[f"{layer}kernel"]() + change
+        delta = weights[f"{layer}lora_down"]() @ weights[f"{layer}lora_up"]()
+        return weights[f"{layer}kernel"]() + delta
 
     layers = [name.removesuffix("lora_up") for name in weights if name.endswith("/lora_up")]
     plain = {name: array for name, array in weights.items() if "/lora_" not in name}
