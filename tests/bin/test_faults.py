@@ -1,4 +1,4 @@
-"""Kills, full disks, damage, rivals and strangers."""
+"""Kills, full disks, corrupt files, concurrent writers and untrusted models."""
 
 import errno
 import json
@@ -37,7 +37,7 @@ def flip_a_byte(path, place):
     path.write_bytes(content)
 
 
-def moments(folder, monkeypatch, run):
+def states_after_kills(folder, monkeypatch, run):
     """Copies of `folder` as a kill would leave it, before each rename and removal in `run`."""
     copies = []
 
@@ -68,7 +68,7 @@ def test_datagen_is_finished_after_a_kill_at_any_write(tmp_path, monkeypatch):
         succeed(call("datagen", data_dir=folder, vocab_type="token", **flags))
 
     generate(tmp_path / "data", count=3)  # Its vocabulary must not outlive it.
-    copies = moments(tmp_path / "data", monkeypatch, generate)
+    copies = states_after_kills(tmp_path / "data", monkeypatch, generate)
     assert len(copies) > 10
     for folder in copies:
         generate(folder)
@@ -80,7 +80,7 @@ def test_an_import_is_finished_after_a_kill_at_any_write(model_dir, tmp_path, mo
         return succeed(call("import", source=model_dir, output_dir=folder / "model"))
 
     (tmp_path / "whole").mkdir()
-    copies = moments(tmp_path / "whole", monkeypatch, run)
+    copies = states_after_kills(tmp_path / "whole", monkeypatch, run)
     for folder in (copies[0], copies[len(copies) // 2], copies[-1]):
         assert not (folder / "model").exists()
         run(folder)
@@ -88,18 +88,20 @@ def test_an_import_is_finished_after_a_kill_at_any_write(model_dir, tmp_path, mo
     assert "Nothing to do" in run(tmp_path / "whole").err
 
 
-def test_an_export_clears_up_after_a_killed_one_of_another_version(
+@pytest.mark.slow
+def test_an_export_cleans_up_after_a_killed_one_of_another_version(
     model_dir, tmp_path, monkeypatch
 ):
     def export(folder):
         succeed(call("exporter", output_dir=model_dir, export_dir=folder))
 
-    killed = moments(tmp_path / "whole", monkeypatch, export)[-1]
+    killed = states_after_kills(tmp_path / "whole", monkeypatch, export)[-1]
     (killed / "9999999999").mkdir()
     export(killed)
     assert sorted(path.name for path in killed.iterdir()) == ["10000000000", "9999999999"]
 
 
+@pytest.mark.slow
 def test_a_mixture_with_augmentation_and_patience_resumes_bit_for_bit(tmp_path, monkeypatch):
     pairs = [corpus.files(tmp_path, count) for count in (100, 40)]
     flags = {
@@ -114,7 +116,7 @@ def test_a_mixture_with_augmentation_and_patience_resumes_bit_for_bit(tmp_path, 
     def train(folder):
         succeed(call("trainer", output_dir=folder, **flags))
 
-    copies = moments(whole := tmp_path / "whole", monkeypatch, train)
+    copies = states_after_kills(whole := tmp_path / "whole", monkeypatch, train)
     torn = next(x for x in copies if list(x.glob("checkpoints/.step-00000006*")))
     train(torn)
     np.testing.assert_equal(last_checkpoint(torn), last_checkpoint(whole))
@@ -135,7 +137,8 @@ def test_a_full_disk_keeps_the_last_good_checkpoint(copy, data_dir, monkeypatch)
     assert snapshot(copy.checkpoints_path) == before
 
 
-def test_a_damaged_checkpoint_is_passed_over_while_others_read_and_are_refused(
+@pytest.mark.slow
+def test_a_damaged_checkpoint_is_skipped_while_others_read_and_are_refused(
     copy, data_dir, monkeypatch
 ):
     flags = {"data_dir": data_dir, "output_dir": copy.path, "schedule": "train"}
@@ -156,7 +159,7 @@ def test_a_damaged_checkpoint_is_passed_over_while_others_read_and_are_refused(
     assert copy.steps()[-1] == 402
 
 
-def test_a_decoder_falls_back_loudly_and_refuses_when_nothing_is_left(copy):
+def test_a_decoder_warns_as_it_falls_back_and_refuses_when_nothing_is_left(copy):
     shutil.copy(best := copy.best_checkpoint(), copy.checkpoint_path(1))
     flip_a_byte(best, -5)
     result = succeed(call("decoder", output_dir=copy.path, stdin=b"one\n"))
@@ -189,13 +192,13 @@ def test_a_damaged_shard_is_named(place, data_dir, tmp_path):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="links need special rights")
 @pytest.mark.parametrize("pattern", ["model.json", "vocab.*", "checkpoints", "checkpoints/*"])
-def test_a_strangers_model_cannot_link_to_a_file_outside(pattern, copy, tmp_path):
+def test_an_untrusted_model_cannot_link_to_a_file_outside(pattern, copy, tmp_path):
     path = max(copy.path.glob(pattern))
     path.symlink_to(path.rename(tmp_path / "private"))
     assert_refused(call("decoder", output_dir=copy.path), path, "leads out")
 
 
-def test_a_strangers_model_runs_none_of_its_files_and_opens_no_other(copy, tmp_path):
+def test_an_untrusted_model_runs_none_of_its_files_and_opens_no_other(copy, tmp_path):
     for name in ("__init__.py", "sitecustomize.py", "trap.py"):
         (copy.path / name).write_text("raise SystemExit('it ran')")
     settings = read_json(copy.settings_path)

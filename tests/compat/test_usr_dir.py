@@ -84,7 +84,7 @@ def transformer_mine_range(rhp):
 """
 
 
-@pytest.mark.parametrize("flags", [[], ["--generate_data"]])
+@pytest.mark.parametrize("flags", [pytest.param([], marks=pytest.mark.slow), ["--generate_data"]])
 def test_a_data_directory_of_t2t_trains_and_is_not_written_to(flags, golden, package, tmp_path):
     data, model = shutil.copytree(golden / "records", tmp_path / "data"), tmp_path / "model"
     before, changed = snapshot(data), data.stat().st_mtime_ns
@@ -265,7 +265,7 @@ def test_a_tf1_model_is_refused_and_the_rest_of_its_package_works(package, data_
         ("tf.contrib.slim.tfexample_decoder", "tf.contrib.slim is gone"),
     ],
 )
-def test_what_is_lacking_is_named(code, words, package):
+def test_what_is_unsupported_is_named(code, words, package):
     with pytest.raises(UserError, match=rf"{words}.*docs/from-t2t\.md"):
         load(package(code))
     assert "exec_module" not in vars(importlib.machinery.SourceFileLoader)

@@ -59,7 +59,7 @@ def kinds_after_folding(model):
         (layers.Dense, {"units": 5}),
     ],
 )
-def test_a_norm_goes_into_the_keras_layer_before_it(kind, options, use_bias):
+def test_a_norm_is_folded_into_the_keras_layer_before_it(kind, options, use_bias):
     found = kinds_after_folding(trained(lambda x: norm()(kind(use_bias=use_bias, **options)(x))))
     assert not {"BatchNormalization", "Rescaling"} & {*found}
 

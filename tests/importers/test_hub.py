@@ -1,5 +1,6 @@
 """Models from the hub against `transformers`: tiny random ones, and three real ones."""
 
+import dataclasses
 import json
 import shutil
 
@@ -15,6 +16,7 @@ from tests.support import ROOT, assert_refused, call, read_json, read_jsonl, suc
 
 RECORDED = ROOT / "tests" / "recorded"
 TINY = sorted(path.stem for path in (RECORDED / "hub").glob("*.jsonl"))
+QUICK = ("t5", "bart", "marian", "nllb")
 LANGUAGES = {
     "m2m_100": {"source_language": "en", "target_language": "de"},
     "nllb": {"source_language": "eng_Latn", "target_language": "deu_Latn"},
@@ -31,17 +33,20 @@ def renumbering(pad, eos):
 
 
 def encoded(model, feature, text):
-    return [*model._problem.vocabulary[feature].encode(text), 1]
+    return [*model.predictor.problem.vocabulary[feature].encode(text), 1]
 
 
 def searched(model, rows, settings):
     """The best ids for each row, the forced ones and EOS included."""
-    forced = forced_ids(model._problem)
-    found = (beams[0] for beams in model._engine.search(rows, settings, 100))
+    forced = forced_ids(model.predictor.problem)
+    config = model.predictor.resolve(dataclasses.replace(settings, extra_length=100))
+    found = (beams[0] for beams in model.predictor.engine.search(rows, config))
     return [forced + best.ids + [1] * (not best.is_cut) for best in found]
 
 
-@pytest.mark.parametrize("family", TINY)
+@pytest.mark.parametrize(
+    "family", [x if x in QUICK else pytest.param(x, marks=pytest.mark.slow) for x in TINY]
+)
 def test_a_tiny_model_tokenizes_scores_and_searches_as_in_transformers(family, tmp_path):
     source, cases = RECORDED / "hub" / family, read_jsonl(RECORDED / f"hub/{family}.jsonl")
     succeed(call("import", source=source, output_dir=tmp_path, **LANGUAGES.get(family, {})))
@@ -51,11 +56,11 @@ def test_a_tiny_model_tokenizes_scores_and_searches_as_in_transformers(family, t
     assert rows == [ours(case["input_ids"]) for case in cases]
     for case in cases:
         assert encoded(model, "targets", case["target"]) == ours(case["target_ids"])
-        assert model._codec.text(ours(case["target_ids"])) == case["target"]
+        assert model.predictor.codec.decode(ours(case["target_ids"])) == case["target"]
     scores = model.score(*([case[side] for case in cases] for side in ("input", "target")))
     np.testing.assert_allclose(scores, [sum(case["token_log_probs"]) for case in cases], atol=1e-3)
 
-    forced = len(forced_ids(model._problem))
+    forced = len(forced_ids(model.predictor.problem))
     limits = {"min_length": 5 - forced, "no_repeat_ngram_size": 2, "max_length": 59 - forced}
     searches = {"greedy": DecodeSettings(1, max_length=59 - forced)}
     if family in ("bart", "marian"):
@@ -73,6 +78,7 @@ def test_a_tiny_model_tokenizes_scores_and_searches_as_in_transformers(family, t
         ("facebook/bart-large-cnn", 1, 2),
     ],
 )
+@pytest.mark.slow
 def test_a_real_model_gives_the_recorded_outputs(name, pad, eos, reference, tmp_path):
     cases, ours = read_jsonl(RECORDED / f"{name.split('/')[1]}.jsonl"), renumbering(pad, eos)
     import_model(name, tmp_path / "model")
@@ -82,10 +88,12 @@ def test_a_real_model_gives_the_recorded_outputs(name, pad, eos, reference, tmp_
     assert rows == [ours(case["input_ids"]) for case in cases]
     greedy = DecodeSettings(1, min_length=0, max_length=80, no_repeat_ngram_size=0)
     assert searched(model, rows, greedy) == wanted
-    assert [model._codec.text(ids) for ids in wanted] == [case["greedy_text"] for case in cases]
+    assert [model.predictor.codec.decode(ids) for ids in wanted] == [
+        case["greedy_text"] for case in cases
+    ]
     examples = [{"inputs": x, "targets": y} for x, y in zip(rows, wanted, strict=True)]
-    for judged, case in zip(model._engine.score(examples), cases, strict=True):
-        np.testing.assert_allclose(judged.log_probs, case["token_log_probs"], atol=1e-3)
+    for scores, case in zip(model.predictor.engine.score(examples), cases, strict=True):
+        np.testing.assert_allclose(scores.log_probs, case["token_log_probs"], atol=1e-3)
     shutil.rmtree(tmp_path / "model", ignore_errors=True)
 
 
@@ -125,7 +133,10 @@ def test_sentinels_are_single_ids_and_are_shown_on_request(tmp_path):
     model = t2t_lite.load(tmp_path)
     ids = encoded(model, "targets", "<extra_id_0> dog")[:-1]
     assert ids[1:] == encoded(model, "targets", "dog")[:-1]
-    assert [model._codec.text(ids, keep) for keep in (False, True)] == ["dog", "<extra_id_0> dog"]
+    assert [model.predictor.codec.decode(ids, keep) for keep in (False, True)] == [
+        "dog",
+        "<extra_id_0> dog",
+    ]
 
 
 def cut_short(path):
@@ -138,7 +149,7 @@ def add_weight(path):
 
 
 @pytest.mark.parametrize(
-    ("family", "file", "harm", "words"),
+    ("family", "file", "corrupt", "words"),
     [
         ("bart", "model.safetensors", cut_short, ["model.safetensors", "cut short"]),
         ("bart", "model.safetensors", add_weight, ["classifier/bias", "no place"]),
@@ -157,9 +168,11 @@ def add_weight(path):
         ("nllb", "config.json", lambda _: None, ["--source_language", "deu_Latn"]),
     ],
 )
-def test_a_faulty_source_is_named_and_leaves_nothing(copy_of, tmp_path, family, file, harm, words):
+def test_a_faulty_source_is_named_and_leaves_nothing(
+    copy_of, tmp_path, family, file, corrupt, words
+):
     source = copy_of(family)
-    harm(next(source.glob(file)))
+    corrupt(next(source.glob(file)))
     assert_refused(call("import", source=source, output_dir=tmp_path / "model"), *words)
     assert list(tmp_path.iterdir()) == [source]
 

@@ -32,7 +32,7 @@ def recorded(golden):
 
 @pytest.fixture
 def source(recorded, tmp_path):
-    """A copy of the model whose `target_space_id` is 8, to be harmed."""
+    """A copy of the model whose `target_space_id` is 8, to be corrupted."""
     copy = shutil.copytree(
         recorded("postnorm_unshared") / "model", tmp_path / "source", copy_function=shutil.copyfile
     )
@@ -63,7 +63,7 @@ def test_logits_and_losses_are_t2ts(recorded, name, tmp_path):
 @pytest.mark.parametrize(
     ("file", "settings"),
     [
-        ("greedy", "beam_size=1"),
+        pytest.param("greedy", "beam_size=1", marks=pytest.mark.slow),
         ("beam4", "beam_size=4,alpha=0.6"),
         ("beam4_all", "return_beams=True,write_beam_scores=True"),
     ],
@@ -134,24 +134,24 @@ def with_variable(name):
 
 
 def with_hparams(**values):
-    def harm(folder):
+    def corrupt(folder):
         (folder / "hparams.json").write_text(
             json.dumps(read_json(folder / "hparams.json") | values)
         )
 
-    return harm
+    return corrupt
 
 
 def cut(pattern):
-    def harm(folder):
+    def corrupt(folder):
         path = max(folder.glob(pattern), key=lambda path: path.stat().st_size)
         path.write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[:-9]))
 
-    return harm
+    return corrupt
 
 
 @pytest.mark.parametrize(
-    ("harm", "flags", "words"),
+    ("corrupt", "flags", "words"),
     [
         (cut("*.data-*"), {}, ["data-00001-of-00002", "cut short"]),
         (cut("*.index"), {}, ["model.ckpt-60.index", "cut short"]),
@@ -165,8 +165,8 @@ def cut(pattern):
         (with_hparams(), {"model": "lstm_seq2seq"}, ["is a transformer"]),
     ],
 )
-def test_a_faulty_source_is_named_and_leaves_nothing(source, tmp_path, harm, flags, words):
-    harm(source)
+def test_a_faulty_source_is_named_and_leaves_nothing(source, tmp_path, corrupt, flags, words):
+    corrupt(source)
     assert_refused(call("import", source=source, output_dir=tmp_path / "model", **flags), *words)
     assert list(tmp_path.iterdir()) == [source]
 
@@ -177,12 +177,13 @@ def test_a_named_vocabulary_of_the_wrong_size_is_refused(source, tmp_path):
     assert_refused(result, english, "492", "713")
 
 
-def test_a_way_of_training_that_we_lack_does_not_stop_decoding(recorded, source):
+def test_an_unsupported_training_setting_does_not_stop_decoding(recorded, source):
     with_hparams(optimizer="Adafactor", symbol_dropout=0.1)(source)
     assert_recorded_logits(recorded("postnorm_unshared"), source)
 
 
-def test_training_goes_on_from_t2ts_step_and_adam_state(source, tmp_path):
+@pytest.mark.slow
+def test_training_resumes_from_t2ts_step_and_adam_state(source, tmp_path):
     model, data, before = tmp_path / "model", tmp_path / "data", snapshot(source)
     succeed(call("import", source=source, output_dir=model))
     datagen.generate(corpus.TextFiles(corpus.files(tmp_path, 30)), data, vocab_from=model)
@@ -208,4 +209,4 @@ def test_training_goes_on_from_t2ts_step_and_adam_state(source, tmp_path):
     np.testing.assert_allclose(after[f"model/{ours}"], expected, atol=1e-6)
     for folder, step in {model: 61, tmp_path / "warm": 1}.items():
         assert read_jsonl(folder / "metrics.jsonl")[-1]["step"] == step
-        assert t2t_lite.load(folder)._problem.target_space_id == 8
+        assert t2t_lite.load(folder).predictor.problem.target_space_id == 8

@@ -43,11 +43,11 @@ def test_an_input_is_right_if_it_matches_any_of_its_references():
 
 
 def test_token_metrics_weigh_tokens_not_examples():
-    judged = [
+    scores = [
         TokenScores(np.log([0.5]), np.array([0])),
         TokenScores(np.log([0.125] * 3), np.array([0, 4, 5])),
     ]
-    found = {name: metric(judged) for name, metric in TOKEN_METRICS.items()}
+    found = {name: metric(scores) for name, metric in TOKEN_METRICS.items()}
     assert found == pytest.approx(
         {
             "loss": 2.5 * math.log(2),

@@ -12,7 +12,9 @@ from t2t_lite.errors import UserError
 from t2t_lite.importers.opening import open_model
 from t2t_lite.importers.pretrained import Options
 from t2t_lite.store import remote
+from t2t_lite.store.data_dir import DataDir
 from t2t_lite.store.mirror import Mirror
+from t2t_lite.store.model_dir import ModelDir
 from tests import corpus
 from tests.bin.test_trainer import SMALL
 from tests.support import ROOT, assert_refused, call, last_checkpoint, succeed
@@ -30,6 +32,7 @@ def contents(folder):
     return {path.name: path.read_text() for path in files if not path.name.startswith(".")}
 
 
+@pytest.mark.slow
 def test_every_command_works_through_gfile(tmp_path, move_to_a_new_machine):
     def run(binary, **flags):
         move_to_a_new_machine()
@@ -78,11 +81,11 @@ def test_a_write_that_dies_at_any_point_shows_no_torn_file(
 
         return operation
 
-    for sound_calls in itertools.count():
-        url = f"file://{tmp_path}/bucket-{sound_calls}"
+    for good_calls in itertools.count():
+        url = f"file://{tmp_path}/bucket-{good_calls}"
         write(url, old)
         with monkeypatch.context() as patch:
-            calls = itertools.count(-sound_calls)
+            calls = itertools.count(-good_calls)
             for name in ("copy", "remove"):
                 patch.setattr(tf.io.gfile, name, dying(getattr(tf.io.gfile, name), calls))
             try:
@@ -96,7 +99,7 @@ def test_a_write_that_dies_at_any_point_shows_no_torn_file(
         )
         write(url, new)
         assert contents(Path(url.removeprefix("file://"))) == new
-    assert sound_calls > 4
+    assert good_calls > 4
 
 
 def test_a_writer_stops_when_another_machine_takes_over(tmp_path):
@@ -107,10 +110,19 @@ def test_a_writer_stops_when_another_machine_takes_over(tmp_path):
     assert not tf.io.gfile.exists(f"{url}/late")
 
 
-def test_an_address_that_cannot_serve_is_named(model_dir):
+def test_an_address_that_cannot_be_used_is_named(tmp_path):
     assert_refused(call("decoder", output_dir="nowhere://bucket/model"), "nowhere://bucket/model")
-    refused = call("decoder", output_dir=model_dir, decode_to_file="ram://out")
+    refused = call("decoder", output_dir=tmp_path, decode_to_file="ram://out")
     assert_refused(refused, "--decode_to_file", "local path")
+
+
+@pytest.mark.parametrize("kind", [DataDir, ModelDir])
+def test_only_open_fetches_a_remote_directory(kind, tmp_path, monkeypatch):
+    (tmp_path / "file").write_text("remote")
+    assert contents(kind.open(tmp_path.as_uri()).path) == {"file": "remote"}
+    monkeypatch.setattr(Mirror, "pull", None)
+    with pytest.raises(UserError, match="must be on this machine"):
+        kind(tmp_path.as_uri())
 
 
 def test_a_checkpoint_and_a_vocabulary_of_t2ts_may_be_remote(tmp_path):

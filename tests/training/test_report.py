@@ -4,9 +4,12 @@ import html
 import re
 import shlex
 
+import lxml.html
+import numpy as np
 import pytest
 
 from t2t_lite.data_generators import datagen
+from t2t_lite.store.model_dir import ModelDir, ModelSettings
 from t2t_lite.training import trainer
 from tests import corpus
 from tests.browser import page_of
@@ -41,6 +44,7 @@ def report(runs):
     return path
 
 
+@pytest.mark.slow
 def test_runs_stand_side_by_side_and_their_text_stays_text(runs, report):
     def cells(name):
         return page.locator("tr", has_text=name).first.locator("td").all_inner_texts()[-2:]
@@ -56,6 +60,7 @@ def test_runs_stand_side_by_side_and_their_text_stays_text(runs, report):
         assert page.locator("section", has_text="Curves").locator("svg").count() > 3
 
 
+@pytest.mark.slow
 def test_its_command_trains_the_same_weights(runs, report, tmp_path):
     line = html.unescape(re.search("<pre>(.*?)</pre>", report.read_text("utf-8"), re.DOTALL)[1])
     program, *flags = shlex.split(line.replace("\\\n", ""))
@@ -65,6 +70,36 @@ def test_its_command_trains_the_same_weights(runs, report, tmp_path):
     assert all((first[name] == second[name]).all() for name in first)
 
 
+def write_run(path, losses):
+    """A model directory without weights, with markup in every text that the report shows."""
+    path.mkdir()
+    directory = ModelDir(path)
+    directory.write_settings(ModelSettings(MARKUP, "set", {MARKUP: MARKUP}, MARKUP, {}, "", 0))
+    for step, loss in enumerate(losses):
+        directory.append_metrics({"step": 50 * step, "loss": loss, f"expert_load/{MARKUP}/0": 1.0})
+    sample = {"input": MARKUP, "output": "x" * 700, "reference": "\x00" + MARKUP}
+    directory.update_history(commands=[MARKUP], samples=[sample], training={MARKUP: 1234})
+    return path
+
+
+def test_every_repeated_output_dir_is_drawn_to_scale_and_escaped(tmp_path):
+    runs = [write_run(tmp_path / "a&b", [4.0, 2.0, 0.0]), write_run(tmp_path / "c", [1.0, 3.0])]
+    succeed(call("report", *(f"--output_dir={x}" for x in runs), report_file=tmp_path / "r.html"))
+    page = lxml.html.parse(tmp_path / "r.html")
+    assert page.findtext(".//h1") == "a&b, c"
+    assert not page.xpath("//script | //img")
+    assert page.xpath("//pre/text()") == [MARKUP, MARKUP]
+    assert {MARKUP, f"\ufffd{MARKUP}", "x" * 600 + "…", "1,234"} <= {*page.xpath("//td/text()")}
+    first, second = (
+        np.array([point.split(",") for point in points.split()], float)
+        for points in page.xpath("//polyline/@points")
+    )
+    (left, top), _, (right, bottom) = first
+    assert left < right and top < bottom
+    positions = (second - [left, bottom]) / [right - left, top - bottom]
+    np.testing.assert_allclose(positions, [[0, 1 / 4], [1 / 2, 3 / 4]], atol=0.01)
+
+
 def test_an_imported_model_has_a_report_without_curves(tmp_path):
     succeed(call("import", source=RECORDED / "hub" / "t5", output_dir=tmp_path / "t5"))
     succeed(call("report", output_dir=tmp_path / "t5", report_file=tmp_path / "r.html"))
@@ -72,9 +107,9 @@ def test_an_imported_model_has_a_report_without_curves(tmp_path):
     assert headings == ["Summary", "Settings"]
 
 
-def test_no_other_file_is_written_over(runs, tmp_path):
+def test_no_other_file_is_overwritten(tmp_path):
     assert_refused(
-        call("report", output_dir=runs[0], report_file=runs[0] / "hparams.json"), ".html"
+        call("report", output_dir=tmp_path, report_file=tmp_path / "hparams.json"), ".html"
     )
     assert_refused(call("report", output_dir=tmp_path, report_file=tmp_path / "r.html"), tmp_path)
     assert not list(tmp_path.iterdir())

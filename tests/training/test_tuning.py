@@ -3,6 +3,7 @@ import math
 import shlex
 import subprocess
 import time
+from unittest import mock
 
 import numpy as np
 import optuna
@@ -12,17 +13,18 @@ from t2t_lite import registry
 from t2t_lite.hparams import HParams
 from t2t_lite.store.model_dir import ModelDir
 from t2t_lite.training import trainer
-from t2t_lite.training.progress import DivergedError
+from t2t_lite.training.state import DivergedError
 from t2t_lite.training.tuning import study
 from t2t_lite.training.tuning.ranges import SearchSpace
 from t2t_lite.training.tuning.tuner import RangedHParams, tune
+from tests import corpus
 from tests.support import TINY, assert_refused, call, command, read_jsonl, succeed
 
 RATES = "learning_rate_constant=0.0001..1:log"
 BRIEFLY = {"hparams_set": "transformer_lite", "hparams": f"{TINY},batch_size=128", "train_steps": 8}
 
 
-def test_each_kind_and_scale_draws_what_it_says():
+def test_each_kind_and_scale_samples_its_distribution():
     ranges = SearchSpace()
     ranges.set_categorical("kind", ["a", None, [1, 2]])
     ranges.set_discrete("size", [8, 2, 4], ranges.LOG_SCALE)
@@ -75,8 +77,8 @@ def test_a_range_that_cannot_be_searched_is_refused_before_any_trial(flags, word
 
 
 @pytest.fixture
-def bowl(monkeypatch):
-    """In the place of training: a loss that is least at a rate of 0.001, and diverges above 0.3."""
+def fake_trials(monkeypatch):
+    """Fakes training. The loss is lowest at a learning rate of 0.001, and diverges above 0.3."""
     runs = []
 
     def train(data_dir, folder, hparams, on_evaluation, **flags):
@@ -93,7 +95,7 @@ def bowl(monkeypatch):
     return runs
 
 
-def test_the_search_improves_prunes_and_outlasts_divergence(bowl, tmp_path):
+def test_the_search_improves_prunes_and_survives_divergence(fake_trials, tmp_path):
     folder = tmp_path / "what? 100%"
     trials = tune("data", folder, ranges=RATES, max_trials=30, **BRIEFLY)
     assert {trial.outcome for trial in trials} == {"complete", "pruned", "diverged"}
@@ -101,31 +103,46 @@ def test_the_search_improves_prunes_and_outlasts_divergence(bowl, tmp_path):
     pruned = next(trial for trial in trials if trial.outcome == "pruned")
     assert len(read_jsonl(pruned.output_dir / "metrics.jsonl")) < 4
     assert tune("data", folder, ranges=RATES, max_trials=30, **BRIEFLY) == trials
-    assert len(bowl) == 30
+    assert len(fake_trials) == 30
     assert (folder / "study.db").stat().st_size
 
 
-def test_a_budget_in_minutes_counts_earlier_commands(bowl, tmp_path, monkeypatch):
-    monkeypatch.setattr(study.time, "time", lambda: 60.0 * len(bowl))
+def test_a_budget_in_minutes_counts_earlier_commands(fake_trials, tmp_path, monkeypatch):
+    monkeypatch.setattr(study.time, "time", lambda: 60.0 * len(fake_trials))
     assert len(tune("data", tmp_path, ranges=RATES, max_minutes=3.5, **BRIEFLY)) == 3
     assert len(tune("data", tmp_path, ranges=RATES, max_minutes=5, **BRIEFLY)) == 5
 
 
-def test_a_study_is_not_continued_on_other_terms(bowl, tmp_path):
+def test_datagen_cannot_change_the_data_between_trials(tmp_path):
+    pair = corpus.files(tmp_path, 5)
+    files, results = {"train_inputs": pair.inputs, "train_targets": pair.targets}, []
+    (data := tmp_path / "data").mkdir()
+
+    def train(*_, **__):  # It takes no lock of its own.
+        results.append(call("datagen", data_dir=data, vocab_type="character", **files))
+        raise DivergedError("NaN")
+
+    with mock.patch.object(trainer, "train", train):
+        tune(data, tmp_path / "study", ranges=RATES, max_trials=1, **BRIEFLY)
+    assert_refused(results[0], data, "is reading")
+
+
+def test_a_study_is_not_resumed_with_other_settings(fake_trials, tmp_path):
     flags = {"data_dir": "data", "output_dir": tmp_path, "autotune_max_trials": 2, **BRIEFLY}
     succeed(call("tune", ranges=RATES, **flags))
     assert_refused(call("tune", ranges=RATES.replace("..1", "..2"), **flags), "the range of learn")
     assert_refused(call("tune", ranges=RATES, **flags | {"train_steps": 9}), "--train_steps: 8")
 
 
-def test_ranges_name_the_hparams_of_the_model_that_will_be_trained(bowl, data_dir, tmp_path):
+def test_ranges_name_the_hparams_of_the_model_that_will_be_trained(fake_trials, data_dir, tmp_path):
     flags = {"data_dir": data_dir, "autotune_max_trials": 1, "train_steps": 8}
     refused = call("tune", output_dir=tmp_path, model="resnet", ranges="num_heads=[2,4]", **flags)
     assert_refused(refused, "num_heads")
     succeed(call("tune", output_dir=tmp_path, ranges="num_heads=[2,4]", **flags))
 
 
-def test_a_mistake_in_the_first_trial_can_be_mended(data_dir, tmp_path):
+@pytest.mark.slow
+def test_a_mistake_in_the_first_trial_can_be_corrected(data_dir, tmp_path):
     flags = {"output_dir": tmp_path, "autotune_max_trials": 2, "ranges": "max_length=[1,2]"}
     assert_refused(call("tune", data_dir=tmp_path / "nothing", **flags, **BRIEFLY), "nothing")
     long_name = {"autotune_objective": "metrics-text_files/targets/accuracy"}
@@ -134,6 +151,7 @@ def test_a_mistake_in_the_first_trial_can_be_mended(data_dir, tmp_path):
     assert "failed: " in result.out.splitlines()[2]
 
 
+@pytest.mark.slow
 def test_a_killed_search_is_finished_by_two_processes_and_its_command_works(data_dir, tmp_path):
     flags = {"data_dir": data_dir, "output_dir": tmp_path, "autotune_max_trials": 3, **BRIEFLY}
     flags |= {"ranges": "learning_rate_constant=0.01..0.03"}
