@@ -149,9 +149,8 @@ class Command:
             sys.exit(_BROKEN_PIPE)
         except OSError as error:
             place = f"{error.filename}: " if error.filename else ""
-            self._fail(
-                f"{place}{error.strerror or error}. Check the path, its permissions and the free space."
-            )
+            advice = "Check the path, its permissions and the free space."
+            self._fail(f"{place}{error.strerror or error}. {advice}")
         except KeyboardInterrupt:
             self._fail("Interrupted.", _INTERRUPTED)
         except Exception as error:

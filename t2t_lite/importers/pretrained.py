@@ -41,8 +41,6 @@ class Options:
             if getattr(self, name) is not None:
                 raise UserError(f"--{name} has no meaning for {kind}. Drop it.")
 
-    _refuse = refuse  # TEMPORARY
-
 
 @dataclasses.dataclass
 class Pretrained:

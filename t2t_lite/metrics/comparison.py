@@ -12,7 +12,6 @@ from t2t_lite.metrics.bleu import ReferenceSets, as_reference_sets
 __all__ = ["Score", "score_lines"]
 
 METRICS = (*text.SACREBLEU_METRICS, *text.OVERLAP_METRICS)
-SIGNED = text.SACREBLEU_METRICS  # TEMPORARY
 
 
 class Score(NamedTuple):

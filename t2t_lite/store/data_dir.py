@@ -66,7 +66,8 @@ class DataDir:
     """
 
     def __init__(self, path: StrPath) -> None:
-        self.path = remote.for_reading(path)  # TEMPORARY
+        remote.refuse(path, "The data directory")
+        self.path = Path(path).expanduser()
         self._manifest = self.path / "datagen.json"
 
     @classmethod

@@ -66,10 +66,6 @@ def interpreting(path: Path) -> Iterator[None]:
         raise damaged(path, str(error)) from None
 
 
-def check_fields(content: Json, dataclass: type) -> None:  # TEMPORARY
-    msgspec.convert(content, dataclass)
-
-
 def check_version(path: Path, found: int, supported: int) -> None:
     if found > supported:
         raise UserError(

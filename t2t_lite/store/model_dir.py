@@ -11,7 +11,7 @@ from typing import Any, TypedDict
 
 from t2t_lite.errors import UserError
 from t2t_lite.hparam_specs import Stage, defaults, may_change
-from t2t_lite.hparams import HParams, parse_overrides
+from t2t_lite.hparams import HParams
 from t2t_lite.store import atomic, checkpoint, manifest, remote
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.data_dir import SplitCounts
@@ -76,25 +76,6 @@ class ModelSettings:
                 )
         return hparams
 
-    def overridden(self, directory: Path, values: Mapping[str, Any], may_change: str) -> HParams:
-        # TEMPORARY
-        """The hparams with these values, which may alter only names that match `may_change`."""
-        hparams = HParams(**self.hparams)
-        for name, value in values.items():
-            if name not in hparams:
-                hparams.add_hparam(name, value)
-            elif re.fullmatch(may_change, name):
-                hparams.set_hparam(name, value)
-            elif value != self.hparams[name]:
-                raise UserError(
-                    f"{directory} was trained with {name}={self.hparams[name]}, which cannot "
-                    f"become {value} here. Drop that setting, or use another directory."
-                )
-        return hparams
-
-    def parsed(self, overrides: str) -> dict[str, Any]:
-        return parse_overrides(overrides, self.hparams)  # TEMPORARY
-
 
 class _Sample(TypedDict):
     input: str
@@ -121,7 +102,8 @@ class ModelDir:
     """The files of one local model directory. `open` also takes a remote one."""
 
     def __init__(self, path: StrPath) -> None:
-        self.path = remote.for_reading(path)  # TEMPORARY
+        remote.refuse(path, "The model directory")
+        self.path = Path(path).expanduser()
         self.settings_path = self.path / "model.json"
         self.checkpoints_path = self.path / "checkpoints"
         self.frozen_path = self.path / "frozen.safetensors"

@@ -72,7 +72,7 @@ def for_writing(path: StrPath, writer: str) -> Iterator[Path]:
 
 
 def publish(folder: Path, as_one: bool = False) -> None:
-    """Uploads the changes if `folder` is a mirror. With `as_one`, readers see all or none of them."""
+    """Uploads the changes if `folder` is a mirror. With `as_one`, readers see all or none."""
     if folder in _being_written:
         _being_written[folder].push(as_one)
 

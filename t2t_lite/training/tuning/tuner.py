@@ -15,11 +15,13 @@ from t2t_lite.hparams import HParams, joined_assignments, parse_overrides, split
 from t2t_lite.metrics.tokens import MINIMIZED
 from t2t_lite.store import remote
 from t2t_lite.store.atomic import StrPath
+from t2t_lite.store.data_dir import DataDir
 from t2t_lite.store.model_dir import ModelDir
-from t2t_lite.training import leading, trainer
+from t2t_lite.training import trainer
 from t2t_lite.training.budget import Budget
+from t2t_lite.training.config import check_names
 from t2t_lite.training.distribution.cluster import Cluster
-from t2t_lite.training.progress import DivergedError
+from t2t_lite.training.state import DivergedError
 from t2t_lite.training.tuning.ranges import RangedHParams, SearchSpace
 from t2t_lite.training.tuning.study import QUARTERS, Study, Trial
 
@@ -70,16 +72,17 @@ def tune(
     }
     remote.refuse(output_dir, "A study")  # SQLite needs locks.
     space = _search_space(hparams_range, ranges, data_dir, training)
+    data = DataDir.open(data_dir)
     settings = {f"--{name}": str(value) for name, value in training.items() if value}
     settings |= {
-        "--data_dir": remote.as_given(str(remote.for_reading(data_dir).resolve())),
+        "--data_dir": remote.as_given(str(data.path.resolve())),
         **space.describe(),
     }
     settings["the objective"] = f"{'most' if maximize else 'least'} {objective}"
     limit = max_trials or (math.inf if max_minutes else _DEFAULT_TRIALS)
     study = Study(Path(output_dir).expanduser(), settings, maximize, training.get("random_seed", 0))
     selection = trainer.Selection(metric=objective, minimize=not maximize)
-    with contextlib.closing(study):
+    with contextlib.closing(study), data.read_lock():  # All trials must see the same data.
         while True:
             with study.next_trial(limit, 60 * (max_minutes or math.inf)) as trial:
                 if trial is None:
@@ -108,10 +111,10 @@ def _search_space(
         raise UserError("Give --train_steps or --train_minutes, which each trial gets.")
     Budget(training.get("train_steps"), training.get("train_minutes"), 0)
     space, model = SearchSpace(), training.get("model")
-    trainer.check_names(model, training.get("hparams_set"), training.get("precision", "auto"))
+    check_names(model, training.get("hparams_set"), training.get("precision", "auto"))
     if name:
         registry.RANGES[name](space)
-    leading.choose_threads(model, Cluster())
+    trainer.choose_threads(model)
     hparams = _starting_hparams(data_dir, training)
     space.parse(text, hparams)
     space.check(hparams, list(parse_overrides(training.get("hparams", ""), hparams.values())))
@@ -128,7 +131,7 @@ def _starting_hparams(data_dir: StrPath, training: dict[str, Any]) -> HParams:
     if "warm_start_from" in training:
         return open_model(training["warm_start_from"]).hparams
     data = StoredData(data_dir, training.get("problem"))
-    model = training.get("model") or planning.usual_model(data, None, training.get("hparams", ""))
+    model = training.get("model") or planning.default_model(data, None, training.get("hparams", ""))
     return registry.hparams(registry.model(model).usual_hparams_set)
 
 
