@@ -8,9 +8,10 @@ import tensorflow as tf
 
 from t2t_lite.exporters.folding import layers, scale_shift
 from t2t_lite.layers.base import named_weights, sublayers
-from t2t_lite.models.building import compiled, prepared
+from t2t_lite.models.building import instantiate
 from t2t_lite.models.signatures import signature
 from t2t_lite.models.t2t_model import T2TModel
+from t2t_lite.models.tracing import compile_function
 
 __all__: list[str] = []
 
@@ -19,7 +20,7 @@ def folded(model: T2TModel) -> T2TModel:
     """Returns a folded copy for inference only, or the model itself if it has no batch norm."""
     if not any(map(layers.is_norm, sublayers(model).values())):
         return model
-    copy = prepared(type(model), model.hparams, model.problem_hparams)
+    copy = instantiate(type(model), model.hparams, model.problem_hparams)
     weights = named_weights(model)
     for name, weight in named_weights(copy).items():
         weight.assign(weights[name])
@@ -67,7 +68,7 @@ def _foldable_producers(model: T2TModel) -> dict[int, Any]:
     for layer in watched:
         layer.call = recording(layer, layer.call)
     problem = model.problem_hparams
-    compiled(model, lambda batch: model(batch)[0], signature(problem, problem.modality))
+    compile_function(model, lambda batch: model(batch)[0], signature(problem, problem.modality))
     for layer in watched:
         object.__delattr__(layer, "call")
     once = {results[id(x)][0].op: x for x in watched if len(results[id(x)]) == 1}
