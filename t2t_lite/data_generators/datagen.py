@@ -130,12 +130,12 @@ def _count_t2t_shards(
     problem: Problem, directory: DataDir, config: DatagenConfig
 ) -> dict[str, Json]:
     """The counts of the problem's shards, if T2T wrote them. Like T2T, we then keep them."""
-    has_options = config != DatagenConfig()
+    has_flags = config != DatagenConfig()
     stem = problem.dataset_filename()
     is_ours = any(entry["stem"] == stem for entry in directory.entries().values())
     if is_ours or not directory.generated_files(stem):
         return {}
-    if has_options or isinstance(problem, UserDataProblem) or not directory.shards(stem, "train"):
+    if has_flags or isinstance(problem, UserDataProblem) or not directory.shards(stem, "train"):
         raise UserError(
             f"{directory.path} has shards of {stem} that t2t-lite did not write. Train on them as "
             "they are, or generate into another --data_dir."

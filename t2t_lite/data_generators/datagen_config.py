@@ -21,11 +21,9 @@ class VocabType:
 
 
 VOCAB_TYPES = (VocabType.SENTENCEPIECE, VocabType.SUBWORD, VocabType.CHARACTER, VocabType.TOKEN)
+FILTERS = ("max_length_ratio", "drop_duplicates", "drop_copies")
 #: The attributes of a text problem that the configuration can override.
-PROBLEM_SETTINGS = (
-    *("vocab_type", "approx_vocab_size", "oov_token", "inputs_prefix"),
-    *("max_length_ratio", "drop_duplicates", "drop_copies"),
-)
+PROBLEM_SETTINGS = ("vocab_type", "approx_vocab_size", "oov_token", "inputs_prefix", *FILTERS)
 
 
 @dataclasses.dataclass(frozen=True)

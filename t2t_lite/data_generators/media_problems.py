@@ -13,7 +13,7 @@ from t2t_lite.data_generators.encoders.array_encoder import ArrayEncoder, Unread
 from t2t_lite.data_generators.encoders.audio_encoder import AudioEncoder
 from t2t_lite.data_generators.encoders.image_encoder import ImageEncoder
 from t2t_lite.data_generators.encoders.real_encoder import RealEncoder
-from t2t_lite.data_generators.problem import Problem, built_in
+from t2t_lite.data_generators.problem import Problem
 from t2t_lite.data_generators.problem_hparams import ModalityType, ProblemHParams
 from t2t_lite.data_generators.records.steps import Sample, Step
 from t2t_lite.data_generators.sources.drop_log import Dropped
@@ -52,7 +52,6 @@ class MediaProblem(Text2TextProblem):
     def _other_encoders(self, data_dir: str) -> dict[str, Any]:
         return self.fixed_encoders()
 
-    @built_in
     def feature_encoders(self, data_dir: str) -> dict[str, Any]:
         text = super().feature_encoders(data_dir) if self._text_features else {}
         return text | self.fixed_encoders()
@@ -61,7 +60,7 @@ class MediaProblem(Text2TextProblem):
         fixed = {
             f: e for f, e in encoders.items() if isinstance(e, ArrayEncoder | ClassLabelEncoder)
         }
-        last = functools.partial(_encode_fixed, self.name, fixed, self._config.max_length or 0)
+        last = functools.partial(_encode_fixed, self.name, fixed, self._max_sample_length)
         return super()._steps(encoders) + [last] * bool(fixed)
 
     def _hashable_form(self, sample: Sample | Dropped) -> Any:

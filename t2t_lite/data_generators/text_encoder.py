@@ -325,6 +325,16 @@ class SubwordTextEncoder(_EntryEncoder):
         print(", ".join(f"{i} : '{entry}'" for i, entry in enumerate(self._entries) if entry))
 
 
+def learn_word_vocabulary(
+    texts: Iterable[str], size: int, fixed: Iterable[str]
+) -> TokenTextEncoder:
+    """The reserved tokens, the `fixed` words, and then the commonest words up to `size` in all."""
+    counts = collections.Counter(word for text in texts for word in text.split())
+    first = dict.fromkeys([*RESERVED_TOKENS, *fixed])
+    words = first | dict.fromkeys(word for word, _ in counts.most_common() if fits_a_line(word))
+    return TokenTextEncoder(None, vocab_list=list(words)[: max(size, len(first))])
+
+
 def vocabulary_entries(encoder: TextEncoder) -> list[Any]:
     """All of an encoder's tokens, in the order of their ids."""
     return [encoder.decode_list([i])[0] for i in range(encoder.vocab_size)]

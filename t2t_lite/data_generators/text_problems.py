@@ -1,6 +1,5 @@
 """The base classes of text problems: text to text, classification, and language modelling."""
 
-import collections
 import contextlib
 import functools
 import hashlib
@@ -10,9 +9,10 @@ import logging
 import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 from t2t_lite.data_generators.datagen_config import (
+    FILTERS,
     PROBLEM_SETTINGS,
     VOCAB_TYPES,
     DatagenConfig,
@@ -35,7 +35,7 @@ from t2t_lite.data_generators.text_encoder import (
     ClassLabelEncoder,
     SubwordTextEncoder,
     TokenTextEncoder,
-    fits_a_line,
+    learn_word_vocabulary,
 )
 from t2t_lite.errors import UnknownNameError, UserError
 from t2t_lite.hparams import HParams
@@ -93,17 +93,15 @@ class Text2TextProblem(Problem):
     max_length_ratio = 0.0
     #: Whether to drop training samples that repeat an earlier one, or whose target is their input.
     drop_duplicates = drop_copies = False
-    _config = DatagenConfig()
+    _datagen_config = DatagenConfig()
     #: Whether `get_or_create_vocab` has been called, so that the vocabulary settings take effect.
     _uses_vocab_settings = False
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         for name in PROBLEM_SETTINGS:
-            if (
-                isinstance(setting := inspect.getattr_static(cls, name), property)
-                and not setting.fset
-            ):
+            setting = inspect.getattr_static(cls, name)
+            if isinstance(setting, property) and not setting.fset:
                 setattr(cls, name, OverridableProperty(setting))
 
     @built_in
@@ -123,11 +121,7 @@ class Text2TextProblem(Problem):
 
     def _is_customized(self, *hooks: str) -> bool:
         """Whether a user has overridden any of these methods."""
-        methods = [getattr(type(self), hook) for hook in hooks]
-        methods = [
-            x for x in methods if not x.__module__.endswith(("own_data", "user_data.base"))
-        ]  # TEMPORARY
-        return not all(hasattr(method, "is_built_in") for method in methods)
+        return not all(hasattr(getattr(type(self), hook), "is_built_in") for hook in hooks)
 
     @property
     def _is_as_built_in(self) -> bool:
@@ -137,7 +131,7 @@ class Text2TextProblem(Problem):
     # Datagen's flags.
 
     def apply_config(self, config: DatagenConfig, data_dir: str, tmp_dir: str) -> None:
-        self._config = config
+        self._datagen_config = config
         self._begin_run()
         encoders: dict[str, Any] = {}
         if config.vocab_from is not None:
@@ -161,7 +155,6 @@ class Text2TextProblem(Problem):
 
     def _begin_run(self) -> None:
         """Called first by `apply_config`. From here on, the sources are taken not to change."""
-        vars(self).update(vars(self._for_one_run()))  # TEMPORARY
 
     def _borrow(self, encoders: Mapping[str, Any]) -> None:
         """Called with the encoders of `--vocab_from`, before any sample is read."""
@@ -172,12 +165,7 @@ class Text2TextProblem(Problem):
         if writes_shards or self._is_customized("generate_encoded_samples"):
             ignored += ["max_length", "inputs_prefix"] + ["vocab_from"] * bool(self._text_features)
         if writes_shards:
-            ignored += [
-                "max_length_ratio",
-                "drop_duplicates",
-                "drop_copies",
-                "beam_pipeline_options",
-            ]
+            ignored += [*FILTERS, "beam_pipeline_options"]
         for name in ignored:
             if getattr(config, name) not in (None, False):
                 work = "writes its shards" if writes_shards else "encodes its samples"
@@ -187,10 +175,8 @@ class Text2TextProblem(Problem):
                 f"The vocabulary is fixed by {config.vocab_from or self.name}. Drop --vocab_type "
                 "and --approx_vocab_size."
             )
-        if (
-            config.approx_vocab_size
-            and (config.vocab_type or self.vocab_type) == VocabType.CHARACTER
-        ):
+        vocab_type = config.vocab_type or self.vocab_type
+        if config.approx_vocab_size and vocab_type == VocabType.CHARACTER:
             raise UserError("A character vocabulary has a fixed size. Drop --approx_vocab_size.")
         if config.inputs_prefix and "inputs" not in self._text_features:
             raise UserError(f"{self.name} has no inputs of text. Drop --inputs_prefix.")
@@ -198,11 +184,14 @@ class Text2TextProblem(Problem):
             raise UserError(f"{self.name} has no text. Drop --add_pieces.")
 
     def _has_fixed_vocab(self, data_dir: str) -> bool:
-        if self._config.vocab_from or self.use_vocab_from_other_problem or not self._text_features:
-            return True
-        if not self._is_customized("feature_encoders") or self._is_customized(
-            "get_or_create_vocab"
+        """Whether the encoders are made without `vocab_type` and `approx_vocab_size`."""
+        if (
+            self._datagen_config.vocab_from
+            or self.use_vocab_from_other_problem
+            or not self._text_features
         ):
+            return True
+        if self._is_customized("get_or_create_vocab"):
             return False
         with contextlib.suppress(UserError, OSError):  # Its files may not be there yet.
             self.feature_encoders(data_dir)
@@ -212,11 +201,11 @@ class Text2TextProblem(Problem):
         self, encoders: Mapping[str, Any], data_dir: str, tmp_dir: str
     ) -> dict[str, Any]:
         """A model's encoders of this problem's text features, with any pieces of `--add_pieces`."""
-        prefixes = self._prefixes
+        prefixes, config = self._prefixes, self._datagen_config
         for feature in prefixes:
             if isinstance(encoders[feature], ArrayEncoder | ClassLabelEncoder):
                 raise UserError(
-                    f"The {feature} are text, and those of {self._config.vocab_from} are not. Drop "
+                    f"The {feature} are text, and those of {config.vocab_from} are not. Drop "
                     "--vocab_from, or give it a model of text."
                 )
 
@@ -225,7 +214,7 @@ class Text2TextProblem(Problem):
                 if not isinstance(sample, Dropped):
                     yield {f: prefix + self._text(sample, f) for f, prefix in prefixes.items()}
 
-        own, max_added = {f: encoders[f] for f in prefixes}, self._config.add_pieces or 0
+        own, max_added = {f: encoders[f] for f in prefixes}, config.add_pieces or 0
         return borrowing.extend_for_corpus(own, texts(), max_added) if own else {}
 
     # The vocabulary.
@@ -290,15 +279,11 @@ class Text2TextProblem(Problem):
                 raise UserError(
                     f"The prefix {prefix!r} would join the next word. End it in a space."
                 )
-        counts = collections.Counter(word for line in text for word in line.split())
-        fixed = RESERVED_TOKENS + reserved + ([self.oov_token] if self.oov_token else [])
-        fixed = list(dict.fromkeys(fixed + " ".join(self._prefixes.values()).split()))
-        words = list(
-            dict.fromkeys(fixed + [word for word, _ in counts.most_common() if fits_a_line(word)])
+        prefix_words = " ".join(self._prefixes.values()).split()
+        return learn_word_vocabulary(
+            text, size, [*reserved, *filter(None, [self.oov_token]), *prefix_words]
         )
-        return TokenTextEncoder(None, vocab_list=words[: max(size, len(fixed))])
 
-    @built_in
     def feature_encoders(self, data_dir: str) -> dict[str, Any]:
         if self._borrowed_encoders:
             return dict(self._borrowed_encoders)
@@ -342,15 +327,18 @@ class Text2TextProblem(Problem):
         prefixes = {"inputs": self.inputs_prefix, "targets": self.targets_prefix}
         return {feature: prefixes[feature] for feature in self._text_features}
 
+    @property
+    def _max_sample_length(self) -> int:
+        """Samples with more ids than this on either side are dropped. 0 keeps all."""
+        return self._datagen_config.max_length or 0
+
     def _text(self, sample: Sample, feature: str) -> str:
         return steps.text_of(self.name, sample, feature)
 
     def _steps(self, encoders: Mapping[str, Any]) -> list[Step]:
         """The steps that turn a sample of text into an example of ids."""
         sides = {feature: (encoders[feature], text) for feature, text in self._prefixes.items()}
-        return [
-            functools.partial(steps.encode_text, self.name, sides, self._config.max_length or 0)
-        ]
+        return [functools.partial(steps.encode_text, self.name, sides, self._max_sample_length)]
 
     def _add_filters(self, own: list[Step]) -> list[Step]:
         """The steps of the training split: `own`, between the filters that are turned on."""
@@ -373,41 +361,23 @@ class Text2TextProblem(Problem):
             split_name(split): list(map(Path, self.data_filepaths(split, data_dir, count, True)))
             for split, count in counts.items()
         }
-        is_plain = type(self).generate_encoded_samples is Text2TextProblem.generate_encoded_samples
-        encoders = self._prepare_encoders(data_dir, tmp_dir) if is_plain else {}
-        own = self._steps(encoders) if is_plain else []
-        generate = self.generate_samples if is_plain else self.generate_encoded_samples
-        ours = {f: e for f, e in encoders.items() if vocabularies.is_ours(e)}
-        beam_options = self._config.beam_pipeline_options or ""
-        if beam_options and ours != encoders:
-            raise UserError(f"{self.name} has an encoder class of its own. Do without Beam.")
-        writer = SplitWriter(
-            DataDir(data_dir),
-            self.dataset_filename(),
-            paths,
-            text_encoders={f: ours[f] for f in self._text_features if f in ours},
-            has_arrays=any(isinstance(encoder, ArrayEncoder) for encoder in encoders.values()),
-            is_picklable=is_plain and ours == encoders,
+        encodes_text = (
+            type(self).generate_encoded_samples is Text2TextProblem.generate_encoded_samples
         )
+        encoders = self._prepare_encoders(data_dir, tmp_dir) if encodes_text else {}
+        own = self._steps(encoders) if encodes_text else []
+        generate = self.generate_samples if encodes_text else self.generate_encoded_samples
+        beam_options = self._datagen_config.beam_pipeline_options
+        if beam_options and not all(map(vocabularies.is_ours, encoders.values())):
+            raise UserError(f"{self.name} has an encoder class of its own. Do without Beam.")
         seed = random.Random(str(random.getstate())).getrandbits(64)  # Leaves `random` as it is.
+        text_features = self._text_features if encodes_text else ()
+        job = Job(own, self._add_filters(own), self.drop_duplicates, text_features, seed)
+        stem = self.dataset_filename()
+        writer = SplitWriter(DataDir(data_dir), stem, paths, encoders, job, beam_options)
         for split in counts if self.is_generate_per_split else [DatasetSplit.TRAIN]:
-            name, samples = split_name(split), generate(data_dir, tmp_dir, split)
-            files = paths[name] if self.is_generate_per_split else sum(paths.values(), [])  # noqa: RUF017
-            if split == DatasetSplit.TRAIN:
-                first = files.index(paths[name][0]) if paths.get(name) else 0
-                training = range(first, first + len(paths.get(name, ())))
-                job = Job(
-                    own,
-                    len(files),
-                    seed,
-                    training,
-                    self._add_filters(own),
-                    self.drop_duplicates,
-                    self._text_features if is_plain else (),
-                )
-                writer.write(name, samples, job, files, beam_options)
-            else:
-                writer.write(name, samples, Job(own, len(files), seed), files, beam_options="")
+            samples = generate(data_dir, tmp_dir, split)
+            writer.write(split_name(split), samples, not self.is_generate_per_split)
         return writer.finish()
 
     def fingerprint(self, data_dir: str, tmp_dir: str) -> str | None:
@@ -427,23 +397,14 @@ class Text2TextProblem(Problem):
         """The form of a sample that goes into the fingerprint."""
         return sample
 
-    def _for_one_run(self) -> Self:  # TEMPORARY
-        return self
-
     def _settings(self) -> str:
         """The settings that go into the fingerprint, which must stay the same between releases."""
         names = (
             "is_generate_per_split dataset_splits has_inputs vocab_type vocab_filename "
             "approx_vocab_size max_subtoken_length max_samples_for_vocab oov_token "
-            "additional_reserved_tokens inputs_prefix targets_prefix"
+            "additional_reserved_tokens inputs_prefix targets_prefix _max_sample_length"
         )
-        filters = [
-            self._config.max_length or 0,
-            self.max_length_ratio,
-            self.drop_duplicates,
-            self.drop_copies,
-        ]
-        return ascii([getattr(self, name) for name in names.split()] + filters)
+        return ascii([getattr(self, name) for name in [*names.split(), *FILTERS]])
 
     # The model's view.
 
@@ -481,7 +442,6 @@ class Text2ClassProblem(Text2TextProblem):
     def _text_features(self) -> list[str]:
         return ["inputs"]
 
-    @built_in
     def feature_encoders(self, data_dir: str) -> dict[str, Any]:
         return {**super().feature_encoders(data_dir), **self._other_encoders(data_dir)}
 

@@ -35,7 +35,7 @@ def test_these_functions_write_the_shard_and_vocabulary_that_t2t_wrote(golden, t
     assert stored == [example["targets"] for example in recorded]
 
 
-def test_examples_are_dealt_in_runs_and_existing_shards_are_kept(tmp_path, caplog):
+def test_examples_are_sharded_in_runs_and_existing_shards_are_kept(tmp_path, caplog):
     paths = utils.dev_data_filenames("p-unshuffled", tmp_path / "not-unshuffled", 2)
     cases = [None, *({"n": range(n, n + 2)} for n in range(7))]
     utils.generate_files(cases, paths, cycle_every_n=2)

@@ -199,7 +199,7 @@ def test_a_synthetic_problem_follows_its_subclass_when_that_changes(hook, tmp_pa
         assert stored(problem, tmp_path) == [(str(symbol), str(symbol))]
 
 
-def test_a_synthetic_problem_is_spelt_in_a_borrowed_vocabulary(lenders, tmp_path):
+def test_a_synthetic_problem_is_encoded_in_a_borrowed_vocabulary(lenders, tmp_path):
     problem = AlgorithmicReverseBinary40Test()
     datagen.generate(problem, tmp_path, vocab_from=lenders / "text", add_pieces=2)
     assert ("0 1", "1 0") in stored(problem, tmp_path)
@@ -248,16 +248,18 @@ def test_a_mixture_checks_its_tasks_labels(label, tmp_path):
 def test_filters_leave_the_dev_set_alone_where_one_stream_fills_all_splits(tmp_path):
     pairs = [("a", "x"), ("a", "x"), ("b", "b"), ("c", "y y y y y y")]
 
-    class Dealt(Pairs):
+    class OneStream(Pairs):
         is_generate_per_split, vocab_type = False, "token"
         dataset_splits = ({"split": "eval", "shards": 1}, {"split": "train", "shards": 2})
 
         def generate_samples(self, data_dir, tmp_dir, dataset_split):
             return [{"inputs": x, "targets": y} for x, y in pairs for _ in range(3)]
 
-    datagen.generate(Dealt(), tmp_path, drop_duplicates=True, drop_copies=True, max_length_ratio=3)
-    assert stored(Dealt(), tmp_path, "eval") == pairs
-    assert stored(Dealt(), tmp_path) == [("a", "x")]
+    datagen.generate(
+        OneStream(), tmp_path, drop_duplicates=True, drop_copies=True, max_length_ratio=3
+    )
+    assert stored(OneStream(), tmp_path, "eval") == pairs
+    assert stored(OneStream(), tmp_path) == [("a", "x")]
 
 
 @pytest.mark.parametrize("name", ["vocab_type", "inputs_prefix", "max_length", "vocab_from"])

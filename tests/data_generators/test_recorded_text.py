@@ -123,7 +123,7 @@ def test_datagen_writes_the_same_vocabulary_and_records(golden, val200, tmp_path
     assert stored_examples(tmp_path / shard) == stored_examples(golden / "records" / shard)
 
 
-def test_one_stream_is_dealt_over_the_same_shards(golden, val200, tmp_path):
+def test_one_stream_is_distributed_over_the_same_shards(golden, val200, tmp_path):
     class Split(val200):
         name = "multi30k_val200_split"
         vocab_filename = val200().vocab_filename

@@ -1,10 +1,12 @@
 """One process, several, and Apache Beam all write the same shards."""
 
+import hashlib
 import sys
 
 import pytest
 
 from t2t_lite import machine
+from t2t_lite.data_generators import datagen
 from t2t_lite.data_generators.records import local_runner, split_writer, tfrecord
 from t2t_lite.data_generators.records.stored_data import StoredData
 from t2t_lite.data_generators.user_data import base
@@ -48,6 +50,23 @@ def test_workers_write_what_one_process_does(flags, generate, tmp_path, monkeypa
     monkeypatch.setattr(tfrecord, "serialize", None)  # Only other processes can do the work.
     succeed(generate("shared", **flags))
     assert_same(tmp_path / "alone", tmp_path / "shared")
+
+
+FLAGS = {"vocab_type": "token", "max_length": 5, "drop_duplicates": True, "inputs_prefix": "say "}
+
+
+@pytest.mark.parametrize(
+    ("flags", "fingerprint", "shards"),
+    [({}, "95a1c466034f5583", "79fbe7de1e06ec6a"), (FLAGS, "25df7e825ea81cdd", "694481f89bc0e084")],
+)
+def test_shards_and_fingerprints_are_those_of_the_first_release(
+    flags, fingerprint, shards, tmp_path
+):
+    """The hashes were recorded from that release. A run resumes only on the same fingerprint."""
+    datagen.generate(corpus.ToyClasses(), tmp_path, **flags)
+    content = b"".join(path.read_bytes() for path in sorted(tmp_path.glob("*-of-*")))
+    assert hashlib.sha256(content).hexdigest().startswith(shards)
+    assert read_json(tmp_path / "datagen.json")["fingerprint"].startswith(fingerprint)
 
 
 @pytest.mark.slow

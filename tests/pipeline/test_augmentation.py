@@ -45,7 +45,7 @@ def of_text(encoder, prefix=""):
     return ProblemHParams(*tables, prefix={"inputs": prefix})
 
 
-def test_one_of_draws_exactly_one_op_afresh_with_its_probability():
+def test_one_of_samples_exactly_one_op_each_time_with_its_probability():
     op, state = (
         OneOf(Adds(1), Adds(2), Adds(4), probs=[0.8, 0.2, 0]),
         State(np.random.default_rng(0)),
@@ -115,7 +115,7 @@ def test_masks_take_out_one_span_or_band_within_their_amount():
 
 
 @pytest.mark.parametrize("cls", [SentencePieceEncoder, SubwordTextEncoder])
-def test_subword_sampling_spells_the_same_text(cls):
+def test_subword_sampling_encodes_the_same_text(cls):
     encoder = cls.build_from_generator([*corpus.sentences(300), "on tw thr ee o e"] * 9, 330)
     text = "three two one ünknown_\\ <EOS> three"
     ids = np.array([*encoder.encode(text), 1])

@@ -61,7 +61,7 @@ class AlgorithmicProblem(Text2TextProblem):
     @built_in
     def generate_encoded_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Any:
         is_changed = self._is_customized("generate_samples") or not self._has_own_encoders
-        if is_changed or self._config.max_length or any(self._prefixes.values()):
+        if is_changed or self._max_sample_length or any(self._prefixes.values()):
             yield from super().generate_encoded_samples(data_dir, tmp_dir, dataset_split)
             return
         for case in self._cases(dataset_split):  # Going through text is several times slower.
@@ -70,7 +70,7 @@ class AlgorithmicProblem(Text2TextProblem):
     @property
     def _has_own_encoders(self) -> bool:
         is_overridden = type(self).feature_encoders is not AlgorithmicProblem.feature_encoders
-        return not is_overridden and not self._config.vocab_from
+        return not is_overridden and not self._borrowed_encoders
 
     def feature_encoders(self, data_dir: str) -> dict[str, Any]:
         symbols = map(str, range(self.num_symbols + self._extra_symbols))

@@ -66,9 +66,6 @@ class ArrayEncoder:
         """How the toolkit stores this encoder's values in records."""
         return self._codec_class(self)
 
-    def _as_target(self) -> "ArrayEncoder":  # TEMPORARY
-        return self.codec.target_encoder()
-
     def encode(self, s: Any) -> np.ndarray:
         """The model's input for a value. It equals what the model would get through datagen."""
         codec = self.codec

@@ -1,6 +1,7 @@
-"""Writes examples into shuffled shards, as T2T lays them out."""
+"""Distributes records over shard files in bounded memory, with one file open at a time."""
 
-import itertools
+import collections
+import contextlib
 import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -20,37 +21,43 @@ def write_shards(
     cycle_every_n: int = 1,
     shuffle: bool = True,
 ) -> None:
-    """Distributes the examples round-robin over `paths`, then shuffles each file with `random`.
+    """Writes examples round-robin, `cycle_every_n` at a time, and shuffles each shard.
 
-    `cycle_every_n` consecutive examples go to one shard. No shard gets its final name until all
-    examples are read. Only one file is open at a time, so there may be any number of shards.
+    No shard gets its final name until all the examples are read.
     """
-    unshuffled = [path.with_name(f".{path.name}.unshuffled") for path in paths]
-    framed = (tfrecord.frame(tfrecord.serialize(example)) for example in examples)
-    one_round = len(paths) * cycle_every_n
-    try:
-        for temporary in unshuffled:
-            temporary.write_bytes(b"")
-        while buffered := _read_whole_rounds(framed, one_round):
-            for shard, temporary in enumerate(unshuffled):
-                with temporary.open("ab") as file:
-                    for start in range(shard * cycle_every_n, len(buffered), one_round):
-                        file.writelines(buffered[start : start + cycle_every_n])
-        for temporary, path in zip(unshuffled, paths, strict=True):
-            contents = [content for _, content in tfrecord.scan(temporary)]
+    records = enumerate(map(tfrecord.serialize, examples))
+    with spilled(((n // cycle_every_n % len(paths), x) for n, x in records), paths) as spill_files:
+        for spill_file, path in zip(spill_files, paths, strict=True):
+            contents = [content for _, content in tfrecord.scan(spill_file)]
             if shuffle:
                 random.shuffle(contents)
-            with atomic.writing(path) as shuffled:
-                shuffled.writelines(map(tfrecord.frame, contents))
+            with atomic.writing(path) as file:
+                file.writelines(map(tfrecord.frame, contents))
+
+
+@contextlib.contextmanager
+def spilled(records: Iterable[tuple[int, bytes]], paths: Sequence[Path]) -> Iterator[list[Path]]:
+    """Appends each `(shard, record)` to a temporary file beside that shard, and gives the files."""
+    spill_files = [path.with_name(f".{path.name}.unshuffled") for path in paths]
+    buffers: dict[int, list[bytes]] = collections.defaultdict(list)
+
+    def flush() -> None:
+        while buffers:
+            shard, contents = buffers.popitem()
+            with spill_files[shard].open("ab") as file:
+                file.writelines(map(tfrecord.frame, contents))
+
+    try:
+        for spill_file in spill_files:
+            spill_file.write_bytes(b"")
+        size = 0
+        for shard, record in records:
+            buffers[shard].append(record)
+            if (size := size + len(record)) > _BYTES_BUFFERED:
+                flush()
+                size = 0
+        flush()
+        yield spill_files
     finally:
-        for temporary in unshuffled:
-            temporary.unlink(missing_ok=True)
-
-
-def _read_whole_rounds(framed: Iterator[bytes], one_round: int) -> list[bytes]:
-    buffered: list[bytes] = []
-    size = 0
-    while size < _BYTES_BUFFERED and (more := list(itertools.islice(framed, one_round))):
-        buffered += more
-        size += sum(map(len, more))
-    return buffered
+        for spill_file in spill_files:
+            spill_file.unlink(missing_ok=True)

@@ -13,14 +13,13 @@ from pathlib import Path
 from typing import Any
 
 from t2t_lite import machine
-from t2t_lite.data_generators.records import tfrecord
+from t2t_lite.data_generators.records import example_writer, tfrecord
 from t2t_lite.data_generators.records.sharding import Chunk, Job, Shard
 from t2t_lite.errors import UserError
 
 __all__: list[str] = []
 
 _SECONDS_ALONE = 1.0  # About what it costs to start the workers.
-_BYTES_BUFFERED = 1 << 24
 _MAX_WORKERS = 16  # One reader cannot feed more.
 
 _worker_job: Any = None
@@ -33,37 +32,12 @@ def run(
 
     `is_picklable` says whether other processes can run the job. Only this one writes files.
     """
-    spill_files = [path.with_name(f".{path.name}.unshuffled") for path in paths]
-    with contextlib.ExitStack() as undo:
-        for spill_file in spill_files:
-            spill_file.write_bytes(b"")
-            undo.callback(spill_file.unlink, missing_ok=True)
-        pool = undo.enter_context(contextlib.closing(_WorkerPool(job, is_picklable)))
-        _spill(itertools.chain.from_iterable(pool.map(Job.encode, chunks)), spill_files)
-        for spill_file, shard in zip(
-            spill_files, pool.map(_assemble, enumerate(spill_files)), strict=True
-        ):
-            spill_file.unlink()
-            yield shard
-
-
-def _spill(pieces: Iterable[tuple[int, bytes]], spill_files: Sequence[Path]) -> None:
-    """Appends each piece to its shard's file. Only one file is open at a time."""
-    buffers: dict[int, list[bytes]] = collections.defaultdict(list)
-    size = 0
-
-    def flush() -> None:
-        while buffers:
-            shard, contents = buffers.popitem()
-            with spill_files[shard].open("ab") as file:
-                file.writelines(map(tfrecord.frame, contents))
-
-    for shard, piece in pieces:
-        buffers[shard].append(piece)
-        if (size := size + len(piece)) > _BYTES_BUFFERED:
-            flush()
-            size = 0
-    flush()
+    with contextlib.closing(_WorkerPool(job, is_picklable)) as pool:
+        pieces = itertools.chain.from_iterable(pool.map(Job.encode, chunks))
+        with example_writer.spilled(pieces, paths) as files:
+            for file, shard in zip(files, pool.map(_assemble, enumerate(files)), strict=True):
+                file.unlink()
+                yield shard
 
 
 def _assemble(job: Job, numbered: tuple[int, Path]) -> Shard:

@@ -8,6 +8,7 @@ import numpy as np
 from t2t_lite.data_generators.encoders.array_encoder import ArrayEncoder, RecordCodec
 from t2t_lite.data_generators.records import tfrecord
 from t2t_lite.data_generators.records.tfrecord import Example
+from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 
 if TYPE_CHECKING:
@@ -23,9 +24,7 @@ def example_reader(
     info, codecs = problem.problem_info, array_codecs(encoders)
     parse: Callable[[bytes], Example] = tfrecord.parse
     if info.has_reading_spec:
-        from t2t_lite.data_generators.records import tf_parsing  # It starts TensorFlow.
-
-        parse = tf_parsing.spec_parser(*problem.example_reading_spec())
+        parse = _spec_parser(*problem.example_reading_spec())
 
     def read(content: bytes) -> Example:
         example = info.reorient(tfrecord.rename_image_features(parse(content)))
@@ -34,6 +33,23 @@ def example_reader(
         return {name: np.asarray(values) for name, values in example.items()}
 
     return read
+
+
+def _spec_parser(fields: dict[str, Any] | None, decoders: Any) -> Callable[[bytes], Example]:
+    """Parses records with TensorFlow, by a problem's own `example_reading_spec`."""
+    if decoders:
+        raise UserError(
+            "The decoders of example_reading_spec needed tf.contrib. Return None for them, and "
+            "decode in preprocess_example."
+        )
+    if fields is None:
+        return tfrecord.parse
+    import tensorflow as tf
+
+    return lambda content: {
+        name: np.atleast_1d(value.values if isinstance(value, tf.SparseTensor) else value)
+        for name, value in tf.io.parse_single_example(content, fields).items()
+    }
 
 
 def array_codecs(encoders: Mapping[str, Any]) -> dict[str, RecordCodec]:

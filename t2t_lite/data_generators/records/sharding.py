@@ -54,6 +54,7 @@ class Job:
     """Shards a stream of samples round-robin, as T2T does. One stream may fill several splits.
 
     Attributes:
+        steps: From a sample to an example.
         training: The shards of the training split, which is the only one that is filtered.
         training_steps: The steps for those shards, in place of `steps`.
         drops_duplicates: If so, training samples are sharded by hash, so that duplicates meet.
@@ -61,12 +62,12 @@ class Job:
     """
 
     steps: Sequence[Step]
-    shards: int
+    training_steps: Sequence[Step]
+    drops_duplicates: bool
+    text_features: Sequence[str]
     seed: int
+    shards: int = 0
     training: Sequence[int] = ()
-    training_steps: Sequence[Step] = ()
-    drops_duplicates: bool = False
-    text_features: Sequence[str] = ()
 
     def encode(self, chunk: Chunk) -> list[tuple[int, bytes]]:
         """Each shard's piece of the chunk: its kept records, dropped lines, and characters."""

@@ -3,15 +3,18 @@
 import collections
 import copy
 import dataclasses
+import itertools
 import logging
 import sys
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from t2t_lite.data_generators.encoders import vocabularies
+from t2t_lite.data_generators.encoders.array_encoder import ArrayEncoder
 from t2t_lite.data_generators.records import beam_runner, local_runner, record_index, statistics
 from t2t_lite.data_generators.records.sharding import Chunk, Job, Shard
 from t2t_lite.data_generators.records.steps import ORIGIN
@@ -33,35 +36,40 @@ class SplitWriter:
 
     Attributes:
         paths: The paths of each split's shards.
-        text_encoders: The encoders of the text features.
-        has_arrays: Whether a sample may hold an image or a recording.
-        is_picklable: Whether other processes can run the jobs' steps.
+        encoders: Those that the job's steps use. There are none if the samples are encoded already.
+        job: The job of the training split, without its shards. Other splits run only its `steps`.
+        beam_options: If given, Apache Beam makes the training shards.
     """
 
     directory: DataDir
     stem: str
     paths: Mapping[str, list[Path]]
-    text_encoders: Mapping[str, Any]
-    has_arrays: bool
-    is_picklable: bool
+    encoders: Mapping[str, Any]
+    job: Job
+    beam_options: str | None
 
     def __post_init__(self) -> None:
         self._drop_logs = {split: DropLog() for split in self.paths}
         self._written: dict[Path, Shard] = {}
+        self._ours = {f: e for f, e in self.encoders.items() if vocabularies.is_ours(e)}
+        self._has_arrays = any(isinstance(e, ArrayEncoder) for e in self.encoders.values())
 
-    def write(
-        self, split: str, samples: Iterable[Any], job: Job, paths: Sequence[Path], beam_options: str
-    ) -> None:
-        """Runs the job on one stream of samples. Its dropped samples are logged under `split`."""
+    def write(self, split: str, samples: Iterable[Any], fills_all_splits: bool) -> None:
+        """Shards one stream of samples. Those that are dropped are logged under `split`."""
+        paths = [*itertools.chain(*self.paths.values())] if fills_all_splits else self.paths[split]
+        own = self.paths.get("train") if split == "train" else None
+        training = range(first := paths.index(own[0]), first + len(own)) if own else ()
+        job = dataclasses.replace(self.job, shards=len(paths), training=training)
         drop_log = self._drop_logs.setdefault(split, DropLog())
-        text_statistics = statistics.TextStatistics(self.text_encoders)
-        chunks = self._observe(
-            self._chunks(samples, drop_log, is_encoded=not job.steps), text_statistics
+        text_statistics = statistics.TextStatistics(
+            {f: self._ours[f] for f in job.text_features if f in self._ours}
         )
-        if beam_options:
-            shards = beam_runner.run(job, chunks, beam_options)
+        chunks = self._observe(self._chunks(samples, drop_log), text_statistics)
+        if self.beam_options and split == "train":
+            shards = beam_runner.run(job, chunks, self.beam_options)
         else:
-            shards = local_runner.run(job, chunks, paths, self.is_picklable)
+            is_picklable = bool(job.steps) and self._ours == self.encoders
+            shards = local_runner.run(job, chunks, paths, is_picklable)
         characters = collections.defaultdict(set)
         try:
             for path, shard in zip(paths, shards, strict=True):
@@ -78,6 +86,7 @@ class SplitWriter:
             drop_log.facts["characters"] = {f: "".join(sorted(x)) for f, x in characters.items()}
 
     def finish(self) -> dict[str, DropLog]:
+        """Writes the indexes, and returns each split's counts and statistics."""
         keys = {}
         for split, paths in self.paths.items():
             if shards := [self._written.pop(path) for path in paths]:
@@ -90,18 +99,16 @@ class SplitWriter:
             self._drop_logs[split].facts |= statistics.count_duplicates(own, training)
         return self._drop_logs
 
-    def _chunks(
-        self, samples: Iterable[Any], drop_log: DropLog, is_encoded: bool
-    ) -> Iterator[Chunk]:
+    def _chunks(self, samples: Iterable[Any], drop_log: DropLog) -> Iterator[Chunk]:
         """Groups the samples. They are copied, since a generator may reuse one object."""
-        max_samples = _CHUNK_FILES if self.has_arrays else _CHUNK_SAMPLES
+        max_samples = _CHUNK_FILES if self._has_arrays else _CHUNK_SAMPLES
         chunk, size = Chunk(0, [], []), 0
         for number, item in enumerate(samples, start=1):
             if isinstance(item, Dropped):
                 drop_log.drop(item.reason, item.line or number, item.file)
                 continue
             sample = dict(item) if isinstance(item, dict | Mapping) else {"": item}
-            if is_encoded or self.has_arrays:
+            if not self.job.steps or self._has_arrays:
                 sample = {name: copy.copy(value) for name, value in sample.items()}
             chunk.origins.append(sample.pop(ORIGIN, None) or (number, ""))
             chunk.samples.append(sample)
