@@ -130,7 +130,8 @@ def test_any_model_json(copies, data):
     with spoilt(ModelDir(copies[1]).settings_path, data):
         found = open_model(copies[1], Options())
         codec = Codec(found.problem, found.hparams)
-        assert codec.pieces("targets", codec.targets({1: "eins"})[0][1])
+        assert codec.tokens("targets", codec.encode("targets", "eins"))
+        codec.check_source("one")
 
 
 @settings(max_examples=200)

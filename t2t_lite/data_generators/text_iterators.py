@@ -1,15 +1,15 @@
 """T2T's helpers for `generate_samples`: samples from the lines of text files.
 
-They yield nothing but samples, because T2T's problems look into what they get. Unlike T2T's, they
+They never yield `Dropped`, because T2T's problems expect dictionaries. Unlike T2T's, they
 refuse files of unequal length, and say how many lines they left out.
 """
 
-import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from t2t_lite.data_generators.sources.drop_log import Dropped
 from t2t_lite.data_generators.sources.lines import read_lines
+from t2t_lite.data_generators.sources.pairs import zip_lines
 from t2t_lite.data_generators.text_problems import Sample, without_dropped
 from t2t_lite.errors import UserError
 from t2t_lite.special_tokens import EOS_ID
@@ -32,7 +32,7 @@ def txt_line_iterator(txt_path: StrPath) -> Iterator[str]:
 
 def text2text_txt_iterator(source_txt_path: StrPath, target_txt_path: StrPath) -> Iterator[Sample]:
     """`inputs` and `targets` from two files, line for line. Blank lines are kept."""
-    for inputs, targets in _zip_lines(source_txt_path, target_txt_path):
+    for inputs, targets in _line_pairs(source_txt_path, target_txt_path):
         yield {"inputs": inputs, "targets": targets}
 
 
@@ -56,7 +56,7 @@ def text2class_txt_iterator(
 ) -> Iterator[Sample]:
     """`inputs` and `label` from two files. A label is a number, or else one of `class_strs`."""
     numbers = {name: number for number, name in enumerate(class_strs or ())}
-    for line, (inputs, text) in enumerate(_zip_lines(source_txt_path, label_txt_path), start=1):
+    for line, (inputs, text) in enumerate(_line_pairs(source_txt_path, label_txt_path), start=1):
         try:
             label = numbers[text] if numbers else int(text)
         except (KeyError, ValueError):
@@ -75,7 +75,7 @@ def text2text_generate_encoded(
     inputs_prefix: str = "",
     targets_prefix: str = "",
 ) -> Iterator[Sample]:
-    """The samples with ids that end in EOS in place of their text."""
+    """Encodes the samples' texts as ids that end in EOS."""
     sides = {"targets": (targets_vocab or vocab, targets_prefix)}
     if has_inputs:
         sides["inputs"] = (vocab, inputs_prefix)
@@ -86,14 +86,6 @@ def text2text_generate_encoded(
         }
 
 
-def _zip_lines(first: StrPath, second: StrPath) -> Iterator[tuple[str, str]]:
-    rows = itertools.zip_longest(txt_line_iterator(first), txt_line_iterator(second))
-    for left, right in rows:
-        if left is not None and right is not None:
-            yield left, right
-        elif left or right:  # Blank lines at the end of one file shift nothing.
-            counts = [sum(1 for _ in read_lines(path)) for path in (first, second)]
-            raise UserError(
-                f"{first} has {counts[0]:,} lines and {second} has {counts[1]:,}. Each line must "
-                "have its partner: add the missing lines, or remove the extra ones."
-            )
+def _line_pairs(first: StrPath, second: StrPath) -> Iterator[tuple[str, str]]:
+    rows = zip_lines(first, second, "utf-8")
+    return ((row[0].strip(), row[1].strip()) for row in rows if None not in row)

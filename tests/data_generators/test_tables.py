@@ -307,3 +307,9 @@ def test_a_first_record_that_lacks_a_key_is_dropped(read, keys, lacking):
     records = [{keys[1 - lacking]: "a"}, dict(zip(keys, "by", strict=True))]
     found = read("a.jsonl", "\n".join(map(json.dumps, records)))
     assert found == [Dropped("missing_column", 1), ("b", "y")]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.jsonl", "a.json"])
+def test_one_part_of_a_corpus_may_be_empty(read, name):
+    assert read(name, "", "en", "de") == []
+    assert read(name, "\n", "en", "de") == [Dropped("empty", 1)]

@@ -56,6 +56,12 @@ class Table(NamedTuple):
     selection: Selection
     pairs: Iterator[Pair | Dropped]
 
+    @classmethod
+    def empty(cls, description: str, blank_lines: int) -> "Table":
+        """A table without content, as one part of a wildcard may well be."""
+        dropped = (Dropped("empty", line + 1) for line in range(blank_lines))
+        return cls(description, ["", ""], Selection([0], [1]), dropped)
+
     def name_of(self, columns: Sequence[int]) -> str:
         return "+".join(normalize(self.names[column]) for column in columns)
 

@@ -106,17 +106,26 @@ def _tsv_rows(lines: Iterator[str], tab: str, head: Sequence[str]) -> Iterator[R
     while (line := ahead.popleft() if ahead else next(lines, None)) is not None:
         cells, count = line.split(tab), 1
         if '"' in line:
-            ahead.extend(itertools.islice(lines, _MAX_LINES_PER_CELL - len(ahead)))
-            parsed, span = _parse_as_csv(itertools.chain([line], ahead), tab)
-            widths_apart = [x.count(tab) + 1 for x in [line, *itertools.islice(ahead, span - 1)]]
-            if len(parsed) == width > 1 and _needs_quoting(widths_apart, width):
-                cells, count = parsed, span
-                for _ in range(span - 1):
+            is_open = any(cell[:1] == '"' and not _QUOTED.fullmatch(cell) for cell in cells)
+            cells = [unquote(cell) if cell[:1] == '"' else cell for cell in cells]
+            if is_open:
+                ahead.extend(itertools.islice(lines, _MAX_LINES_PER_CELL - len(ahead)))
+                cells, count = _quoted_row([line, *ahead], tab, width) or (cells, 1)
+                for _ in range(count - 1):
                     ahead.popleft()
-            else:
-                cells = [unquote(cell) if cell[:1] == '"' else cell for cell in cells]
         yield number, cells
         number += count
+
+
+def _quoted_row(lines: Sequence[str], tab: str, width: int) -> tuple[list[str], int] | None:
+    """The row that starts here and its number of lines, if only CSV's quoting makes it fit.
+
+    A sentence may open a quotation that a later one closes, so sound rows are not swallowed.
+    """
+    cells, count = _parse_as_csv(lines, tab)
+    widths = [line.count(tab) + 1 for line in lines[:count]]
+    is_unsound = max(widths[0], widths[-1]) > width or (count > 1 and widths.count(width) <= 1)
+    return (cells, count) if len(cells) == width > 1 and is_unsound else None
 
 
 def _parse_as_csv(lines: Iterable[str], delimiter: str) -> tuple[list[str], int]:
@@ -126,12 +135,6 @@ def _parse_as_csv(lines: Iterable[str], delimiter: str) -> tuple[list[str], int]
         return next(reader), reader.line_num
     except csv.Error:
         return [], 1
-
-
-def _needs_quoting(line_widths: Sequence[int], width: int) -> bool:
-    """Whether lines that parse as one quoted row would not be sound rows by themselves."""
-    is_too_wide = max(line_widths[0], line_widths[-1]) > width
-    return is_too_wide or (len(line_widths) > 1 and line_widths.count(width) <= 1)
 
 
 def _is_quoted_throughout(cells: Sequence[str]) -> bool:

@@ -99,8 +99,12 @@ def _cr_to_lf(texts: Iterator[str]) -> Iterator[str]:
         start += text
         if "\n" in text or len(start) > _MAX_CHARACTERS_BEFORE_LF:
             break
-    newlines = io.IncrementalNewlineDecoder(None, translate="\r" in start and "\n" not in start)
-    yield from map(newlines.decode, itertools.chain([start], texts))
+    texts = itertools.chain([start], texts)
+    if "\n" in start or "\r" not in start:
+        yield from texts
+        return
+    newlines = io.IncrementalNewlineDecoder(None, translate=True)
+    yield from map(newlines.decode, texts)
     yield newlines.decode("", final=True)
 
 

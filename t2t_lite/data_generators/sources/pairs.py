@@ -62,20 +62,21 @@ class ParallelFiles:
         return [self.inputs, self.targets]
 
     def __iter__(self) -> Iterator[Pair | Dropped]:
-        counts, last_text = [0, 0], 0
-        rows = itertools.zip_longest(*(read_lines(path, self.encoding) for path in self.paths))
+        rows = zip_lines(self.inputs, self.targets, self.encoding)
         for line, (inputs, targets) in enumerate(rows, start=1):
-            if inputs is not None and targets is not None:
-                counts[0] = counts[1] = line
-            else:
-                counts[inputs is None] = line
-                last_text = line if (inputs or targets or "").strip() else last_text
             yield make_pair(line, inputs or "", targets or "")
-        if last_text:  # Blank lines at the end of one file shift nothing.
+
+
+def zip_lines(first: StrPath, second: StrPath, encoding: str) -> Iterator[tuple[Any, Any]]:
+    """Pairs the lines of two files. One may end in extra blank lines, whose partners are None."""
+    for left, right in itertools.zip_longest(*(read_lines(x, encoding) for x in (first, second))):
+        if (left is None or right is None) and (left or right or "").strip():
+            counts = [sum(1 for _ in read_lines(path, encoding)) for path in (first, second)]
             raise UserError(
-                f"{self.inputs} has {counts[0]:,} lines and {self.targets} has {counts[1]:,}. "
-                "Each line must have its partner: add the missing lines, or remove the extra ones."
+                f"{first} has {counts[0]:,} lines and {second} has {counts[1]:,}. Each line must "
+                "have its partner: add the missing lines, or remove the extra ones."
             )
+        yield left, right
 
 
 @dataclasses.dataclass(frozen=True)

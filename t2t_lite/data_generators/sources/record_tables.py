@@ -28,12 +28,12 @@ def open_records(description: str, records: Iterator[dict | str], chooser: Colum
             orders.setdefault(frozenset(record), list(record))
             counts[frozenset(record)] += 1
     if not counts:
-        faults = collections.Counter(map(str, head))
-        raise UserError(
-            f"There is no record in {chooser.path}, read as {description}"
-            f"{''.join(f', {reason} {n:,}' for reason, n in faults.items())}. Check the file, or "
-            "give --file_format."
-        )
+        if "invalid_json" in head or any(record != "empty" for record in flat):
+            raise UserError(
+                f"There is no record at the start of {chooser.path}, read as {description}: "
+                "invalid_json. Check the file, or give --file_format."
+            )
+        return Table.empty(description, len(head))
     usual = orders[max(counts, key=lambda keys: (len(keys) > 1, counts[keys]))]
     names = list(dict.fromkeys(itertools.chain(usual, *orders.values())))
     selection = None if chooser.are_positions(len(usual)) else chooser.by_name(names)

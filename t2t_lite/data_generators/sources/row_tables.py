@@ -26,7 +26,11 @@ def open_rows(
 ) -> Table:
     """Finds the header and the columns in the first rows. `header` is `auto`, `yes` or `no`."""
     head = list(itertools.islice(rows, _ROWS_INSPECTED))
-    filled = [row for row in head if _width(row[1])] or [(1, ["", ""])]
+    filled = [row for row in head if _width(row[1])]
+    if not filled:
+        if any(_width(cells) for _, cells in rows):
+            raise UserError(f"{chooser.path} begins with {len(head)} blank rows. Remove them.")
+        return Table.empty(description, len(head))
     widths = collections.Counter(_width(cells) for _, cells in filled if _width(cells) > 1)
     width = max(widths, key=widths.__getitem__, default=max(len(cells) for _, cells in filled))
     first = next((row for row in filled if _width(row[1]) >= width), filled[0])  # Below any title.
@@ -38,8 +42,9 @@ def open_rows(
     else:
         if width < 2 and len(set(chooser.given)) != 1:
             raise UserError(
-                f"{chooser.path} has only one column as {description}. Give its --delimiter, or "
-                "give two files as --train_inputs and --train_targets."
+                f"{chooser.path} has only one column, read as {description}. Give "
+                f"{'its --delimiter, or ' * is_delimited}two files as --train_inputs and "
+                "--train_targets."
             )
         selection = chooser.by_position(first[1], width, is_data=header == "no")
         below = [cells for line, cells in filled if line > first[0]]

@@ -51,6 +51,9 @@ def open_memory(path: StrPath, encoding: str, given: Sequence[str]) -> Table:
     sides = [[_normalize(language) for language in side.split(",")] for side in given]
     units = (unit for unit in _read_units(path, encoding) if len(unit.texts) > 1)
     first = next(units, _Unit(0, "", {}))
+    if not first.texts:
+        drops = (Dropped("missing_column", unit.line) for unit in _read_units(path, encoding))
+        return Table.empty("TMX", 0)._replace(pairs=drops)
     if not given:
         with_source = (x for x in itertools.chain([first], units) if x.srclang != _ANY_SOURCE)
         if not (directed := next(with_source, None)):
@@ -59,8 +62,6 @@ def open_memory(path: StrPath, encoding: str, given: Sequence[str]) -> Table:
                 f"source. {_CURE}"
             )
         languages = sorted(directed.texts, key=lambda language: language != directed.source)
-        if not languages:
-            raise UserError(f"No unit of {path} has two languages. Export the memory again.")
         sides = [languages[:1], languages[1:2]]
     used = list(dict.fromkeys(sides[0] + sides[1]))
     names = used + [x for x in first.texts if not any(_matching([x], each) for each in used)]
