@@ -27,16 +27,7 @@ __all__: list[str] = []
 _USAGE_ERROR, _INTERRUPTED, _BROKEN_PIPE = 2, 130, 141
 _ONLY_LOCAL = "tmp_dir t2t_usr_dir tfds_output_dir attention_dir decode_to_file report_file"
 # Scripts override these by appending them to a command. That draws a warning, as for a number.
-_MAY_BE_REPLACED = {
-    "output_dir",
-    "data_dir",
-    "tmp_dir",
-    "problem",
-    "model",
-    "hparams_set",
-    "hparams",
-    "decode_hparams",
-}
+_REPLACEABLE = "output_dir data_dir tmp_dir problem model hparams_set hparams decode_hparams"
 
 _log = logging.getLogger("t2t_lite")
 
@@ -44,11 +35,9 @@ _log = logging.getLogger("t2t_lite")
 class _TextFlag(flags.Flag):
     """A string flag that refuses a second value, which would replace the first in silence."""
 
-    def __init__(self, name: str, default: str | None, help: str) -> None:
-        super().__init__(flags.ArgumentParser(), flags.ArgumentSerializer(), name, default, help)
-
     def parse(self, argument: Any) -> None:
-        if self.present and self.value not in ("", argument) and self.name not in _MAY_BE_REPLACED:
+        is_replaced = self.present and self.value not in ("", argument)
+        if is_replaced and self.name not in _REPLACEABLE.split():
             raise flags.Error(
                 f"--{self.name} is given twice, as {self.value} and as {argument}. Give it once. "
                 "Where it takes several, write them as A,B"
@@ -70,41 +59,34 @@ class Command:
         self.flags.set_gnu_getopt()
         self.started = 0.0
         self._required: list[str] = []
-        self._order: list[str] = []
 
     def text(
         self, name: str, help: str, default: str | None = None, required: bool = False
     ) -> None:
-        self._define(_TextFlag(name, default, help), required)
+        self._define(_TextFlag(flags.ArgumentParser(), None, name, default, help), required)
 
     def repeated(self, name: str, help: str, required: bool = False) -> None:
         """Defines a string flag that may be given several times. Its value is a list."""
-        parser, serializer = flags.ArgumentParser(), flags.ArgumentSerializer()
-        self._define(flags.MultiFlag(parser, serializer, name, None, help), required)
+        self._define(flags.MultiFlag(flags.ArgumentParser(), None, name, None, help), required)
 
     def choice(self, name: str, help: str, choices: Sequence[str], default: str | None) -> None:
         self._define(flags.EnumFlag(name, default, help, choices))
 
     def integer(self, name: str, help: str, default: int | None = None, least: int = 1) -> None:
-        flags.DEFINE_integer(
-            name, default, help, least, flag_values=self.flags, module_name=self.name
-        )
-        self._order.append(name)
+        self._define(flags.Flag(flags.IntegerParser(least), None, name, default, help))
 
     def number(self, name: str, help: str, default: float | None = None) -> None:
-        flags.DEFINE_float(name, default, help, 0, flag_values=self.flags, module_name=self.name)
-        self._order.append(name)
+        self._define(flags.Flag(flags.FloatParser(0), None, name, default, help))
 
     def switch(self, name: str, help: str, default: bool | None = False) -> None:
         self._define(flags.BooleanFlag(name, default, help))
 
     def _define(self, flag: flags.Flag, required: bool = False) -> None:
         self.flags[flag.name] = flag
-        self._order.append(flag.name)
         self._required += [flag.name] if required else []
 
     def defined(self) -> list[flags.Flag]:
-        return [self.flags[name] for name in self._order]
+        return [self.flags[name] for name in self.flags]
 
     def given(self, *names: str) -> list[str]:
         """Returns which of these flags are on the command line with a non-empty value."""
@@ -122,6 +104,10 @@ class Command:
         """Refuses any of these flags if given, so that none is ignored in silence."""
         if found := self.given(*names):
             raise UserError(f"--{found[0]} has no meaning {reason}. Drop it.")
+
+    def entry_point(self, main: Callable[[Any], None]) -> Callable[..., NoReturn]:
+        """Wraps `main` as the binary's `run`, which takes the arguments or reads `sys.argv`."""
+        return lambda arguments=None: self.run(main, arguments)
 
     def run(self, main: Callable[[Any], None], arguments: Sequence[str] | None) -> NoReturn:
         """Parses the flags, calls `main` with them, and exits."""
@@ -212,7 +198,7 @@ class Command:
     def _flag_advice(self, error: flags.Error) -> str:
         if not isinstance(error, flags.UnrecognizedFlagError):
             return f"{str(error).rstrip('.')}. See {self.name} --help."
-        close = " or ".join(f"--{name}" for name in nearest(error.flagname, self._order))
+        close = " or ".join(f"--{name}" for name in nearest(error.flagname, self.flags))
         advice = f"Did you mean {close}?" if close else f"See {self.name} --help."
         return f"Unknown flag --{error.flagname}. {advice}"
 

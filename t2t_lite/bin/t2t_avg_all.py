@@ -3,7 +3,6 @@
 t2t-avg-all --model_dir=DIR --output_dir=NEW_DIR [--n=5]
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 from t2t_lite.bin.command import Command
@@ -23,9 +22,7 @@ def main(flags: Any) -> None:
     average_checkpoints(flags.model_dir, flags.output_dir, n=flags.n, min_steps=flags.min_steps)
 
 
-def run(arguments: Sequence[str] | None = None) -> None:
-    command.run(main, arguments)
-
+run = command.entry_point(main)
 
 if __name__ == "__main__":
     run()

@@ -5,7 +5,6 @@ t2t-bleu --translation=FILE --reference=FILE --metrics=bleu,chrf,wer [--baseline
 """
 
 import logging
-from collections.abc import Sequence
 from typing import Any
 
 import sacrebleu
@@ -78,9 +77,7 @@ def _print_metrics(
         print(f"{name} = {score.value:.2f}{against}{chance}  {score.signature or ''}".rstrip())
 
 
-def run(arguments: Sequence[str] | None = None) -> None:
-    command.run(main, arguments)
-
+run = command.entry_point(main)
 
 if __name__ == "__main__":
     run()

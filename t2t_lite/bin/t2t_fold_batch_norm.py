@@ -3,7 +3,6 @@
 t2t-fold-batch-norm --source=model.onnx --destination=folded.onnx
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 from t2t_lite.bin.command import Command
@@ -21,9 +20,7 @@ def main(flags: Any) -> None:
     print(f"On random inputs, the outputs differ by at most {difference:.2g}.")
 
 
-def run(arguments: Sequence[str] | None = None) -> None:
-    command.run(main, arguments)
-
+run = command.entry_point(main)
 
 if __name__ == "__main__":
     run()

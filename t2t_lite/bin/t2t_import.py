@@ -5,7 +5,6 @@ t2t-import --source=google-t5/t5-small --output_dir=DIR
 t2t-import --source=MODEL_DIR_WITH_ADAPTERS --output_dir=DIR
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import t2t_lite
@@ -47,9 +46,7 @@ def main(flags: Any) -> None:
             print(f"These differ: {some_of(others)}.")
 
 
-def run(arguments: Sequence[str] | None = None) -> None:
-    command.run(main, arguments)
-
+run = command.entry_point(main)
 
 if __name__ == "__main__":
     run()

@@ -3,7 +3,6 @@
 t2t-report --output_dir=DIR[,DIR...] --report_file=report.html
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 from t2t_lite.bin.command import Command, listed_paths
@@ -21,9 +20,7 @@ def main(flags: Any) -> None:
     write_report(model_dirs, flags.report_file)
 
 
-def run(arguments: Sequence[str] | None = None) -> None:
-    command.run(main, arguments)
-
+run = command.entry_point(main)
 
 if __name__ == "__main__":
     run()

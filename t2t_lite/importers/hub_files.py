@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import safetensors
 
+from t2t_lite import extras
 from t2t_lite.errors import UserError
 from t2t_lite.store import manifest
 from t2t_lite.store.checkpoint import LazyArrays
@@ -39,7 +40,7 @@ class HubFiles:
             self._names = set(self._from_hub("list_repo_files"))
         else:
             raise UserError(
-                f"{source} is no folder. Give a model's folder, or its name on the hub."
+                f"{source} is not a folder. Give a model's folder, or its name on the hub."
             )
         if "config.json" not in self._names:
             raise UserError(
@@ -59,10 +60,8 @@ class HubFiles:
     def json(self, name: str, is_required: bool = True) -> Json:
         if name not in self._names and not is_required:
             return {}
-        try:
-            return dict(json.loads(self.path(name).read_bytes()))
-        except (ValueError, TypeError, RecursionError) as error:
-            raise UserError(f"{self.path(name)} is damaged ({error}). Copy it again.") from None
+        with manifest.interpreting(path := self.path(name)):
+            return dict(json.loads(path.read_bytes()))
 
     def weights(self) -> LazyArrays:
         """Opens the tensors of all shards, as float32."""
@@ -82,20 +81,15 @@ class HubFiles:
         return arrays
 
     def _from_hub(self, function: str, *arguments: str) -> Any:
-        try:
-            import huggingface_hub
-        except ImportError:
-            raise UserError(
-                f"{self.source} is no folder. To download a model of that name, install the "
-                'extra: pip install "t2t-lite[hub]"'
-            ) from None
+        purpose = f"{self.source} is not a folder. Downloading a model of that name"
+        huggingface_hub = extras.imported("huggingface_hub", "hub", purpose)
         try:
             return getattr(huggingface_hub, function)(self.source, *arguments)
         except Exception as error:  # Its errors come from several libraries, by version.
             cause = str(error).strip().partition("\n")[0]
             raise UserError(
-                f"{self.source} is no folder, and the hub did not give it: {cause:.120} Check the "
-                "name and the connection."
+                f"{self.source} is not a folder, and the hub did not give it: {cause:.120} Check "
+                "the name and the connection."
             ) from None
 
 

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import sacrebleu
 from rapidfuzz.distance import LCSseq, Levenshtein
+from sacrebleu.metrics.helpers import extract_word_ngrams
 
 from t2t_lite.data_generators.catalogue.list_programs import explains
 from t2t_lite.errors import UnknownNameError
 from t2t_lite.metrics import scripts
-from t2t_lite.metrics.bleu import ReferenceSets, ngrams, references_by_line
+from t2t_lite.metrics.bleu import ReferenceSets
 
 __all__: list[str] = []
 
@@ -64,12 +65,17 @@ def _all_lines(references: ReferenceSets) -> list[str]:
     return [line for lines in references for line in lines]
 
 
+def _references_by_line(references: ReferenceSets) -> list[list[str]]:
+    """Lists each line's references. A blank one counts only where the line has no other."""
+    return [[x for x in choices if x] or [""] for choices in zip(*references, strict=True)]
+
+
 def _error_rate(
     outputs: Sequence[str], references: ReferenceSets, tokenize: Callable[[str], Sequence[str]]
 ) -> float:
     """Edits per hundred reference tokens. Each line is compared with its closest reference."""
     edits = length = 0
-    for output, choices in zip(outputs, references_by_line(references), strict=True):
+    for output, choices in zip(outputs, _references_by_line(references), strict=True):
         tokens = tokenize(output)
         distances = ((Levenshtein.distance(tokens, x), -len(x)) for x in map(tokenize, choices))
         distance, negative_length = min(distances)
@@ -79,11 +85,6 @@ def _error_rate(
 
 def _word_error_rate(outputs: Sequence[str], references: ReferenceSets) -> float:
     return _error_rate(outputs, references, scripts.wer_tokenizer(_all_lines(references)))
-
-
-def _character_error_rate(outputs: Sequence[str], references: ReferenceSets) -> float:
-    """Counts code points, with the spaces inside a line."""
-    return _error_rate(outputs, references, str.strip)
 
 
 def _rouge(outputs: Sequence[str], references: ReferenceSets, order: int | None) -> float:
@@ -96,17 +97,17 @@ def _rouge(outputs: Sequence[str], references: ReferenceSets, order: int | None)
         found, wanted = scripts.rouge_tokenize(output), scripts.rouge_tokenize(reference)
         if order is None:
             return 2 * LCSseq.similarity(found, wanted) / max(len(found) + len(wanted), 1)
-        ours, theirs = ngrams(found, order), ngrams(wanted, order)
+        ours, theirs = (extract_word_ngrams(tokens, order) for tokens in (found, wanted))
         return 2 * (ours & theirs).total() / max(ours.total() + theirs.total(), 1)
 
-    lines = zip(outputs, references_by_line(references), strict=True)
+    lines = zip(outputs, _references_by_line(references), strict=True)
     return 100 * float(np.mean([max(f1(output, x) for x in choices) for output, choices in lines]))
 
 
 #: The metrics of outputs against one or more sets of references, besides sacreBLEU's.
 OVERLAP_METRICS: dict[str, Callable[[Sequence[str], ReferenceSets], float]] = {
     "wer": _word_error_rate,
-    "cer": _character_error_rate,
+    "cer": functools.partial(_error_rate, tokenize=str.strip),  # Inner spaces count.
     "rouge_1": functools.partial(_rouge, order=1),
     "rouge_2": functools.partial(_rouge, order=2),
     "rouge_l": functools.partial(_rouge, order=None),

@@ -23,10 +23,8 @@ def temporary_name(path: Path) -> Path:
 def writing(path: StrPath, *, wait: bool = False) -> Iterator[BinaryIO]:
     """Opens a temporary file that replaces `path` when the block ends without an error.
 
-    Args:
-        path: The file to write. A device or a pipe is written directly.
-        wait: Whether to wait for another writer of the same file, as suits a cache. By default a
-            second writer is refused.
+    A second writer of the same file is refused, or with `wait` takes its turn, as suits a cache. A
+    device or a pipe is written directly.
     """
     final = Path(path)
     if final.exists() and not final.is_file():

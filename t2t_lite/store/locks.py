@@ -25,19 +25,14 @@ _POLL_SECONDS = 0.01
 
 @contextlib.contextmanager
 def lock_directory(folder: Path, writer: str, member: str = "") -> Iterator[None]:
-    """Locks a directory, or one entry of it, for writing. A second writer is refused at once.
+    """Locks a directory, or its entry `member`, for writing. Another `writer` is refused at once.
 
     The thread that holds the lock may take it again. A missing directory is created, and is removed
     again if nothing was written to it.
-
-    Args:
-        folder: The directory.
-        writer: What the refusal calls the other process, such as `trainer`.
-        member: The name of the entry to lock. By default the whole directory is locked.
     """
     if folder.is_file():
         raise UserError(f"{folder} is a file. Give a folder.")
-    lock = _reentrant_lock(folder, f".{member}{NAME}" if member else NAME)
+    lock = directory_lock(folder, f".{member}{NAME}" if member else NAME)
     with contextlib.ExitStack() as undo:
         for missing in reversed([path for path in (folder, *folder.parents) if not path.exists()]):
             missing.mkdir(exist_ok=True)
@@ -55,9 +50,9 @@ def lock_name(path: Path) -> Path:
     return path.with_name(f".{path.name}{NAME}")
 
 
-def wait_for_directory(folder: Path) -> contextlib.AbstractContextManager:
-    """Locks one of our own directories for a short task, after waiting for any other holder."""
-    return _reentrant_lock(folder, NAME)
+def directory_lock(folder: Path, name: str = NAME) -> filelock.BaseFileLock:
+    """Returns a directory's reentrant lock. Used directly, it waits for any other holder."""
+    return filelock.FileLock(folder.resolve() / name, is_singleton=True)
 
 
 def is_locked(folder: Path) -> bool:
@@ -77,10 +72,7 @@ def read_write_lock(file: Path, exclusive: bool, refusal: str) -> Iterator[None]
 
     On POSIX this is an `flock` on the directory itself. Windows cannot lock a directory, but does
     not let an open file be renamed. There a reader keeps `file` open, and a writer tests for that.
-    A missing directory, or a file system without such locks, is not an error.
-
-    Raises:
-        UserError: With the message `refusal`, if the lock is taken.
+    A lock that is taken raises `refusal`. A missing directory or unsupported lock is not an error.
     """
     with contextlib.ExitStack() as undo:
         try:
@@ -98,10 +90,6 @@ def read_write_lock(file: Path, exclusive: bool, refusal: str) -> Iterator[None]
             if is_sharing_violation or isinstance(error, BlockingIOError):
                 raise UserError(refusal) from None
         yield
-
-
-def _reentrant_lock(folder: Path, name: str) -> filelock.BaseFileLock:
-    return filelock.FileLock(folder.resolve() / name, is_singleton=True)
 
 
 @contextlib.contextmanager
@@ -130,6 +118,3 @@ def _release(lock: filelock.BaseFileLock) -> None:
 def _remove_if_empty(folder: Path) -> None:
     with contextlib.suppress(OSError):
         folder.rmdir()
-
-
-held = lock_directory  # TEMPORARY

@@ -57,11 +57,7 @@ class ModelSettings:
     ) -> HParams:
         """Returns the stored hparams with new values, and refuses those that may not change.
 
-        Args:
-            directory: The model's directory, for the error message.
-            values: The new values. A name that is not stored is added.
-            stage: Decides which hparams may change.
-            free_prefix: Names that start with this may change too.
+        A name may change if its spec allows that at this `stage`, or it starts with `free_prefix`.
         """
         hparams = HParams(**self.hparams)
         for name, value in values.items():

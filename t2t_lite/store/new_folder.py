@@ -32,11 +32,8 @@ def check(path: StrPath, flag: str) -> None:
 def made(path: StrPath, flag: str, working_name: str = "") -> Iterator[Path]:
     """Yields a temporary folder, which is renamed to `path` if the block ends without an error.
 
-    Args:
-        path: The folder to create.
-        flag: The flag that named it, for error messages.
-        working_name: A fixed name for the temporary folder, if `path` changes with each attempt.
-            The next attempt can then remove what a killed one left.
+    If `path` changes with each attempt, give a fixed `working_name` for the temporary folder, so
+    that the next attempt removes what a killed one left.
     """
     with contextlib.ExitStack() as stack:
         if is_remote := remote.is_remote(path):

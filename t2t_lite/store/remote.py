@@ -40,7 +40,7 @@ def for_reading(path: StrPath) -> Path:
     if not is_remote(path):
         return Path(path).expanduser()
     local = _mirror_path(path)
-    with locks.wait_for_directory(local.parent):
+    with locks.directory_lock(local.parent):
         if local not in _being_written and not locks.is_locked(local):
             _mirror(path).pull()
     return local
@@ -59,7 +59,7 @@ def for_writing(path: StrPath, writer: str) -> Iterator[Path]:
         return
     local = _mirror_path(path)
     with contextlib.ExitStack() as undo:
-        with locks.wait_for_directory(local.parent):
+        with locks.directory_lock(local.parent):
             undo.enter_context(locks.lock_directory(local, writer))
             mirror = _mirror(path)
             mirror.claim()

@@ -58,3 +58,9 @@ def test_token_metrics_weigh_tokens_not_examples():
             "accuracy_per_sequence": 0.5,
         }
     )
+
+
+def test_bleu_of_nothing_is_zero_and_unequal_lists_are_refused():
+    assert bleu.corpus_bleu([], []) == bleu.corpus_bleu([""], ["a"]) == 0
+    with pytest.raises(ValueError, match="one reference for each"):
+        bleu.corpus_bleu(["a", "b"], ["a"])

@@ -57,7 +57,7 @@ class Study:
         self._folder, self._seed = folder, seed
         self._worst = -math.inf if maximize else math.inf
         folder.mkdir(parents=True, exist_ok=True)
-        with locks.wait_for_directory(folder):
+        with locks.directory_lock(folder):
             # The name goes to the driver as it is, since a URL would read a ? or % in it.
             self._storage = optuna.storages.RDBStorage(
                 "sqlite:///study.db", engine_kwargs={"creator": lambda: _connect(folder)}
@@ -94,7 +94,7 @@ class Study:
     def next_trial(self, max_trials: float, seconds: float) -> Iterator[Any]:
         """Yields an Optuna trial, locked for this process, or None once the budget is spent."""
         with contextlib.ExitStack() as stack:
-            with locks.wait_for_directory(self._folder):
+            with locks.directory_lock(self._folder):
                 trial = self._abandoned_trial() or self._new_trial(max_trials, seconds)
                 if trial:
                     stack.enter_context(locks.lock_directory(self.folder_of(trial.number), "trial"))
