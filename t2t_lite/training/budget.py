@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 from t2t_lite.errors import UserError
-from t2t_lite.optimizers.schedules import Moment
+from t2t_lite.optimizers.schedules import Progress
 from t2t_lite.training.state import TrainState
 
 __all__: list[str] = []
@@ -77,8 +77,8 @@ class Budget:
             return (self.steps - state.step) * state.training_seconds / max(state.step, 1)
         return max(0.0, self.seconds - self.elapsed)
 
-    def moment(self, state: TrainState) -> Moment:
+    def progress(self, state: TrainState) -> Progress:
         """The current step and the expected last one, for the learning-rate schedule."""
         if self.steps:
-            return Moment(state.step, self.steps)
-        return Moment(state.step, (state.step + 0.5) / max(self.fraction_done(state), 1e-4))
+            return Progress(state.step, self.steps)
+        return Progress(state.step, (state.step + 0.5) / max(self.fraction_done(state), 1e-4))

@@ -6,7 +6,7 @@ import numpy as np
 
 from t2t_lite.data_generators.encoders import vocabularies
 from t2t_lite.layers.base import named_weights
-from t2t_lite.models.building import is_all_ours
+from t2t_lite.models.building import has_mutable_state
 from t2t_lite.store import checkpoint, remote
 from t2t_lite.store.model_dir import ModelDir
 from t2t_lite.training.state import DivergedError
@@ -25,12 +25,14 @@ class Checkpointer:
     def __init__(self, directory: ModelDir, worker: Worker, keep_last: int) -> None:
         self._directory, self._worker, self._keep_last = directory, worker, keep_last
         self._weights = named_weights(worker.model)
-        # A user's layer may change a non-trainable weight, as batch normalisation does.
-        is_known = is_all_ours(worker.model)
+        # A user's layer may change a non-trainable weight. A resumed run keeps its layout.
+        is_separate = not has_mutable_state(worker.model) and (
+            not worker.state.step or directory.frozen_path.exists()
+        )
         self._frozen = {
             name: weight
             for name, weight in self._weights.items()
-            if is_known and not weight.trainable and name not in worker.step.statistics
+            if is_separate and not weight.trainable and name not in worker.step.statistics
         }
         self._changing = {n: w for n, w in self._weights.items() if n not in self._frozen}
 

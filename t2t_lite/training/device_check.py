@@ -13,6 +13,7 @@ from t2t_lite import machine, registry
 from t2t_lite.data_generators.problem_hparams import ModalityType, ProblemHParams
 from t2t_lite.errors import UnknownNameError
 from t2t_lite.inference.engines.tensorflow_engine import TensorFlowEngine
+from t2t_lite.inference.predictor import Predictor
 from t2t_lite.inference.settings import DecodeSettings
 from t2t_lite.layers.base import named_weights
 from t2t_lite.models.building import build_model
@@ -98,18 +99,15 @@ class _Reference:
 
     def training_errors(self, step: TrainStep) -> tuple[float, float]:
         metrics, gradients = step.gradients([self.batch], 0)
-        return _relative_error(metrics.loss, self._loss), _relative_error(
-            _flatten(gradients[0]), self._gradient
-        )
+        gradient_error = _relative_error(_flatten(gradients[0]), self._gradient)
+        return _relative_error(metrics.loss, self._loss), gradient_error
 
     def decoding_error(self, model: T2TModel) -> float:
         rows = [row[row > 0].tolist() for row in self.batch["inputs"][:_LINES_DECODED]]
-        runner, settings = (
-            TensorFlowEngine(model),
-            DecodeSettings(beam_size=4, alpha=0, min_length=12),
-        )
-        runner.replicas.count = 1
-        found = [beams[0] for beams in runner.search(rows, settings, extra_length=12)]
+        engine = TensorFlowEngine(model)
+        engine.replicas.count = 1
+        settings = DecodeSettings(beam_size=4, alpha=0, min_length=12, extra_length=12)
+        found = [beams[0] for beams in engine.search(rows, Predictor(engine).resolve(settings))]
         written = [[*beam.ids, *[1] * (not beam.is_cut)] for beam in found]
         pairs = zip(rows, written, strict=True)
         batch = batching.pad([{"inputs": given, "targets": ids} for given, ids in pairs])

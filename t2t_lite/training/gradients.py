@@ -12,10 +12,12 @@ from t2t_lite.layers import dropout, side_outputs, switches
 from t2t_lite.layers.base import named_weights, sublayers
 from t2t_lite.layers.batch_norm import BatchNorm
 from t2t_lite.layers.transformer import TransformerStack
-from t2t_lite.models.building import compiled, is_all_ours, traced_by_structure
+from t2t_lite.models.building import has_mutable_state
+from t2t_lite.models.objective import count_targets
 from t2t_lite.models.replicas import Replicas
 from t2t_lite.models.signatures import signature
 from t2t_lite.models.t2t_model import T2TModel
+from t2t_lite.models.tracing import compile_function, compile_per_structure
 from t2t_lite.pipeline import packing
 from t2t_lite.pipeline.batching import Batch
 from t2t_lite.training.config import RuntimeConfig
@@ -67,7 +69,7 @@ class GradientAccumulator:
         self.graphs = self.compile(
             self._forward_and_backward, tf.TensorSpec([]), xla=runtime.xla_compile
         )
-        self._add_up = traced_by_structure(self.add_up)
+        self._add_up = compile_per_structure(self.add_up)
 
     def __call__(self, batches: Sequence[Batch], step: int, scale: float) -> list[list[Sums]]:
         """For each copy of the weights, sums to `add_up`. Gradients are multiplied by `scale`."""
@@ -86,11 +88,11 @@ class GradientAccumulator:
         """The loss and the gradients of one micro-batch."""
         model, runtime = self._model, self._runtime
         weights = {name: self._placement.copy_on(w, device) for name, w in self.weights.items()}
-        targets, terms = model._count_targets(batch)
+        targets, terms = count_targets(model, batch)
         with (
             switches.fixed_shapes.on(runtime.xla_compile),
             switches.recomputing.on(runtime.recompute_activations),
-            side_outputs.collected() as side,
+            side_outputs.collect() as side,
             tf.GradientTape() as tape,
         ):
             _, losses = model(batch, training=True, logits_for="none")
@@ -127,16 +129,17 @@ class GradientAccumulator:
         """For each device in use, a graph of `function(device_index, micro_batch, *others)`."""
         problem, hparams = self._model.problem_hparams, self._model.hparams
         batch = signature(problem, problem.modality, packing.is_wanted(problem, hparams))
+        key = tf.TensorSpec([2], tf.int64)
 
         def graph_on(index: int, device: str) -> Callable:
             def run(batch: Batch, key: tf.Tensor, *others: tf.Tensor) -> Any:
                 # Within its strategy, a mirrored variable is read from the current device's copy.
-                with self._placement.strategy.scope(), tf.device(device), dropout.keyed(key):
+                with self._placement.strategy.scope(), tf.device(device), dropout.key_scope(key):
                     for state in self._seed_states:
                         state.assign(tf.cast(dropout.next_key() % 2**30, state.dtype))
                     return function(index, batch, *others)
 
-            return compiled(self._model, run, batch, tf.TensorSpec([2], tf.int64), *others, xla=xla)
+            return compile_function(self._model, run, batch, key, *others, xla=xla)
 
         devices = self._placement.devices[: self.replicas.count]
         return [graph_on(index, device) for index, device in enumerate(devices)]
@@ -165,6 +168,13 @@ class GradientAccumulator:
         while True:
             try:
                 return compute()
+            except tf.errors.UnimplementedError as error:
+                if not (self._runtime.deterministic and "etermin" in error.message):
+                    raise
+                raise UserError(
+                    "This model uses an operation that has no deterministic kernel on this "
+                    "device. Drop --deterministic, or train on the CPU with --worker_gpu=0."
+                ) from None
             except tf.errors.ResourceExhaustedError:
                 rows = max(len(batch["targets"]) for batch in batches)
                 if self.replicas.count * self._rounds >= rows:
@@ -181,10 +191,9 @@ class GradientAccumulator:
             )
 
     def _count_replicas(self) -> int | None:
-        model, devices = self._model, self._placement.devices
+        devices = self._placement.devices
         # Replicas would race to write any state other than the weights.
-        has_other_state = len(model.non_trainable_weights) > len(self.statistics)
-        if self._seed_states or (has_other_state and not is_all_ours(model)):
+        if self._seed_states or has_mutable_state(self._model):
             if len(devices) > 1:
                 _log.warning("The model has state besides its weights, so one device computes.")
             return 1

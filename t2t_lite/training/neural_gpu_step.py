@@ -12,7 +12,7 @@ from t2t_lite.modalities.cross_entropy import padded_cross_entropy
 from t2t_lite.models.neural_gpu import NeuralGPU
 from t2t_lite.optimizers.from_keras import optimizer_class
 from t2t_lite.optimizers.optimizer import MeasuringOptimizer
-from t2t_lite.optimizers.schedules import Moment, schedule
+from t2t_lite.optimizers.schedules import Progress, make_schedule
 from t2t_lite.special_tokens import EOS_ID
 
 __all__ = ["NeuralGpuStep", "StepResult"]
@@ -55,7 +55,7 @@ class NeuralGpuStep:
         if issubclass(cls, MeasuringOptimizer):
             raise UserError(f"This step cannot run {model.hparams.optimizer}. Use t2t-trainer.")
         self._optimizer = cls(model.hparams, self._weights)
-        self._schedule, self._updates = schedule(model.hparams), 0
+        self._schedule, self._updates = make_schedule(model.hparams), 0
         self._train, self._evaluate, self._decode = (
             tf.function(method, autograph=False, reduce_retracing=True)
             for method in (self._train_batch, self._evaluate_batch, self._decode_batch)
@@ -100,7 +100,7 @@ class NeuralGpuStep:
         elif mode == "evaluate":
             loss, outputs, last = self._evaluate(*given, np.int32(targets))
         else:
-            rate = self._schedule(Moment(self._updates, self._last_step))
+            rate = self._schedule(Progress(self._updates, self._last_step))
             scalars = np.array([rate, noise_param], np.float32)
             key = np.random.SeedSequence([self._seed, self._updates]).generate_state(2)
             counters = key.astype(np.int64), np.array(self._updates, np.int64)
@@ -134,7 +134,7 @@ class NeuralGpuStep:
         step: tf.Tensor,
     ) -> tuple:
         (rate, noise), hparams = tf.unstack(scalars, 2), self._model.hparams
-        with dropout.keyed(key):
+        with dropout.key_scope(key):
             with tf.GradientTape() as tape:
                 found = self._evaluate_batch(inputs, state, targets, training=True)
                 decayed = [w for name, w in self._weights.items() if not name.endswith("bias")]

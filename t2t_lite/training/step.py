@@ -8,8 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from t2t_lite.errors import UserError
-from t2t_lite.models.building import traced_by_structure
 from t2t_lite.models.t2t_model import T2TModel
+from t2t_lite.models.tracing import compile_per_structure
 from t2t_lite.optimizers.from_keras import optimizer_class
 from t2t_lite.optimizers.moving_averages import MovingAverages
 from t2t_lite.optimizers.optimizer import Gradients, MeasuringOptimizer, Optimizer
@@ -61,7 +61,7 @@ class TrainStep:
             self._averages = [WeightAverage(hparams, changing)] if hparams.average_decay else []
         self._measure = self._compile_measurement(optimizers[0])
         self.slots = {n: s for o in [*optimizers, *self._averages] for n, s in o.slots.items()}
-        self._reduce = traced_by_structure(self._reduce_on_each_copy)
+        self._reduce = compile_per_structure(self._reduce_on_each_copy)
         self._stages = [list(map(self._compile_update, x)) for x in (optimizers, self._averages)]
         self._update_lock = threading.Lock()  # Asynchronous workers update one at a time.
 

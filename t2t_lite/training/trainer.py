@@ -11,7 +11,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from t2t_lite import machine, registry
 from t2t_lite.data_generators.records.stored_data import StoredData
 from t2t_lite.store import remote
 from t2t_lite.store.atomic import StrPath
@@ -84,7 +83,7 @@ class Trainer:
                 started = budget.elapsed
                 with self._save_on_failure():
                     batches, cursor = next(upcoming)
-                learning_rate = self._worker.learning_rate(budget.moment(state))
+                learning_rate = self._worker.learning_rate(budget.progress(state))
                 metrics = train_step(batches, learning_rate, state.step)
                 state.step += 1
                 state.epoch, state.position = cursor
@@ -247,8 +246,6 @@ def train(
     with join_cluster(cluster, config) as coordinator:
         if cluster.is_chief:
             return run_chief(config, budget, coordinator)
-        if not coordinator.is_asynchronous:
-            choose_threads(model)
         coordinator.run_worker(config)
     return {}
 
@@ -261,7 +258,7 @@ def run_chief(config: TrainConfig, budget: Budget, coordinator: Coordinator) -> 
         DataDir.open(config.data_dir).read_lock(),
     ):
         directory = ModelDir(folder)
-        state, data, model = resuming.open_run(directory, config)
+        state, data = resuming.open_run(directory, config)
         if state.step >= (budget.steps or float("inf")) or state.seconds >= budget.seconds:
             _log.info(
                 "Nothing to do: %s has had %d steps and %.1f minutes. Raise %s to train further.",
@@ -269,8 +266,6 @@ def run_chief(config: TrainConfig, budget: Budget, coordinator: Coordinator) -> 
             )
             return {}
         budget.resume(state)
-        if not coordinator.is_asynchronous:  # An asynchronous worker has one replica.
-            choose_threads(model)
         scores = _build_trainer(config, budget, coordinator, directory, data, state).run()
         best = directory.best_checkpoint()
         _log.info("The model is in %s. It decodes with %s", directory.path, best)
@@ -291,8 +286,10 @@ def _build_trainer(
     from t2t_lite.training.report import history, progress
     from t2t_lite.training.setup import planning
     from t2t_lite.training.validation import Validator
-    from t2t_lite.training.worker import Worker
+    from t2t_lite.training.worker import Worker, choose_threads
 
+    if not coordinator.is_asynchronous:  # An asynchronous worker has one replica.
+        choose_threads(directory.read_settings().model if state.step else config.model)
     devices = local_devices(config.runtime.worker_gpu, config.runtime.devices)
     placement = coordinator.connect(devices)
     if state.step:
@@ -320,10 +317,7 @@ def _build_trainer(
     return Trainer(worker, budget, validator, checkpointer, reporter, coordinator)
 
 
-def choose_threads(model: str | None) -> None:
-    """Gives each replica one thread, unless a user's layers might limit the run to one replica."""
-    modalities = registry.MODALITIES
-    if (not model or registry.MODELS.is_built_in(model)) and all(
-        map(modalities.is_built_in, modalities.names())
-    ):
-        machine.keep_operations_on_their_threads()
+def choose_threads(model: str | None) -> None:  # TEMPORARY
+    from t2t_lite.training import worker
+
+    worker.choose_threads(model)

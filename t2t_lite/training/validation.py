@@ -10,8 +10,9 @@ import numpy as np
 from t2t_lite.data_generators.problem import DatasetSplit
 from t2t_lite.data_generators.problem_hparams import tokens_per_input_step
 from t2t_lite.errors import UnknownNameError, UserError
+from t2t_lite.inference.engines.tensorflow_engine import TensorFlowEngine
 from t2t_lite.inference.evaluator import Evaluator
-from t2t_lite.metrics import text
+from t2t_lite.inference.predictor import Predictor
 from t2t_lite.metrics.tokens import MINIMIZED
 from t2t_lite.models.building import build_model
 from t2t_lite.pipeline import batching
@@ -56,7 +57,10 @@ class Validator:
         if worker.placement.parameter_servers:  # Decoding would fetch every weight for every token.
             precision = worker.model.compute_dtype
             self._model = build_model(plan.model, plan.hparams, plan.problem, precision)
-        self._evaluator = Evaluator(self._model, plan.data, DatasetSplit.EVAL)
+        predictor = Predictor(TensorFlowEngine(self._model))
+        self._evaluator = Evaluator(
+            predictor, plan.data, DatasetSplit.EVAL, tokenize=config.tokenize
+        )
         self._selection = _fill_defaults(
             config.selection,
             self._evaluator.metrics,
@@ -134,9 +138,10 @@ class Validator:
 
     def summarize(self) -> None:
         """Logs how the last scores were computed, and whether the run has stopped early."""
-        total, decoded = len(self._evaluator.usable), self._evaluator.decoded
-        if decoded and "eval_bleu" in self.scores:
-            _log.info("BLEU's signature: %s", text.signature("bleu", decoded, self.config.tokenize))
+        total = len(self._evaluator.usable)
+        signatures = self._evaluator.signatures if self.scores else {}
+        for name in filter(lambda name: "bleu" in name, signatures):
+            _log.info("Signature of %s: %s", name.removeprefix("eval_"), signatures[name])
         if self.scores and len(self._sample) < total:
             _log.info(
                 "These scores cover %s of the %s dev examples, the same ones in every run of this "

@@ -9,8 +9,8 @@ import keras
 import tensorflow as tf
 
 from t2t_lite import machine, registry
-from t2t_lite.models.building import build_model
-from t2t_lite.optimizers.schedules import schedule
+from t2t_lite.models.building import build_model, may_run_as_replicas
+from t2t_lite.optimizers.schedules import make_schedule
 from t2t_lite.pipeline import batching
 from t2t_lite.pipeline.batching import Batch
 from t2t_lite.pipeline.training_batches import Cursor, TrainingBatches
@@ -35,7 +35,7 @@ class Worker:
         self.plan, self.state, self.placement = plan, state, placement
         hparams = plan.hparams
         registry.OPTIMIZERS.check(hparams.optimizer)
-        self.learning_rate = schedule(hparams)
+        self.learning_rate = make_schedule(hparams)
         self.batches = TrainingBatches(plan.examples, hparams, plan.seed, runtime.xla_compile)
         self._accumulation_steps = max(hparams.optimizer_multistep_accumulate_steps, 1)
         if state.position and state.batches_per_epoch != len(self.batches):  # A new batch size.
@@ -50,7 +50,7 @@ class Worker:
             self.model = build_model(
                 plan.model, hparams, plan.problem, precision, placement.expert_devices
             )
-        self.model._check_lengths(*batching.truncated_lengths(plan.examples.lengths, hparams).T)
+        self.model.check_lengths(*batching.truncated_lengths(plan.examples.lengths, hparams).T)
         self.step = TrainStep(self.model, plan.seed, runtime, placement, state.loss_scale)
 
     def broadcast_weights(self) -> None:
@@ -81,6 +81,12 @@ class Worker:
         devices = [device.rpartition("device:")[2] for device in self.placement.devices]
         experts = ", each with some of the experts" * bool(self.placement.expert_devices)
         return self.step.replicas.describe(self.model.compute_dtype, devices) + experts
+
+
+def choose_threads(model: str | None) -> None:
+    """Gives each replica one thread, if the model can have replicas. Call it before any op."""
+    if may_run_as_replicas(model):
+        machine.keep_operations_on_their_threads()
 
 
 def _prefetch(endless: Iterator[Any]) -> Iterator[Any]:

@@ -1,4 +1,4 @@
-from t2t_lite.layers.cache import KVCache
+from t2t_lite.layers.kv_cache import KVCache
 from t2t_lite.modalities import cross_entropy
 from tests.support import assert_refused, call, succeed
 

@@ -37,6 +37,7 @@ from tests.support import (
     spawn,
     succeed,
 )
+from tests.training.shallow import SHALLOW
 
 SMALL = {"hparams_set": "transformer_lite", "hparams": f"{TINY},batch_size=1024"}
 
@@ -78,6 +79,7 @@ def test_metrics_reach_the_file_and_tensorboard(model_dir):
     assert events.Scalars("eval_bleu")[-1].step == 400
 
 
+@pytest.mark.slow
 def test_the_printed_choice_repeats_the_run(train, tmp_path):
     first = succeed(
         train("automatic", train_steps=3, local_eval_frequency=0, hparams="num_hidden_layers=1")
@@ -93,8 +95,9 @@ def test_the_printed_choice_repeats_the_run(train, tmp_path):
     )
 
 
-def test_a_killed_run_resumes_bit_for_bit(train, tmp_path, monkeypatch):
-    flags = {"train_steps": 20, "local_eval_frequency": 6, "log_step_count_steps": 1, **SMALL}
+@pytest.mark.parametrize("model", [SHALLOW, pytest.param(SMALL, marks=pytest.mark.slow)])
+def test_a_killed_run_resumes_bit_for_bit(model, train, tmp_path, monkeypatch):
+    flags = {"train_steps": 20, "local_eval_frequency": 6, "log_step_count_steps": 1, **model}
     flags["hparams"] += ",relu_dropout=0.2,optimizer_multistep_accumulate_steps=2"
     succeed(train("unbroken", **flags))
     with monkeypatch.context() as patch:
@@ -137,7 +140,7 @@ def test_early_stopping_keeps_the_best_checkpoint(train, tmp_path, monkeypatch):
         "eval_early_stopping_metric_delta": 0.1,
         "local_eval_frequency": 2,
         "keep_checkpoint_max": 1,
-        **SMALL,
+        **SHALLOW,
     }
     for _ in range(2):  # The second command finds that the patience is still spent.
         assert "not improved since step 4" in succeed(train(**flags)).err
@@ -148,7 +151,7 @@ def test_early_stopping_keeps_the_best_checkpoint(train, tmp_path, monkeypatch):
 
 def test_a_nan_names_its_step_and_saves_nothing_bad(train, tmp_path, monkeypatch):
     on_step(monkeypatch, 5, lambda model: model.weights[0].assign(model.weights[0] * np.nan))
-    result = train(train_steps=9, local_eval_frequency=3, **SMALL)
+    result = train(train_steps=9, local_eval_frequency=3, **SHALLOW)
     assert_refused(result, "At step 5", "NaN", "step 3 is valid", "learning rate")
     assert all(np.isfinite(x).all() for x in last_checkpoint(tmp_path / "model").values())
 
@@ -172,8 +175,8 @@ def test_a_budget_of_minutes_ends_with_an_evaluation_and_is_then_spent(
     train, tmp_path, monkeypatch
 ):
     tick(monkeypatch, 3)
-    result = succeed(train(train_minutes=0.2, hparams="num_hidden_layers=1", tokenize="char"))
-    assert re.search(r"BLEU's signature: .*\|tok:char\|", result.err)
+    result = succeed(train(train_minutes=0.2, tokenize="char", **SHALLOW))
+    assert re.search(r"Signature of bleu: .*\|tok:char\|", result.err)
     assert "These scores cover" not in result.err
     before = snapshot(tmp_path)
     assert "eval_bleu" in read_jsonl(tmp_path / "model/metrics.jsonl")[-1]
@@ -192,7 +195,7 @@ def test_the_dev_sample_does_not_depend_on_the_speed_and_is_announced(train, tmp
     for seconds in (0.5, 5):
         with monkeypatch.context() as patch:
             tick(patch, seconds)
-            flags = {"data_dir": tmp_path / "data", "train_minutes": 0.1, **SMALL}
+            flags = {"data_dir": tmp_path / "data", "train_minutes": 0.1, **SHALLOW}
             result = succeed(train(str(seconds), **flags))
         assert f"cover {len(samples[0])} of the 900 dev examples" in result.err
     assert len({tuple(sample) for sample in samples}) == 1
@@ -226,7 +229,7 @@ def test_datagen_is_refused_during_a_run_and_unreadable_data_costs_no_step(tmp_p
     on_step(
         monkeypatch, 2, lambda _: results.append(spawn("datagen", data_dir=data, train_file=other))
     )
-    result = call("trainer", data_dir=data, output_dir=tmp_path / "model", train_steps=9, **SMALL)
+    result = call("trainer", data_dir=data, output_dir=tmp_path / "model", train_steps=9, **SHALLOW)
     assert_refused(results[0], "trainer", "is reading")
     assert_refused(result, "a shard")
     assert "Step 4 is saved" in result.err
@@ -240,7 +243,7 @@ def test_op_determinism_is_on_for_the_steps_and_in_the_recorded_command(
     request.addfinalizer(tf_config.disable_op_determinism)
     seen = []
     on_step(monkeypatch, 1, lambda _: seen.append(tf_config.is_op_determinism_enabled()))
-    succeed(train(train_steps=1, deterministic=True, schedule="train", **SMALL))
+    succeed(train(train_steps=1, deterministic=True, schedule="train", **SHALLOW))
     assert seen == [True]
     assert "--deterministic=True" in read_json(tmp_path / "model/history.json")["commands"][0]
 
@@ -268,14 +271,14 @@ def test_a_warm_start_takes_the_weights_but_not_the_step(train, model_dir, tmp_p
         ({"problem": "g2p_cmudict"}, ["It holds text_files"]),
         ({"train_steps": 5, "train_minutes": 1}, ["not both"]),
         ({"tokenize": "klingon"}, ["13a"]),
-        ({"tokenize": "char", "schedule": "train", **SMALL}, ["--tokenize needs evaluation"]),
+        ({"tokenize": "char", "schedule": "train", **SHALLOW}, ["--tokenize needs evaluation"]),
         ({"train_minutes": 0}, ["above 0"]),
         ({"data_dir": "nowhere"}, ["nowhere", "t2t-datagen"]),
         ({"t2t_usr_dir": "nowhere"}, ["nowhere"]),
         ({"warm_start_from": "nowhere"}, ["nowhere"]),
-        ({"eval_early_stopping_metric": "blue", **SMALL}, ["bleu"]),
+        ({"eval_early_stopping_metric": "blue", **SHALLOW}, ["bleu"]),
         (
-            {"eval_early_stopping_steps": 9, "local_eval_frequency": 0, **SMALL},
+            {"eval_early_stopping_steps": 9, "local_eval_frequency": 0, **SHALLOW},
             ["needs evaluation"],
         ),
     ],
@@ -350,6 +353,6 @@ def test_registry_help_lists_names():
 
 def test_memory_that_runs_out_in_an_evaluation_costs_no_step(data_dir, tmp_path, monkeypatch):
     monkeypatch.setattr(Evaluator, "score", lambda *_, **__: tf.random.uniform([2**50]))
-    flags = {"data_dir": data_dir, "output_dir": tmp_path, "hparams_set": "transformer_test"}
+    flags = {"data_dir": data_dir, "output_dir": tmp_path, **SHALLOW}
     assert_refused(call("trainer", train_steps=9, local_eval_frequency=2, **flags), "Out of memory")
     assert ModelDir(tmp_path).steps() == [2]

@@ -39,7 +39,10 @@ def simulate(monkeypatch):
         worker.learning_rate = lambda now: run.fractions.append(now.step / now.last_step)
         worker.upcoming_batches.return_value = itertools.repeat((None, (0, 1)))
         evaluator = mock.Mock(metrics=["loss"], usable=[0], score_quickly=evaluate, decoded=None)
+        evaluator.signatures = {}
         evaluator.compile, evaluator.sample_of.return_value = lambda: wait(compiling), [0]
+        for name in ("Predictor", "TensorFlowEngine"):
+            monkeypatch.setattr(validation, name, mock.Mock())
         monkeypatch.setattr(validation, "Evaluator", lambda *_, **__: evaluator)
         budget = Budget(None, minutes, spent=start_up, clock=lambda: run.seconds)
         budget.resume(state)

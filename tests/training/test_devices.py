@@ -83,6 +83,7 @@ def test_sharded_experts_stay_on_their_devices_and_make_the_same_update(changes,
     np.testing.assert_allclose(found["scores"], wanted["scores"], atol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["transformer", "transformer_moe"])
 def test_a_run_resumes_with_any_number_of_devices(model, data_dir, tmp_path):
     hparams = f"{EXACT},hidden_size=16,filter_size=16,batch_size=64,learning_rate_warmup_steps=2"

@@ -84,7 +84,7 @@ def test_adapters_are_saved_alone_resume_and_merge(t5, tmp_path):
 
 
 @pytest.mark.parametrize("family", ["t5", "marian", "nllb"])
-def test_added_pieces_spell_the_text_and_old_rows_follow_their_pieces(family, tmp_path):
+def test_added_pieces_encode_the_text_and_old_pieces_keep_their_embeddings(family, tmp_path):
     origin, rows = tmp_path / "origin", ["the dog\tder жж hund"]
     languages = {"source_language": "eng_Latn", "target_language": "deu_Latn"}
     import_model(HUB / family, origin, **(languages if family == "nllb" else {}))
@@ -97,7 +97,7 @@ def test_added_pieces_spell_the_text_and_old_rows_follow_their_pieces(family, tm
     np.testing.assert_allclose(new[:-1], old, atol=1e-6)
 
 
-def test_rows_follow_their_words_into_another_order(tmp_path):
+def test_words_keep_their_embeddings_under_new_ids(tmp_path):
     for name, rows in {"first": ["a a b\tb a"], "data": ["c c c b\tb a"]}.items():
         table = corpus.TableFile(corpus.write(tmp_path / f"{name}.tsv", rows))
         datagen.generate(corpus.TextFiles(table), tmp_path / name, vocab_type="token")

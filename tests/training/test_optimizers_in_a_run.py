@@ -20,6 +20,7 @@ def toy_lion(hparams):
     return keras.optimizers.Lion(beta_1=hparams.optimizer_adam_beta1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("changes", ["yellowfin", "adafactor,average_decay=0.9", "toy_lion", KFAC])
 def test_a_resumed_run_equals_an_unbroken_one(changes, data_dir, tmp_path):
     flags = {"data_dir": data_dir, "hparams_set": "transformer_tiny", "local_eval_frequency": 0}

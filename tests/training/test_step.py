@@ -1,3 +1,5 @@
+import functools
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -58,23 +60,29 @@ def test_any_split_of_a_batch_makes_the_same_update(replicas, is_accumulated, cl
     np.testing.assert_allclose(before - flat_weights(model), expected, atol=1e-5)
 
 
-def test_a_nan_changes_no_weight_and_no_slot():
-    model = tiny_model()
-    step = TrainStep(model, 0)
-    named_weights(model)["decoder/final/norm/bias"].assign(np.full(16, np.nan))
-    before = flat_weights(model)
-    assert not step([BATCH], 0.1, 0).is_finite
-    np.testing.assert_array_equal(flat_weights(model), before)
-    assert not any(slot.numpy().any() for slot in step.slots.values())
+@pytest.fixture(scope="module")
+def still():
+    """A step that tests call only with a learning rate of 0."""
+    model = tiny_model("layer_prepostprocess_dropout=0.5")
+    return TrainStep(model, 0, RuntimeConfig(deterministic=True, replicas=2))
 
 
-def test_dropout_depends_on_the_step_and_differs_between_replicas():
-    step = TrainStep(tiny_model("layer_prepostprocess_dropout=0.5"), 0, RuntimeConfig(replicas=2))
+def test_a_nan_changes_no_weight_and_no_slot(still, request):
+    bias = named_weights(still.model)["decoder/final/norm/bias"]
+    request.addfinalizer(functools.partial(bias.assign, bias.numpy()))
+    bias.assign(np.full(16, np.nan))
+    before = flat_weights(still.model), [slot.numpy() for slot in still.slots.values()]
+    assert not still([BATCH], 0.1, 0).is_finite
+    after = flat_weights(still.model), [slot.numpy() for slot in still.slots.values()]
+    np.testing.assert_equal(after, before)
+
+
+def test_dropout_depends_on_the_step_and_differs_between_replicas(still):
     once = {f: x[1:] for f, x in BATCH.items()}
     twice = {f: np.repeat(x, 2, axis=0) for f, x in once.items()}
-    losses = [step([once], 0.0, number).loss for number in (0, 1, 0)]
+    losses = [still([once], 0.0, number).loss for number in (0, 1, 0)]
     assert losses[0] == losses[2] != losses[1]
-    assert step([twice], 0.0, 0).loss != pytest.approx(losses[0], abs=1e-4)
+    assert still([twice], 0.0, 0).loss != pytest.approx(losses[0], abs=1e-4)
 
 
 def test_everything_stays_on_the_chosen_device():
@@ -145,6 +153,14 @@ def test_gradient_checkpointing_runs_layers_twice_with_the_same_dropout(attentio
     assert softmaxes == [6, 12]
 
 
+def test_an_operation_without_a_deterministic_kernel_is_a_short_error(still):
+    def refuse(*_):  # As TensorFlow does on a GPU.
+        raise tf.errors.UnimplementedError(None, None, "Determinism is not yet supported")
+
+    with pytest.raises(UserError, match="Drop --deterministic"):
+        still.accumulator.retry_out_of_memory(refuse, [BATCH])
+
+
 def test_prepended_inputs_count_alike_in_any_split():
     changes = f"{PLAIN},prepend_mode=prepend_inputs_masked_attention"
     loss, gradient = plain_gradient(tiny_model(changes), 0)
@@ -184,9 +200,9 @@ def test_r_drop_adds_the_divergence_between_two_passes(name, kind, changes):
     model = tiny_model([changes, "consistency=1.5,label_smoothing=0"], name, kind)
     batch = BATCH | ({"targets": np.array([[0], [2]], np.int32)} if kind == "classes" else {})
     twice = {feature: np.concatenate([rows, rows]) for feature, rows in batch.items()}
-    with dropout.keyed(tf.constant([1, 2], tf.int64)):
+    with dropout.key_scope(tf.constant([1, 2], tf.int64)):
         logits, losses = model(twice, training=True)
-    with dropout.keyed(tf.constant([1, 2], tf.int64)):
+    with dropout.key_scope(tf.constant([1, 2], tf.int64)):
         found = model(batch, training=True, logits_for="none")[1]["training"]
     first, second = np.split(tf.nn.softmax(logits).numpy(), 2)
     symmetric = ((first - second) * np.log(first / second)).sum(-1)
@@ -200,7 +216,7 @@ def test_r_drop_joins_a_bodys_own_loss(monkeypatch):
         losses = []
         for weight in (1, 3):
             model = tiny_model(f"consistency={weight}")
-            with dropout.keyed(tf.constant([1, 2], tf.int64)):
+            with dropout.key_scope(tf.constant([1, 2], tf.int64)):
                 losses.append(model(BATCH, training=True, logits_for="none")[1]["training"])
         return float(losses[1] - losses[0])
 

@@ -44,12 +44,10 @@ class ControlChannel:
     """
 
     def __init__(self, cluster: Cluster, settings: Json, timeout: float) -> None:
-        self.cluster, self._timeout = cluster, timeout
-        self._settings = {
-            "the cluster": cluster.jobs(),
-            "the version": t2t_lite.__version__,
-            **settings,
-        }
+        assert cluster.own is not None
+        self.cluster, self.own, self._timeout = cluster, cluster.own, timeout
+        common = {"the cluster": cluster.jobs(), "the version": t2t_lite.__version__}
+        self._settings = common | settings
         self.stop_request: BaseException | None = None
         self._links: dict[Task, rendezvous.Link] = {}
         self._heard_at: dict[Task, float] = {}
@@ -59,12 +57,9 @@ class ControlChannel:
         self._watchdog: Watchdog | None = None
 
     def __enter__(self) -> Self:
-        assert self.cluster.own is not None
-        _log.info("This is %s. Waiting for the others.", self.cluster.own)
+        _log.info("This is %s. Waiting for the others.", self.own)
         try:
-            (self._accept_tasks if self.cluster.is_chief else self._connect_to_chief)(
-                self.cluster.own
-            )
+            (self._accept_tasks if self.cluster.is_chief else self._connect_to_chief)(self.own)
         except BaseException as error:
             self.__exit__(None, error, None)
             raise
@@ -86,7 +81,7 @@ class ControlChannel:
                 link.send(end=True, is_interrupted=error is not None)
             else:
                 cause = str(error) or type(error).__name__
-                link.send(failure=self._failure or f"{self.cluster.own} has stopped: {cause}")
+                link.send(failure=self._failure or f"{self.own} has stopped: {cause}")
             link.close()
 
     def send(self, **message: Any) -> None:
@@ -123,7 +118,7 @@ class ControlChannel:
         if self.cluster.is_chief:
             self.send(value=value)
         elif (message := self.receive()) and message["value"] != value:
-            self._fail(self._disagreement(self.cluster.own, name, value, message["value"]))
+            self._fail(self._disagreement(self.own, name, value, message["value"]))
         self.barrier()
 
     def check(self) -> None:
@@ -154,7 +149,7 @@ class ControlChannel:
                 if (seconds := time.monotonic() - heard_at) > _GRACE_SECONDS:
                     self._fail(_silence(task, seconds))
             quoted = " ".join(str(error).split())[-_MAX_QUOTED_CHARACTERS:]
-            self._fail(f"TensorFlow failed in {self.cluster.own}: {quoted} {_RESTART}")
+            self._fail(f"TensorFlow failed in {self.own}: {quoted} {_RESTART}")
         self.check()
 
     def _accept_tasks(self, own: Task) -> None:
@@ -242,7 +237,7 @@ class ControlChannel:
                 self._watchdog.heartbeat()
             now, give_up_at = time.monotonic(), self._give_up_at
             if give_up_at is not None and now > give_up_at:
-                others = " and ".join(str(t) for t in self.cluster.tasks if t != self.cluster.own)
+                others = " and ".join(str(t) for t in self.cluster.tasks if t != self.own)
                 self._fail(f"TensorFlow cannot reach {others}. Open all their ports to each other.")
             for link in self._links.values():
                 link.send(**({"failure": self._failure} if self._failure else {}))

@@ -1,17 +1,13 @@
-"""Joins this process to the cluster of `TF_CONFIG`."""
+"""Joins this process to the cluster of `TF_CONFIG`, and gives it a coordinator."""
 
 import contextlib
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from t2t_lite.errors import UserError
 from t2t_lite.training.config import TrainConfig
+from t2t_lite.training.coordinator import Coordinator
 from t2t_lite.training.distribution.channel import ControlChannel
 from t2t_lite.training.distribution.cluster import Cluster
-
-if TYPE_CHECKING:
-    from t2t_lite.training.distribution.parameter_servers import ParameterServerCoordinator
-    from t2t_lite.training.distribution.synchronous import SynchronousCoordinator
 
 __all__: list[str] = []
 
@@ -21,10 +17,27 @@ _SHARED_FLAGS = (
 _SHARED_RUNTIME_FLAGS = "precision xla_compile deterministic"
 
 
+class TaskCoordinator(Coordinator):
+    """The base of a cluster's coordinators. Every task has one, and only the chief's trains."""
+
+    def __init__(self, channel: ControlChannel) -> None:
+        self.channel, self.cluster = channel, channel.cluster
+        self.workers = len(self.cluster.workers)
+
+    @property
+    def stop_request(self) -> BaseException | None:
+        return self.channel.stop_request
+
+    def communicating(self) -> contextlib.AbstractContextManager:
+        return self.channel.communicating()
+
+    def run_worker(self, config: TrainConfig) -> None:
+        """Runs a task other than the chief, until the chief ends the run."""
+        raise NotImplementedError
+
+
 @contextlib.contextmanager
-def join_cluster(
-    cluster: Cluster, config: TrainConfig
-) -> Iterator["SynchronousCoordinator | ParameterServerCoordinator"]:
+def join_cluster(cluster: Cluster, config: TrainConfig) -> Iterator[TaskCoordinator]:
     """Waits for all tasks, checks that their flags agree, and yields the coordinator."""
     if any("CPU" in name.upper() for name in config.runtime.devices):
         raise UserError("A cluster's task has one CPU device. Give --worker_gpu=0, not --devices.")

@@ -11,8 +11,9 @@ import tensorflow as tf
 
 from t2t_lite.pipeline.batching import Batch
 from t2t_lite.training.config import TrainConfig
-from t2t_lite.training.coordinator import Coordinator, StepFunction
+from t2t_lite.training.coordinator import StepFunction
 from t2t_lite.training.distribution.channel import ControlChannel
+from t2t_lite.training.distribution.joining import TaskCoordinator
 from t2t_lite.training.distribution.placement import Placement, local_devices
 from t2t_lite.training.interrupts import deferred_interrupts
 from t2t_lite.training.state import StepMetrics
@@ -24,7 +25,7 @@ __all__: list[str] = []
 _log = logging.getLogger(__name__)
 
 
-class ParameterServerCoordinator(Coordinator):
+class ParameterServerCoordinator(TaskCoordinator):
     """The chief hands each step to a free GPU, or to a free worker that has none.
 
     Gradients may be stale: other steps can update the weights while one is computed. The other
@@ -34,36 +35,28 @@ class ParameterServerCoordinator(Coordinator):
     is_asynchronous = True
 
     def __init__(self, channel: ControlChannel) -> None:
-        self._channel, self._cluster = channel, channel.cluster
-        self.workers = len(self._cluster.workers)
+        super().__init__(channel)
         self._free: list[str] = []
         self._running: dict[futures.Future[StepMetrics], str] = {}
 
-    @property
-    def stop_request(self) -> BaseException | None:
-        return self._channel.stop_request
-
     def connect(self, devices: Sequence[str]) -> Placement:
-        cluster, own = self._cluster, self._cluster.own
-        assert own is not None
-        self._channel.send(begin=True)
-        self._channel.barrier()
+        cluster, own = self.cluster, self.channel.own
+        self.channel.send(begin=True)
+        self.channel.barrier()
         # With streams, one thread's call can overtake the creation of its arguments by another's.
         os.environ["TF_ENABLE_EAGER_CLIENT_STREAMING_ENQUEUE"] = "False"
-        with self._channel.communicating(is_first=True):
+        with self.channel.communicating(is_first=True):
             spec = tf.train.ClusterSpec(cluster.jobs())
             tf.config.experimental_connect_to_cluster(spec, own.job, own.number, "grpc", False)
         return Placement(parameter_servers=len(cluster.servers))
 
-    def communicating(self) -> contextlib.AbstractContextManager:
-        return self._channel.communicating()
-
-    accessing_weights = communicating
+    def accessing_weights(self) -> contextlib.AbstractContextManager:
+        return self.communicating()
 
     @contextlib.contextmanager
     def distribute(self, step: TrainStep) -> Iterator[StepFunction]:
         names = [device.name for device in tf.config.list_logical_devices()]
-        for task in self._cluster.workers:
+        for task in self.cluster.workers:
             gpus = [name for name in names if name.startswith(f"{task.device}/device:GPU")]
             self._free += gpus or [f"{task.device}/device:CPU:0"]
         threads = futures.ThreadPoolExecutor(len(self._free))
@@ -91,17 +84,15 @@ class ParameterServerCoordinator(Coordinator):
     def describe(self, worker: Worker) -> str:
         return (
             f"{worker.model.compute_dtype}, asynchronously. Workers: {self.workers}; "
-            f"parameter servers: {len(self._cluster.servers)}"
+            f"parameter servers: {len(self.cluster.servers)}"
         )
 
     def run_worker(self, config: TrainConfig) -> None:
-        """Runs a parameter server or a worker, until the chief ends the run."""
-        channel, own = self._channel, self._cluster.own
-        assert own is not None
+        channel, own = self.channel, self.channel.own
         if channel.receive() is None:  # The chief has nothing to do.
             return
         local_devices(config.runtime.worker_gpu, config.runtime.devices)
-        server = tf.distribute.Server(self._cluster.jobs(), own.job, own.number, "grpc")
+        server = tf.distribute.Server(self.cluster.jobs(), own.job, own.number, "grpc")
         channel.barrier()
         _log.info("Serving at %s", server.target)
         with deferred_interrupts(channel.request_stop):
@@ -109,7 +100,7 @@ class ParameterServerCoordinator(Coordinator):
                 pass
 
     def _collect(self, when: str) -> StepMetrics | None:
-        self._channel.check()
+        self.channel.check()
         with self.communicating():
             ended = futures.wait(self._running, return_when=when).done
             self._free += [self._running.pop(future) for future in ended]

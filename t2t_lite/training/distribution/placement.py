@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from t2t_lite import machine
 from t2t_lite.errors import UnknownNameError, UserError
-from t2t_lite.layers.experts.parallelism import HERE
+from t2t_lite.layers.experts.parallelism import CURRENT_DEVICE
 
 __all__ = ["VariableDeviceChooser"]
 
@@ -53,7 +53,7 @@ class Placement:
         parameter_servers: How many parameter servers hold the weights.
     """
 
-    devices: Sequence[str] = (HERE,)
+    devices: Sequence[str] = (CURRENT_DEVICE,)
     strategy: tf.distribute.Strategy = dataclasses.field(default_factory=tf.distribute.get_strategy)
     expert_devices: Sequence[str] = ()
     rank: int = 0

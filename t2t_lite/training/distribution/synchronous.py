@@ -17,47 +17,38 @@ from t2t_lite.pipeline.examples import Examples
 from t2t_lite.store.data_dir import DataDir
 from t2t_lite.store.manifest import Json
 from t2t_lite.training.config import TrainConfig
-from t2t_lite.training.coordinator import Coordinator, StepFunction
-from t2t_lite.training.distribution.channel import ControlChannel
+from t2t_lite.training.coordinator import StepFunction
+from t2t_lite.training.distribution.joining import TaskCoordinator
 from t2t_lite.training.distribution.placement import Placement, local_devices
 from t2t_lite.training.interrupts import deferred_interrupts
 from t2t_lite.training.setup.planning import Plan
 from t2t_lite.training.state import StepMetrics, TrainState
 from t2t_lite.training.step import TrainStep
-from t2t_lite.training.worker import Worker
+from t2t_lite.training.worker import Worker, choose_threads
 
 __all__: list[str] = []
 
 _log = logging.getLogger(__name__)
 
 
-class SynchronousCoordinator(Coordinator):
+class SynchronousCoordinator(TaskCoordinator):
     """The chief sends its plan, and then each step's number and learning rate.
 
     The other tasks call `run_worker`. `MultiWorkerMirroredStrategy` all-reduces the gradients.
     """
 
-    def __init__(self, channel: ControlChannel) -> None:
-        self._channel, self._cluster = channel, channel.cluster
-        self.workers = len(self._cluster.tasks)
-
-    @property
-    def stop_request(self) -> BaseException | None:
-        return self._channel.stop_request
-
     def connect(self, devices: Sequence[str]) -> Placement:
-        cluster, own = self._cluster, self._cluster.own
-        assert own is not None
+        cluster, own = self.cluster, self.channel.own
         if cluster.is_chief:
-            self._channel.send(begin=True)
-        self._channel.agree("the devices that compute", list(devices))
+            self.channel.send(begin=True)
+        self.channel.agree("the devices that compute", list(devices))
         resolver = tf.distribute.cluster_resolver.SimpleClusterResolver(
             tf.train.ClusterSpec(cluster.jobs()),
             task_type=own.job,
             task_id=own.number,
             num_accelerators={"GPU": sum(device.startswith("GPU") for device in devices)},
         )
-        with self._channel.communicating(is_first=True):
+        with self.channel.communicating(is_first=True):
             strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver)
             placement = Placement(
                 strategy.extended.worker_devices,
@@ -70,7 +61,7 @@ class SynchronousCoordinator(Coordinator):
         return placement
 
     def broadcast_plan(self, plan: Plan, state: TrainState) -> None:
-        self._channel.send(
+        self.channel.send(
             names=[plan.model, plan.hparams_set, plan.data.problem_name],
             hparams=plan.hparams.values(),
             target_space_id=plan.problem.target_space_id,
@@ -78,15 +69,12 @@ class SynchronousCoordinator(Coordinator):
             state=state.to_json(),
             data=_digest(plan.data, plan.examples),
         )
-        self._channel.barrier()  # The workers have found the same data.
-
-    def communicating(self) -> contextlib.AbstractContextManager:
-        return self._channel.communicating()
+        self.channel.barrier()  # The workers have found the same data.
 
     @contextlib.contextmanager
     def distribute(self, step: TrainStep) -> Iterator[StepFunction]:
         def run(batches: Sequence[Batch], learning_rate: float, number: int) -> StepMetrics:
-            self._channel.send(step=number, learning_rate=learning_rate)
+            self.channel.send(step=number, learning_rate=learning_rate)
             with self.communicating():
                 return step(batches, learning_rate, number)
 
@@ -96,15 +84,15 @@ class SynchronousCoordinator(Coordinator):
         return f"{worker.describe()}, as one of {self.workers} synchronous workers"
 
     def run_worker(self, config: TrainConfig) -> None:
-        """Runs a task other than the chief, until the chief ends the run."""
-        if self._channel.receive() is None:  # The chief has nothing to do.
+        if self.channel.receive() is None:  # The chief has nothing to do.
             return
+        choose_threads(config.model)
         placement = self.connect(local_devices(config.runtime.worker_gpu, config.runtime.devices))
-        if not (message := self._channel.receive()):
+        if not (message := self.channel.receive()):
             return
         with DataDir.open(config.data_dir).read_lock():
             plan, state = self._read_plan(message, config), TrainState(**message["state"])
-            self._channel.barrier()
+            self.channel.barrier()
             with self.communicating():
                 worker = Worker(plan, state, config.runtime, placement)
                 worker.broadcast_weights()
@@ -120,7 +108,7 @@ class SynchronousCoordinator(Coordinator):
         examples = Examples(data, DatasetSplit.TRAIN, problem, hparams)
         if _digest(data, examples) != message["data"]:
             raise UserError(
-                f"its {data.path} holds other data than that of {self._cluster.tasks[0]}. Copy one "
+                f"its {data.path} holds other data than that of {self.cluster.tasks[0]}. Copy one "
                 "data directory to all."
             )
         return Plan(model, hparams_set, hparams, data, problem, examples, message["seed"], {})
@@ -131,7 +119,7 @@ class SynchronousCoordinator(Coordinator):
         following, _ = next(upcoming)
         failure = None
         with deferred_interrupts() as interrupted:
-            for order in iter(self._channel.receive, None):
+            for order in iter(self.channel.receive, None):
                 if failure:
                     raise failure
                 batches = following
@@ -139,11 +127,11 @@ class SynchronousCoordinator(Coordinator):
                     following, _ = next(upcoming)
                 except Exception as error:
                     failure = error
-                    self._channel.request_stop(str(error) or type(error).__name__)
+                    self.channel.request_stop(str(error) or type(error).__name__)
                 with self.communicating():
                     worker.step(batches, order["learning_rate"], order["step"])
                 if interrupted.is_set():
-                    self._channel.request_stop()
+                    self.channel.request_stop()
 
 
 def _digest(data: StoredData, examples: Examples) -> str:

@@ -32,25 +32,20 @@ def check_output_dir(directory: ModelDir) -> None:
         )
 
 
-def open_run(directory: ModelDir, config: TrainConfig) -> tuple[TrainState, StoredData, str | None]:
-    """The state of the latest valid checkpoint, the data, and the model's name if it is known.
-
-    A run that was killed before its first checkpoint starts anew.
-    """
-    if not directory.steps():
-        return TrainState(), StoredData(config.data_dir, config.problem), config.model
-    settings = directory.read_settings()  # First, so that an unreadable directory stays untouched.
-    state = TrainState.read(directory.latest_valid_checkpoint())
+def open_run(directory: ModelDir, config: TrainConfig) -> tuple[TrainState, StoredData]:
+    """Returns the state of the latest valid checkpoint, if there is one, and the data."""
+    state = TrainState()
+    if directory.steps():
+        settings = directory.read_settings()  # First, so that an unreadable run stays untouched.
+        state = TrainState.read(directory.latest_valid_checkpoint())
     if not state.step:
-        return state, StoredData(config.data_dir, config.problem), config.model
+        return state, StoredData(config.data_dir, config.problem)
     if settings.is_only_imported:  # Its stored problem and hparams set are only guesses.
         settings.check_names(directory.path, model=config.model)
-        data = StoredData(config.data_dir, config.problem, like=settings.problem)
-    else:
-        names = "problem", "model", "hparams_set", "random_seed"
-        settings.check_names(directory.path, **{name: getattr(config, name) for name in names})
-        data = _open_same_data(directory, settings, config)
-    return state, data, settings.model
+        return state, StoredData(config.data_dir, config.problem, like=settings.problem)
+    names = "problem", "model", "hparams_set", "random_seed"
+    settings.check_names(directory.path, **{name: getattr(config, name) for name in names})
+    return state, _open_same_data(directory, settings, config)
 
 
 def _open_same_data(
