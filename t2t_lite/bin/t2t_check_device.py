@@ -4,7 +4,6 @@ t2t-check-device
 t2t-check-device --device=GPU:1 --hparams=hidden_size=512,filter_size=2048,batch_size=8192
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import t2t_lite
@@ -49,8 +48,7 @@ def main(flags: Any) -> None:
         raise UserError("The device differs from the CPU. Train only with settings that agree.")
 
 
-def run(arguments: Sequence[str] | None = None) -> None:
-    command.run(main, arguments)
+run = command.entry_point(main)
 
 
 if __name__ == "__main__":

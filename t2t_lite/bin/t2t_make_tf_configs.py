@@ -4,7 +4,6 @@ t2t-make-tf-configs --masters=a:2222,b:2222 --trainer_flags="--data_dir=DIR --ou
 t2t-make-tf-configs --masters=a:2222,b:2222 --ps=c:2222
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 from t2t_lite.bin.command import Command, listed
@@ -22,8 +21,7 @@ def main(flags: Any) -> None:
     print(*cluster.commands(listed(flags.masters), listed(flags.ps), flags.trainer_flags), sep="\n")
 
 
-def run(arguments: Sequence[str] | None = None) -> None:
-    command.run(main, arguments)
+run = command.entry_point(main)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@ t2t-trainer --data_dir=DIR --output_dir=DIR --train_minutes=10
 t2t-trainer --data_dir=DIR --output_dir=DIR --hparams_set=transformer_tiny --train_steps=1000
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 from t2t_lite import registry
@@ -82,8 +81,7 @@ def main(flags: Any) -> None:
     )
 
 
-def run(arguments: Sequence[str] | None = None) -> None:
-    command.run(main, arguments)
+run = command.entry_point(main)
 
 
 if __name__ == "__main__":
