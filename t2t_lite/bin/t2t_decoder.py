@@ -7,7 +7,6 @@ t2t-decoder --output_dir=DIR --score_file=PAIRS
 
 import itertools
 import sys
-from collections.abc import Sequence
 from typing import Any
 
 import t2t_lite
@@ -75,9 +74,7 @@ def _fills_all_cores(source: str, encoding: str) -> bool:
     return len(list(itertools.islice(lines, _MANY_LINES))) == _MANY_LINES
 
 
-def run(arguments: Sequence[str] | None = None) -> None:
-    command.run(main, arguments)
-
+run = command.entry_point(main)
 
 if __name__ == "__main__":
     run()

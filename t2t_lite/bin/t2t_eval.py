@@ -3,7 +3,6 @@
 t2t-eval --output_dir=DIR --data_dir=DIR [--eval_use_test_set]
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import t2t_lite
@@ -51,9 +50,7 @@ def main(flags: Any) -> None:
         print(f"{name} = {value:.4f}" if isinstance(value, float) else f"{name} = {value}")
 
 
-def run(arguments: Sequence[str] | None = None) -> None:
-    command.run(main, arguments)
-
+run = command.entry_point(main)
 
 if __name__ == "__main__":
     run()

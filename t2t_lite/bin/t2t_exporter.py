@@ -4,7 +4,6 @@ t2t-exporter --output_dir=DIR --export_dir=EXPORTS
 t2t-exporter --output_dir=DIR --export_dir=NEW_DIR --format=ctranslate2 --quantization=int8
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 from t2t_lite.bin import model_flags
@@ -40,9 +39,7 @@ def main(flags: Any) -> None:
     print(agreement)
 
 
-def run(arguments: Sequence[str] | None = None) -> None:
-    command.run(main, arguments)
-
+run = command.entry_point(main)
 
 if __name__ == "__main__":
     run()

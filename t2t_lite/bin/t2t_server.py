@@ -7,7 +7,6 @@ Clients must send an API key if there is one in --api_key_file, or else in T2T_L
 
 import dataclasses
 import os
-from collections.abc import Sequence
 from typing import Any
 
 import t2t_lite
@@ -42,9 +41,7 @@ def main(flags: Any) -> None:
         server.run(server.create_app(model, settings, limits, api_key=key), listener, bool(key))
 
 
-def run(arguments: Sequence[str] | None = None) -> None:
-    command.run(main, arguments)
-
+run = command.entry_point(main)
 
 if __name__ == "__main__":
     run()

@@ -19,9 +19,9 @@ from t2t_lite.exporters import text_graphs, verification
 from t2t_lite.inference.engines.tensorflow_engine import TensorFlowEngine, infer, static_options
 from t2t_lite.inference.settings import SearchConfig
 from t2t_lite.layers.base import named_weights
-from t2t_lite.models.building import is_all_ours
 from t2t_lite.models.signatures import signature
 from t2t_lite.models.t2t_model import T2TModel
+from t2t_lite.models.tracing import needs_autograph
 from t2t_lite.pipeline import batching
 
 __all__: list[str] = []
@@ -40,7 +40,7 @@ def write(model: T2TModel, config: SearchConfig, folder: Path) -> None:
     root.tokenize = text_graphs.tokenizer(problem)
     detokenize = text_graphs.detokenizer(problem) if config.top_beams == 1 else None
 
-    @tf.function(input_signature=[arrays], autograph=not is_all_ours(model))
+    @tf.function(input_signature=[arrays], autograph=needs_autograph(model))
     def search(features: Tensors) -> Tensors:
         options = static_options(config)
         return infer(model, features, config.extra_length, alpha=config.alpha, **options)

@@ -126,7 +126,7 @@ class _SpecBuilder:
         if model.target_space is None:
             return table
         space = model.target_space.table.numpy()[model.problem_hparams.target_space_id]
-        return table + space / model.input_modality._scale
+        return table + space / model.input_modality.scale
 
     def _fill_targets(self, decoder: Any, modality: Any) -> None:
         decoder.embeddings.weight = modality.embedding.table.numpy().copy()
@@ -137,7 +137,7 @@ class _SpecBuilder:
         if modality.bias is not None:
             decoder.projection.bias = modality.bias.numpy()
         if self._hparams.softmax_scaled:
-            decoder.scale_outputs = modality._output_scale
+            decoder.scale_outputs = modality.output_scale
 
     def _stack(self, cls: Any, stack: Any, **options: Any) -> Any:
         hparams = self._hparams
@@ -157,7 +157,7 @@ class _SpecBuilder:
         spec.scale_embeddings = hparams.multiply_embedding_mode == "sqrt_depth"
         if identity or hparams.self_attention_type == "dot_product":
             zeros = tf.zeros([1, POSITIONS, hparams.hidden_size])
-            spec.position_encodings.encodings = stack.positions.added(zeros)[0].numpy()
+            spec.position_encodings.encodings = stack.positions.add_to(zeros)[0].numpy()
         for name, processing in {
             "layernorm_embedding": stack.first,
             "layer_norm": stack.final,
@@ -194,7 +194,7 @@ class _SpecBuilder:
             rotary_interleave=False,
             rotary_base=ROTARY_BASE,
         )
-        spec.queries_scale = heads._scale
+        spec.queries_scale = heads.query_scale
         _fill_norm(spec.layer_norm, _norm_of(sublayer))
         parts, narrow = [heads.query, heads.key, heads.value], heads.heads * is_identity
         for linear, group in zip(

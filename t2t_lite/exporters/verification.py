@@ -12,6 +12,7 @@ from t2t_lite.errors import UserError
 from t2t_lite.importers.pretrained import Pretrained
 from t2t_lite.inference.codec import Codec
 from t2t_lite.inference.engines.engine import Hypothesis
+from t2t_lite.inference.predictor import naming_line
 from t2t_lite.special_tokens import EOS_ID, NUM_RESERVED_TOKENS
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.model_dir import ModelDir
@@ -54,14 +55,15 @@ class Agreement(NamedTuple):
 def sample_inputs(found: Pretrained, directory: ModelDir, path: StrPath | None) -> Rows:
     """The lines of `path`; or else the run's dev samples and some random inputs."""
     codec = Codec(found.problem, found.hparams)
-    feature, lines = found.problem.feature(found.problem.source), []
-    if path:
-        lines = [line.strip() for line in read_lines(path) if line.strip()]
-        if not lines:
-            raise UserError(f"{path} has no inputs. Give it some, or drop --check_inputs.")
-        lines = [located(line, path) if feature.is_file else line for line in lines]
-    lines = lines or [x["input"] for x in directory.read_history()["samples"] if x["input"]]
-    rows = [codec.truncate_source(codec.encode_source(line), codec.input_limit) for line in lines]
+    feature, rows = found.problem.feature(found.problem.source), []
+    lines = read_lines(path) if path else (x["input"] for x in directory.read_history()["samples"])
+    for number, line in enumerate(map(str.strip, lines), start=1):
+        if line:
+            with naming_line(number):
+                ids = codec.encode_source(located(line, path) if path and feature.is_file else line)
+            rows.append(codec.truncate_source(ids, codec.input_limit))
+    if path and not rows:
+        raise UserError(f"{path} has no inputs. Give it some, or drop --check_inputs.")
     random, lengths = np.random.default_rng(0), () if path else _RANDOM_LENGTHS
     return rows + [_random_input(feature, min(n, codec.input_limit), random) for n in lengths]
 

@@ -92,8 +92,6 @@ class Codec:
         text = encoder.decode([i for i in ids if i not in markers])
         return text.removeprefix(self._problem.prefix.get("targets", ""))
 
-    text = decode  # TEMPORARY
-
     def tokens(self, feature: str, ids: Sequence[Any]) -> list[str]:
         """Each token as text. Pixels and numbers are named by their position."""
         decode_list = getattr(self._problem.vocabulary[feature], "decode_list", None)

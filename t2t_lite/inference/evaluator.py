@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import itertools
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from t2t_lite.data_generators.records.stored_data import StoredData
 from t2t_lite.data_generators.records.tfrecord import Example
 from t2t_lite.errors import UnknownNameError, UserError
 from t2t_lite.inference import sentences
+from t2t_lite.inference.engines.engine import Engine
 from t2t_lite.inference.predictor import EncodedLine, Predictor
 from t2t_lite.inference.settings import DecodeSettings
 from t2t_lite.metrics import text
@@ -60,19 +61,14 @@ class Evaluator:
 
     def __init__(
         self,
-        predictor: Any,  # TEMPORARY: Predictor
+        predictor: Predictor,
         data: StoredData,
         split: str,
         metrics: Sequence[str] = (),
         tokenize: str | None = None,
         teacher_forcing: bool = True,
     ) -> None:
-        if not isinstance(predictor, Predictor):  # TEMPORARY
-            from t2t_lite.inference.engines.tensorflow_engine import TensorFlowEngine
-
-            predictor = Predictor(TensorFlowEngine(predictor))
-        self._predictor: Predictor = predictor
-        self._problem, self._codec = predictor.problem, predictor.codec
+        self._predictor, self._problem, self._codec = predictor, predictor.problem, predictor.codec
         self._tokenize, self._teacher_forcing = tokenize, teacher_forcing
         engine, hparams = predictor.engine, predictor.engine.hparams
         stored = data.problem_hparams(hparams)  # The model may have trained on other tasks.
@@ -86,18 +82,7 @@ class Evaluator:
         names = dict.fromkeys(itertools.chain(*by_suffix.values()))
         for name in names.keys() - known.keys():
             raise UnknownNameError(f"metric of {data.problem.name}", name, known)
-        if not (teacher_forcing or engine.capabilities.free_running):
-            raise UserError(
-                f"{engine.name} scores only with teacher forcing. Use the original model."
-            )
-        lacking = [
-            x for x in names if x.startswith("accuracy") and not engine.capabilities.token_ranks
-        ]
-        if lacking:
-            cause = f"{engine.name} does not rank tokens, so there is no {', '.join(lacking)}."
-            if set(lacking) & set(metrics):
-                raise UserError(f"{cause} Use the original model.")
-            _log.info(cause)
+        lacking = _lacking_metrics(engine, names, metrics, teacher_forcing)
         self._metrics = {end: [x for x in xs if x not in lacking] for end, xs in by_suffix.items()}
         self.metrics = [name + suffix for suffix, own in self._metrics.items() for name in own]
         self._decodes = bool(names.keys() & TEXT_METRICS.keys())
@@ -109,7 +94,7 @@ class Evaluator:
         bound = batching.max_length(hparams) if hparams.eval_drop_long_sequences else np.inf
         self.usable, self.total = np.flatnonzero(longest <= bound), len(longest)
         if predicts_per_step(self._problem):
-            engine.model._check_lengths(*self._examples.lengths.T)
+            engine.check_lengths(*self._examples.lengths.T)
 
     @property
     def decoded(self) -> Decoded | None:
@@ -243,3 +228,18 @@ class Evaluator:
         targets = example["targets"].tolist()
         has_eos = self._problem.feature("targets").has_eos and targets[-1] == EOS_ID
         return self._codec.decode(targets[:-1] if has_eos else targets, settings.keep_markers)
+
+
+def _lacking_metrics(
+    engine: Engine, names: Iterable[str], requested: Iterable[str], teacher_forcing: bool
+) -> list[str]:
+    """The metrics that an engine cannot compute. What the user has requested is refused."""
+    if not (teacher_forcing or engine.capabilities.free_running):
+        raise UserError(f"{engine.name} scores only with teacher forcing. Use the original model.")
+    lacking = [x for x in names if x.startswith("accuracy") and not engine.capabilities.token_ranks]
+    cause = f"{engine.name} does not rank tokens, so there is no {', '.join(lacking)}."
+    if set(lacking) & set(requested):
+        raise UserError(f"{cause} Use the original model.")
+    if lacking:
+        _log.info(cause)
+    return lacking

@@ -2,9 +2,7 @@
 
 import contextlib
 import itertools
-import json
 import logging
-import math
 import os
 import re
 import stat
@@ -14,13 +12,15 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
+import msgspec
+
 from t2t_lite.data_generators.encoders.array_encoder import located
 from t2t_lite.data_generators.sources import plain_text
 from t2t_lite.data_generators.sources.lines import line_groups
 from t2t_lite.errors import UserError
 from t2t_lite.inference.journal import Result, open_journal
-from t2t_lite.inference.model import Model
-from t2t_lite.inference.predictor import Output, Prediction, Predictor, log_warnings, unsplit
+from t2t_lite.inference.model import Model, Output, Scored
+from t2t_lite.inference.predictor import Prediction, Predictor, log_warnings, unsplit
 from t2t_lite.inference.settings import DecodeSettings
 from t2t_lite.store import atomic
 from t2t_lite.store.atomic import StrPath
@@ -80,10 +80,9 @@ def decode_file(
                 attention.save(Path(attention_dir).expanduser() / f"line-{number}")
         if as_json:
             record = {"line": number, "input": line.strip()}
-            record |= {"outputs": [output._asdict() for output in outputs]}
-            return _json_result(
-                record | ({"alignment": pairs} if with_alignments else {}), warnings
-            )
+            record["outputs"] = [output._asdict() for output in outputs]
+            record |= {"alignment": pairs} if with_alignments else {}
+            return _json_result(record, warnings)
         text = _format_outputs(outputs, config, is_table=with_alignments)
         if with_alignments and outputs:
             text += "\t" + " ".join(f"{i}-{j}" for i, j in pairs)
@@ -127,19 +126,18 @@ def score_file(
         return _locate(model.predictor, text, source), target
 
     def score(lines: list[str], first_line: int) -> list[Result]:
-        numbered = dict(enumerate(lines, first_line))
-        results = {
-            n: _json_result({"line": n}, []) if as_json else Result("", []) for n in numbered
-        }
-        pairs = {n: parse(line, n) for n, line in numbered.items() if line.strip()}
-        scores = model.predictor.score(list(pairs.values()), pairs)
-        for n, (scored, warnings) in zip(pairs, scores, strict=True):
-            total = sum(scored.log_probs)
-            loss = 0 - total / len(scored.log_probs)
-            record = {"line": n, "loss": loss, "score": total, **scored._asdict()}
-            plain = Result(f"{loss:.6f}", warnings)
-            results[n] = _json_result(record, warnings) if as_json else plain
-        return list(results.values())
+        pairs = {n: parse(line, n) for n, line in enumerate(lines, first_line) if line.strip()}
+        scores = dict(zip(pairs, model.predictor.score([*pairs.values()], pairs), strict=True))
+        numbers = range(first_line, first_line + len(lines))
+        return [format_result(n, *scores.get(n, (None, []))) for n in numbers]
+
+    def format_result(number: int, scored: Scored | None, warnings: list[str]) -> Result:
+        if scored is None:
+            return _json_result({"line": number}, []) if as_json else Result("", [])
+        total = sum(scored.log_probs)
+        loss = 0 - total / len(scored.log_probs)
+        record = {"line": number, "loss": loss, "score": total, **scored._asdict()}
+        return _json_result(record, warnings) if as_json else Result(f"{loss:.6f}", warnings)
 
     chunks = _read_chunks(source, encoding, "", is_plain=not model.has_inputs)
     _process(score, chunks, model.predictor, ("score", as_json), source, destination)
@@ -163,16 +161,14 @@ def _process(
     destination: StrPath | None,
     is_interactive: bool = False,
 ) -> None:
-    """Writes `compute(lines, number of the first)` for each chunk. `job` is what else it reads."""
+    """Writes `compute(lines, first_line)` for each chunk. `job` holds the settings that it uses."""
     path = Path(destination).expanduser() if destination else None
     _refuse_overwriting(source, path)
     size = _FILES_PER_CHUNK if predictor.reads_files else _LINES_PER_CHUNK
     done, resumed, reported = 0, 0, time.monotonic()
     with contextlib.ExitStack() as stack:
-        file, journal = (
-            stack.enter_context(atomic.writing(path)) if path else sys.stdout.buffer,
-            None,
-        )
+        file = stack.enter_context(atomic.writing(path)) if path else sys.stdout.buffer
+        journal = None
         if path and predictor.fingerprint and (path.is_file() or not path.exists()):
             fingerprint = repr((predictor.fingerprint, job))
             journal = stack.enter_context(open_journal(path.resolve(), fingerprint))
@@ -232,16 +228,8 @@ def _locate(predictor: Predictor, line: str, source: StrPath | None) -> str:
 
 def _json_result(record: dict[str, Any], warnings: list[str]) -> Result:
     """JSON that is one line for any reader, and has null for NaN and infinity."""
-
-    def finite(x: Any) -> Any:
-        if isinstance(x, dict):
-            return {name: finite(value) for name, value in x.items()}
-        if isinstance(x, list):
-            return list(map(finite, x))
-        return None if isinstance(x, float) and not math.isfinite(x) else x
-
-    record = finite(record) | ({"warnings": warnings} if warnings else {})
-    text = json.dumps(record, ensure_ascii=False)
+    record |= {"warnings": warnings} if warnings else {}
+    text = msgspec.json.format(msgspec.json.encode(record), indent=0).decode()
     return Result(re.sub("[\x85\u2028\u2029]", lambda x: f"\\u{ord(x[0]):04x}", text), warnings)
 
 

@@ -27,8 +27,9 @@ _WITHOUT_EMPTY_TARGETS = re.compile(
 def open_models(path: StrPath, others: Sequence[StrPath], options: Options) -> list[Pretrained]:
     """Opens a model and the other members of its ensemble, which use their best checkpoints."""
     first = open_model(path, options)
-    settings = first.settings
-    if not settings.is_only_imported and _WITHOUT_EMPTY_TARGETS.fullmatch(settings.problem):
+    if first.settings.is_only_imported:  # A --data_dir says nothing about its training.
+        first.problem.corpus = {}
+    elif _WITHOUT_EMPTY_TARGETS.fullmatch(first.settings.problem):
         first.problem.corpus.setdefault("empty_targets", False)
     options = dataclasses.replace(options, checkpoint_path=None)
     members = [open_model(other, options) for other in others]

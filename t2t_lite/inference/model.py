@@ -23,8 +23,6 @@ class Model:
 
     def __init__(self, predictor: Predictor) -> None:
         self.predictor = predictor  # For this package's own use. It may change in any release.
-        self._engine, self._problem = predictor.engine, predictor.problem  # TEMPORARY
-        self._codec = predictor.codec  # TEMPORARY
 
     @property
     def has_inputs(self) -> bool:

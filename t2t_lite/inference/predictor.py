@@ -25,6 +25,7 @@ from t2t_lite.inference.settings import DecodeSettings, SearchConfig, with_defau
 __all__: list[str] = []
 
 _MAX_LINES_PER_WARNING = 20
+_LENGTH_LIMIT = "the output stops at the length limit. Raise extra_length or max_length."
 _SEVERAL_SENTENCES = (
     "it may hold several sentences, and a model trained on single ones can drop all but the first. "
     "Set split_sentences to its language, such as en, or to off."
@@ -147,7 +148,7 @@ class Predictor:
             raise UserError("A prefix begins one output. Drop it, or split_sentences.")
         encoded, pairs = [], zip(lines, prefixes or [""] * len(lines), strict=True)
         for number, (line, prefix) in enumerate(pairs, first_line):
-            with _naming_line(number):
+            with naming_line(number):
                 try:
                     encoded.append(self.encode(number, line.strip(), prefix.strip(), config))
                 except UnreadableError as error:
@@ -189,11 +190,8 @@ class Predictor:
                 rows += [self.codec.truncate_source(ids, limit)] * len(repeats)
                 seeds += [(_mix_seeds(config.seed, sentence, n), line.number) for n in repeats]
                 prefixes += [line.prefix] * len(repeats)
-        results = iter(
-            self.engine.search(rows, config, seeds, prefixes if any(prefixes) else None)
-            if rows
-            else ()
-        )
+        forced = prefixes if any(prefixes) else None
+        results = iter(self.engine.search(rows, config, seeds, forced) if rows else ())
         for line in lines:
             yield [[x for _ in repeats for x in next(results)] for _ in line.sources]
 
@@ -218,9 +216,7 @@ class Predictor:
         if is_truncated:
             warnings.append(self._truncation_warning(limit, "max_input_size"))
         if outputs[0].is_cut:
-            warnings.append(
-                "the output stops at the length limit. Raise extra_length or max_length."
-            )
+            warnings.append(_LENGTH_LIMIT)
         is_blank = any(not best.text.strip() for best, *_ in by_sentence)
         if is_blank and self.writes_text and not self.problem.corpus.get("empty_targets"):
             whose = "the" if len(by_sentence) == 1 else "a sentence's"
@@ -233,10 +229,11 @@ class Predictor:
         """The teacher-forced scores of (input, target) pairs, each with its warnings."""
         encoded = [self._encode_pair(n, *pair) for n, pair in zip(numbers, pairs, strict=False)]
         scores = self.engine.score([example for example, _, _ in encoded])
-        return [
-            (Scored(self.codec.tokens("targets", x["targets"]), y.log_probs.tolist(), cut), warned)
-            for (x, cut, warned), y in zip(encoded, scores, strict=True)
-        ]
+        results = []
+        for (example, is_truncated, warnings), scored in zip(encoded, scores, strict=True):
+            tokens = self.codec.tokens("targets", example["targets"])
+            results.append((Scored(tokens, scored.log_probs.tolist(), is_truncated), warnings))
+        return results
 
     def attention(
         self, line: str, output: str, max_input_size: int = 0
@@ -258,7 +255,7 @@ class Predictor:
     ) -> tuple[dict[str, Any], bool, list[str]]:
         """An example within the length limits, whether it was truncated, and its warnings."""
         codec, limit = self.codec, self.codec.source_limit(max_input_size)
-        with _naming_line(number):
+        with naming_line(number):
             targets = codec.encode("targets", target.strip())
             inputs = codec.encode("inputs", line.strip()) if self.problem.has_inputs else ()
         example, warnings = {"targets": targets[: codec.target_limit]}, []
@@ -271,11 +268,9 @@ class Predictor:
         return example, bool(warnings), warnings + codec.check_source(line.strip())
 
     def _truncation_warning(self, limit: int, setting: str) -> str:
-        if self.problem.has_inputs:
-            return (
-                f"the input is truncated to {limit:,} tokens. Split the line, or raise {setting}."
-            )
-        return f"the prompt is truncated to its last {limit:,} tokens. Raise {setting}."
+        if not self.problem.has_inputs:
+            return f"the prompt is truncated to its last {limit:,} tokens. Raise {setting}."
+        return f"the input is truncated to {limit:,} tokens. Split the line, or raise {setting}."
 
 
 def unsplit(config: SearchConfig) -> SearchConfig:
@@ -297,7 +292,8 @@ def log_warnings(by_line: Iterable[list[str]], first_line: int = 1) -> None:
 
 
 @contextlib.contextmanager
-def _naming_line(number: int) -> Iterator[None]:
+def naming_line(number: int) -> Iterator[None]:
+    """Adds the line's number to an error about its text."""
     try:
         yield
     except (UserError, UnicodeError) as error:

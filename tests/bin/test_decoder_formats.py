@@ -8,8 +8,11 @@ import pytest
 
 from t2t_lite.errors import UserError
 from t2t_lite.inference.attention import Attention
+from t2t_lite.inference.engines.engine import Hypothesis
+from t2t_lite.inference.files import decode_file
 from t2t_lite.training.evaluation import evaluate
 from tests import corpus
+from tests.inference.echo import echo
 from tests.inference.shared_engines import shared_engines  # noqa: F401
 from tests.support import assert_refused, call, succeed
 
@@ -25,6 +28,15 @@ def test_json_lines_have_a_record_for_each_line(model_dir):
     assert blank == {"line": 2, "input": "", "outputs": []}
     assert [x["outputs"][0]["is_truncated"] for x in (first, long)] == [False, True]
     assert odd["input"] == "one\u2028two"
+
+
+def test_json_has_null_for_an_infinite_score(tmp_path):
+    model = echo()
+    model.predictor.engine.search = lambda *_: [[Hypothesis([99], -np.inf, False)]]
+    decode_file(model, corpus.write(tmp_path / "in", ["é"]), tmp_path / "out", as_json=True)
+    assert '"input": "é", "outputs": [{"text": "a", "score": null' in (tmp_path / "out").read_text(
+        "utf-8"
+    )
 
 
 def test_pairs_are_scored_by_piece(model_dir, model, tmp_path):

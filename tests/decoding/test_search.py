@@ -19,7 +19,8 @@ def run(strategy, tables, limits, **options):
         return tf.gather(state.shared, ids, batch_dims=1), state
 
     state = State(tf.constant(tables, tf.float32), [])
-    ids, scores = search(strategy, step, state, tf.constant(limits), **options)
+    runner = tf.function(search, autograph=False) if len(limits) > 100 else search
+    ids, scores = runner(strategy, step, state, tf.constant(limits), **options)
     return ids.numpy(), scores.numpy()
 
 

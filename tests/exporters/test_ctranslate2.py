@@ -49,6 +49,11 @@ def test_scores_prefixes_and_attention_are_the_models(export_dir, model):
     )
     prefixes = ["", "drei", "eins zwei", ""] * 10
     assert exported.decode(LINES, 1, prefixes=prefixes) == model.decode(LINES, 1, prefixes=prefixes)
+    ours, theirs = (
+        [best.score for [best] in each.search(LINES, prefixes=prefixes, beam_size=1)]
+        for each in (model, exported)
+    )
+    np.testing.assert_allclose(theirs, ours, atol=1e-3)
     ours, theirs = (each.attention("one two three").mean for each in (model, exported))
     np.testing.assert_allclose(theirs, ours, atol=1e-4)
     with pytest.raises(UserError, match="Sample with the original"):
@@ -113,6 +118,7 @@ def test_a_model_of_t2ts_is_exported_as_it_stands(name, golden, tmp_path):
     assert (agreement.same, agreement.samples) == (2, 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("how", "name"),
     [

@@ -60,6 +60,9 @@ class CTranslate2Engine:
     def describe(self) -> str:
         return f"{self._translator.compute_type}, with CTranslate2 on {machine.cores()} cores"
 
+    def check_lengths(self, inputs: np.ndarray, targets: np.ndarray) -> None:
+        """A Transformer from text to text takes any."""
+
     def search(
         self,
         rows: Sequence[Any],
@@ -75,9 +78,9 @@ class CTranslate2Engine:
         # CTranslate2 has one length limit for a batch: that of its longest row. The rare row that
         # reaches its own limit is decoded again, among rows with the same limit.
         results = dict(enumerate(self._translate(requests, config, exact_limits=False)))
-        long = [
-            i for i, row in enumerate(requests) if max(len(x) for x, _ in results[i]) >= row.limit
-        ]
+        lengths = [max(len(ids) for ids, _ in beams) for beams in results.values()]
+        limits = [row.limit for row in requests]
+        long = [i for i, n in enumerate(lengths) if n >= limits[i]] if len({*limits}) > 1 else []
         results |= zip(long, self._translate([requests[i] for i in long], config), strict=True)
         ranked = [self._rank(results[i], config) for i in range(len(rows))]
         # A row with a blank output is decoded again too: first without EOS after white space, and

@@ -63,5 +63,8 @@ class Engine(Protocol):
     def attend(self, example: Mapping[str, Any]) -> np.ndarray:
         """The cross-attention weights, `[layers, heads, targets, inputs]`."""
 
+    def check_lengths(self, inputs: np.ndarray, targets: np.ndarray) -> None:
+        """Refuses examples of these lengths if the model cannot take them."""
+
     def describe(self) -> str:
         """Its precision and devices, for the log."""

@@ -14,10 +14,12 @@ from t2t_lite.inference.engines.engine import Capabilities, Hypothesis
 from t2t_lite.inference.settings import SearchConfig
 from t2t_lite.layers import side_outputs
 from t2t_lite.metrics.tokens import TokenScores
-from t2t_lite.models.building import compiled
+from t2t_lite.models.generation import greedy_config
+from t2t_lite.models.objective import feature_mask
 from t2t_lite.models.replicas import Replicas
 from t2t_lite.models.signatures import signature
 from t2t_lite.models.t2t_model import T2TModel
+from t2t_lite.models.tracing import compile_function
 from t2t_lite.pipeline import batching
 from t2t_lite.special_tokens import EOS_ID
 
@@ -51,8 +53,7 @@ def infer(
     """Calls `T2TModel.infer`. Without `sampling` it does not sample, whatever the hparams say."""
     if blank_ids:
         features = features | {"blank_ids": tf.constant(blank_ids)}
-    if sampling is None and model.hparams.sampling_method == "random":
-        sampling = SamplingConfig(top_k=1)
+    sampling = sampling or greedy_config(model.hparams)
     return model.infer(features, extra_length, draws=sampling, **options)
 
 
@@ -71,19 +72,16 @@ class TensorFlowEngine:
     def describe(self) -> str:
         return self.replicas.describe(self.model.compute_dtype)
 
+    def check_lengths(self, inputs: np.ndarray, targets: np.ndarray) -> None:
+        self.model.check_lengths(inputs, targets)
+
     def search(
         self,
         rows: Sequence[Any],
-        config: Any,  # TEMPORARY: SearchConfig
+        config: SearchConfig,
         seeds: Sequence[tuple[int, int]] | None = None,
         prefixes: Sequence[Sequence[int]] | None = None,
-        extra_length: Any = None,  # TEMPORARY
     ) -> list[list[Hypothesis]]:
-        if not isinstance(config, SearchConfig):  # TEMPORARY
-            from t2t_lite.inference.settings import with_defaults
-
-            config = with_defaults(config, self.hparams, extra_length=extra_length or seeds)
-            seeds = None
         graph = self._search_graph(config.temperature > 0, bool(prefixes), **static_options(config))
         source = self.problem.source
         keys = np.array(seeds or [(0, i) for i in range(len(rows))], np.int32)
@@ -115,7 +113,7 @@ class TensorFlowEngine:
         if has_prefixes:
             features["prefixes"] = tf.TensorSpec([None, None], tf.int32)
         integer, real = tf.TensorSpec([], tf.int32), tf.TensorSpec([])
-        return compiled(self.model, search, features, integer, real, real, integer, real)
+        return compile_function(self.model, search, features, integer, real, real, integer, real)
 
     def to_hypotheses(self, results: Mapping[str, Any], rows: Sequence) -> list[list[Hypothesis]]:
         """Converts what `T2TModel.infer` has returned for these input rows."""
@@ -152,9 +150,9 @@ class TensorFlowEngine:
         def score(batch: dict) -> tuple:
             logits, _ = (self.model if teacher_forcing else self.model.eval_autoregressive)(batch)
             log_probs, ranks = self.model.target_modality.judge(logits, batch["targets"])
-            return log_probs, ranks, self.model._mask("targets", batch)
+            return log_probs, ranks, feature_mask(self.model, "targets", batch)
 
-        return compiled(self.model, score, signature(self.problem, self.problem.modality))
+        return compile_function(self.model, score, signature(self.problem, self.problem.modality))
 
     def attend(self, example: Mapping[str, Any]) -> np.ndarray:
         return self._attention_graph(batching.pad([example])).numpy()
@@ -162,13 +160,13 @@ class TensorFlowEngine:
     @functools.cached_property
     def _attention_graph(self) -> Callable:
         def attend(batch: dict) -> tf.Tensor:
-            with side_outputs.collected() as side:
+            with side_outputs.collect() as side:
                 self.model(batch)
             if len({weights.shape[1] for weights in side.attention}) != 1:
                 raise UserError("Attention is shown only for a Transformer with an encoder.")
             return tf.cast(tf.stack(side.attention)[:, 0], tf.float32)
 
-        return compiled(self.model, attend, signature(self.problem, self.problem.modality))
+        return compile_function(self.model, attend, signature(self.problem, self.problem.modality))
 
     def _count_tokens(self, example: Mapping[str, Any]) -> int:
         """The length of the longer side. An image counts as many tokens."""
