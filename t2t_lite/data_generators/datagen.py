@@ -9,8 +9,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from t2t_lite import registry
 from t2t_lite.data_generators.datagen_config import DatagenConfig
 from t2t_lite.data_generators.encoders import vocabularies
@@ -71,7 +69,7 @@ def generate(
     if isinstance(problem, str):
         problem = registry.problem(problem)
     config, directory = DatagenConfig(**overrides), DataDir.open(data_dir)
-    if found := _count_t2t_shards(problem, directory, config):
+    if found := _count_t2t_shards(problem, directory, has_flags=config != DatagenConfig()):
         return found
     remote.refuse(tmp_dir or "", "--tmp_dir")
     scratch = Path(tmp_dir or Path(tempfile.gettempdir(), "t2t_datagen")).expanduser()
@@ -91,7 +89,9 @@ def generate(
         with manifest.interpreting(directory.path):
             corpus_facts.log_facts(entry["corpus"])
     else:
-        _log.info("It lacks the corpus facts that the decoder uses. A new --data_dir has them.")
+        _log.info(
+            "It lacks the corpus facts that the decoder uses. For those, use a new --data_dir."
+        )
     if any(count["dropped"] for count in counts.values()):
         _log.warning("The dropped lines are listed in %s", directory.dropped_path(entry["stem"]))
     return counts
@@ -126,11 +126,8 @@ def _update(
     return entry
 
 
-def _count_t2t_shards(
-    problem: Problem, directory: DataDir, config: DatagenConfig
-) -> dict[str, Json]:
+def _count_t2t_shards(problem: Problem, directory: DataDir, has_flags: bool) -> dict[str, Json]:
     """The counts of the problem's shards, if T2T wrote them. Like T2T, we then keep them."""
-    has_flags = config != DatagenConfig()
     stem = problem.dataset_filename()
     is_ours = any(entry["stem"] == stem for entry in directory.entries().values())
     if is_ours or not directory.generated_files(stem):
@@ -183,10 +180,8 @@ def _rebuild(problem: Problem, directory: DataDir, scratch: Path, old: Json | No
     stem = problem.dataset_filename()
     entry: Json = {"problem": problem.name, "stem": stem, "complete": False}
     learnt = _learnt_vocabularies(directory, old)
-    user_vocabularies = [
-        path.name for path in sorted(directory.path.glob("vocab.*")) if path.name not in learnt
-    ]
-    directory.record({**entry, "learnt": {}, "other_vocabularies": user_vocabularies})
+    kept = [path.name for path in sorted(directory.path.glob("vocab.*")) if path.name not in learnt]
+    directory.record({**entry, "learnt": {}, "other_vocabularies": kept})
     _remove(directory, stem, learnt)
     remote.publish(directory.path)
     before = set(directory.path.glob("vocab.*"))
@@ -252,11 +247,8 @@ def _file_hash(path: Path) -> str:
 def _remove(directory: DataDir, stem: str, learnt: Iterable[str]) -> None:
     """Deletes what we generated. A vocabulary that the user wrote or edited stays."""
     temporary = directory.path.glob(".vocab.*.incomplete")
-    for path in [
-        *directory.generated_files(stem),
-        *temporary,
-        *map(directory.path.joinpath, learnt),
-    ]:
+    learnt_paths = map(directory.path.joinpath, learnt)
+    for path in [*directory.generated_files(stem), *temporary, *learnt_paths]:
         path.unlink()
 
 
@@ -267,7 +259,7 @@ def _index_splits(directory: DataDir, stem: str, drop_logs: Mapping[str, DropLog
         if shards := directory.shards(stem, split):
             index = record_index.load_or_build(shards, directory.index_path(stem, split))
             drop_log = drop_logs.get(split, DropLog())
-            drop_log.kept = int(np.size(index.offsets))
+            drop_log.kept = len(index.offsets)
             splits[split] = drop_log.to_json() | {
                 "facts": statistics.add_length_percentiles(drop_log.facts, index.lengths),
                 "shards": record_index.signatures(shards),

@@ -105,9 +105,6 @@ class _EntryEncoder(TextEncoder):
     def __contains__(self, entry: str) -> bool:
         return entry in self._ids
 
-    def _to_bytes(self) -> bytes:  # TEMPORARY
-        return bytes(self)
-
     def __bytes__(self) -> bytes:
         """The content of the vocabulary file."""
         for entry in itertools.filterfalse(fits_a_line, self._entries):

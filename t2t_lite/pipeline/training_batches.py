@@ -56,10 +56,8 @@ class TrainingBatches:
         usable = (hparams.min_length <= longest) & (longest <= limit)
         truncated = usable & (lengths < examples.lengths).any(axis=1)
         _report_lengths(usable, truncated, longest, hparams)
-        self.account = {
-            "left out for length": int((~usable).sum()),
-            "truncated": int(truncated.sum()),
-        }
+        counts = {"left out for length": (~usable).sum(), "truncated": truncated.sum()}
+        self.account = {reason: int(count) for reason, count in counts.items()}
 
         self._augmenter = Augmenter(examples.problem, hparams)
         self._row_length = packing.row_length(examples.problem, hparams, longest[usable])

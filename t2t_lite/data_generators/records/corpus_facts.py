@@ -25,6 +25,8 @@ _SAMPLED_EXAMPLES, _SAMPLED_TOKENS = 1000, 512
 _MIN_SINGLE_SHARE = 0.95  # Of inputs that the splitter leaves whole. It errs on a few of any text.
 _MIN_PROSE_SHARE = 0.5
 _MAX_SUMMARY_RATIO = 0.5
+# Either unit alone misleads: Chinese has few characters, and Hindi has many bytes.
+_LENGTH_UNITS = ("mean_tokens", "mean_characters")
 # A final stop, or three words. Phones, tags and most tokens of code do not count as words.
 _WORD = r"(?<!\S)\p{L}[\p{Ll}\p{Lo}\p{M}]+,?(?!\S)"
 _PROSE = regex.compile(rf"""(?s)\p{{STerm}}[\p{{Pe}}\p{{Pf}}\p{{Pi}}"'\s]*$|^(?>.*?{_WORD}){{3}}""")
@@ -47,11 +49,7 @@ def measure(
 ) -> Json:
     """Measures the text features of each task, on a sample of the shuffled training records.
 
-    Args:
-        shards, index: The training split.
-        encoders: By feature.
-        tasks: As in `ProblemHParams`. A problem that is no mixture has one task, named "".
-        characters: By feature, the characters of all kept samples, where they are known.
+    A problem that is no mixture has one task, named "". `characters` is passed through, by feature.
     """
     features = [feature for feature in _FEATURES if vocabularies.is_text(encoders.get(feature))]
     measured, characters = {}, dict(characters)
@@ -61,16 +59,16 @@ def measure(
             continue
         step = -(-len(positions) // _SAMPLED_EXAMPLES)
         examples = record_index.read(shards, index, positions[::step])
-        lengths = dict(
-            zip(_FEATURES, (index.lengths[positions] if name else index.lengths).T, strict=True)
-        )
+        lengths = (index.lengths[positions] if name else index.lengths).T
         found: Json = {"rouge": _has_rouge(task["metrics"])}
+        # A language model or span corruption, whose task in a mixture is scored by perplexity.
         is_plain_text = "inputs" not in encoders or "perplexity" in task["metrics"]
         for feature in features:
             if feature == "targets" or not is_plain_text:
                 rows = [example.get(feature, np.zeros(0)) for example in examples]
                 prefix = task["prefix"] if feature == "inputs" else ""
-                found[feature] = _measure_side(rows, lengths[feature], encoders[feature], prefix)
+                own_lengths = lengths[_FEATURES.index(feature)]
+                found[feature] = _measure_side(rows, own_lengths, encoders[feature], prefix)
         if is_plain_text and "targets" in characters:  # Prompts and corrupted text come from it.
             characters["inputs"] = _union(characters.get("inputs", ""), characters["targets"])
         measured[name] = found
@@ -106,12 +104,8 @@ def derive(
             and inputs["single_sentence_share"] >= _MIN_SINGLE_SHARE
             and inputs["prose_share"] >= _MIN_PROSE_SHARE
         )
-        # Either unit alone misleads: Chinese has few characters, and Hindi has many bytes.
         is_summary = bool(inputs and targets) and (
-            all(
-                targets[x] < _MAX_SUMMARY_RATIO * inputs[x]
-                for x in ("mean_tokens", "mean_characters")
-            )
+            all(targets[unit] < _MAX_SUMMARY_RATIO * inputs[unit] for unit in _LENGTH_UNITS)
             or task["rouge"]
             or (is_single and _has_rouge(eval_metrics()))
         )
@@ -147,11 +141,9 @@ def log_facts(measured: Json) -> None:
     for name, task in measured["tasks"].items():
         own, parts = facts["tasks"][name] if name else facts, []
         if "inputs" in task:
-            parts.append(
-                f"the inputs are {'' if own['single_sentences'] else 'not '}single sentences"
-            )
-        if "inputs" in task and own["summaries"]:
-            parts.append("the targets are summaries or labels")
+            negation = "" if own["single_sentences"] else "not "
+            parts.append(f"the inputs are {negation}single sentences")
+            parts += ["the targets are summaries or labels"] * own["summaries"]
         if "targets" in task:
             parts.append(f"{'some' if own['empty_targets'] else 'no'} target is empty")
         if not name and "characters" in facts:
