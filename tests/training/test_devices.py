@@ -19,6 +19,7 @@ from tests.support import (
     succeed,
     tiny_model,
 )
+from tests.training import shallow
 
 DEVICES = ["CPU:0", "CPU:1"]
 # With such an epsilon Adam's step shows the size of the gradient.
@@ -42,12 +43,13 @@ def assert_same_weights(found, wanted):
         np.testing.assert_allclose(named_weights(found)[name], weight, atol=2e-5, err_msg=name)
 
 
-@pytest.mark.parametrize("optimizer", ["adam", "muon"])
-def test_mirrored_copies_all_make_the_update_of_one_device(optimizer):
-    one, *_ = trained(
-        f"optimizer={optimizer}", "transformer", DEVICES[:1], RuntimeConfig(replicas=1)
-    )
-    two, step, where = trained(f"optimizer={optimizer}", "transformer", DEVICES)
+@pytest.mark.parametrize(
+    ("optimizer", "body"),
+    [("adam", shallow.NAME), pytest.param("muon", "transformer", marks=pytest.mark.slow)],
+)
+def test_mirrored_copies_all_make_the_update_of_one_device(optimizer, body):
+    one, *_ = trained(f"optimizer={optimizer}", body, DEVICES[:1], RuntimeConfig(replicas=1))
+    two, step, where = trained(f"optimizer={optimizer}", body, DEVICES)
     assert_same_weights(two, one)
     for variable in [*(w.value for w in two.weights), *step.slots.values()]:
         copies = [where.copy_on(variable, place) for place in range(2)]
@@ -55,6 +57,7 @@ def test_mirrored_copies_all_make_the_update_of_one_device(optimizer):
         np.testing.assert_array_equal(*copies)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changes", "recompute"),
     [

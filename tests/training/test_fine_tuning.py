@@ -19,6 +19,7 @@ from tests.support import (
     read_jsonl,
     succeed,
 )
+from tests.training.shallow import SHALLOW
 
 HUB = ROOT / "tests/recorded/hub"
 ROWS = ["the dog\tder hund", "a cat\teine katze"]
@@ -47,6 +48,7 @@ def weights(model_dir):
     return {name: read() for name, read in open_model(model_dir).weights.items()}
 
 
+@pytest.mark.slow
 def test_a_tuned_model_remembers_its_prefix(t5, tmp_path):
     prepare(tmp_path, t5, inputs_prefix="sing ")
     succeed(tune(tmp_path, t5, 300, f"learning_rate_constant=0.05,{NO_DROPOUT}"))
@@ -64,6 +66,7 @@ def test_frozen_weights_stay_as_they_were(t5, tmp_path):
     assert changed == {name for name in before if name.startswith("decoder/")}
 
 
+@pytest.mark.slow
 def test_adapters_are_saved_alone_resume_and_merge(t5, tmp_path):
     prepare(tmp_path, t5)
     for steps in (5, 20):
@@ -83,6 +86,7 @@ def test_adapters_are_saved_alone_resume_and_merge(t5, tmp_path):
     assert losses[-1] < losses[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["t5", "marian", "nllb"])
 def test_added_pieces_encode_the_text_and_old_pieces_keep_their_embeddings(family, tmp_path):
     origin, rows = tmp_path / "origin", ["the dog\tder жж hund"]
@@ -102,7 +106,9 @@ def test_words_keep_their_embeddings_under_new_ids(tmp_path):
         table = corpus.TableFile(corpus.write(tmp_path / f"{name}.tsv", rows))
         datagen.generate(corpus.TextFiles(table), tmp_path / name, vocab_type="token")
     origin = tmp_path / "origin"
-    succeed(call("trainer", data_dir=tmp_path / "first", output_dir=origin, train_steps=1))
+    succeed(
+        call("trainer", data_dir=tmp_path / "first", output_dir=origin, train_steps=1, **SHALLOW)
+    )
     succeed(tune(tmp_path, origin, 1, "learning_rate_constant=1e-9"))
     old, new = (weights(f)["shared/embedding/table"] for f in (origin, tmp_path / "tuned"))
     np.testing.assert_allclose(new[[5, 4]], old[[3, 4]], atol=1e-6)  # `a` and `b`.
@@ -126,7 +132,7 @@ def test_settings_that_do_not_fit_the_model_are_refused(t5, tmp_path, hparams, f
 
 def test_other_data_and_training_in_place_are_refused(t5, data_dir, tmp_path):
     flags = {"data_dir": data_dir, "train_steps": 1}
-    assert_refused(call("trainer", output_dir=t5, **flags), "--warm_start_from")
+    assert_refused(call("trainer", output_dir=t5, **flags), "--vocab_from", "--warm_start_from")
     assert_refused(
         call("trainer", output_dir=tmp_path, warm_start_from=t5, **flags), "--vocab_from"
     )

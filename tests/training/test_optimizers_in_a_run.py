@@ -9,6 +9,7 @@ from t2t_lite.layers.base import named_weights
 from t2t_lite.training.distribution import placement
 from t2t_lite.training.step import TrainStep
 from tests.support import NO_DROPOUT, call, ids, last_checkpoint, succeed, tiny_model
+from tests.training import shallow
 
 BATCH = {"inputs": ids(3, 5), "targets": ids(4, 2, seed=1)}
 SMALL = "hidden_size=16,filter_size=16,num_heads=2,num_hidden_layers=1,batch_size=128"
@@ -24,6 +25,7 @@ def toy_lion(hparams):
 @pytest.mark.parametrize("changes", ["yellowfin", "adafactor,average_decay=0.9", "toy_lion", KFAC])
 def test_a_resumed_run_equals_an_unbroken_one(changes, data_dir, tmp_path):
     flags = {"data_dir": data_dir, "hparams_set": "transformer_tiny", "local_eval_frequency": 0}
+    flags["model"] = "transformer" if changes == KFAC else shallow.NAME
     flags["hparams"] = f"{SMALL},optimizer={changes}"
     for steps, name in [(5, "whole"), (2, "broken"), (5, "broken")]:
         succeed(call("trainer", output_dir=tmp_path / name, train_steps=steps, **flags))
@@ -33,13 +35,13 @@ def test_a_resumed_run_equals_an_unbroken_one(changes, data_dir, tmp_path):
 def on_two_devices(changes):
     where = placement.single_host(["CPU:0", "CPU:1"], has_experts=False)
     with where.variable_scope():
-        model = tiny_model([NO_DROPOUT, changes])
+        model = tiny_model([NO_DROPOUT, changes], shallow.NAME)
     return model, TrainStep(model, 0, placement=where)
 
 
 @pytest.mark.parametrize("changes", ["yellowfin", "adafactor", "adam_w,average_decay=0.5"])
 def test_two_devices_make_the_update_of_one(changes):
-    alone, found = tiny_model([NO_DROPOUT, f"optimizer={changes}"]), []
+    alone, found = tiny_model([NO_DROPOUT, f"optimizer={changes}"], shallow.NAME), []
     for model, step in [(alone, TrainStep(alone, 0)), on_two_devices(f"optimizer={changes}")]:
         for number in range(3):
             step([BATCH], 0.01, number)
@@ -55,7 +57,7 @@ def test_some_refuse_several_devices(name):
 
 
 def test_the_average_follows_its_formula_and_leaves_training_alone():
-    model = tiny_model("average_decay=0.2")
+    model = tiny_model("average_decay=0.2", shallow.NAME)
     step, weight, average = TrainStep(model, 0), named_weights(model)["shared/embedding/table"], 0
     for number, decay in enumerate([0, 1 / 10, 2 / 11, 0.2]):
         step([BATCH], 0.1, number)

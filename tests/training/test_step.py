@@ -14,6 +14,7 @@ from t2t_lite.training.config import RuntimeConfig
 from t2t_lite.training.gradients import LossScale
 from t2t_lite.training.step import TrainStep
 from tests.support import NO_DROPOUT, ids, tiny_model
+from tests.training import shallow
 
 # Untied embeddings and a repeated id: nothing hides a gradient that is listed in parts.
 PLAIN = f"{NO_DROPOUT},optimizer=descent,shared_embedding_and_softmax_weights=false"
@@ -47,7 +48,7 @@ def plain_gradient(model, decay):
     [(1, False, 0.5, 0), (2, False, 0.5, 0), (1, True, 0.5, 0), (2, True, 0, 0.01)],
 )
 def test_any_split_of_a_batch_makes_the_same_update(replicas, is_accumulated, clip, decay):
-    model = tiny_model(f"{PLAIN},clip_grad_norm={clip},weight_decay={decay}")
+    model = tiny_model(f"{PLAIN},clip_grad_norm={clip},weight_decay={decay}", shallow.NAME)
     before, (loss, gradient) = flat_weights(model), plain_gradient(model, decay)
     norm = np.linalg.norm(gradient)
     rows = [{f: x[i : i + 1] for f, x in BATCH.items()} for i in range(2)]
@@ -63,12 +64,12 @@ def test_any_split_of_a_batch_makes_the_same_update(replicas, is_accumulated, cl
 @pytest.fixture(scope="module")
 def still():
     """A step that tests call only with a learning rate of 0."""
-    model = tiny_model("layer_prepostprocess_dropout=0.5")
+    model = tiny_model("layer_prepostprocess_dropout=0.5", shallow.NAME)
     return TrainStep(model, 0, RuntimeConfig(deterministic=True, replicas=2))
 
 
 def test_a_nan_changes_no_weight_and_no_slot(still, request):
-    bias = named_weights(still.model)["decoder/final/norm/bias"]
+    bias = named_weights(still.model)["dense/bias"]
     request.addfinalizer(functools.partial(bias.assign, bias.numpy()))
     bias.assign(np.full(16, np.nan))
     before = flat_weights(still.model), [slot.numpy() for slot in still.slots.values()]
@@ -119,8 +120,12 @@ def plain():
     [
         (RuntimeConfig("bfloat16"), 0.1),
         (RuntimeConfig("float16"), 0.02),
-        (RuntimeConfig(xla_compile=True), 1e-4),
-        (RuntimeConfig("float16", xla_compile=True, recompute_activations=True, replicas=1), 0.02),
+        pytest.param(RuntimeConfig(xla_compile=True), 1e-4, marks=pytest.mark.slow),
+        pytest.param(
+            RuntimeConfig("float16", xla_compile=True, recompute_activations=True, replicas=1),
+            0.02,
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_every_precision_and_compiler_makes_the_plain_update(plain, runtime, tolerance):
@@ -128,18 +133,22 @@ def test_every_precision_and_compiler_makes_the_plain_update(plain, runtime, tol
     assert_close(update(model, TrainStep(model, 0, runtime)), plain, tolerance)
 
 
-def test_float16_lowers_its_scale_until_the_batch_fits_and_later_raises_it(plain):
-    model = tiny_model(PLAIN, precision="float16")
+def test_float16_lowers_its_scale_until_the_batch_fits_and_later_raises_it():
+    loss, gradient = plain_gradient(tiny_model(PLAIN, shallow.NAME), 0)
+    model = tiny_model(PLAIN, shallow.NAME, precision="float16")
     step = TrainStep(model, 0)
     step.loss_scale = LossScale("float16", 2.0**20)
-    assert_close(update(model, step), plain, 0.02)
+    assert_close(update(model, step), (float(loss), gradient), 0.02)
     assert step.loss_scale.value < 2.0**16
     step.loss_scale = LossScale("float16", 2.0)
     step([BATCH], 0.0, 999)
     assert step.loss_scale.value == 4
 
 
-@pytest.mark.parametrize("attention", ["dot_product_rotary", "dot_product_bucketed"])
+@pytest.mark.parametrize(
+    "attention",
+    ["dot_product_rotary", pytest.param("dot_product_bucketed", marks=pytest.mark.slow)],
+)
 def test_gradient_checkpointing_runs_layers_twice_with_the_same_dropout(attention):
     changes = f"optimizer=descent,self_attention_type={attention},max_relative_position=20"
     updates, softmaxes = [], []
@@ -227,7 +236,7 @@ def test_r_drop_joins_a_bodys_own_loss(monkeypatch):
 
 
 def test_r_drop_without_dropout_leaves_the_update_as_it_is():
-    models = [tiny_model(f"{PLAIN},consistency={weight}") for weight in (0, 2)]
+    models = [tiny_model(f"{PLAIN},consistency={weight}", shallow.NAME) for weight in (0, 2)]
     results = [TrainStep(model, 0)([BATCH], 1.0, 0) for model in models]
     assert results[0][:3] == pytest.approx(results[1][:3], rel=1e-4)
     np.testing.assert_allclose(*map(flat_weights, models), atol=1e-5)
