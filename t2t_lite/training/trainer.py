@@ -18,7 +18,6 @@ from t2t_lite.store.data_dir import DataDir
 from t2t_lite.store.model_dir import ModelDir
 from t2t_lite.training.budget import Budget
 from t2t_lite.training.config import EvalConfig, RuntimeConfig, Selection, TrainConfig
-from t2t_lite.training.config import check_names as check_names  # TEMPORARY
 from t2t_lite.training.coordinator import Coordinator
 from t2t_lite.training.distribution.cluster import Cluster
 from t2t_lite.training.interrupts import deferred_interrupts

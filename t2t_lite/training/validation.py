@@ -130,10 +130,8 @@ class Validator:
         self._seconds_spent += self.latest_seconds
         self._fraction_at_latest = budget.fraction_done(state)
         self._update_best()
-        if self._evaluator.decoded:
-            history.record_samples(
-                self._directory, self._worker.plan.problem, self._evaluator.decoded
-            )
+        if decoded := self._evaluator.decoded:
+            history.record_samples(self._directory, self._worker.plan.problem, decoded)
         return self.scores
 
     def summarize(self) -> None:
@@ -179,11 +177,8 @@ class Validator:
 
     def _update_best(self) -> None:
         state, selection = self._state, self._selection
-        is_comparable = (state.best_metric, state.eval_examples) == (
-            selection.metric,
-            len(self._sample),
-        )
-        if not (is_comparable and self._tracks_best):
+        is_same_sample = state.eval_examples == len(self._sample)
+        if not (self._tracks_best and is_same_sample and state.best_metric == selection.metric):
             state.forget_best()
         state.evaluated_step, state.eval_examples = state.step, len(self._sample)
         if not self._tracks_best:

@@ -35,7 +35,6 @@ class ControlChannel:
     """A context that all tasks enter together. A failure of one raises `UserError` in all.
 
     Args:
-        cluster: The tasks.
         settings: The values that all tasks must agree on, by name.
         timeout: The seconds to wait for a task to start, or for its heartbeat.
 
@@ -59,7 +58,7 @@ class ControlChannel:
     def __enter__(self) -> Self:
         _log.info("This is %s. Waiting for the others.", self.own)
         try:
-            (self._accept_tasks if self.cluster.is_chief else self._connect_to_chief)(self.own)
+            (self._accept_tasks if self.cluster.is_chief else self._connect_to_chief)()
         except BaseException as error:
             self.__exit__(None, error, None)
             raise
@@ -152,10 +151,10 @@ class ControlChannel:
             self._fail(f"TensorFlow failed in {self.own}: {quoted} {_RESTART}")
         self.check()
 
-    def _accept_tasks(self, own: Task) -> None:
+    def _accept_tasks(self) -> None:
         missing = {str(task): task for task in self.cluster.tasks[1:]}
         deadline = time.monotonic() + self._timeout
-        with rendezvous.listen(own) as server:
+        with rendezvous.listen(self.own) as server:
             while missing:
                 if not (arrival := rendezvous.accept(server, deadline)):
                     self._fail(self._absence(*missing))
@@ -169,14 +168,13 @@ class ControlChannel:
                 link.send(welcome=True)
         self.send(all_here=True)
 
-    def _connect_to_chief(self, own: Task) -> None:
-        rendezvous.listen(own).close()
+    def _connect_to_chief(self) -> None:
+        rendezvous.listen(self.own).close()
         chief, deadline = self.cluster.tasks[0], time.monotonic() + self._timeout
-        if not (
-            answer := rendezvous.connect(chief, deadline, task=str(own), settings=self._settings)
-        ):
+        link = rendezvous.connect(chief, deadline, task=str(self.own), settings=self._settings)
+        if not link:
             raise UserError(self._absence(str(chief)))
-        link = self._links[chief] = answer[0]
+        self._links[chief] = link
         link.connection.settimeout(self._timeout + _GRACE_SECONDS)
         try:
             self._fail(link.receive().get("failure", ""))
@@ -210,10 +208,8 @@ class ControlChannel:
             while "failure" not in (message := link.receive()):
                 self._heard_at[task] = time.monotonic()
                 if "stop" in message:
-                    cause = message["stop"]
-                    self.stop_request = (
-                        UserError(f"{task}: {cause}") if cause else KeyboardInterrupt()
-                    )
+                    error = UserError(f"{task}: {message['stop']}")
+                    self.stop_request = error if message["stop"] else KeyboardInterrupt()
                 elif "end" in message:
                     self._inbox.put(message)
                     return

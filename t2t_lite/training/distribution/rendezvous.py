@@ -81,15 +81,15 @@ def accept(server: socket.socket, deadline: float) -> tuple[Link, Json] | None:
     return None
 
 
-def connect(chief: Task, deadline: float, **message: Any) -> tuple[Link, Json] | None:
-    """A link to the chief, and its answer. It retries, as an earlier run may hold the port."""
+def connect(chief: Task, deadline: float, **message: Any) -> Link | None:
+    """A link to the chief, or None on a timeout. It retries: an old run may hold the port."""
     while (left := deadline - time.monotonic()) > 0:
         with contextlib.suppress(OSError):
             link = Link(socket.create_connection(chief.host_and_port, left))
             link.send(**message)
             with contextlib.suppress(OSError):
-                if (answer := link.receive()).keys() & {"welcome", "failure"}:
-                    return link, answer
+                if link.receive().keys() & {"welcome", "failure"}:
+                    return link
             link.close()
         time.sleep(_SECONDS_BETWEEN_TRIES)
     return None

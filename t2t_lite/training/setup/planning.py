@@ -191,9 +191,6 @@ def default_model(data: StoredData, hparams_set: str | None, hparams: str) -> st
     )
 
 
-usual_model = default_model  # TEMPORARY
-
-
 def _automatic_settings(plan: Plan, flops: float, steps: int | None) -> automatic.Choice:
     """Sizes the Transformer or the ResNet. Any other set gets only its length limits."""
     lengths, problem, given = plan.typical_lengths, plan.problem, plan.given
