@@ -114,7 +114,6 @@ def _search_space(
     check_names(model, training.get("hparams_set"), training.get("precision", "auto"))
     if name:
         registry.RANGES[name](space)
-    trainer.choose_threads(model)
     hparams = _starting_hparams(data_dir, training)
     space.parse(text, hparams)
     space.check(hparams, list(parse_overrides(training.get("hparams", ""), hparams.values())))
@@ -123,11 +122,14 @@ def _search_space(
 
 def _starting_hparams(data_dir: StrPath, training: dict[str, Any]) -> HParams:
     """Returns hparams with the names and types that the trials will have."""
-    from t2t_lite.importers.opening import open_model
-    from t2t_lite.training.setup import planning
-
     if "hparams_set" in training:
         return registry.hparams(training["hparams_set"])
+
+    from t2t_lite.importers.opening import open_model
+    from t2t_lite.training.setup import planning
+    from t2t_lite.training.worker import choose_threads
+
+    choose_threads(training.get("model"))  # It must come before TensorFlow's first operation.
     if "warm_start_from" in training:
         return open_model(training["warm_start_from"]).hparams
     data = StoredData(data_dir, training.get("problem"))
