@@ -1,4 +1,4 @@
-"""Whatever a parser is given, it reads it or raises `UserError`; and what is sound comes back."""
+"""Fuzzing: every parser reads its input or raises `UserError`, and valid data round-trips."""
 
 import contextlib
 import csv
@@ -63,9 +63,9 @@ def test_any_bytes(reader, path, content):
 
 
 @given(content=st.binary(max_size=30), place=st.integers(0, 40))
-def test_any_record_in_a_sound_frame(path, content, place):
-    sound = tfrecord.serialize({"inputs": [3, 1], "targets": ["a"], tfrecord.TASK: [0]})
-    path.write_bytes(tfrecord.frame(sound[:place] + content + sound[place + len(content) :]))
+def test_any_record_in_a_valid_frame(path, content, place):
+    valid = tfrecord.serialize({"inputs": [3, 1], "targets": ["a"], tfrecord.TASK: [0]})
+    path.write_bytes(tfrecord.frame(valid[:place] + content + valid[place + len(content) :]))
     try:
         assert len(record_index.load_or_build([path], None).offsets) == 1
     except UserError as error:
@@ -93,18 +93,20 @@ def test_any_hparams(data):
         assert before[name] is None or type(hparams.get(name)) is type(before[name])
 
 
-def places(content, start=()):
+def key_paths(content, start=()):
     keys = content if isinstance(content, dict) else ()
     for key in keys:
         yield *start, key
-        yield from places(content[key], (*start, key))
+        yield from key_paths(content[key], (*start, key))
 
 
 @contextlib.contextmanager
-def spoilt(path, data):
-    """Inside, one value of the JSON file is another, or is gone."""
+def corrupted(path, data):
+    """Replaces or deletes one value of a JSON file, until the context ends."""
     original, content = path.read_bytes(), read_json(path)
-    *way, key = data.draw(st.sampled_from([x for x in places(content) if x[:-1] != ("hparams",)]))
+    *way, key = data.draw(
+        st.sampled_from([x for x in key_paths(content) if x[:-1] != ("hparams",)])
+    )
     holder = content
     for step in way:
         holder = holder[step]
@@ -127,7 +129,7 @@ def copies(data_dir, model_dir, path):
 @settings(max_examples=200)
 @given(st.data())
 def test_any_model_json(copies, data):
-    with spoilt(ModelDir(copies[1]).settings_path, data):
+    with corrupted(ModelDir(copies[1]).settings_path, data):
         found = open_model(copies[1], Options())
         codec = Codec(found.problem, found.hparams)
         assert codec.tokens("targets", codec.encode("targets", "eins"))
@@ -137,7 +139,7 @@ def test_any_model_json(copies, data):
 @settings(max_examples=200)
 @given(st.data())
 def test_any_datagen_json(copies, data):
-    with spoilt(copies[0] / "datagen.json", data):
+    with corrupted(copies[0] / "datagen.json", data):
         stored = StoredData(copies[0])
         stored.problem_hparams()
         assert len(stored.index("train").offsets) == 1500

@@ -1,4 +1,4 @@
-"""Past each limit of `docs/promises.md` comes a short refusal, under a cap on memory and time."""
+"""Input past each limit of `docs/promises.md` is refused, within a cap on memory and CPU time."""
 
 import gzip
 import json
@@ -13,11 +13,14 @@ import pytest
 from tests.data_generators.test_table_formats import memory
 from tests.support import Result, assert_refused, command, read_json
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap"),
+]
 
 
 def capped(binary, **flags):
-    """With 1 GB of data and 30 seconds of the processor, however busy the machine is."""
+    """Runs a binary with 1 GB of memory and 30 seconds of CPU time."""
     caps = 'ulimit -d 1000000; ulimit -t 30; OPENBLAS_NUM_THREADS=1 exec "$@"'
     words = ["sh", "-c", caps, "sh", *command(binary, **flags)]
     done = subprocess.run(words, input="a\n", capture_output=True, text=True, check=False)
@@ -75,7 +78,7 @@ def deep_json(path):
         (deep_json, "a.jsonl", "invalid_json"),
     ],
 )
-def test_of_tables(write, name, cause, tmp_path):
+def test_a_table_past_a_limit_is_refused(write, name, cause, tmp_path):
     write(tmp_path / name)
     result = capped("datagen", data_dir=tmp_path / "data", train_file=tmp_path / name)
     assert_refused(result, tmp_path / name, cause)
@@ -105,7 +108,7 @@ def huge_vocabulary(path):
 
 
 @pytest.mark.parametrize(
-    ("spoil", "cause"),
+    ("corrupt", "cause"),
     [
         (deep_settings, "recursion"),
         (huge_settings, "64 MiB"),
@@ -113,11 +116,11 @@ def huge_vocabulary(path):
         (huge_vocabulary, "2,000,000"),
     ],
 )
-def test_of_models(spoil, cause, model_dir, tmp_path):
-    spoil(shutil.copytree(model_dir, tmp_path / "model") / "model.json")
+def test_a_model_past_a_limit_is_refused(corrupt, cause, model_dir, tmp_path):
+    corrupt(shutil.copytree(model_dir, tmp_path / "model") / "model.json")
     assert_refused(capped("decoder", output_dir=tmp_path / "model"), cause)
 
 
-def test_of_the_beam(model_dir):
+def test_a_beam_past_the_limit_is_refused(model_dir):
     result = capped("decoder", output_dir=model_dir, decode_hparams="beam_size=1000000")
     assert_refused(result, "1,024")

@@ -44,9 +44,7 @@ def define(command: Command) -> None:
             f"The column of the {side}: a name, a number from 1, a TMX language or a TFDS "
             "feature. In a table, A,B joins two columns with a space.",
         )
-    command.choice(
-        "file_format", "The tables' format. It overrides the extension.", [*FORMATS], None
-    )
+    command.choice("file_format", "The tables' format. It overrides the extension.", FORMATS, None)
     command.text("delimiter", "What separates a table's cells, such as ';' or tab.")
     command.choice("header", "Whether tables have a header row.", HEADER_CHOICES, "auto")
     command.text("sheet", "The sheet to read, in a workbook that has several.")

@@ -8,7 +8,6 @@ t2t-datagen --data_dir=DIR --problem=NAME [--t2t_usr_dir=DIR]
 """
 
 import dataclasses
-from collections.abc import Sequence
 from typing import Any
 
 from t2t_lite.bin import data_flags
@@ -57,9 +56,7 @@ def main(flags: Any) -> None:
         tfds_export.export(flags.data_dir, flags.tfds_output_dir, flags.problem or problem.name)
 
 
-def run(arguments: Sequence[str] | None = None) -> None:
-    command.run(main, arguments)
-
+run = command.entry_point(main)
 
 if __name__ == "__main__":
     run()

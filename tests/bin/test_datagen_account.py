@@ -35,7 +35,7 @@ def generate(tmp_path):
     return generate
 
 
-def test_lengths_spelling_and_repeats_are_told_each_time(generate):
+def test_statistics_are_reported_on_every_run(generate):
     train = [("a " * n, "x") for n in range(1, 99)] + [("a", "x")] * 2
     dev = [("a a", "other"), ("a new a a", "x"), ("a new a a", "x")]
     for _ in range(2):
@@ -55,7 +55,7 @@ def translated(count):
     return ["a" * n for n in sizes], ["x" * round(n * chance.uniform(0.7, 1.4)) for n in sizes]
 
 
-def test_sides_that_have_slipped_get_a_warning_with_the_place(generate):
+def test_misaligned_sides_get_a_warning_with_the_line(generate):
     inputs, targets = translated(1000)
     assert "shifted" not in generate(zip(inputs, targets, strict=True), vocab_type="character")
     targets.append(targets.pop(320))
@@ -140,6 +140,13 @@ def test_opposite_directions_are_refused_however_the_languages_are_named(files, 
     corpus.write(tmp_path / "1.tsv", ["en\tyor", "water\tomi"])
     corpus.write(tmp_path / "2.tsv", [other, "ilé\thouse"])
     assert_refused(call("datagen", data_dir="data", train_file=files), "opposite sides")
+
+
+def test_tags_allow_corpora_in_opposite_directions(tmp_path, data):
+    corpus.write(tmp_path / "1.tsv", ["en\tyor", "water\tomi"])
+    corpus.write(tmp_path / "2.tsv", ["yor\ten", "ilé\thouse"])
+    succeed(call("datagen", data_dir=data, train_file="1.tsv,2.tsv", corpus_tags="<yo>,<en>"))
+    assert stored_pairs(data) == [("<en> ilé", "house"), ("<yo> water", "omi")]
 
 
 def test_datagen_says_how_it_read_a_table(tmp_path):

@@ -39,6 +39,11 @@ def train(steps, hparams=QUICK, output_dir="model", **flags):
     return read_jsonl(HERE / output_dir / "metrics.jsonl")[-1]
 
 
+def train_without_eval(*arguments, **flags):
+    """Saves compiling the evaluation, for a test that only decodes."""
+    train(*arguments, schedule="train", **flags)
+
+
 def decode(*lines, **flags):
     stdin = "".join(f"{line}\n" for line in lines).encode()
     return succeed(call("decoder", output_dir="model", stdin=stdin, **flags)).out.splitlines()
@@ -107,15 +112,16 @@ def test_an_untidy_folder_of_images_trains_and_every_file_is_accounted_for():
     )
 
 
-def test_a_model_of_text_lends_no_vocabulary_to_images(model_dir):
+def test_a_model_of_text_gives_no_vocabulary_to_images(model_dir):
     folder = media.stripes_folder(HERE / "files", 1)
     assert_refused(generate(train_folder=folder, vocab_from=model_dir), "image", "--vocab_from")
 
 
+@pytest.mark.slow
 def test_a_model_of_text_becomes_a_classifier_with_a_new_head(model_dir):
     table("t.tsv", [(x, "five" in x) for x in corpus.sentences(200)])
     succeed(generate(train_file="t.tsv", vocab_from=model_dir, targets_type="label"))
-    train(60, "lora_rank=2", warm_start_from=model_dir)
+    train_without_eval(60, "lora_rank=2", warm_start_from=model_dir)
     assert decode("one five two", "four four") == ["True", "False"]
 
 
@@ -129,7 +135,7 @@ def test_a_model_of_text_becomes_a_classifier_with_a_new_head(model_dir):
         ("source\ttarget", ["yes", "no"], "labels of 2"),
     ],
 )
-def test_the_name_of_a_column_has_a_say_in_its_type(header, values, words):
+def test_a_columns_name_helps_to_infer_its_type(header, values, words):
     table("t.tsv", [[header], *(("a b", value) for value in values * 30)])
     assert words in succeed(generate(train_file="t.tsv")).err
 
@@ -146,11 +152,12 @@ def test_plain_texts_mix_and_each_is_scored_under_its_own_name():
     assert "/b" not in found and "excluded" not in found
 
 
+@pytest.mark.slow
 def test_a_run_with_batch_norm_and_augmentation_resumes_bit_for_bit():
     succeed(generate(train_folder=media.stripes_folder(HERE / "files", 6)))
     hparams = "hidden_size=16,learning_rate_schedule=constant,dropout=0.1"
     for steps, name in [(6, "whole"), (2, "broken"), (6, "broken")]:
-        train(steps, hparams, name)
+        train_without_eval(steps, hparams, name)
     np.testing.assert_equal(last_checkpoint(HERE / "whole"), last_checkpoint(HERE / "broken"))
 
 
@@ -180,6 +187,7 @@ def test_a_folder_of_recordings_trains():
     assert decode(*tones) == ["high", "low"]
 
 
+@pytest.mark.slow
 def test_a_table_of_images_gives_captions():
     media.stripes_folder(HERE / "set/images")
     rows = [
@@ -195,6 +203,7 @@ def test_a_table_of_images_gives_captions():
     assert decode("set/images/down/3.png") == ["stripes run down"]
 
 
+@pytest.mark.slow
 def test_a_table_of_recordings_gives_transcripts():
     media.tones_folder(HERE / "files")
     rows = [
@@ -203,7 +212,7 @@ def test_a_table_of_recordings_gives_transcripts():
         for pitch in ("high", "low")
     ]
     succeed(generate(train_file=table("t.tsv", [("path", "sentence"), *rows])))
-    train(50)
+    train_without_eval(50)
     assert decode("files/low/3.wav", "files/high/0.wav") == ["a low tone", "a high tone"]
 
 
@@ -226,6 +235,7 @@ class ToyFilms(MediaProblem):
             }
 
 
+@pytest.mark.slow
 def test_a_sequence_of_images_gives_numbers_for_each_frame():
     hparams = f"{QUICK},input_modalities=inputs:image:small_image_modality"
     assert train(200, hparams, problem="toy_films", generate_data=True)["eval_rmse"] < 0.2
@@ -236,6 +246,7 @@ def test_a_sequence_of_images_gives_numbers_for_each_frame():
     np.testing.assert_allclose(np.float32(decode(film)[0].split()), [0, 1, 1, 0], atol=0.3)
 
 
+@pytest.mark.slow
 def test_the_reverse_of_a_folder_draws_a_class():
     for name, value in {"black": 0, "white": 255}.items():
         media.write(HERE / f"files/{name}/a.png", media.image(np.full([2, 2], value, np.uint8)))
@@ -255,7 +266,7 @@ def test_a_label_column_gives_classes_unless_it_is_called_text():
         not in succeed(generate(train_file=table("t.tsv", rows), targets_type="text")).err
     )
     assert "labels of 2 classes" in succeed(generate(train_file="t.tsv")).err
-    train(60)
+    train_without_eval(60)
     assert decode("one five two", "four four") == ["1", "0"]
 
 
@@ -279,6 +290,7 @@ def test_targets_alone_give_a_language_model_which_may_be_packed():
     assert decode("one two") == ["three four"]
 
 
+@pytest.mark.slow
 def test_span_corruption_pretrains_a_model_that_can_be_fine_tuned():
     corpus.write(HERE / "text", ["one two three four five", "eins zwei drei vier fünf"] * 60)
     succeed(generate(train_targets="text", problem="span_corruption"))
@@ -286,13 +298,14 @@ def test_span_corruption_pretrains_a_model_that_can_be_fine_tuned():
         "<extra_id_0>" in inputs and targets.startswith("<extra_id_0>")
         for inputs, targets in texts("train")
     )
-    train(150)
+    train_without_eval(150)
     assert decode("one two<extra_id_0> four five") == ["<extra_id_0> three"]
     files = corpus.files(HERE, 40)
     succeed(generate(train_inputs=files.inputs, train_targets=files.targets, vocab_from="model"))
-    train(1, "", "tuned", warm_start_from="model", problem="text_files")
+    train_without_eval(1, "", "tuned", warm_start_from="model", problem="text_files")
 
 
+@pytest.mark.slow
 def test_one_corpus_in_both_directions_gives_a_model_for_each_tag():
     pairs = [(x, corpus.translate(x)) for x in dict.fromkeys(corpus.sentences(700))]
     table("t.tsv", pairs)

@@ -59,7 +59,7 @@ WRITERS = {
 
 
 @pytest.mark.parametrize("kind", WRITERS)
-def test_the_content_tells_the_kind_and_plain_text_is_told_apart(kind, tmp_path):
+def test_an_extension_that_cannot_be_right_yields_to_the_content(kind, tmp_path):
     path = WRITERS[kind](tmp_path / "pairs.csv")
     succeed(call("datagen", data_dir=tmp_path / "data", train_file=path))
     assert stored_pairs(tmp_path / "data") == sorted(PAIRS)

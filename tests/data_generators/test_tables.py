@@ -18,6 +18,7 @@ FORMS = {
     "excel.csv": "\ufeffsep=;\ninputs;targets;\nHi, you;Hallo;\n1.10;Tschüs;\n",
     "spaced.csv": 'Inputs, Targets\n"Hi, you", Hallo\n1.10, Tschüs\n',
     "half named.tsv": "src\tKlingon\nHi, you\tHallo\n1.10\tTschüs\n",
+    "book.xlsx.txt": "Hi, you\tHallo\n1.10\tTschüs\n",
     "pipes.txt": "source|target\nHi, you|Hallo\n1.10|Tschüs\n",
     "mac.tsv": "English\tGerman\rHi, you\tHallo\r1.10\tTschüs\r",
     "excel.txt": 'en\tde\r\n"Hi, you"\tHallo\r\n1.10\tTschüs\r\n',
@@ -53,7 +54,7 @@ def test_a_tsv_sentence_may_open_with_a_quotation_mark(read):
     assert read("a.tsv", '"Go\tGeh\nnow"\tjetzt\n') == [('"Go', "Geh"), ('now"', "jetzt")]
 
 
-def test_a_tsv_from_a_spreadsheet_loses_only_the_marks_that_it_added(read):
+def test_a_tsv_from_a_spreadsheet_loses_only_the_quotes_that_it_added(read):
     assert read("a.tsv", '"Go."\t"ein ""Tor"""\nb\ty\n') == [('"Go."', 'ein "Tor"'), ("b", "y")]
     assert read("a.tsv", '"inputs"\t"targets"\n"a"\t"x"\n') == [("a", "x")]
 

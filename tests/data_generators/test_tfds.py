@@ -1,4 +1,4 @@
-"""On real directories of tensorflow-datasets, built here."""
+"""The `tfds` problem and the TFDS export, on real TFDS directories that the tests build."""
 
 import numpy as np
 import pytest
@@ -14,9 +14,11 @@ from tests.support import assert_refused, call, read_json, succeed
 F = tfds.features
 
 
-@pytest.fixture(autouse=True)
-def _no_probes(monkeypatch):
-    monkeypatch.setenv("NO_GCE_CHECK", "true")
+@pytest.fixture(autouse=True, scope="module")
+def _no_probes():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("NO_GCE_CHECK", "true")
+        yield
 
 
 def row(number, is_labelled=True):

@@ -14,20 +14,13 @@ from t2t_lite.store.atomic import StrPath
 
 __all__: list[str] = []
 
-#: The values of `--file_format`, and how messages name them.
-FORMATS = {
-    "tsv": "TSV",
-    "csv": "CSV",
-    "jsonl": "JSON Lines",
-    "json": "JSON",
-    "xlsx": "XLSX",
-    "parquet": "Parquet",
-    "tmx": "TMX",
-}
+FORMATS = ("tsv", "csv", "jsonl", "json", "xlsx", "parquet", "tmx")
 _EXTENSIONS = {f".{name}": name for name in FORMATS} | {".tab": "tsv", ".ndjson": "jsonl"}
 _DELIMITERS = {"tsv": "\t", "csv": "[,;|\t]"}
 _TMX = re.compile(rb"[\x80-\xff\s]*(<!--.*?-->\s*|<[?!][^>]*>\s*|\]>\s*)*+<tmx\b", re.DOTALL)
 _MARKUP = re.compile(r"\s*<(\?xml|!doctype|html|tmx|xliff|srcset|refset|tstset)\b", re.IGNORECASE)
+_JSON_RECORD = re.compile(r'(\[\s*)?\{\s*"[^"\t\n]*"\s*:')
+_JSON_IN_A_CELL = re.compile(r"[^\r\n]*[\]}]\t+\S")
 _LINES_INSPECTED = 20
 
 _log = logging.getLogger(__name__)
@@ -39,8 +32,7 @@ def infer_format(path: StrPath, encoding: str, is_delimited: bool) -> str | None
     The extension decides unless it cannot be right: a `.csv` or `.tsv` file that is binary, or
     whose first line has no delimiter, goes by its content. `is_delimited` rules the content out.
     """
-    suffixes = reversed(Path(str(path).lower()).suffixes)
-    named = next((_EXTENSIONS[suffix] for suffix in suffixes if suffix in _EXTENSIONS), None)
+    named = _format_of_extension(path)
     if is_delimited or named not in (None, *_DELIMITERS):
         return named
     start = lines.first_bytes(path)
@@ -56,21 +48,23 @@ def infer_format(path: StrPath, encoding: str, is_delimited: bool) -> str | None
         raise UserError(
             f"{path} is XML or HTML, but not TMX. Save it as CSV or TMX, or give --file_format."
         )
-    if re.match(r'(\[\s*)?\{\s*"[^"\t\n]*"\s*:', text) and not _is_tsv_of_json(text):
+    if _JSON_RECORD.match(text) and not _JSON_IN_A_CELL.match(text):
         return "json"
     return named if named == "csv" or "\t" in text else None
 
 
-def _is_tsv_of_json(text: str) -> bool:
-    """Whether a tab follows a closing bracket on the first line, as after a cell of JSON."""
-    return bool(re.match(r"[^\r\n]*[\]}]\t+\S", text))
+def _format_of_extension(path: StrPath) -> str | None:
+    """`a.csv.txt` and `a.csv.1` are still CSV, but `a.xlsx.txt` is a workbook saved as text."""
+    name = re.sub(r"\.(gz|bz2|xz|zst)$", "", str(path).lower())
+    last, *others = [_EXTENSIONS.get(suffix) for suffix in reversed(Path(name).suffixes)] or [None]
+    return last or next((found for found in others if found in _DELIMITERS), None)
 
 
 def warn_if_not_plain_text(path: StrPath, text_lines: Iterable[str]) -> None:
     """Warns if a file that is read as one example per line looks like a structured format."""
     head = [line for line in itertools.islice(text_lines, _LINES_INSPECTED) if line.strip()]
     tabs = {line.strip().count("\t") for line in head}
-    is_called_csv = ".csv" in Path(str(path).lower()).suffixes
+    is_called_csv = _format_of_extension(path) == "csv"
     if head and _MARKUP.match(head[0]):
         kind = "XML or HTML"
     elif head and all(map(json_records.parse_object, head)):

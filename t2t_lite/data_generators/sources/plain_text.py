@@ -90,8 +90,8 @@ def joined_lines(
         head = list(itertools.islice(lines, _LINES_INSPECTED))
         if is_checked:
             file_formats.warn_if_not_plain_text(path, head)
-        if is_checked and not is_pipe(path):
-            file_formats.warn_if_utf8(path, encoding)
+            if not is_pipe(path):
+                file_formats.warn_if_utf8(path, encoding)
         yield from itertools.chain(head, lines)
 
 

@@ -21,21 +21,16 @@ def open_records(description: str, records: Iterator[dict | str], chooser: Colum
     """Finds the columns in the first records. A string stands for one that is dropped, and why."""
     flat = (record if isinstance(record, str) else _flatten(record) for record in records)
     head = list(itertools.islice(flat, _RECORDS_INSPECTED))
-    orders: dict[frozenset[str], list[str]] = {}
-    counts: collections.Counter[frozenset[str]] = collections.Counter()
-    for record in head:
-        if isinstance(record, dict):
-            orders.setdefault(frozenset(record), list(record))
-            counts[frozenset(record)] += 1
-    if not counts:
+    layouts = collections.Counter(tuple(record) for record in head if isinstance(record, dict))
+    if not layouts:
         if "invalid_json" in head or any(record != "empty" for record in flat):
             raise UserError(
-                f"There is no record at the start of {chooser.path}, read as {description}: "
-                "invalid_json. Check the file, or give --file_format."
+                f"There is no record at the start of {chooser.path}, read as {description} "
+                "(invalid_json). Check the file, or give --file_format."
             )
         return Table.empty(description, len(head))
-    usual = orders[max(counts, key=lambda keys: (len(keys) > 1, counts[keys]))]
-    names = list(dict.fromkeys(itertools.chain(usual, *orders.values())))
+    usual = max(layouts, key=lambda keys: (len(keys) > 1, layouts[keys]))
+    names = list(dict.fromkeys(itertools.chain(usual, *layouts)))
     selection = None if chooser.are_positions(len(usual)) else chooser.by_name(names)
     selection = selection or chooser.by_position(usual, len(usual))
     inputs, targets = ([names[column] for column in side] for side in selection)

@@ -4,17 +4,10 @@ import dataclasses
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 
-from t2t_lite.data_generators.sources import (
-    delimited,
-    file_formats,
-    json_records,
-    parquet,
-    tmx,
-    workbooks,
-)
+from t2t_lite.data_generators.sources import delimited, json_records, parquet, tmx, workbooks
 from t2t_lite.data_generators.sources.columns import ColumnChooser, Table
 from t2t_lite.data_generators.sources.drop_log import Dropped
-from t2t_lite.data_generators.sources.file_formats import FORMATS
+from t2t_lite.data_generators.sources.file_formats import FORMATS, infer_format
 from t2t_lite.data_generators.sources.languages import parse_language
 from t2t_lite.data_generators.sources.pairs import Pair, PairSource, parts_of
 from t2t_lite.data_generators.sources.record_tables import open_records
@@ -81,7 +74,7 @@ class TableFile:
 def open_table(file: TableFile) -> Table:
     """Reads the start of a table, to find its format, header and columns."""
     path, encoding = file.path, file.encoding
-    found = file.file_format or file_formats.infer_format(path, encoding, bool(file.delimiter))
+    found = file.file_format or infer_format(path, encoding, bool(file.delimiter))
     is_delimited = found in (None, "tsv", "csv")
     for flag, is_meaningless in {
         "sheet": file.sheet is not None and found != "xlsx",
@@ -91,7 +84,7 @@ def open_table(file: TableFile) -> Table:
         if is_meaningless:
             raise UserError(
                 f"--{flag} has no meaning for {path}, which is read as "
-                f"{FORMATS.get(found or '', 'text')}. Drop it, or give --file_format."
+                f"{(found or 'text').upper()}. Drop it, or give --file_format."
             )
     given = [str(x) for x in (file.inputs_column, file.targets_column) if x is not None]
     chooser = ColumnChooser(path, given)

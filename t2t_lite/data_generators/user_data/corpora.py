@@ -51,6 +51,13 @@ class _CorpusProblem(TextFiles):
             self._hold_out_by = None
         elif all(each.is_reversed for each in corpora if each.train == corpus.train):
             self._hold_out_by = "targets"  # A corpus used both ways holds out the same pairs.
+        # The model cannot tell these corpora apart. The last of them checks their directions.
+        alike = [x for x in corpora if (x.tag, x.is_reversed) == (corpus.tag, corpus.is_reversed)]
+        self._same_task = [each.train for each in alike] if corpus is alike[-1] else []
+
+    def fingerprint(self, data_dir: str, tmp_dir: str) -> str | None:
+        tables.check_directions(self._same_task, " To train both directions, give --corpus_tags.")
+        return super().fingerprint(data_dir, tmp_dir)
 
     @property
     def byte_lengths(self) -> collections.Counter[int]:
@@ -71,7 +78,6 @@ class Corpora(MixtureProblem):
         super().__init__(**suffixes)
         self.temperature = temperature
         self._given: list[Task] = []
-        by_direction = collections.defaultdict(list)
         for corpus in corpora:
             if corpus.is_reversed and not corpus.train.has_inputs:
                 raise UserError("Targets alone cannot be reversed. Drop --corpus_directions.")
@@ -79,9 +85,6 @@ class Corpora(MixtureProblem):
             name += f".{len(self._given) + 1}" * any(name == task.name for task in self._given)
             prefix = corpus.tag and f"{corpus.tag} "
             self._given.append(Task(_CorpusProblem(corpus, corpora), corpus.weight, prefix, name))
-            by_direction[corpus.tag, corpus.is_reversed].append(corpus.train)
-        for sources in by_direction.values():  # The model could not tell these apart.
-            tables.check_directions(sources, " To train both directions, give --corpus_tags.")
 
     @property
     def tasks(self) -> Sequence[Task]:  # type: ignore[override]
