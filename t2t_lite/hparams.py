@@ -30,18 +30,6 @@ class HParams:
 
     _values: dict[str, Any]
     _read: set[str]
-    _t2t_names = t2t_settings.HPARAMS  # TEMPORARY
-    _specs = SPECS  # TEMPORARY
-    _rules = {name: spec.range for name, spec in SPECS.items()}  # noqa: RUF012  # TEMPORARY
-
-    def __init_subclass__(cls) -> None:  # TEMPORARY
-        cls._specs = {name: Spec(None, rule) for name, rule in cls._rules.items()}
-
-    def _parsed(self, text: str) -> dict[str, Any]:  # TEMPORARY
-        return parse_overrides(text, self._values, self._specs, self._t2t_names)
-
-    def _names_read(self) -> set[str]:  # TEMPORARY
-        return self.names_read()
 
     def __init__(self, **values: Any) -> None:
         self.__dict__.update(_values={}, _read=set())
@@ -52,13 +40,11 @@ class HParams:
         """Adds a new hparam. Its first value fixes its type."""
         if name in self._values:
             raise UserError(f"The hparam {name} exists already. Set it with `hparams.{name} = `.")
-        self._values[name] = _check_range(name, value, self._specs)
+        self._values[name] = _check_range(name, value, SPECS)
 
     def set_hparam(self, name: str, value: Any) -> None:
         """Changes the value of an existing hparam."""
-        self._values.update(
-            check_overrides({name: value}, self._values, self._specs, self._t2t_names)
-        )
+        self._values.update(check_overrides({name: value}, self._values))
 
     def override_from_dict(self, values: Mapping[str, Any]) -> Self:
         """Changes several existing hparams."""

@@ -2,6 +2,8 @@
 
 import keras
 import numpy as np
+import pytest
+import tensorflow as tf
 
 from t2t_lite import registry
 from t2t_lite.data_generators.media_problems import AudioEncoder, ImageEncoder, RealEncoder
@@ -28,6 +30,14 @@ _SMALL = {
     "optimizer": "adam",
     "clip_grad_norm": 1.0,
 }
+
+
+@pytest.fixture
+def without_grappler():
+    """Skips TensorFlow's graph optimiser, which costs more than a tiny model's whole training."""
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+    yield
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
 
 
 def data(kind, seed):

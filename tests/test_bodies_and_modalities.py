@@ -9,11 +9,17 @@ import tensorflow as tf
 from t2t_lite import registry
 from t2t_lite.errors import UserError
 from t2t_lite.layers.base import named_weights
+from t2t_lite.models.building import has_mutable_state
+from t2t_lite.models.tracing import needs_autograph
+from t2t_lite.optimizers.adam import Adam
 from t2t_lite.pipeline import batching
 from t2t_lite.store import checkpoint
-from t2t_lite.training.execution import Execution
+from t2t_lite.training.config import RuntimeConfig
 from t2t_lite.training.step import TrainStep
 from tests import kinds
+from tests.kinds import without_grappler  # noqa: F401
+
+pytestmark = pytest.mark.usefixtures("without_grappler")
 
 # Each is the kind of data, and its modality. The first of each list go step for step.
 INPUTS = [
@@ -89,6 +95,48 @@ def pairs():
     yield "transformer", ("steps", "generic:default"), ("text", "generic:identity")
 
 
+def cases():
+    """The quick tier compiles each body and each modality at least once. The rest are slow."""
+    remaining, quick, unseen = list(pairs()), [], {*WRITES, *registry.MODALITIES.names()}
+
+    def news(pair):
+        return unseen & {pair[0], pair[1][1], pair[2][1]}
+
+    while news(best := max(remaining, key=lambda pair: len(news(pair)))):
+        unseen -= news(best)
+        quick.append(best)
+        remaining.remove(best)
+    yield from (pytest.param(*pair, True) for pair in quick)
+    for name, inputs, targets in remaining:
+        # A class is learnt in fewer eager steps than compiling costs. Batch norm needs `TrainStep`.
+        is_compiled = targets[0] != "class" or name == "resnet"
+        yield pytest.param(name, inputs, targets, is_compiled, marks=pytest.mark.slow)
+
+
+def train_eagerly(model, batch, goal):
+    weights = {name: weight.value for name, weight in named_weights(model).items()}
+    optimizer = Adam(model.hparams, weights)
+    batch = tf.nest.map_structure(tf.constant, batch)
+    for number in range(400):
+        with tf.GradientTape() as tape:
+            losses = model(batch, training=True, logits_for="none")[1]
+            loss = tf.add_n(list(losses.values()))
+        gradients = tape.gradient(loss, list(weights.values()), unconnected_gradients="zero")
+        clipped, _ = tf.clip_by_global_norm(list(map(tf.convert_to_tensor, gradients)), 1.0)
+        optimizer.apply(dict(zip(weights, clipped, strict=True)), 0.01, number)
+        if loss < goal:
+            break
+
+
+def train_compiled(model, batch, goal):
+    step = TrainStep(model, 0, RuntimeConfig(replicas=1))
+    for number in range(400):
+        if step([batch], 0.01, number).loss < goal:
+            break
+    if step.statistics:  # The first step of a run takes its statistics as they are.
+        step([batch], 0.0, 0)
+
+
 def test_the_tables_have_every_body_and_modality():
     assert set(WRITES) == set(filter(registry.MODELS.is_built_in, registry.list_models()))
     tried = {modality for _, *sides in pairs() for _, modality in sides}
@@ -96,22 +144,19 @@ def test_the_tables_have_every_body_and_modality():
 
 
 @pytest.mark.parametrize(
-    ("name", "inputs", "targets"),
-    list(pairs()),
-    ids=lambda x: x if isinstance(x, str) else "-".join(x),
+    ("name", "inputs", "targets", "is_compiled"),
+    list(cases()),
+    ids=lambda x: "-".join(x) if isinstance(x, tuple) else None,
 )
-def test_it_learns_and_predicts_after_a_reload_in_any_batch(name, inputs, targets, tmp_path):
+def test_it_learns_and_predicts_after_a_reload_in_any_batch(
+    name, inputs, targets, is_compiled, tmp_path
+):
     changes = f"input_modalities=inputs:{inputs[1]},target_modality={targets[1]}"
     changes += ",prepend_mode=prepend_inputs_masked_attention" * ("_lm" in name)
     model, batch = kinds.model_and_batch(name, inputs[0], targets[0], changes)
-    step, goal = TrainStep(model, 0, Execution(replicas=1)), 0.1
-    if targets[0] in ("steps", "numbers"):
-        goal = batch["targets"].var() / 5
-    for number in range(400):
-        if step([batch], 0.01, number).loss < goal:
-            break
-    if step.statistics:  # The first step of a run takes its statistics as they are.
-        step([batch], 0.0, 0)
+    assert not needs_autograph(model) and not has_mutable_state(model)
+    goal = batch["targets"].var() / 5 if targets[0] in ("steps", "numbers") else 0.1
+    (train_compiled if is_compiled else train_eagerly)(model, batch, goal)
     checkpoint.write(tmp_path / "saved", {"model": named_weights(model)}, {})
     fresh, _ = kinds.model_and_batch(name, inputs[0], targets[0], changes, seed=1)
     checkpoint.assign(checkpoint.read(tmp_path / "saved", "model"), named_weights(fresh), "saved")
@@ -180,7 +225,6 @@ def test_a_modality_of_another_type_is_taken_with_a_warning(caplog):
     assert model(batch)[0].shape == (4, 5, kinds.WIDTH)
 
 
-@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
 @pytest.mark.parametrize(
     ("name", "inputs", "targets"),
     [
@@ -190,17 +234,20 @@ def test_a_modality_of_another_type_is_taken_with_a_warning(caplog):
         ("neural_gpu", "steps", "steps"),
     ],
 )
-def test_half_precision_gives_nearly_the_same_loss_and_gradient(name, inputs, targets, precision):
+def test_half_precision_gives_nearly_the_same_loss_and_gradient(name, inputs, targets):
     found = []
-    for each in ("float32", precision):
+    for each in ("float32", "bfloat16", "float16"):
         model, batch = kinds.model_and_batch(name, inputs, targets, precision=each)
         with tf.GradientTape() as tape:
             loss = model(batch, training=True)[1]["training"]
         found.append([loss, tf.linalg.global_norm(tape.gradient(loss, model.trainable_weights))])
-    np.testing.assert_allclose(*found, rtol=0.15)
+    for half in found[1:]:
+        np.testing.assert_allclose(found[0], half, rtol=0.15)
 
 
 @pytest.mark.parametrize("name", ["lstm_seq2seq", "lstm_seq2seq_attention", "neural_gpu"])
 def test_xla_is_refused_for_bodies_with_loops(name):
     with pytest.raises(UserError, match="--xla_compile"):
-        TrainStep(kinds.model_and_batch(name, "text", "text")[0], 0, Execution(xla_compile=True))
+        TrainStep(
+            kinds.model_and_batch(name, "text", "text")[0], 0, RuntimeConfig(xla_compile=True)
+        )

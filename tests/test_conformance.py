@@ -14,24 +14,28 @@ from t2t_lite.data_generators import datagen
 from t2t_lite.data_generators.catalogue.algorithmic import AlgorithmicProblem
 from t2t_lite.data_generators.records.stored_data import StoredData
 from t2t_lite.hparams import split_assignments
+from t2t_lite.layers.capabilities import is_graph_safe
 from t2t_lite.metrics.text import TEXT_METRICS
 from t2t_lite.metrics.tokens import TOKEN_METRICS
 from t2t_lite.models.building import build_model
 from t2t_lite.optimizers.schedules import Progress, make_schedule
 from t2t_lite.pipeline.augmentation import Augmenter
 from t2t_lite.pipeline.examples import Examples
+from t2t_lite.training.config import RuntimeConfig
 from t2t_lite.training.setup.planning import model_of_set
 from t2t_lite.training.step import TrainStep
 from tests.data_generators import sources
+from tests.kinds import without_grappler  # noqa: F401
 from tests.support import FEW_EXPERTS, NO_DROPOUT, TINY, features, ids, tiny_model
 
-KNOWN = set(hparam_specs.SPECS)
+pytestmark = pytest.mark.usefixtures("without_grappler")
 
 
 def built_in(names):
     return [name for name in names.names() if names.is_built_in(name)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("optimizer", built_in(registry.OPTIMIZERS))
 def test_each_optimizer_learns_a_batch(optimizer):
     changes = f"{NO_DROPOUT},{FEW_EXPERTS},clip_grad_norm=1,optimizer={optimizer}"
@@ -39,7 +43,8 @@ def test_each_optimizer_learns_a_batch(optimizer):
         tiny_model(changes, "transformer_moe"),
         0.02 if optimizer in ("adam", "adam_w", "muon") else 0.1,
     )
-    step, batch = TrainStep(model, 0), {"inputs": ids(3, 5), "targets": ids(4, 2, seed=1)}
+    step = TrainStep(model, 0, RuntimeConfig(replicas=1))
+    batch = {"inputs": ids(3, 5), "targets": ids(4, 2, seed=1)}
     for number in range(60):
         step([batch], rate, number)
     np.testing.assert_array_equal(model.infer(batch, 3, 2)["outputs"], batch["targets"])
@@ -49,10 +54,14 @@ def test_each_optimizer_learns_a_batch(optimizer):
 def test_each_set_runs_and_each_of_its_names_is_documented(name):
     hparams = registry.hparams(name)
     assert 0 < make_schedule(hparams)(Progress(5000, 10_000)) <= 1
-    assert hparams.values().keys() <= KNOWN
+    assert hparams.values().keys() <= hparam_specs.SPECS.keys()
     if not name.startswith("basic_"):
         model = model_of_set(name) or "transformer" + "_moe" * ("moe" in name)
-        small = split_assignments(f"{TINY},{FEW_EXPERTS}") | {"num_hidden_layers": 3}
+        small = split_assignments(f"{TINY},{FEW_EXPERTS}") | {
+            "num_hidden_layers": 3 if hparams.moe_layers == "2" else 1,
+            "num_encoder_layers": 0,
+            "num_decoder_layers": 0,
+        }
         hparams.parse(",".join(f"{k}={v}" for k, v in small.items() if k in hparams))
         kinds = {"resnet": "classes", "xception": "classes", "attention_lm": "language"}
         kind = kinds.get(model.removesuffix("_moe"))
@@ -95,3 +104,8 @@ def test_each_problem_generates_and_no_example_leaks_between_splits(name, raw, t
         found.append({e.get("inputs", e["targets"]).tobytes() for e in read})
     if not isinstance(data.problem, AlgorithmicProblem):  # Short random rows are bound to recur.
         assert len(set().union(*found)) == sum(map(len, found))
+
+
+@pytest.mark.parametrize("names", [registry.MODELS, registry.MODALITIES], ids=lambda x: x.kind)
+def test_each_built_in_class_is_declared_graph_safe(names):
+    assert [name for name in built_in(names) if not is_graph_safe(names[name])] == []

@@ -7,9 +7,12 @@ from t2t_lite.data_generators.media_problems import ImageEncoder
 from t2t_lite.data_generators.problem_hparams import Feature
 from t2t_lite.layers.base import named_weights
 from t2t_lite.modalities.audio import Spectrogram
-from t2t_lite.training.execution import Execution
+from t2t_lite.training.config import RuntimeConfig
 from t2t_lite.training.step import TrainStep
 from tests import kinds, media
+from tests.kinds import without_grappler  # noqa: F401
+
+pytestmark = pytest.mark.usefixtures("without_grappler")
 
 
 def modality(name, feature, changes=""):
@@ -73,7 +76,7 @@ def test_every_target_counts_in_the_loss_and_no_padding_does(kind, count):
 
 def test_batch_norm_follows_the_mean_of_all_replicas_once_a_step():
     model, batch = kinds.model_and_batch("resnet", "image", "class")
-    step, stem = TrainStep(model, 0, Execution(replicas=2)), model.parts[0]
+    step, stem = TrainStep(model, 0, RuntimeConfig(replicas=2)), model.parts[0]
 
     def mean_of(images):
         return np.mean(stem.convolution(np.float32(images[:, 0] / 127.5 - 1)), (0, 1, 2))

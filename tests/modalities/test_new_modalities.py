@@ -10,8 +10,7 @@ from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.errors import UserError
 from t2t_lite.modalities.modality import Modality
 from t2t_lite.models.building import build_model
-from t2t_lite.training.distribution.cluster import Cluster
-from t2t_lite.training.leading import choose_threads
+from t2t_lite.training.trainer import choose_threads
 from tests.support import TINY
 
 
@@ -75,13 +74,17 @@ def test_targets_that_are_searched_for_must_be_read_too(built):
         built(("symbol:default", 9, None), ("symbol:ones", 9, None), model="transformer")
 
 
-def test_a_users_modality_leaves_tensorflow_its_threads(monkeypatch):
+def test_a_users_modality_that_may_have_state_leaves_tensorflow_its_threads(monkeypatch):
+    class WithLayers(Ones):
+        def __init__(self, *arguments):
+            super().__init__(*arguments)
+
     calls, known = [], registry.MODALITIES._entries
     monkeypatch.setattr(machine, "keep_operations_on_their_threads", lambda: calls.append(None))
     ours = {name: x for name, x in known.items() if registry.MODALITIES.is_built_in(name)}
-    for entries in (ours, ours | {"real:ones": Ones}):
+    for entries in (ours, ours | {"real:ones": WithLayers}):
         monkeypatch.setattr(registry.MODALITIES, "_entries", entries)
-        choose_threads("transformer", Cluster())
+        choose_threads("transformer")
         assert len(calls) == 1
 
 

@@ -7,9 +7,10 @@ from t2t_lite.errors import UserError
 from t2t_lite.layers import side_outputs
 from t2t_lite.layers.base import named_weights
 from t2t_lite.models.t2t_model import T2TModel
-from t2t_lite.training.execution import Execution
-from t2t_lite.training.expert_load import ExpertLoad
+from t2t_lite.training.config import RuntimeConfig
+from t2t_lite.training.report.expert_load import ExpertLoad
 from t2t_lite.training.step import TrainStep
+from tests.kinds import without_grappler  # noqa: F401
 from tests.support import (
     FEW_EXPERTS,
     NO_DROPOUT,
@@ -22,6 +23,8 @@ from tests.support import (
     succeed,
     tiny_model,
 )
+
+pytestmark = pytest.mark.usefixtures("without_grappler")
 
 VARIANTS = {
     "bias": "moe_gating=bias,moe_shared_size=4",
@@ -73,16 +76,16 @@ def test_padding_reaches_neither_load_nor_loss_and_no_token_is_dropped(precision
 
 
 @pytest.mark.parametrize(
-    ("variant", "execution"),
+    ("variant", "runtime"),
     [
-        ("bias", Execution(replicas=2)),
-        ("one of one group", Execution(replicas=2)),
-        ("noisy groups", Execution(replicas=1, recompute_activations=True)),
+        ("bias", RuntimeConfig(replicas=2)),
+        ("one of one group", RuntimeConfig(replicas=2)),
+        ("noisy groups", RuntimeConfig(replicas=1, recompute_activations=True)),
     ],
 )
-def test_the_gradient_is_the_plain_one(variant, execution):
+def test_the_gradient_is_the_plain_one(variant, runtime):
     model = moe(f"{NO_DROPOUT},{VARIANTS[variant]}")
-    steps = (TrainStep(model, 0, way) for way in (Execution(replicas=1), execution))
+    steps = (TrainStep(model, 0, way) for way in (RuntimeConfig(replicas=1), runtime))
     (plain, (wanted,)), (outcome, (found,)) = (step.gradients([BATCH], 0) for step in steps)
     np.testing.assert_equal(outcome.loads, plain.loads)
     assert outcome.loss == pytest.approx(plain.loss, rel=1e-5)
@@ -121,10 +124,10 @@ def test_what_cannot_work_is_refused(changes, name, advice):
 
 def test_xla_is_refused():
     with pytest.raises(UserError, match=r"^XLA.*--xla_compile\.$"):
-        TrainStep(moe(), 0, Execution(xla_compile=True))
+        TrainStep(moe(), 0, RuntimeConfig(xla_compile=True))
 
 
-def test_a_collapsed_router_gets_one_warning_and_a_sound_one_none(caplog):
+def test_a_collapsed_router_gets_one_warning_and_a_balanced_one_none(caplog):
     load = ExpertLoad({})
     for _ in range(20):
         load.add({"sound": np.full(4, 200), "stuck": np.array([400, 400, 0, 0])})
@@ -134,6 +137,7 @@ def test_a_collapsed_router_gets_one_warning_and_a_sound_one_none(caplog):
     assert [record.args for record in caplog.records] == [("stuck", 2, 4)]
 
 
+@pytest.mark.slow
 def test_the_trainer_fits_experts_by_itself_and_reports_them(data_dir, tmp_path):
     hparams = "hidden_size=32,num_hidden_layers=1,batch_size=256,learning_rate_constant=0.02"
     flags = {"data_dir": data_dir, "output_dir": tmp_path, "model": "transformer_moe"}
@@ -146,6 +150,7 @@ def test_the_trainer_fits_experts_by_itself_and_reports_them(data_dir, tmp_path)
     assert succeed(call("decoder", stdin=b"one two\n", output_dir=tmp_path)).out == "eins zwei\n"
 
 
+@pytest.mark.slow
 def test_a_warm_start_from_a_dense_model_begins_as_that_model(data_dir, model_dir, model, tmp_path):
     flags = {"data_dir": data_dir, "train_steps": 1, "local_eval_frequency": 0}
     hparams = "moe_layers=all,moe_shared_size=4,learning_rate_constant=1e-9"
