@@ -1,4 +1,4 @@
-"""Names for problems, models, hparams sets and ranges, modalities, augmentations and optimizers.
+"""The registry of problems, models, hparams sets, modalities, optimizers and other named parts.
 
 Each `register_*` decorator works bare or with a name:
 
@@ -52,7 +52,7 @@ def default_name(class_name: str) -> str:
 
 
 class Registry:
-    """The named things of one kind.
+    """Maps names to the entries of one kind, and imports built-in ones on first use.
 
     Args:
         kind: What to call them in messages.
@@ -288,18 +288,18 @@ def parse_problem_name(name: str) -> tuple[str, bool, bool]:
 
 
 def problem(name: str) -> Any:
-    """A new instance of the named problem. `_rev` swaps its sides; `_copy` targets its inputs."""
+    """Returns an instance of the named problem. `_rev` swaps its sides; `_copy` copies inputs."""
     base, was_reversed, was_copy = parse_problem_name(name)
     return PROBLEMS[base](was_reversed=was_reversed, was_copy=was_copy)
 
 
 def model(name: str) -> Any:
-    """The named `T2TModel` subclass."""
+    """Returns the named `T2TModel` subclass."""
     return MODELS[name]
 
 
 def hparams(name: str) -> Any:
-    """Fresh values of the named hparams set."""
+    """Returns a new `HParams` with the values of the named set."""
     values = HPARAMS_SETS[name]()
     if values is None:
         raise UserError(f"The hparams set {name!r} returned nothing. End it with `return hparams`.")
@@ -307,7 +307,7 @@ def hparams(name: str) -> Any:
 
 
 def help_text() -> str:
-    """Every registered name, by kind."""
+    """Lists every registered name, by kind."""
     registries = [PROBLEMS, MODELS, HPARAMS_SETS, RANGES, MODALITIES, AUGMENTATIONS, OPTIMIZERS]
     return "\n\n".join(
         "\n  ".join([f"{registry.kind.capitalize()} names:", *registry.names()])

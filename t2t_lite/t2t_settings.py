@@ -1,4 +1,4 @@
-"""What becomes of each flag and hparam of Tensor2Tensor 1.15.7 that we do not have ourselves.
+"""The flags and hparams of Tensor2Tensor 1.15.7 that we lack. Each draws a warning or an error.
 
 These tables drive the binaries, `HParams` and the importer. The reference has a page of them.
 """
@@ -14,11 +14,11 @@ _log = logging.getLogger(__name__)
 
 
 class Rule(NamedTuple):
-    """How a setting is answered.
+    """How an unsupported setting is handled.
 
     Attributes:
         note: Why it has no meaning, or what to use instead.
-        harmless: The values that ask for nothing, while any other is refused. None if all are so.
+        harmless: The values that only draw a warning; any other is refused. None means all.
         shapes_the_model: Whether a checkpoint made with another value computes something else.
     """
 
@@ -27,18 +27,18 @@ class Rule(NamedTuple):
     shapes_the_model: bool = False
 
     def allows(self, value: Any) -> bool:
-        return self.harmless is None or _plain(value) in map(_plain, self.harmless)
+        return self.harmless is None or _normalize(value) in map(_normalize, self.harmless)
 
     def answer(self, name: str, value: Any) -> None:
-        """Says in one line that the setting does nothing, or refuses it."""
+        """Warns that the setting has no effect, or refuses it."""
         if not self.allows(value):
             raise UserError(f"{name}={value} is not supported. {self.note}")
         reason = f" {self.note}" if self.harmless is None else ""
         _log.warning("%s=%s has no meaning here.%s", name, value, reason)
 
 
-def _plain(value: Any) -> Any:
-    """One form for a value, whether it comes from JSON, from Python or from a command line."""
+def _normalize(value: Any) -> Any:
+    """Returns one form of a value, whether it comes from JSON, Python or a command line."""
     text = str(value).lower()
     text = {"true": "1", "false": "0", "none": "", "{}": ""}.get(text, text)
     try:
@@ -225,7 +225,7 @@ HPARAMS: dict[str, Rule] = {
         scheduled_sampling_prob=0,
     ),
     **_refused(
-        "Cut the examples in the problem, or with max_target_seq_length.",
+        "Truncate the examples in the problem, or with max_target_seq_length.",
         split_to_length=0,
         split_targets_chunk_length=0,
     ),

@@ -121,8 +121,8 @@ def of_t2t():
         "Every flag and hparam of Tensor2Tensor 1.15.7 does one of three things here. If it is "
         "among our [flags](flags.md), [hparams](hparams.md) or [settings for "
         "decoding](../decoding.md), it works. Otherwise it is below: it has no meaning, and says "
-        "so in one line; or it is refused, with what to use instead. A refused setting is let "
-        "through at the value in brackets, which asks for nothing."
+        "so in one line; or it is refused, with what to use instead. A refused setting is "
+        "accepted at the value in brackets, which has no effect."
     )
     kinds = {
         "Flags": t2t_settings.FLAGS,

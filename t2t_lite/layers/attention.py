@@ -122,18 +122,14 @@ class BucketedDotProduct(DotProduct):
         self._buckets = (np.where(distance < exact, distance, logarithmic) + side).astype(np.int32)
 
     def logits(self, queries: tf.Tensor, context: AttentionContext) -> tf.Tensor:
-        buckets = tf.gather(
-            self._buckets, _distances(*context.positions(queries), self._max_distance)
-        )
-        return super().logits(queries, context) + tf.transpose(self.biases(buckets), [2, 0, 1])
+        distances = _distances(*context.positions(queries), self._max_distance)
+        biases = self.biases(tf.gather(self._buckets, distances))
+        return super().logits(queries, context) + tf.transpose(biases, [2, 0, 1])
 
 
 def _distances(queries: tf.Tensor, keys: tf.Tensor, max_distance: int) -> tf.Tensor:
     """Clipped relative positions `[queries, keys]`, shifted to run from 0 to `2 * max_distance`."""
-    return (
-        tf.clip_by_value(keys[None, :] - queries[:, None], -max_distance, max_distance)
-        + max_distance
-    )
+    return tf.clip_by_value(keys[None, :] - queries[:, None] + max_distance, 0, 2 * max_distance)
 
 
 class Attention(Layer):

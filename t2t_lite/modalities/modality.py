@@ -25,7 +25,6 @@ class Modality(Layer):
     sequence of ids. The other methods have defaults that suit the feature.
 
     Args:
-        hparams: The model's hyperparameters.
         feature: The data, which comes as `[batch, length, *feature.step_shape]`.
         name: The prefix of its weights' names.
 

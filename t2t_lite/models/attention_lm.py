@@ -7,6 +7,7 @@ from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.layers.capabilities import graph_safe
+from t2t_lite.models.basic_hparams import override
 from t2t_lite.models.transformer import Transformer
 from t2t_lite.models.transformer_hparams import transformer_base_v1
 
@@ -35,16 +36,15 @@ class AttentionLm(Transformer):
 @registry.register_hparams
 def attention_lm_base() -> HParams:
     """T2T's decoder-only model: six layers of width 1,024."""
-    return transformer_base_v1().override_from_dict(
-        {
-            "hidden_size": 1024,
-            "filter_size": 4096,
-            "batch_size": 8192,
-            "dropout": 0.0,
-            "label_smoothing": 0.0,
-            "learning_rate_warmup_steps": 2000,
-            "shared_embedding_and_softmax_weights": False,
-            "moe_num_experts": 64,
-            "moe_loss_coef": 0.01,
-        }
+    return override(
+        transformer_base_v1(),
+        hidden_size=1024,
+        filter_size=4096,
+        batch_size=8192,
+        dropout=0.0,
+        label_smoothing=0.0,
+        learning_rate_warmup_steps=2000,
+        shared_embedding_and_softmax_weights=False,
+        moe_num_experts=64,
+        moe_loss_coef=0.01,
     )

@@ -18,7 +18,7 @@ from t2t_lite.layers.initializers import kernel_initializer
 from t2t_lite.layers.recurrent import LstmCell, LstmState, scan
 from t2t_lite.modalities.modality import Features
 from t2t_lite.models.abilities import Abilities
-from t2t_lite.models.basic_hparams import basic_lite, basic_params1
+from t2t_lite.models.basic_hparams import basic_lite, basic_params1, override
 from t2t_lite.models.t2t_model import T2TModel
 
 __all__: list[str] = []
@@ -75,11 +75,8 @@ class _Attention(Layer):
 
     def __init__(self, hparams: HParams) -> None:
         super().__init__("attention")
-        depth, size, self._heads = (
-            hparams.hidden_size,
-            hparams.attention_layer_size,
-            hparams.num_heads,
-        )
+        depth, size = hparams.hidden_size, hparams.attention_layer_size
+        self._heads = hparams.num_heads
         if size % self._heads or 2 * depth % self._heads:
             raise UserError(
                 f"num_heads={self._heads} must divide attention_layer_size and twice hidden_size. "
@@ -105,9 +102,8 @@ class _Attention(Layer):
             logits = tf.matmul(queries, memory.keys, transpose_b=True) * queries.shape[3] ** -0.5
         else:
             sums = tf.tanh(queries[:, :, :, None] + memory.keys[:, :, None])
-            logits = tf.reshape(
-                self.score(tf.reshape(sums, [-1, sums.shape[4]])), tf.shape(sums)[:4]
-            )
+            scores = self.score(tf.reshape(sums, [-1, sums.shape[4]]))
+            logits = tf.reshape(scores, tf.shape(sums)[:4])
         mixed = tf.matmul(tf.nn.softmax(logits + memory.bias), memory.values)
         context = tf.reshape(tf.transpose(mixed, [0, 2, 1, 3]), [-1, 2 * x.shape[1]])
         return tf.tanh(self.out(tf.concat([x, context], 1)))
@@ -147,10 +143,8 @@ class LstmSeq2seq(T2TModel):
         return states[-1][0], states
 
     def body(self, features: Features) -> tf.Tensor:
-        shared, beam_state = self._start(features)
-        outputs, _ = scan(
-            lambda x, beam_state: self._step(x, shared, beam_state), features["targets"], beam_state
-        )
+        shared, first = self._start(features)
+        outputs, _ = scan(lambda x, state: self._step(x, shared, state), features["targets"], first)
         return self.dropout(outputs)
 
     def start_decoding(self, features: Features) -> State:
@@ -205,15 +199,14 @@ def _with_attention(hparams: HParams, mechanism: str) -> HParams:
 @registry.register_hparams
 def lstm_seq2seq() -> HParams:
     """T2T's LSTM without attention."""
-    return basic_params1().override_from_dict(
-        {
-            "batch_size": 1024,
-            "hidden_size": 128,
-            "num_hidden_layers": 2,
-            "initializer": "uniform_unit_scaling",
-            "initializer_gain": 1.0,
-            "weight_decay": 0.0,
-        }
+    return override(
+        basic_params1(),
+        batch_size=1024,
+        hidden_size=128,
+        num_hidden_layers=2,
+        initializer="uniform_unit_scaling",
+        initializer_gain=1.0,
+        weight_decay=0.0,
     )
 
 

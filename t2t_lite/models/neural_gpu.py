@@ -15,7 +15,7 @@ from t2t_lite.layers.initializers import kernel_initializer
 from t2t_lite.layers.recurrent import ConvolutionalGru, scan
 from t2t_lite.modalities.modality import Features
 from t2t_lite.models.abilities import Abilities
-from t2t_lite.models.basic_hparams import basic_lite, basic_params1
+from t2t_lite.models.basic_hparams import basic_lite, basic_params1, override
 from t2t_lite.models.t2t_model import T2TModel
 from t2t_lite.special_tokens import EOS_ID
 
@@ -113,34 +113,32 @@ def _with_own_hparams(hparams: HParams) -> HParams:
 @registry.register_hparams
 def neural_gpu() -> HParams:
     """T2T's Neural GPU."""
-    return _with_own_hparams(basic_params1()).override_from_dict(
-        {
-            "batch_size": 1024,
-            "hidden_size": 256,
-            "num_hidden_layers": 1,
-            "dropout": 0.1,
-            "label_smoothing": 0.0,
-            "initializer_gain": 1.0,
-            "clip_grad_norm": 10.0,
-            "weight_decay": 0.0,
-            "learning_rate": 0.02,
-            "learning_rate_decay_scheme": "exp",
-            "learning_rate_warmup_steps": 3000,
-        }
+    return override(
+        _with_own_hparams(basic_params1()),
+        batch_size=1024,
+        hidden_size=256,
+        num_hidden_layers=1,
+        dropout=0.1,
+        label_smoothing=0.0,
+        initializer_gain=1.0,
+        clip_grad_norm=10.0,
+        weight_decay=0.0,
+        learning_rate=0.02,
+        learning_rate_decay_scheme="exp",
+        learning_rate_warmup_steps=3000,
     )
 
 
 @registry.register_hparams
 def neural_gpu_lite() -> HParams:
     """Narrow, with diagonal gates and Muon: it learns binary addition in minutes."""
-    return _with_own_hparams(basic_lite()).override_from_dict(
-        {
-            "diagonal_gates": True,
-            "batch_size": 768,
-            "hidden_size": 48,
-            "num_hidden_layers": 1,
-            "label_smoothing": 0.0,
-            "min_length_bucket": 4,
-            "length_bucket_step": 1.1,
-        }
+    return override(
+        _with_own_hparams(basic_lite()),
+        diagonal_gates=True,
+        batch_size=768,
+        hidden_size=48,
+        num_hidden_layers=1,
+        label_smoothing=0.0,
+        min_length_bucket=4,
+        length_bucket_step=1.1,
     )

@@ -12,7 +12,7 @@ from t2t_lite.layers.convolution import Convolution, Pair, downsample_mask, max_
 from t2t_lite.layers.dropout import Dropout
 from t2t_lite.modalities.modality import Features
 from t2t_lite.models.abilities import Abilities
-from t2t_lite.models.basic_hparams import basic_lite
+from t2t_lite.models.basic_hparams import basic_lite, override
 from t2t_lite.models.t2t_model import T2TModel
 
 __all__: list[str] = []
@@ -102,12 +102,11 @@ class Resnet(T2TModel):
 @registry.register_hparams
 def resnet_lite() -> HParams:
     """For minutes on a CPU. With no set named, the trainer fits its width to the budget."""
-    return basic_lite().override_from_dict(
-        {
-            "num_hidden_layers": 3,
-            "hidden_size": 128,
-            "batch_size": 128,
-            "use_fixed_batch_size": True,
-            "learning_rate_constant": 0.01,
-        }
+    return override(
+        basic_lite(),
+        num_hidden_layers=3,
+        hidden_size=128,
+        batch_size=128,
+        use_fixed_batch_size=True,
+        learning_rate_constant=0.01,
     )

@@ -1,9 +1,8 @@
 """The Transformer's hparams sets: first T2T's, and from `transformer_lite` on, ours."""
 
-from typing import Any
-
 from t2t_lite import hparam_specs, registry
 from t2t_lite.hparams import HParams
+from t2t_lite.models.basic_hparams import override
 
 __all__ = [
     "transformer_base",
@@ -18,14 +17,10 @@ __all__ = [
 ]
 
 
-def _override(hparams: HParams, **values: Any) -> HParams:
-    return hparams.override_from_dict(values)
-
-
 @registry.register_hparams
 def transformer_base_v1() -> HParams:
     """The base model of "Attention Is All You Need" (2017), with post-norm."""
-    return _override(
+    return override(
         HParams(**hparam_specs.defaults(), **hparam_specs.defaults("transformer")),
         num_hidden_layers=6,
         hidden_size=512,
@@ -48,7 +43,7 @@ def transformer_base_v1() -> HParams:
 @registry.register_hparams
 def transformer_base() -> HParams:
     """T2T's later base model, with pre-norm."""
-    return _override(
+    return override(
         transformer_base_v1(),
         layer_preprocess_sequence="n",
         layer_postprocess_sequence="da",
@@ -65,7 +60,7 @@ def transformer_base() -> HParams:
 @registry.register_hparams
 def transformer_base_single_gpu() -> HParams:
     """T2T's, with smaller batches and a longer warm-up."""
-    return _override(
+    return override(
         transformer_base(),
         batch_size=1024,
         learning_rate_schedule="constant*linear_warmup*rsqrt_decay",
@@ -77,7 +72,7 @@ def transformer_base_single_gpu() -> HParams:
 @registry.register_hparams
 def transformer_prepend() -> HParams:
     """T2T's for summaries: the inputs are prepended to the targets."""
-    return _override(
+    return override(
         transformer_base(),
         prepend_mode="prepend_inputs_masked_attention",
         max_length=0,
@@ -88,7 +83,7 @@ def transformer_prepend() -> HParams:
 
 
 def _resized(layers: int, hidden_size: int, filter_size: int, heads: int) -> HParams:
-    return _override(
+    return override(
         transformer_base(),
         num_hidden_layers=layers,
         hidden_size=hidden_size,
@@ -100,7 +95,7 @@ def _resized(layers: int, hidden_size: int, filter_size: int, heads: int) -> HPa
 @registry.register_hparams
 def transformer_big() -> HParams:
     """T2T's big model."""
-    return _override(_resized(6, 1024, 4096, 16), batch_size=2048, layer_prepostprocess_dropout=0.3)
+    return override(_resized(6, 1024, 4096, 16), batch_size=2048, layer_prepostprocess_dropout=0.3)
 
 
 @registry.register_hparams
@@ -124,7 +119,7 @@ def transformer_test() -> HParams:
 @registry.register_hparams
 def transformer_relative() -> HParams:
     """T2T's base model with Shaw's relative positions in place of sinusoidal ones."""
-    return _override(
+    return override(
         transformer_base(),
         pos=None,
         self_attention_type="dot_product_relative",
@@ -138,7 +133,7 @@ def transformer_lite() -> HParams:
 
     With no set named, the trainer starts from this one and fits it to the data and the machine.
     """
-    return _override(
+    return override(
         _resized(2, 96, 256, 3),
         batch_size=2048,
         min_length_bucket=32,
@@ -161,7 +156,7 @@ def transformer_lite() -> HParams:
 
 def _tiny_with(optimizer: str, learning_rate: float) -> HParams:
     """Uses the `budget` schedule, because T2T's warms up for 8,000 steps."""
-    return _override(
+    return override(
         transformer_tiny(),
         optimizer=optimizer,
         optimizer_adam_beta2=0.98,
@@ -191,13 +186,13 @@ def transformer_tiny_muon() -> HParams:
 @registry.register_hparams
 def transformer_tiny_yellowfin() -> HParams:
     """`transformer_tiny` with YellowFin, whose first steps would diverge without the clipping."""
-    return _override(_tiny_with("yellowfin", 1.0), clip_grad_norm=1.0)
+    return override(_tiny_with("yellowfin", 1.0), clip_grad_norm=1.0)
 
 
 @registry.register_hparams
 def transformer_hub() -> HParams:
     """What models from the hub have in common. `t2t-import` adds each one's own sizes and parts."""
-    return _override(
+    return override(
         transformer_base(),
         shared_embedding=True,
         use_target_space_embedding=False,

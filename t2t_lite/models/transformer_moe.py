@@ -9,7 +9,7 @@ from t2t_lite.hparams import HParams
 from t2t_lite.layers import experts
 from t2t_lite.layers.base import Layer
 from t2t_lite.layers.capabilities import graph_safe
-from t2t_lite.layers.experts.feed_forward import ExpertFeedForward
+from t2t_lite.layers.experts.mixtures import ExpertFeedForward
 from t2t_lite.layers.experts.parallelism import expert_devices
 from t2t_lite.layers.transformer import ACTIVATIONS
 from t2t_lite.models.attention_lm import AttentionLm
@@ -49,11 +49,10 @@ class _ExpertParts(TransformerParts):
         hparams = self.hparams
         count, groups = hparams.moe_num_experts, hparams.moe_num_groups
         if not groups:
-            is_sharded = len(expert_devices()) > 1
-            cls = (
-                experts.DistributedMixtureOfExperts if is_sharded else experts.LocalMixtureOfExperts
-            )
-            return cls(self._gating(count, "moe_k"), self._expert)
+            gating = self._gating(count, "moe_k")
+            if len(expert_devices()) > 1:
+                return experts.DistributedMixtureOfExperts(gating, self._expert)
+            return experts.LocalMixtureOfExperts(gating, self._expert)
         if count % groups:
             raise UserError(
                 f"moe_num_groups={groups} does not divide moe_num_experts={count}. Change it."
@@ -73,13 +72,10 @@ class _ExpertParts(TransformerParts):
                 f"With {k_name}=1 every noisy gate is 1, so the router cannot learn from the task. "
                 "Raise it, or set moe_gating to switch or bias."
             )
-        if hparams.moe_gating != "switch":
-            cls = (
-                experts.NoisyTopKGating
-                if hparams.moe_gating == "noisy"
-                else experts.BiasBalancedGating
-            )
-            return cls(self.depth, choices, k, hparams.moe_loss_coef)
+        if hparams.moe_gating == "noisy":
+            return experts.NoisyTopKGating(self.depth, choices, k, hparams.moe_loss_coef)
+        if hparams.moe_gating == "bias":
+            return experts.BiasBalancedGating(self.depth, choices, k, hparams.moe_loss_coef)
         if k != 1:
             raise UserError(f"moe_gating=switch makes one choice for each token. Add {k_name}=1.")
         return experts.SwitchGating(

@@ -2,6 +2,7 @@
 
 from t2t_lite import registry
 from t2t_lite.hparams import HParams
+from t2t_lite.models.basic_hparams import override
 from t2t_lite.models.transformer_hparams import (
     transformer_base_v1,
     transformer_lite,
@@ -14,13 +15,8 @@ __all__: list[str] = []
 
 def _with_experts(dense: HParams, count: int) -> HParams:
     """Keeps the active parameters per token of `dense`: two experts of half the width."""
-    return dense.override_from_dict(
-        {
-            "moe_layers": "all",
-            "moe_num_experts": count,
-            "moe_hidden_sizes": str(dense.filter_size // 2),
-        }
-    )
+    width = str(dense.filter_size // 2)
+    return override(dense, moe_layers="all", moe_num_experts=count, moe_hidden_sizes=width)
 
 
 @registry.register_hparams

@@ -13,7 +13,7 @@ from t2t_lite.layers.normalization import LayerNorm
 from t2t_lite.layers.xception import Unit
 from t2t_lite.modalities.modality import Features
 from t2t_lite.models.abilities import Abilities
-from t2t_lite.models.basic_hparams import basic_lite, basic_params1
+from t2t_lite.models.basic_hparams import basic_lite, basic_params1, override
 from t2t_lite.models.t2t_model import T2TModel
 
 __all__: list[str] = []
@@ -68,31 +68,29 @@ class Xception(T2TModel):
 @registry.register_hparams
 def xception_base() -> HParams:
     """T2T's Xception."""
-    return basic_params1().override_from_dict(
-        {
-            "batch_size": 128,
-            "hidden_size": 768,
-            "num_hidden_layers": 8,
-            "kernel_width": 3,
-            "symbol_dropout": 0.2,
-            "initializer_gain": 1.0,
-            "weight_decay": 3.0,
-            "learning_rate": 0.05,
-            "learning_rate_decay_scheme": "exp",
-            "learning_rate_warmup_steps": 3000,
-        }
+    return override(
+        basic_params1(),
+        batch_size=128,
+        hidden_size=768,
+        num_hidden_layers=8,
+        kernel_width=3,
+        symbol_dropout=0.2,
+        initializer_gain=1.0,
+        weight_decay=3.0,
+        learning_rate=0.05,
+        learning_rate_decay_scheme="exp",
+        learning_rate_warmup_steps=3000,
     )
 
 
 @registry.register_hparams
 def xception_lite() -> HParams:
     """A small Xception, for minutes on a CPU."""
-    return basic_lite().override_from_dict(
-        {
-            "batch_size": 64,
-            "use_fixed_batch_size": True,
-            "hidden_size": 96,
-            "num_hidden_layers": 2,
-            "kernel_width": 3,
-        }
+    return override(
+        basic_lite(),
+        batch_size=64,
+        use_fixed_batch_size=True,
+        hidden_size=96,
+        num_hidden_layers=2,
+        kernel_width=3,
     )

@@ -18,7 +18,6 @@ class Optimizer:
     """Updates weights inside the compiled step. All its state is in `slots`, and so is saved.
 
     Args:
-        hparams: The model's hyperparameters.
         weights: The float32 variables to train, by their checkpoint names.
     """
 

@@ -10,7 +10,7 @@ from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.errors import UserError
 from t2t_lite.modalities.modality import Modality
 from t2t_lite.models.building import build_model
-from t2t_lite.training.trainer import choose_threads
+from t2t_lite.training.worker import choose_threads
 from tests.support import TINY
 
 

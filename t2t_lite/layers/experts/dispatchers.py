@@ -14,7 +14,6 @@ class SparseDispatcher:
                [ 0  1  0]]     combine  [p] [q r] []   ->   [.7p+.3q  r]
 
     Args:
-        num_experts: The number of experts.
         gates: `[rows, num_experts]`.
 
     Attributes:

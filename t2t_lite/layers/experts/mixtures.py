@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
+from t2t_lite.layers import side_outputs
 from t2t_lite.layers.base import Layer
 from t2t_lite.layers.experts.dispatchers import (
     DistributedSingleDispatcher,
@@ -16,6 +17,7 @@ from t2t_lite.layers.experts.dispatchers import (
 )
 from t2t_lite.layers.experts.gating import Gating
 from t2t_lite.layers.experts.parallelism import CURRENT_DEVICE, Parallelism, expert_devices
+from t2t_lite.layers.rows import PackedRows, Rows
 
 __all__: list[str] = []
 
@@ -153,11 +155,8 @@ class DistributedMixtureOfExperts(_Mixture):
             importance = tf.add_n([tf.reduce_sum(each, 0) for each in importance])
         else:
             groups = Mixed(*self._expert_devices(experts, rows, own_gates, identifiers=names))
-            outputs, importance, names = (
-                groups.output,
-                tf.stack(groups.importance),
-                groups.identifiers,
-            )
+            outputs, names = groups.output, groups.identifiers
+            importance = tf.stack(groups.importance)
             smoothing = load / (tf.cast(counts, tf.float32) + 1e-10)
             counts, load = tf.stack(groups.counts), tf.stack(groups.load) * smoothing[:, None]
             penalty += tf.add_n(groups.penalty)
@@ -189,6 +188,22 @@ class WithSharedExpert(_Mixture):
     def call(self, x: tf.Tensor, identifiers: tf.Tensor | None = None) -> Mixed:
         mixed = self.mixture(x, identifiers=identifiers)
         return mixed._replace(output=mixed.output + self.shared(x))
+
+
+class ExpertFeedForward(Layer):
+    """Runs a mixture on the real tokens. In training it reports the auxiliary losses and load."""
+
+    def __init__(self, mixture: keras.layers.Layer) -> None:
+        super().__init__("experts")
+        self.mixture = mixture
+
+    def call(self, x: tf.Tensor, rows: Rows, training: bool = False) -> tf.Tensor:
+        real = None if rows.is_real is None else PackedRows(rows.is_real[None])
+        mixed = self.mixture(real.pack(x[None]) if real else x)
+        if training:
+            side_outputs.report_losses(mixed.loss, mixed.penalty)
+            side_outputs.report_load(self, tf.cast(tf.reshape(mixed.counts, [-1]), tf.float32))
+        return real.unpack(mixed.output)[0] if real else mixed.output
 
 
 def _as_list(shards: Any) -> list[tf.Tensor]:
