@@ -32,6 +32,11 @@ _SMALL = {
 }
 
 
+def slow(*values):
+    """A case of a parametrized test that belongs to the slow tier."""
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 @pytest.fixture
 def without_grappler():
     """Skips TensorFlow's graph optimiser, which costs more than a tiny model's whole training."""

@@ -110,7 +110,7 @@ def cases():
     for name, inputs, targets in remaining:
         # A class is learnt in fewer eager steps than compiling costs. Batch norm needs `TrainStep`.
         is_compiled = targets[0] != "class" or name == "resnet"
-        yield pytest.param(name, inputs, targets, is_compiled, marks=pytest.mark.slow)
+        yield kinds.slow(name, inputs, targets, is_compiled)
 
 
 def train_eagerly(model, batch, goal):

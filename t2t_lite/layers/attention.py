@@ -154,7 +154,6 @@ class Attention(Layer):
         self.value = Dense(depth, heads * value_width, use_bias, initializer, "value")
         self.out = Dense(heads * value_width, depth, use_bias, initializer, "output")
         self.query_scale = key_width**-0.5 if is_scaled else 1.0
-        self._scale = self.query_scale  # TEMPORARY
         self.product = product or DotProduct()
         self.dropout = Dropout(dropout)
 

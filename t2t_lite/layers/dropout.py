@@ -27,9 +27,6 @@ def key_scope(key: tf.Tensor) -> Iterator[None]:
         _keys.reset(token)
 
 
-keyed = key_scope  # TEMPORARY
-
-
 def next_key() -> tf.Tensor:
     """Returns a key for one stateless random operation. Outside `key_scope` it is a random one."""
     if _keys.get(None) is None:

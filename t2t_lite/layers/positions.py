@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -12,8 +13,6 @@ from t2t_lite.layers.dense import Embedding
 __all__ = ["timing_signal"]
 
 ROTARY_BASE = 100.0
-
-_Index = tf.Tensor | int | None
 
 
 def timing_signal(
@@ -37,19 +36,16 @@ class Positions(Layer):
     def __init__(self) -> None:
         super().__init__("places")
 
-    def add_to(self, x: tf.Tensor, start: _Index = 0, positions: _Index = None) -> tf.Tensor:
+    def add_to(self, x: tf.Tensor, start: Any = 0, positions: tf.Tensor | None = None) -> tf.Tensor:
         """Adds the encoding to `[batch, length, depth]`, whose first position is `start`.
 
         Packed rows give `positions` `[batch, length]`, which restart at 0 in each example.
         """
         return x
 
-    def added(self, x: tf.Tensor) -> tf.Tensor:  # TEMPORARY
-        return self.add_to(x)
-
 
 class SinusoidalPositions(Positions):
-    def add_to(self, x: tf.Tensor, start: _Index = 0, positions: _Index = None) -> tf.Tensor:
+    def add_to(self, x: tf.Tensor, start: Any = 0, positions: tf.Tensor | None = None) -> tf.Tensor:
         signal = tf.cast(timing_signal(tf.shape(x)[1], x.shape[2], start_index=start), x.dtype)
         return x + (signal if positions is None else tf.gather(signal, positions))
 
@@ -62,7 +58,7 @@ class LearnedPositions(Positions):
         self._last = count - 1
         self.embedding = Embedding(count, depth, "random_normal", "embedding")
 
-    def add_to(self, x: tf.Tensor, start: _Index = 0, positions: _Index = None) -> tf.Tensor:
+    def add_to(self, x: tf.Tensor, start: Any = 0, positions: tf.Tensor | None = None) -> tf.Tensor:
         positions = tf.range(tf.shape(x)[1]) + start if positions is None else positions
         return x + self.embedding(tf.minimum(positions, self._last))
 

@@ -46,9 +46,6 @@ def collect() -> Iterator[SideOutputs]:
         _collectors.reset(token)
 
 
-collected = collect  # TEMPORARY
-
-
 def report_losses(loss: tf.Tensor, summed_loss: tf.Tensor) -> None:
     if collector := _collectors.get(None):
         collector.loss += loss

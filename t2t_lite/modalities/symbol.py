@@ -27,7 +27,6 @@ class SymbolModality(Modality):
         is_target = feature.is_target
         self.dropout = TokenDropout(hparams.symbol_dropout) if hparams.symbol_dropout else None
         self.scale = self.depth**0.5 if hparams.multiply_embedding_mode == "sqrt_depth" else 1.0
-        self._scale = self.scale  # TEMPORARY
         self.embedding = self._table("embedding")
         is_tied = not is_target or hparams.shared_embedding_and_softmax_weights
         self.softmax = self.embedding if is_tied else self._table("softmax")
@@ -35,7 +34,6 @@ class SymbolModality(Modality):
             self.start_id = max(hparams.decoder_start_id, 0)
             self._starts_from_zeros = hparams.decoder_start_id < 0
             self.output_scale = self.depth**-0.5 if hparams.softmax_scaled else 1.0
-            self._output_scale = self.output_scale  # TEMPORARY
             self.bias = None
             if hparams.softmax_bias:
                 self.bias = self.add_weight(

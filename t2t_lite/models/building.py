@@ -16,7 +16,6 @@ from t2t_lite.layers.base import precision_scope, state_weights, sublayers
 from t2t_lite.layers.batch_norm import BatchNorm
 from t2t_lite.layers.capabilities import is_graph_safe
 from t2t_lite.layers.experts.parallelism import experts_on
-from t2t_lite.models import tracing
 from t2t_lite.models.lora import apply_lora_and_freeze
 from t2t_lite.models.signatures import trial_batch
 from t2t_lite.models.t2t_model import T2TModel
@@ -82,15 +81,6 @@ def has_mutable_state(model: T2TModel) -> bool:
     """
     layers = sublayers(model).values()
     return any(state_weights(layer) for layer in layers if not isinstance(layer, BatchNorm))
-
-
-def is_all_ours(model: T2TModel) -> bool:  # TEMPORARY
-    return all(type(x).__module__.startswith("t2t_lite.") for x in sublayers(model).values())
-
-
-prepared = instantiate  # TEMPORARY
-compiled = tracing.compile_function  # TEMPORARY
-traced_by_structure = tracing.compile_per_structure  # TEMPORARY
 
 
 def _trial_run(model: T2TModel, name: str) -> None:

@@ -20,7 +20,7 @@ from t2t_lite.modalities.modality import Features, Modality, embed_targets
 from t2t_lite.modalities.selection import make_modalities
 from t2t_lite.models import generation
 from t2t_lite.models.abilities import Abilities, check_abilities
-from t2t_lite.models.objective import Losses, Objective, count_targets, feature_mask
+from t2t_lite.models.objective import Losses, Objective, feature_mask
 from t2t_lite.pipeline import packing
 from t2t_lite.special_tokens import EOS_ID
 
@@ -249,19 +249,6 @@ class T2TModel(Layer):
                 f"{np.count_nonzero(inputs != targets):,} examples have another number of steps "
                 "in their targets than in their inputs. Give one step of numbers for each."
             )
-
-    def _check_lengths(self, inputs: np.ndarray, targets: np.ndarray) -> None:  # TEMPORARY
-        self.check_lengths(inputs, targets)
-
-    def _mask(self, name: str, features: Features) -> tf.Tensor:  # TEMPORARY
-        return feature_mask(self, name, features)
-
-    def _count_targets(self, features: Features) -> Any:  # TEMPORARY
-        return count_targets(self, features)
-
-    @property
-    def _greedily(self) -> Any:  # TEMPORARY
-        return generation.greedy_config(self.hparams)
 
     @property
     def _has_default_head(self) -> bool:

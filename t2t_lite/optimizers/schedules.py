@@ -109,7 +109,3 @@ def make_schedule(hparams: HParams) -> Callable[[Progress], float]:
     for step in (0, 10**9):  # Reads, from the start, every hparam that will ever count.
         learning_rate(Progress(step, 10**9))
     return learning_rate
-
-
-Moment = Progress  # TEMPORARY
-schedule = make_schedule  # TEMPORARY

@@ -70,9 +70,9 @@ def assert_same_results(found, wanted):
 @pytest.mark.parametrize("beams", [1, 3])
 def test_cached_search_equals_uncached(variant, beams, monkeypatch):
     arguments = {"inputs": BATCH["inputs"]}, 1, beams, beams, 0.6
-    cached = variant.infer(*arguments)
+    cached = variant.infer(*arguments, max_length=5)
     without_cache(variant, monkeypatch)
-    assert_same_results(cached, variant.infer(*arguments))
+    assert_same_results(cached, variant.infer(*arguments, max_length=5))
 
 
 def test_a_compiled_cache_that_grows_and_loses_rows_equals_none(monkeypatch):

@@ -10,7 +10,7 @@ from t2t_lite.models.t2t_model import T2TModel
 from t2t_lite.training.config import RuntimeConfig
 from t2t_lite.training.report.expert_load import ExpertLoad
 from t2t_lite.training.step import TrainStep
-from tests.kinds import without_grappler  # noqa: F401
+from tests.kinds import slow, without_grappler  # noqa: F401
 from tests.support import (
     FEW_EXPERTS,
     NO_DROPOUT,
@@ -43,7 +43,9 @@ def moe(changes="", name="transformer_moe", **options):
     return model
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize(
+    "variant", ["bias", "switch", slow("one of one group"), slow("noisy groups")]
+)
 def test_a_line_decodes_the_same_alone_in_a_batch_and_without_a_cache(variant, monkeypatch):
     model = moe(VARIANTS[variant])
     specs = [tf.TensorSpec([None, None], tf.int32)]
@@ -79,8 +81,8 @@ def test_padding_reaches_neither_load_nor_loss_and_no_token_is_dropped(precision
     ("variant", "runtime"),
     [
         ("bias", RuntimeConfig(replicas=2)),
-        ("one of one group", RuntimeConfig(replicas=2)),
-        ("noisy groups", RuntimeConfig(replicas=1, recompute_activations=True)),
+        slow("one of one group", RuntimeConfig(replicas=2)),
+        slow("noisy groups", RuntimeConfig(replicas=1, recompute_activations=True)),
     ],
 )
 def test_the_gradient_is_the_plain_one(variant, runtime):

@@ -1,6 +1,5 @@
 """K-FAC's blocks against the exact Fisher matrix, and its registration."""
 
-import functools
 import logging
 
 import keras
@@ -15,13 +14,12 @@ from t2t_lite.models.t2t_model import T2TModel
 from t2t_lite.optimizers.kfac import fisher, manual
 from t2t_lite.optimizers.kfac.optimizer import Kfac
 from t2t_lite.training.step import TrainStep
-from tests.kinds import without_grappler  # noqa: F401
+from tests.kinds import slow, without_grappler  # noqa: F401
 from tests.support import FEW_EXPERTS, NO_DROPOUT, ids, tiny_model
 
 pytestmark = pytest.mark.usefixtures("without_grappler")
 
 PREPEND = "prepend_mode=prepend_inputs_masked_attention"
-slow = functools.partial(pytest.param, marks=pytest.mark.slow)
 BATCH = {"inputs": ids(3, 5), "targets": ids(4, 2, seed=1)}
 
 
@@ -338,7 +336,7 @@ class KfacRecurrent(T2TModel):
         ("transformer", "", "embedding and transposed dense, 3 uses: shared/embedding/table"),
         slow("transformer", f"{PREPEND},lora_rank=2", "32 × dense: "),
         slow("transformer_moe", f"{FEW_EXPERTS},moe_layers=all", "not recognise the use of enc"),
-        ("kfac_recurrent", "", "does not recognise the use of loop/gru_cell/"),
+        slow("kfac_recurrent", "", "does not recognise the use of loop/gru_cell/"),
     ],
 )
 def test_it_says_what_it_registered_and_learns_a_batch(name, changes, words, caplog):

@@ -10,7 +10,6 @@ import tensorflow as tf
 __all__: list[str] = []
 
 CURRENT_DEVICE = ""
-HERE = CURRENT_DEVICE  # TEMPORARY
 
 _expert_devices = contextvars.ContextVar[Sequence[str]]("expert_devices", default=(CURRENT_DEVICE,))
 
