@@ -82,4 +82,4 @@ class ModelAnswer(BaseModel):
 
 
 class ErrorAnswer(BaseModel):
-    error: str = Field(description="The cause and the cure.")
+    error: str = Field(description="What went wrong, and how to fix it.")

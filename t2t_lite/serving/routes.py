@@ -68,10 +68,10 @@ async def _handle_error(_: Request, error: Any) -> Response:
         return error_response(error.status_code, f"{error.detail}. See /docs.")
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
-        place = ".".join(map(str, first["loc"][1:]))
-        if not place or first["type"] == "json_invalid":
+        field = ".".join(map(str, first["loc"][1:]))
+        if not field or first["type"] == "json_invalid":
             return error_response(400, "Send a JSON object, with Content-Type: application/json.")
-        return error_response(400, f"{place:.100}: {first['msg']}. See /docs.")
+        return error_response(400, f"{field:.100}: {first['msg']}. See /docs.")
     return error_response(getattr(error, "status", 400), str(error))
 
 

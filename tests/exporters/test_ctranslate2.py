@@ -127,7 +127,7 @@ def test_a_model_of_t2ts_is_exported_as_it_stands(name, golden, tmp_path):
     ],
 )
 def test_a_model_that_it_cannot_express_is_refused_by_name(how, name, data_dir, tmp_path):
-    trainer.train(data_dir, tmp_path / "model", train_steps=1, **how)
+    trainer.train(data_dir, tmp_path / "model", train_steps=1, local_eval_frequency=0, **how)
     flags = {"output_dir": tmp_path / "model", "export_dir": tmp_path / "x"}
     assert_refused(call("exporter", format="ctranslate2", **flags), name, "saved_model")
     assert not (tmp_path / "x").exists()

@@ -76,7 +76,9 @@ def test_bytes_words_and_classes_are_taken_and_given_as_text(problem, tmp_path):
         kind = text_problems.VocabType.TOKEN if problem == "words" else "character"
         flags = {"train_inputs": files.inputs, "train_targets": files.targets, "vocab_type": kind}
         succeed(call("datagen", data_dir=tmp_path / "data", **flags))
-    trainer.train(tmp_path / "data", tmp_path / "model", hparams=SMALL, train_steps=40)
+    trainer.train(
+        tmp_path / "data", tmp_path / "model", hparams=SMALL, train_steps=40, local_eval_frequency=0
+    )
     settings = DecodeSettings(beam_size=2, extra_length=3)
     folder, _ = export(tmp_path / "model", tmp_path / "export", settings=settings)
     lines = [*LINES, "", " one\u00a0two\t", "fünf unknown"]
@@ -89,7 +91,13 @@ def test_bytes_words_and_classes_are_taken_and_given_as_text(problem, tmp_path):
 def test_an_image_classifier_is_exported_without_its_batch_norms(tmp_path):
     folder = media.stripes_folder(tmp_path / "images")
     succeed(call("datagen", data_dir=tmp_path / "data", train_folder=folder))
-    trainer.train(tmp_path / "data", tmp_path / "model", hparams="hidden_size=16", train_steps=30)
+    trainer.train(
+        tmp_path / "data",
+        tmp_path / "model",
+        hparams="hidden_size=16",
+        train_steps=30,
+        local_eval_frequency=0,
+    )
     paths = corpus.write(tmp_path / "list", ["images/down/0.png", "images/across/1.png"])
     flags = {"output_dir": tmp_path / "model", "export_dir": tmp_path / "export"}
     result = succeed(call("exporter", check_inputs=paths, **flags))
@@ -102,7 +110,9 @@ def test_an_image_classifier_is_exported_without_its_batch_norms(tmp_path):
 @pytest.mark.slow
 def test_a_language_model_goes_on_from_its_prompt(tmp_path):
     datagen.generate("toy_language", tmp_path / "data")
-    trainer.train(tmp_path / "data", tmp_path / "model", hparams=SMALL, train_steps=20)
+    trainer.train(
+        tmp_path / "data", tmp_path / "model", hparams=SMALL, train_steps=20, local_eval_frequency=0
+    )
     _, agreement = export(tmp_path / "model", tmp_path / "x", settings=DecodeSettings(n_best=2))
     assert agreement.same == agreement.samples
 

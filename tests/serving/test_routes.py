@@ -142,7 +142,13 @@ def test_a_key_guards_all_but_the_pages(model):
 def test_files_are_sent_and_never_named(tmp_path):
     folder = media.stripes_folder(tmp_path / "images")
     succeed(call("datagen", data_dir=tmp_path / "data", train_folder=folder))
-    trainer.train(tmp_path / "data", tmp_path / "model", hparams="hidden_size=16", train_steps=2)
+    trainer.train(
+        tmp_path / "data",
+        tmp_path / "model",
+        hparams="hidden_size=16",
+        train_steps=2,
+        local_eval_frequency=0,
+    )
     model, path = t2t_lite.load(tmp_path / "model"), folder / "down" / "0.png"
     address = f"data:image/png;base64,{base64.b64encode(path.read_bytes()).decode()}"
     with TestClient(create_app(model)) as images:

@@ -142,7 +142,7 @@ def test_avg_all_writes_the_mean_of_the_last_checkpoints(weak_dir, tmp_path):
 @pytest.mark.slow
 def test_avg_all_refuses_too_few_checkpoints_and_a_folder_in_use(weak_dir, tmp_path):
     late = call("avg_all", model_dir=weak_dir, output_dir=tmp_path / "mean", min_steps=30)
-    assert_refused(late, "a mean needs two")
+    assert_refused(late, "averaging needs two")
     used = shutil.copytree(weak_dir, tmp_path / "used")
     assert_refused(call("avg_all", model_dir=weak_dir, output_dir=used), "--output_dir")
 
