@@ -314,9 +314,3 @@ def _build_trainer(
         history.record_start(directory, worker, config)
     reporter = progress.Reporter(directory, budget, state, config.log_step_count_steps)
     return Trainer(worker, budget, validator, checkpointer, reporter, coordinator)
-
-
-def choose_threads(model: str | None) -> None:  # TEMPORARY
-    from t2t_lite.training import worker
-
-    worker.choose_threads(model)

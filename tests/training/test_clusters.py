@@ -36,11 +36,11 @@ from tests.support import (
 )
 
 PATIENCE = 240
-# Batches of one to four rows, so that a worker sometimes has none.
+# Batches of one to six rows, so that a worker sometimes has none.
 SMALL = {
     "hparams_set": "transformer_test",
     "hparams": f"{NO_DROPOUT},{FEW_EXPERTS},num_hidden_layers=1,batch_size=12,max_length=12,"
-    "clip_grad_norm=0.5,optimizer_adam_epsilon=0.1,learning_rate_warmup_steps=5",
+    "min_length_bucket=3,clip_grad_norm=0.5,optimizer_adam_epsilon=0.1,learning_rate_warmup_steps=5",
 }
 
 

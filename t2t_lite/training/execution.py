@@ -1,7 +1,0 @@
-"""TEMPORARY."""
-
-from t2t_lite.training.config import RuntimeConfig
-
-__all__: list[str] = []
-
-Execution = RuntimeConfig
