@@ -139,6 +139,13 @@ def test_links_and_python_names_lead_somewhere(page):
         assert re.search(rf"^{re.escape(name)}\b", public, re.M), name
 
 
+def test_the_architecture_page_names_files_that_exist():
+    names = re.findall(r"`([\w/]+(?:\.py|/))`", (ROOT / "docs/architecture.md").read_text("utf-8"))
+    assert len(names) > 50
+    missing = [x for x in names if x != "t2t_lite/" and not any((ROOT / "t2t_lite").rglob(x))]
+    assert not missing
+
+
 def test_the_readme_lists_every_page():
     linked = set(re.findall(r"\]\((docs/[^)#]*)", PAGES[0].read_text("utf-8")))
     assert {page.relative_to(ROOT).as_posix() for page in PAGES[1:]} <= linked
