@@ -12,9 +12,7 @@ from t2t_lite.layers.dense import Dense
 
 __all__: list[str] = []
 
-LstmState = tuple[
-    tf.Tensor, tf.Tensor
-]  # The hidden state and the cell state, each `[rows, depth]`.
+LstmState = tuple[tf.Tensor, tf.Tensor]  # The hidden and cell states, each `[rows, depth]`.
 
 
 class LstmCell(Layer):
@@ -56,10 +54,7 @@ class ConvolutionalGru(Layer):
         )
 
     def call(self, state: tf.Tensor) -> tf.Tensor:
-        reset, update = (
-            _saturating_sigmoid(self.reset(state)),
-            _saturating_sigmoid(self.update(state)),
-        )
+        reset, update = _gate(self.reset(state)), _gate(self.update(state))
         candidate = tf.tanh(self.candidate(reset * state))
         kept = _shift_diagonally(state) if self._is_diagonal else state
         return candidate + update * (kept - candidate)
@@ -106,8 +101,8 @@ def _swap_batch_and_time(x: tf.Tensor) -> tf.Tensor:
     return tf.transpose(x, [1, 0, *range(2, len(x.shape))])
 
 
-def _saturating_sigmoid(x: tf.Tensor) -> tf.Tensor:
-    """`clip(1.2 * sigmoid(x) - 0.1, 0, 1)`: a gate that can close or open all the way."""
+def _gate(x: tf.Tensor) -> tf.Tensor:
+    """A saturating sigmoid, `clip(1.2 * sigmoid(x) - 0.1, 0, 1)`, which can reach 0 and 1."""
     return tf.nn.relu6(7.2 * tf.sigmoid(x) - 0.6) * (1 / 6)  # Half the operations of a clip.
 
 

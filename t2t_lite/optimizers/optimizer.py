@@ -50,7 +50,7 @@ class Optimizer:
 
 
 class MeasuringOptimizer(Optimizer):
-    """An optimizer that needs an extra forward and backward pass before some updates, as K-FAC."""
+    """An optimizer, such as K-FAC, that needs an extra pass of the model before some updates."""
 
     def is_measured_at(self, step: int) -> bool:
         raise NotImplementedError
