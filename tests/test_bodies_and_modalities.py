@@ -11,7 +11,6 @@ from t2t_lite.errors import UserError
 from t2t_lite.layers.base import named_weights
 from t2t_lite.models.building import has_mutable_state
 from t2t_lite.models.tracing import needs_autograph
-from t2t_lite.optimizers.adam import Adam
 from t2t_lite.pipeline import batching
 from t2t_lite.store import checkpoint
 from t2t_lite.training.config import RuntimeConfig
@@ -96,45 +95,17 @@ def pairs():
 
 
 def cases():
-    """The quick tier compiles each body and each modality at least once. The rest are slow."""
+    """The quick tier has each body and each modality at least once. The rest are slow."""
     remaining, quick, unseen = list(pairs()), [], {*WRITES, *registry.MODALITIES.names()}
 
-    def news(pair):
+    def newly_covered(pair):
         return unseen & {pair[0], pair[1][1], pair[2][1]}
 
-    while news(best := max(remaining, key=lambda pair: len(news(pair)))):
-        unseen -= news(best)
+    while newly_covered(best := max(remaining, key=lambda pair: len(newly_covered(pair)))):
+        unseen -= newly_covered(best)
         quick.append(best)
         remaining.remove(best)
-    yield from (pytest.param(*pair, True) for pair in quick)
-    for name, inputs, targets in remaining:
-        # A class is learnt in fewer eager steps than compiling costs. Batch norm needs `TrainStep`.
-        is_compiled = targets[0] != "class" or name == "resnet"
-        yield kinds.slow(name, inputs, targets, is_compiled)
-
-
-def train_eagerly(model, batch, goal):
-    weights = {name: weight.value for name, weight in named_weights(model).items()}
-    optimizer = Adam(model.hparams, weights)
-    batch = tf.nest.map_structure(tf.constant, batch)
-    for number in range(400):
-        with tf.GradientTape() as tape:
-            losses = model(batch, training=True, logits_for="none")[1]
-            loss = tf.add_n(list(losses.values()))
-        gradients = tape.gradient(loss, list(weights.values()), unconnected_gradients="zero")
-        clipped, _ = tf.clip_by_global_norm(list(map(tf.convert_to_tensor, gradients)), 1.0)
-        optimizer.apply(dict(zip(weights, clipped, strict=True)), 0.01, number)
-        if loss < goal:
-            break
-
-
-def train_compiled(model, batch, goal):
-    step = TrainStep(model, 0, RuntimeConfig(replicas=1))
-    for number in range(400):
-        if step([batch], 0.01, number).loss < goal:
-            break
-    if step.statistics:  # The first step of a run takes its statistics as they are.
-        step([batch], 0.0, 0)
+    return [*quick, *(kinds.slow(*pair) for pair in remaining)]
 
 
 def test_the_tables_have_every_body_and_modality():
@@ -144,19 +115,22 @@ def test_the_tables_have_every_body_and_modality():
 
 
 @pytest.mark.parametrize(
-    ("name", "inputs", "targets", "is_compiled"),
-    list(cases()),
+    ("name", "inputs", "targets"),
+    cases(),
     ids=lambda x: "-".join(x) if isinstance(x, tuple) else None,
 )
-def test_it_learns_and_predicts_after_a_reload_in_any_batch(
-    name, inputs, targets, is_compiled, tmp_path
-):
+def test_it_learns_and_predicts_after_a_reload_in_any_batch(name, inputs, targets, tmp_path):
     changes = f"input_modalities=inputs:{inputs[1]},target_modality={targets[1]}"
     changes += ",prepend_mode=prepend_inputs_masked_attention" * ("_lm" in name)
     model, batch = kinds.model_and_batch(name, inputs[0], targets[0], changes)
     assert not needs_autograph(model) and not has_mutable_state(model)
     goal = batch["targets"].var() / 5 if targets[0] in ("steps", "numbers") else 0.1
-    (train_compiled if is_compiled else train_eagerly)(model, batch, goal)
+    step = TrainStep(model, 0, RuntimeConfig(replicas=1))  # Eager steps would cost more in all.
+    for number in range(400):
+        if step([batch], 0.01, number).loss < goal:
+            break
+    if step.statistics:  # The first step of a run takes its statistics as they are.
+        step([batch], 0.0, 0)
     checkpoint.write(tmp_path / "saved", {"model": named_weights(model)}, {})
     fresh, _ = kinds.model_and_batch(name, inputs[0], targets[0], changes, seed=1)
     checkpoint.assign(checkpoint.read(tmp_path / "saved", "model"), named_weights(fresh), "saved")

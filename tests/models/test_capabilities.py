@@ -37,15 +37,6 @@ class DeclaredStep(Transformer):
         return super().decode_step(ids, position, state)
 
 
-class OwnLayer(Transformer):
-    def __init__(self, *arguments):
-        super().__init__(*arguments)
-        self.extra = keras.layers.Dense(self.hparams.hidden_size, name="extra")
-
-    def body(self, features):
-        return self.extra(super().body(features))
-
-
 @graph_safe
 class DeclaredLayer(Transformer):
     def __init__(self, *arguments):
@@ -54,6 +45,12 @@ class DeclaredLayer(Transformer):
 
     def body(self, features):
         return self.extra(super().body(features))
+
+
+class OwnLayer(DeclaredLayer):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.extra = keras.layers.LayerNormalization()
 
 
 class WithBatchNorm(DeclaredLayer):
