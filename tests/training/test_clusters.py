@@ -34,10 +34,12 @@ from tests.support import (
     read_jsonl,
     succeed,
 )
+from tests.training import shallow
 
 PATIENCE = 240
 # Batches of one to six rows, so that a worker sometimes has none.
 SMALL = {
+    "model": shallow.NAME,
     "hparams_set": "transformer_test",
     "hparams": f"{NO_DROPOUT},{FEW_EXPERTS},num_hidden_layers=1,batch_size=12,max_length=12,"
     "min_length_bucket=3,clip_grad_norm=0.5,optimizer_adam_epsilon=0.1,learning_rate_warmup_steps=5",
@@ -59,6 +61,8 @@ class Tasks(contextlib.ExitStack):
         config = json.dumps({"cluster": self.jobs, "task": {"type": job, "index": index}})
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         environment = os.environ | {"TF_CONFIG": config}
+        if flags.get("model") == shallow.NAME:
+            flags["t2t_usr_dir"] = shallow.__file__
         process = subprocess.Popen(command("trainer", **flags), env=environment, **pipes)
         self.enter_context(process)
         self.callback(process.kill)
@@ -93,7 +97,7 @@ def assert_same_as_alone(folder, steps, flags):
 
 @pytest.mark.slow
 def test_two_workers_without_a_chief_make_the_updates_of_one(data_dir, tmp_path):
-    flags = {"data_dir": data_dir, "model": "transformer_moe", "log_step_count_steps": 5, **SMALL}
+    flags = {"data_dir": data_dir, "log_step_count_steps": 5, **SMALL, "model": "transformer_moe"}
     with Tasks(worker=2) as tasks:
         processes = [
             tasks.start("worker", i, output_dir=tmp_path / str(i), train_steps=20, **flags)
@@ -130,7 +134,8 @@ def test_the_chiefs_budget_and_automatic_settings_hold_for_all(data_dir, tmp_pat
     flags = {
         "data_dir": data_dir,
         "output_dir": tmp_path,
-        "train_minutes": 0.3,
+        "train_minutes": 0.2,
+        "hparams": "num_hidden_layers=1,optimizer=adam",
         "schedule": "train",
     }
     with Tasks(master=1, worker=1) as tasks:
@@ -180,6 +185,7 @@ def test_parameter_servers_train_asynchronously_stop_on_a_signal_and_name_the_de
 @pytest.mark.slow
 def test_a_frozen_worker_is_named(servers, data_dir, tmp_path):
     flags = {"data_dir": data_dir, "output_dir": tmp_path, "schedule": "train", **SMALL}
+    flags["model"] = "transformer"  # Its long tracing leaves time to freeze a worker before a step.
     with Tasks(worker=2, **servers) as tasks:
         more = {"peer_timeout_secs": 15, "log_step_count_steps": 1}
         others = [tasks.start("ps", 0) for _ in servers]

@@ -87,7 +87,7 @@ def test_sharded_experts_stay_on_their_devices_and_make_the_same_update(changes,
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model", ["transformer", "transformer_moe"])
+@pytest.mark.parametrize("model", [shallow.NAME, "transformer_moe"])
 def test_a_run_resumes_with_any_number_of_devices(model, data_dir, tmp_path):
     hparams = f"{EXACT},hidden_size=16,filter_size=16,batch_size=64,learning_rate_warmup_steps=2"
     flags = {"data_dir": data_dir, "model": model, "hparams_set": "transformer_test"}

@@ -25,7 +25,7 @@ def toy_lion(hparams):
 @pytest.mark.parametrize("changes", ["yellowfin", "adafactor,average_decay=0.9", "toy_lion", KFAC])
 def test_a_resumed_run_equals_an_unbroken_one(changes, data_dir, tmp_path):
     flags = {"data_dir": data_dir, "hparams_set": "transformer_tiny", "local_eval_frequency": 0}
-    flags["model"] = "transformer" if changes == KFAC else shallow.NAME
+    flags["model"] = shallow.NAME
     flags["hparams"] = f"{SMALL},optimizer={changes}"
     for steps, name in [(5, "whole"), (2, "broken"), (5, "broken")]:
         succeed(call("trainer", output_dir=tmp_path / name, train_steps=steps, **flags))

@@ -151,15 +151,16 @@ def test_float16_lowers_its_scale_until_the_batch_fits_and_later_raises_it():
 )
 def test_gradient_checkpointing_runs_layers_twice_with_the_same_dropout(attention):
     changes = f"optimizer=descent,self_attention_type={attention},max_relative_position=20"
+    layers = 2 if "bucketed" in attention else 1  # Its layers share one table of biases.
     updates, softmaxes = [], []
     for is_on in (False, True):
-        model = tiny_model(f"{changes},num_hidden_layers=2")
+        model = tiny_model(f"{changes},num_hidden_layers={layers}")
         step = TrainStep(model, 0, RuntimeConfig(recompute_activations=is_on))
         operations = step.accumulator.graphs[0].graph.get_operations()
         softmaxes.append(sum(operation.type == "Softmax" for operation in operations))
         updates.append(update(model, step))
     assert_close(*updates, 1e-5)
-    assert softmaxes == [6, 12]
+    assert softmaxes == [3 * layers, 6 * layers]
 
 
 def test_an_operation_without_a_deterministic_kernel_is_a_short_error(still):
