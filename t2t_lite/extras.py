@@ -5,10 +5,8 @@ from typing import Any
 
 from t2t_lite.errors import UserError
 
-__all__: list[str] = []
 
-
-def imported(module: str, extra: str, purpose: str) -> Any:
+def require(module: str, extra: str, purpose: str) -> Any:
     """Imports a module. If it is missing, the error says how to install its extra."""
     try:
         return importlib.import_module(module)

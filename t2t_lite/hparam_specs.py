@@ -12,8 +12,6 @@ from typing import Any, NamedTuple
 
 from t2t_lite import limits
 
-__all__: list[str] = []
-
 
 class Range(NamedTuple):
     """The valid values of an hparam: a test, and its description for errors and the reference."""

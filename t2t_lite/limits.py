@@ -2,8 +2,6 @@
 
 from t2t_lite.errors import UserError
 
-__all__: list[str] = []
-
 #: The length of a line, or of a table's field.
 CHARACTERS = 10_000_000
 VOCABULARY_ENTRIES = 2_000_000

@@ -10,10 +10,8 @@ import platformdirs
 
 from t2t_lite.errors import UnknownNameError
 
-__all__: list[str] = []
-
 PRECISIONS = ("auto", "float32", "bfloat16", "float16")
-MOST_REPLICAS = 4  # With more cores, operations are multithreaded instead.
+MAX_REPLICAS = 4  # With more cores, operations are multithreaded instead.
 
 _is_configured = False
 _log = logging.getLogger(__name__)
@@ -42,17 +40,17 @@ def configure(*, batched: bool = False) -> None:
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("KERAS_BACKEND", "tensorflow")
     if batched:
-        keep_operations_on_their_threads()
+        disable_thread_pools()
 
 
-def keep_operations_on_their_threads() -> None:
+def disable_thread_pools() -> None:
     """Turns off TensorFlow's thread pools, on a machine where each core can have a replica.
 
     Each operation then runs on the calling thread, which is a fifth faster for a small model. This
     takes effect only after `configure` and before TensorFlow's first operation.
     """
     settings = {"TF_NUM_INTRAOP_THREADS": "1", "TF_NUM_INTEROP_THREADS": "-1"}
-    if _is_configured and cores() <= MOST_REPLICAS and not settings.keys() & os.environ.keys():
+    if _is_configured and cores() <= MAX_REPLICAS and not settings.keys() & os.environ.keys():
         os.environ.update(settings)
 
 

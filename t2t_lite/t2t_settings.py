@@ -8,8 +8,6 @@ from typing import Any, NamedTuple
 
 from t2t_lite.errors import UserError
 
-__all__: list[str] = []
-
 _log = logging.getLogger(__name__)
 
 

@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from t2t_lite.data_generators.sources.plain_text import joined_lines
 from t2t_lite.errors import UserError
 
-__all__: list[str] = []
-
 _log = logging.getLogger(__name__)
 
 

@@ -22,8 +22,6 @@ from t2t_lite.compat.usr_dir import import_usr_dir
 from t2t_lite.errors import UserError, nearest
 from t2t_lite.store import remote
 
-__all__: list[str] = []
-
 _USAGE_ERROR, _INTERRUPTED, _BROKEN_PIPE = 2, 130, 141
 _ONLY_LOCAL = "tmp_dir t2t_usr_dir tfds_output_dir attention_dir decode_to_file report_file"
 # Scripts override these by appending them to a command. That draws a warning, as for a number.
@@ -166,7 +164,7 @@ class Command:
             if flag.value == "":
                 flag.unparse()
         for name in self.given(*(name for name in _ONLY_LOCAL.split() if name in self.flags)):
-            remote.refuse(self.flags[name].value, f"--{name}")
+            remote.require_local(self.flags[name].value, f"--{name}")
         return True
 
     def _handle_t2t_flags(self, arguments: Sequence[str]) -> Iterator[str]:
@@ -207,14 +205,14 @@ class Command:
         sys.exit(status)
 
 
-def listed(text: str) -> list[str]:
+def split_list(text: str) -> list[str]:
     """Splits a flag's value, such as `a,b`, at its commas."""
     return [item.strip() for item in text.split(",") if item.strip()]
 
 
-def listed_paths(text: str) -> list[str]:
+def split_paths(text: str) -> list[str]:
     """Splits a list of paths at its commas, unless the whole value is an existing path."""
-    return [text] if text and Path(text).expanduser().exists() else listed(text)
+    return [text] if text and Path(text).expanduser().exists() else split_list(text)
 
 
 @contextlib.contextmanager
@@ -242,5 +240,5 @@ class _StderrHandler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         kind = f"{self._program}: {record.levelname.lower()}: "
-        message = remote.as_given(record.getMessage())
+        message = remote.restore_urls(record.getMessage())
         print(kind * (record.levelno > logging.INFO) + message, file=sys.stderr)

@@ -19,8 +19,6 @@ from t2t_lite.data_generators.user_data.tfds import Tfds
 from t2t_lite.errors import UnknownNameError, UserError
 from t2t_lite.store import remote
 
-__all__: list[str] = []
-
 _SPLITS = {"train": "training", "eval": "dev", "test": "test"}
 _FILES = [f"{split}_{part}" for split in _SPLITS for part in ("inputs", "targets", "file")]
 _FOLDERS = [f"{split}_folder" for split in _SPLITS]

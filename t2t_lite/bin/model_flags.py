@@ -4,11 +4,9 @@ import dataclasses
 from typing import Any
 
 import t2t_lite
-from t2t_lite.bin.command import Command, listed_paths
+from t2t_lite.bin.command import Command, split_paths
 from t2t_lite.importers.pretrained import Options
 from t2t_lite.inference.model import Model
-
-__all__: list[str] = []
 
 
 def define(command: Command) -> None:
@@ -53,7 +51,7 @@ def define_loading(command: Command) -> None:
 
 
 def load(flags: Any) -> Model:
-    others = listed_paths(flags.ensemble_with)
+    others = split_paths(flags.ensemble_with)
     return t2t_lite.load(
         flags.output_dir, precision=flags.precision, ensemble_with=others, **options(flags)
     )

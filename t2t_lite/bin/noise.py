@@ -15,8 +15,6 @@ from collections.abc import Iterator
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-__all__: list[str] = []
-
 _STANDARD_ERROR = 2
 _NOISE = re.compile(rb"WARNING: All log messages before absl|[IWE]0000 00:00:\d+")
 

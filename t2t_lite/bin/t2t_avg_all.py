@@ -8,8 +8,6 @@ from typing import Any
 from t2t_lite.bin.command import Command
 from t2t_lite.importers.averaging import average_checkpoints
 
-__all__: list[str] = []
-
 command = Command("t2t-avg-all", __doc__)
 command.text("model_dir", "The --output_dir of t2t-trainer.", required=True)
 command.text("output_dir", "A new folder for the averaged model.", required=True)

@@ -10,10 +10,8 @@ from typing import Any
 import sacrebleu
 
 from t2t_lite.bin.aligned import read_aligned
-from t2t_lite.bin.command import Command, listed
+from t2t_lite.bin.command import Command, split_list
 from t2t_lite.metrics import bleu, comparison, scripts, text
-
-__all__: list[str] = []
 
 command = Command("t2t-bleu", __doc__)
 command.text("translation", "The output to score, one line for each reference.", required=True)
@@ -64,7 +62,7 @@ def _print_t2t_bleu(flags: Any, outputs: list[str], references: list[list[str]])
 def _print_metrics(
     flags: Any, outputs: list[str], references: list[list[str]], baseline: list[str] | None
 ) -> None:
-    names = listed(flags.metrics) or text.SACREBLEU_METRICS
+    names = split_list(flags.metrics) or text.SACREBLEU_METRICS
     command.refuse(["bleu_variant"], "beyond Tensor2Tensor's BLEU")
     if "bleu" not in names:
         command.refuse(["tokenize"], "without the metric bleu")

@@ -11,8 +11,6 @@ from t2t_lite import machine
 from t2t_lite.bin.command import Command
 from t2t_lite.errors import UserError
 
-__all__: list[str] = []
-
 _ROW = "{:8}{:10}{:5}{:>12}{:>16}{:>16}{:>10}  {}"
 _HEADINGS = "device", "precision", "XLA", "loss error", "gradient error", "decoding error"
 

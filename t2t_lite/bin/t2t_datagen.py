@@ -15,8 +15,6 @@ from t2t_lite.bin.command import Command
 from t2t_lite.data_generators import datagen, tfds_export
 from t2t_lite.data_generators.datagen_config import VOCAB_TYPES, DatagenConfig
 
-__all__: list[str] = []
-
 command = Command("t2t-datagen", __doc__)
 command.text("data_dir", "The directory to write.", required=True)
 data_flags.define(command)

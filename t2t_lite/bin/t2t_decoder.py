@@ -16,8 +16,6 @@ from t2t_lite.data_generators.sources import plain_text
 from t2t_lite.inference import files
 from t2t_lite.inference.settings import DecodeSettings
 
-__all__: list[str] = []
-
 _MANY_LINES = 16
 
 command = Command("t2t-decoder", __doc__)

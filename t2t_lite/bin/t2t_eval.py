@@ -7,11 +7,9 @@ from typing import Any
 
 import t2t_lite
 from t2t_lite.bin import model_flags
-from t2t_lite.bin.command import Command, listed, listed_paths
+from t2t_lite.bin.command import Command, split_list, split_paths
 from t2t_lite.inference.settings import DecodeSettings
 from t2t_lite.metrics.scripts import TOKENIZERS
-
-__all__: list[str] = []
 
 command = Command("t2t-eval", __doc__)
 command.text(
@@ -39,9 +37,9 @@ def main(flags: Any) -> None:
         use_test_set=flags.eval_use_test_set,
         settings=settings,
         precision=flags.precision,
-        metrics=listed(flags.metrics),
+        metrics=split_list(flags.metrics),
         autoregressive=flags.eval_run_autoregressive,
-        ensemble_with=listed_paths(flags.ensemble_with),
+        ensemble_with=split_paths(flags.ensemble_with),
         baseline_dir=flags.baseline_dir,
         tokenize=flags.tokenize,
         **model_flags.options(flags),

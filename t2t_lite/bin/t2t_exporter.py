@@ -11,8 +11,6 @@ from t2t_lite.bin.command import Command
 from t2t_lite.exporters import exporting
 from t2t_lite.inference.settings import DecodeSettings
 
-__all__: list[str] = []
-
 command = Command("t2t-exporter", __doc__)
 command.text("output_dir", "A model directory, ours or Tensor2Tensor's.", required=True)
 command.text("export_dir", "The base path of a SavedModel, or else a new folder.", required=True)

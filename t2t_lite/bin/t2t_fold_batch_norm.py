@@ -8,8 +8,6 @@ from typing import Any
 from t2t_lite.bin.command import Command
 from t2t_lite.exporters.folding.files import fold_file
 
-__all__: list[str] = []
-
 command = Command("t2t-fold-batch-norm", __doc__)
 command.text("source", "An .onnx or .keras file. It is not changed.", required=True)
 command.text("destination", "The file to write, of the same kind.", required=True)

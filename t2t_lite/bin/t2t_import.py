@@ -13,9 +13,7 @@ from t2t_lite.bin.aligned import read_aligned
 from t2t_lite.bin.command import Command
 from t2t_lite.importers.importing import import_model
 from t2t_lite.inference.settings import DecodeSettings
-from t2t_lite.store.checkpoint import some_of
-
-__all__: list[str] = []
+from t2t_lite.store.checkpoint import abbreviate_list
 
 command = Command("t2t-import", __doc__)
 command.text("source", "A T2T directory, a hub model, or a LoRA model to merge.", required=True)
@@ -43,7 +41,7 @@ def main(flags: Any) -> None:
         others = differing_lines(t2t_lite.load(flags.output_dir), inputs, outputs, settings)
         print(f"Reproduced {len(inputs) - len(others)} of {len(inputs)} lines.")
         if others:
-            print(f"These differ: {some_of(others)}.")
+            print(f"These differ: {abbreviate_list(others)}.")
 
 
 run = command.entry_point(main)

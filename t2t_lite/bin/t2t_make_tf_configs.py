@@ -6,10 +6,8 @@ t2t-make-tf-configs --masters=a:2222,b:2222 --ps=c:2222
 
 from typing import Any
 
-from t2t_lite.bin.command import Command, listed
+from t2t_lite.bin.command import Command, split_list
 from t2t_lite.training.distribution import cluster
-
-__all__: list[str] = []
 
 command = Command("t2t-make-tf-configs", __doc__)
 command.text("masters", "The workers, chief first, as host:port,host:port.", required=True)
@@ -18,7 +16,10 @@ command.text("trainer_flags", "The flags of t2t-trainer, to end each command wit
 
 
 def main(flags: Any) -> None:
-    print(*cluster.commands(listed(flags.masters), listed(flags.ps), flags.trainer_flags), sep="\n")
+    print(
+        *cluster.commands(split_list(flags.masters), split_list(flags.ps), flags.trainer_flags),
+        sep="\n",
+    )
 
 
 run = command.entry_point(main)

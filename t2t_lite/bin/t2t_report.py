@@ -5,10 +5,8 @@ t2t-report --output_dir=DIR[,DIR...] --report_file=report.html
 
 from typing import Any
 
-from t2t_lite.bin.command import Command, listed_paths
+from t2t_lite.bin.command import Command, split_paths
 from t2t_lite.training.report.document import write_report
-
-__all__: list[str] = []
 
 command = Command("t2t-report", __doc__)
 command.repeated("output_dir", "Model directories, with commas or by repeating it.", required=True)
@@ -16,7 +14,7 @@ command.text("report_file", "The file to write.", "report.html")
 
 
 def main(flags: Any) -> None:
-    model_dirs = [path for value in flags.output_dir for path in listed_paths(value)]
+    model_dirs = [path for value in flags.output_dir for path in split_paths(value)]
     write_report(model_dirs, flags.report_file)
 
 

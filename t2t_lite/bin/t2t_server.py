@@ -17,8 +17,6 @@ from t2t_lite.inference.settings import DecodeSettings
 from t2t_lite.serving import server
 from t2t_lite.serving.limits import Limits
 
-__all__: list[str] = []
-
 command = Command("t2t-server", __doc__)
 model_flags.define_loading(command)
 command.text("host", "The address to listen on; 0.0.0.0 is open to other machines.", "127.0.0.1")

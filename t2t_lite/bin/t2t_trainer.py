@@ -15,8 +15,6 @@ from t2t_lite.training import trainer
 from t2t_lite.training.config import check_names
 from t2t_lite.training.distribution.cluster import Cluster
 
-__all__: list[str] = []
-
 _SCHEDULES = ["continuous_train_and_eval", "train_and_evaluate", "train"]
 
 command = Command("t2t-trainer", __doc__)

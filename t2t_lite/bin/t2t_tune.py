@@ -19,8 +19,6 @@ from t2t_lite.store.command_line import command_line
 from t2t_lite.training.tuning import tuner
 from t2t_lite.training.tuning.ranges import as_text
 
-__all__: list[str] = []
-
 command = Command("t2t-tune", __doc__)
 command.text("data_dir", "A directory written by t2t-datagen.", required=True)
 command.text("output_dir", "For the study, and each trial's model directory.", required=True)

@@ -2,10 +2,8 @@
 
 from typing import Any
 
-from t2t_lite.bin.command import Command, listed
+from t2t_lite.bin.command import Command, split_list
 from t2t_lite.metrics.scripts import TOKENIZERS
-
-__all__: list[str] = []
 
 _NAMES = (
     "problem model hparams_set hparams train_steps train_minutes random_seed precision "
@@ -37,4 +35,4 @@ def define(command: Command) -> None:
 
 def arguments(flags: Any) -> dict[str, Any]:
     """The flags as keyword arguments of `train`."""
-    return {name: flags[name].value for name in NAMES} | {"devices": listed(flags.devices)}
+    return {name: flags[name].value for name in NAMES} | {"devices": split_list(flags.devices)}

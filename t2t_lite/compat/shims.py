@@ -6,8 +6,6 @@ from typing import Any, NoReturn
 
 from t2t_lite.errors import UserError
 
-__all__: list[str] = []
-
 GUIDE = "docs/from-t2t.md"
 
 

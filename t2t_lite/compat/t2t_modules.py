@@ -19,8 +19,6 @@ from t2t_lite.errors import UserError, nearest
 from t2t_lite.hparams import HParams
 from t2t_lite.training.tuning.ranges import RangedHParams
 
-__all__: list[str] = []
-
 ROOT = "tensor2tensor"
 
 _Names = dict[str, Any]

@@ -8,8 +8,6 @@ from t2t_lite import registry
 from t2t_lite.compat.shims import Unsupported, tf1_reason
 from t2t_lite.errors import UserError
 
-__all__: list[str] = []
-
 # Members of a T2T problem that t2t-lite never uses.
 _UNUSED_HOOKS = (
     "all_metrics_fns already_shuffled batch_size_means_tokens decode_example decode_hooks "

@@ -14,8 +14,6 @@ from t2t_lite.compat.shims import GUIDE, ShimModule, unsupported
 from t2t_lite.data_generators.problem import DatasetSplit
 from t2t_lite.hparams import HParams
 
-__all__: list[str] = []
-
 _MODE_SWITCHES = (
     "disable_eager_execution",
     "disable_v2_behavior",

@@ -71,7 +71,7 @@ def generate(
     config, directory = DatagenConfig(**overrides), DataDir.open(data_dir)
     if found := _count_t2t_shards(problem, directory, has_flags=config != DatagenConfig()):
         return found
-    remote.refuse(tmp_dir or "", "--tmp_dir")
+    remote.require_local(tmp_dir or "", "--tmp_dir")
     scratch = Path(tmp_dir or Path(tempfile.gettempdir(), "t2t_datagen")).expanduser()
     scratch.mkdir(parents=True, exist_ok=True)
     with remote.for_writing(data_dir, "t2t-datagen") as folder:
@@ -86,7 +86,7 @@ def generate(
                 "Nothing is left of the %s set. Check that it is like the training data.", split
             )
     if "corpus" in entry:
-        with manifest.interpreting(directory.path):
+        with manifest.reporting_damage(directory.path):
             corpus_facts.log_facts(entry["corpus"])
     else:
         _log.info(
@@ -225,7 +225,7 @@ def _learnt_vocabularies(directory: DataDir, old: Json | None) -> dict[str, str]
         )
         return _new_vocabularies(directory, before | {directory.path / name for name in others})
     hashes = old["learnt"].items() if old else ()
-    paths = ((manifest.inside(directory.path, name), digest) for name, digest in hashes)
+    paths = ((manifest.file_inside(directory.path, name), digest) for name, digest in hashes)
     return {path.name: x for path, x in paths if path.is_file() and _file_hash(path) == x}
 
 

@@ -8,8 +8,6 @@ from t2t_lite.data_generators.records import beam_runner
 from t2t_lite.errors import UnknownNameError, UserError
 from t2t_lite.store.atomic import StrPath
 
-__all__: list[str] = []
-
 
 class VocabType:
     """The kinds of vocabulary."""

@@ -240,7 +240,7 @@ class Problem:
         result.prefix = reorient({f: result.prefix.get(f, "") for f in result.modality})
         ids = reorient({"inputs": result.input_space_id, "targets": result.target_space_id})
         result.input_space_id, result.target_space_id = ids["inputs"], ids["targets"]
-        with manifest.interpreting(path := Path(data_dir or ".")):
+        with manifest.reporting_damage(path := Path(data_dir or ".")):
             if measured := recorded.get("corpus"):
                 result.corpus = corpus_facts.derive(measured, reorient, self.eval_metrics)
             manifest.validate(remembered := recorded.get("remembered", {}), ProblemHParams, path)

@@ -180,7 +180,7 @@ def save_problem(problem: ProblemHParams, directory: Path) -> Json:
 
 def load_problem(stored: Json, directory: Path, build_custom: Callable[[], Any]) -> ProblemHParams:
     """Reads what `save_problem` wrote. `build_custom` makes the encoders of a user's own class."""
-    with manifest.interpreting(path := directory / "model.json"):
+    with manifest.reporting_damage(path := directory / "model.json"):
         manifest.validate(stored, ProblemHParams, path)
         manifest.validate(stored.get("corpus", {}), _Corpus, path)
         encoders = vocabularies.load(stored["vocabulary"], directory, build_custom)

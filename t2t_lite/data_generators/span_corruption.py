@@ -56,7 +56,7 @@ def _corrupt(
     if len(ids) < 2 or not set(sentinels).isdisjoint(ids):
         return Dropped("too_short" if len(ids) < 2 else "reserved_token")
     counts = spans.counts(len(ids), density, mean_length, len(sentinels))
-    inputs, targets = spans.corrupted(ids, *counts, sentinels, np.random.default_rng([seed, *ids]))
+    inputs, targets = spans.corrupt(ids, *counts, sentinels, np.random.default_rng([seed, *ids]))
     return {**example, "inputs": inputs, "targets": targets}
 
 

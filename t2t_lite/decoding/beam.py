@@ -8,8 +8,6 @@ from t2t_lite.decoding.search import Choice, Hypotheses, append_ids, is_eos
 from t2t_lite.decoding.top_k import best_extensions, gather_rows
 from t2t_lite.errors import UnknownNameError
 
-__all__: list[str] = []
-
 _EMPTY = float("-inf")
 
 

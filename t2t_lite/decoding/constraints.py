@@ -6,8 +6,6 @@ import tensorflow as tf
 
 from t2t_lite.special_tokens import EOS_ID, PAD_ID
 
-__all__: list[str] = []
-
 
 @dataclasses.dataclass(frozen=True)
 class Constraints:

@@ -4,8 +4,6 @@ import math
 
 import tensorflow as tf
 
-__all__: list[str] = []
-
 
 def best_extensions(
     so_far: tf.Tensor, log_probs: tf.Tensor, count: int

@@ -64,7 +64,7 @@ def export(
     [found] = loading.open_models(output_dir, (), Options(**options))
     found.check_weights()
     samples = verification.sample_inputs(found, ModelDir.open(output_dir), check_inputs)
-    with new_folder.made(destination, "--export_dir", working_name) as temporary:
+    with new_folder.create(destination, "--export_dir", working_name) as temporary:
         if format == "saved_model":
             agreement = _export_saved_model(found, temporary, settings, samples)
         else:

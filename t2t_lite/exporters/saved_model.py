@@ -24,8 +24,6 @@ from t2t_lite.models.t2t_model import T2TModel
 from t2t_lite.models.tracing import needs_autograph
 from t2t_lite.pipeline import batching
 
-__all__: list[str] = []
-
 Tensors = dict[str, tf.Tensor]
 
 _BATCH_SIZE = 32

@@ -14,8 +14,6 @@ from t2t_lite.data_generators.text_encoder import (
     vocabulary_entries,
 )
 
-__all__: list[str] = []
-
 _SPACES = r"[\t-\r\x{1c}-\x{1f}\x{85}\p{Z}]+"  # Python's white space.
 
 

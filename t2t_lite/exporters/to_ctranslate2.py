@@ -23,14 +23,12 @@ from t2t_lite.models.t2t_model import T2TModel
 from t2t_lite.special_tokens import EOS_ID, PAD_ID
 from t2t_lite.store.model_dir import ModelDir
 
-__all__: list[str] = []
-
 _ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "gelu_tanh": "GELUTanh", "silu": "SWISH"}
 _PRE_NORM, _POST_NORM = ("n", "a"), ("", "an")
 
 
 def _library() -> Any:
-    return extras.imported("ctranslate2.specs", "ctranslate2", "This format")
+    return extras.require("ctranslate2.specs", "ctranslate2", "This format")
 
 
 def check_supported(found: Pretrained) -> None:

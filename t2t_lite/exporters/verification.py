@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from t2t_lite.data_generators.encoders.array_encoder import located
+from t2t_lite.data_generators.encoders.array_encoder import locate_file
 from t2t_lite.data_generators.problem_hparams import Feature
 from t2t_lite.data_generators.sources.lines import read_lines
 from t2t_lite.errors import UserError
@@ -16,8 +16,6 @@ from t2t_lite.inference.predictor import naming_line
 from t2t_lite.special_tokens import EOS_ID, NUM_RESERVED_TOKENS
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.model_dir import ModelDir
-
-__all__: list[str] = []
 
 #: Rows of ids, or arrays, as an `Engine` takes them.
 Rows = list[Any]
@@ -60,7 +58,9 @@ def sample_inputs(found: Pretrained, directory: ModelDir, path: StrPath | None) 
     for number, line in enumerate(map(str.strip, lines), start=1):
         if line:
             with naming_line(number):
-                ids = codec.encode_source(located(line, path) if path and feature.is_file else line)
+                ids = codec.encode_source(
+                    locate_file(line, path) if path and feature.is_file else line
+                )
             rows.append(codec.truncate_source(ids, codec.input_limit))
     if path and not rows:
         raise UserError(f"{path} has no inputs. Give it some, or drop --check_inputs.")

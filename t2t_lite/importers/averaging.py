@@ -25,7 +25,7 @@ def average_checkpoints(
     """Averages the last `n` checkpoints from step `min_steps` on, and returns their steps."""
     new_folder.check(output_dir, "--output_dir")
     directory = ModelDir.open(model_dir)
-    if directory.is_t2ts():
+    if directory.is_t2t_checkpoint():
         raise UserError(f"{model_dir} is Tensor2Tensor's. Only runs of t2t-trainer are averaged.")
     directory.read_settings()
     steps = [step for step in directory.steps() if step >= min_steps][-n:] if n > 0 else []

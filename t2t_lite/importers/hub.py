@@ -18,8 +18,6 @@ from t2t_lite.importers.pretrained import Options, Pretrained, imported_settings
 from t2t_lite.store.checkpoint import LazyArrays
 from t2t_lite.store.manifest import Json
 
-__all__: list[str] = []
-
 #: The `hparams_set` of an imported model. Its values are made for fine-tuning.
 HPARAMS_SET = "transformer_hub"
 

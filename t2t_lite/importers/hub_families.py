@@ -11,8 +11,6 @@ from t2t_lite.errors import UserError
 from t2t_lite.store.checkpoint import LazyArrays
 from t2t_lite.store.manifest import Json
 
-__all__: list[str] = []
-
 _ACTIVATIONS = {
     "relu": "relu",
     "gelu": "gelu",

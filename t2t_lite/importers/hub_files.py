@@ -15,8 +15,6 @@ from t2t_lite.store import manifest
 from t2t_lite.store.checkpoint import LazyArrays
 from t2t_lite.store.manifest import Json
 
-__all__: list[str] = []
-
 _WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
 _PICKLES = ("pytorch_model.bin", "pytorch_model.bin.index.json")
 _CONVERSION = (
@@ -54,13 +52,13 @@ class HubFiles:
         if name not in self._names:
             raise UserError(f"{self._folder / name} is missing. Copy all files of the model.")
         if self._folder.is_dir():
-            return manifest.inside(self._folder, name)
+            return manifest.file_inside(self._folder, name)
         return Path(self._from_hub("hf_hub_download", name))
 
     def json(self, name: str, is_required: bool = True) -> Json:
         if name not in self._names and not is_required:
             return {}
-        with manifest.interpreting(path := self.path(name)):
+        with manifest.reporting_damage(path := self.path(name)):
             return dict(json.loads(path.read_bytes()))
 
     def weights(self) -> LazyArrays:
@@ -82,7 +80,7 @@ class HubFiles:
 
     def _from_hub(self, function: str, *arguments: str) -> Any:
         purpose = f"{self.source} is not a folder. Downloading a model of that name"
-        huggingface_hub = extras.imported("huggingface_hub", "hub", purpose)
+        huggingface_hub = extras.require("huggingface_hub", "hub", purpose)
         try:
             return getattr(huggingface_hub, function)(self.source, *arguments)
         except Exception as error:  # Its errors come from several libraries, by version.

@@ -11,8 +11,6 @@ from t2t_lite.errors import UserError
 from t2t_lite.importers.hub_files import HubFiles
 from t2t_lite.store.manifest import Json
 
-__all__: list[str] = []
-
 _SPECIAL = {"<pad>", "</s>", "<s>", "<unk>", "<mask>"}
 _MARKER = re.compile(r"\u2581?<extra_id_\d+>|>>.+<<")  # T5's sentinels; Marian's languages.
 _LANGUAGE = re.compile(r"__([a-z]{2,3})__|([a-z]{3}_[A-Z][a-z]{3})")  # M2M100's; NLLB's.

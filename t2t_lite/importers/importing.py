@@ -33,7 +33,7 @@ def import_model(source: StrPath, output_dir: StrPath, **options: Any) -> None:
 
 
 def write_model(found: Pretrained, output_dir: StrPath) -> None:
-    with new_folder.made(output_dir, "--output_dir") as temporary:
+    with new_folder.create(output_dir, "--output_dir") as temporary:
         count = _write(found, ModelDir(temporary))
     state = f", with the optimizer's state at step {found.step:,}" if found.slots else ""
     _log.info("%s has %s parameters%s.", output_dir, f"{count:,}", state)
@@ -41,7 +41,7 @@ def write_model(found: Pretrained, output_dir: StrPath) -> None:
 
 def _read(source: StrPath, options: Options) -> Pretrained:
     directory = ModelDir.open(source)
-    if directory.is_t2ts() or directory.settings_path.exists():
+    if directory.is_t2t_checkpoint() or directory.settings_path.exists():
         return opening.open_model(source, options)
     name = str(directory.path if remote.is_remote(source) else source)
     return opening.apply_options(hub.read(name, options), options, options.hparams)

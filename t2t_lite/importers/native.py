@@ -12,8 +12,6 @@ from t2t_lite.store import manifest, remote
 from t2t_lite.store.checkpoint import LazyArrays
 from t2t_lite.store.model_dir import ModelDir
 
-__all__: list[str] = []
-
 
 def read(directory: ModelDir, options: Options) -> Pretrained:
     """Reads the best checkpoint as a plain model, with LoRA adapters merged and nothing frozen."""
@@ -26,7 +24,7 @@ def read(directory: ModelDir, options: Options) -> Pretrained:
     def custom_encoders() -> dict:
         """Builds user-defined text encoders, the only part that needs the problem's code."""
         if registry.PROBLEMS.is_built_in(registry.parse_problem_name(settings.problem)[0]):
-            raise manifest.damaged(directory.settings_path, "its problem has no such encoder")
+            raise manifest.damage_error(directory.settings_path, "its problem has no such encoder")
         problem = registry.problem(settings.problem)
         return problem.get_hparams(HParams(**settings.hparams), directory.path).vocabulary
 

@@ -10,13 +10,11 @@ from t2t_lite.importers.pretrained import Options, Pretrained
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.model_dir import ModelDir
 
-__all__: list[str] = []
-
 
 def open_model(path: StrPath, options: Options | None = None) -> Pretrained:
     """Opens a model directory of t2t-lite or of T2T."""
     options, directory = options or Options(), ModelDir.open(path)
-    if directory.is_t2ts():
+    if directory.is_t2t_checkpoint():
         from t2t_lite.importers import t2t
 
         return apply_options(t2t.read(directory.path, options), options, overrides="")

@@ -11,12 +11,10 @@ from t2t_lite.hparams import HParams
 from t2t_lite.store import checkpoint
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.checkpoint import LazyArrays
-from t2t_lite.store.model_dir import ModelDir, ModelSettings, exported
+from t2t_lite.store.model_dir import ModelDir, ModelSettings, export_only_error
 
 if TYPE_CHECKING:
     from t2t_lite.models.t2t_model import T2TModel
-
-__all__: list[str] = []
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -67,7 +65,7 @@ class Pretrained:
 
     def check_weights(self) -> None:
         if self.is_export:
-            raise exported(self.origin.parent)
+            raise export_only_error(self.origin.parent)
 
     def write_settings(self, directory: ModelDir) -> None:
         """Writes `model.json` and the vocabularies."""

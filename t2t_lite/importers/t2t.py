@@ -16,9 +16,7 @@ from t2t_lite.importers import t2t_hparams, t2t_names, t2t_vocabularies
 from t2t_lite.importers.pretrained import Options, Pretrained, imported_settings
 from t2t_lite.importers.t2t_checkpoint import Checkpoint
 from t2t_lite.store import manifest, remote
-from t2t_lite.store.checkpoint import LazyArrays, some_of
-
-__all__: list[str] = []
+from t2t_lite.store.checkpoint import LazyArrays, abbreviate_list
 
 _MODELS = ("transformer", "transformer_encoder")
 _ADAM_SLOTS = {"m": "Adam", "v": "Adam_1"}
@@ -81,7 +79,7 @@ class _Variables:
         if unexpected:
             raise UserError(
                 f"{stored.prefix} has weights that our Transformer has no place for: "
-                f"{some_of(unexpected)}. Only T2T's plain Transformer can be imported."
+                f"{abbreviate_list(unexpected)}. Only T2T's plain Transformer can be imported."
             )
         self._roles = set(tables)
         self.has_classes = "targets/classes/bias" in self.parts

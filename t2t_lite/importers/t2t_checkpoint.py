@@ -11,8 +11,6 @@ from t2t_lite.errors import UserError
 from t2t_lite.store import remote
 from t2t_lite.store.atomic import StrPath
 
-__all__: list[str] = []
-
 _EXTENSION = r"\.(index|meta|data-\d+-of-\d+)$"
 
 

@@ -10,8 +10,6 @@ from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.importers.pretrained import Options
 
-__all__: list[str] = []
-
 _DEFAULT_SET = "transformer_base"
 # These affect only training, so an unsupported value does not keep a model from decoding.
 _TRAINING_ONLY = ("learning_rate", "optimizer", "initializer")

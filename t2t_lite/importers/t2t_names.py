@@ -3,8 +3,6 @@
 import re
 from typing import NamedTuple
 
-__all__: list[str] = []
-
 #: Variables that are not part of the model: counters, statistics and the optimizer's slots.
 NOT_A_WEIGHT = re.compile(r"(training|losses_avg|train_stats)/.*|global_step|beta[12]_power")
 #: The fused projections of 2017.

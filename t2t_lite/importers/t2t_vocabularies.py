@@ -16,8 +16,6 @@ from t2t_lite.data_generators.text_encoder import (
 from t2t_lite.errors import UserError
 from t2t_lite.store import remote
 
-__all__: list[str] = []
-
 _UNKNOWN_TOKENS = ("UNK", "<UNK>", "<unk>")
 
 _log = logging.getLogger(__name__)

@@ -17,8 +17,6 @@ from t2t_lite.hparams import HParams
 from t2t_lite.pipeline import batching
 from t2t_lite.special_tokens import EOS_ID, PAD_ID
 
-__all__: list[str] = []
-
 _DEFAULT_EXTRA_LENGTH = 100
 _MAX_SCORED_LENGTH = 2048  # Memory grows with its square.
 _MAX_CHARACTERS_LISTED = 10

@@ -24,8 +24,6 @@ from t2t_lite.pipeline import batching
 from t2t_lite.pipeline.examples import Examples
 from t2t_lite.special_tokens import EOS_ID
 
-__all__: list[str] = []
-
 Scores = dict[str, float]
 
 _MIN_SAMPLE_SIZE = 8

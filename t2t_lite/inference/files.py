@@ -14,7 +14,7 @@ from typing import IO, Any
 
 import msgspec
 
-from t2t_lite.data_generators.encoders.array_encoder import located
+from t2t_lite.data_generators.encoders.array_encoder import locate_file
 from t2t_lite.data_generators.sources import plain_text
 from t2t_lite.data_generators.sources.lines import line_groups
 from t2t_lite.errors import UserError
@@ -223,7 +223,7 @@ def _journal_key(predictor: Predictor, line: str, source: StrPath | None) -> str
 def _locate(predictor: Predictor, line: str, source: StrPath | None) -> str:
     """As in datagen, a file is looked for beside the list that names it, and then from here."""
     name = line.strip()
-    return located(name, source) if source and name and predictor.reads_files else name
+    return locate_file(name, source) if source and name and predictor.reads_files else name
 
 
 def _json_result(record: dict[str, Any], warnings: list[str]) -> Result:

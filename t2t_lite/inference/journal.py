@@ -7,8 +7,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-__all__: list[str] = []
-
 
 class Result(NamedTuple):
     """The line to write for one input line, and the warnings about it."""

@@ -15,8 +15,6 @@ from t2t_lite.inference.engines.engine import Engine
 from t2t_lite.inference.predictor import Predictor
 from t2t_lite.store.atomic import StrPath
 
-__all__: list[str] = []
-
 # The first release recorded nothing about a corpus, but these problems had no empty targets.
 _WITHOUT_EMPTY_TARGETS = re.compile(
     r"(text_files|corpora|tfds|multi30k_en(de|de_tok|fr)|g2p_cmudict(_pronasyl)?"

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 import sacrebleu
 
-__all__: list[str] = []
-
 
 def mbr_rank(texts: Sequence[str]) -> list[int]:
     """The indices of the distinct texts, by descending mean chrF against all of them."""

@@ -22,8 +22,6 @@ from t2t_lite.inference.engines.engine import Engine, Hypothesis
 from t2t_lite.inference.mbr import mbr_rank
 from t2t_lite.inference.settings import DecodeSettings, SearchConfig, with_defaults
 
-__all__: list[str] = []
-
 _MAX_LINES_PER_WARNING = 20
 _LENGTH_LIMIT = "the output stops at the length limit. Raise extra_length or max_length."
 _SEVERAL_SENTENCES = (

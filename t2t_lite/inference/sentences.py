@@ -5,8 +5,6 @@ from collections.abc import Iterable
 
 from t2t_lite.data_generators.records.corpus_facts import split_sentences
 
-__all__: list[str] = []
-
 _MAY_BE_ORDINAL_OR_INITIAL = re.compile(r"\b(\d\d|\w)\.$")
 _ENDS_WITHOUT_SPACE = re.compile("[。！？][」』”）]?$")  # As in Chinese and Japanese.
 

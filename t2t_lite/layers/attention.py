@@ -12,8 +12,6 @@ from t2t_lite.layers.dropout import Dropout
 from t2t_lite.layers.positions import apply_rope
 from t2t_lite.layers.rows import Rows
 
-__all__: list[str] = []
-
 
 def mask_value(dtype: tf.DType) -> tf.Tensor:
     """The attention bias of a masked key. It is finite, so a fully masked row gives no NaN."""

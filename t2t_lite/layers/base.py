@@ -8,8 +8,6 @@ from typing import Any
 
 import keras
 
-__all__: list[str] = []
-
 Initializer = Callable[..., Any] | str
 
 
@@ -44,7 +42,7 @@ def sublayers(layer: keras.layers.Layer) -> dict[str, keras.layers.Layer]:
         if id(current) not in found:  # A shared layer keeps its first path.
             found[id(current)] = (path, current)
             # Keras has no public list of a layer's children, nor of the weights that it owns.
-            children = current._flatten_layers(include_self=False, recursive=False)
+            children = current._flatten_layers(include_self=False, recursive=False)  # noqa: SLF001
             for name, child in _numbered((_given_name(child), child) for child in children):
                 visit(child, f"{path}{name}/")
 
@@ -56,7 +54,7 @@ def named_weights(layer: keras.layers.Layer) -> dict[str, keras.Variable]:
     """Returns all weights by their checkpoint names, which no Python attribute name affects."""
     found: dict[int, tuple[str, keras.Variable]] = {}
     for path, owner in sublayers(layer).items():
-        own = [*owner._trainable_variables, *state_weights(owner)]
+        own = [*owner._trainable_variables, *state_weights(owner)]  # noqa: SLF001
         for name, weight in _numbered(
             (re.sub(r"^variable_\d+$", "variable", w.name), w) for w in own
         ):
@@ -66,7 +64,7 @@ def named_weights(layer: keras.layers.Layer) -> dict[str, keras.Variable]:
 
 def state_weights(layer: keras.layers.Layer) -> list[keras.Variable]:
     """Returns the layer's own weights that were created non-trainable, and not frozen later."""
-    return list(layer._non_trainable_variables)
+    return list(layer._non_trainable_variables)  # noqa: SLF001
 
 
 def _given_name(layer: keras.layers.Layer) -> str:

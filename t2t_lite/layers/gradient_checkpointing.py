@@ -7,8 +7,6 @@ import tensorflow as tf
 
 from t2t_lite.layers import side_outputs
 
-__all__: list[str] = []
-
 
 def checkpoint(function: Callable[..., tf.Tensor], *arguments: tf.Tensor) -> tf.Tensor:
     """Calls `function(*arguments)`, and keeps only the arguments for the backward pass.

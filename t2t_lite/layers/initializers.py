@@ -6,8 +6,6 @@ import keras
 
 from t2t_lite.layers.base import Initializer
 
-__all__: list[str] = []
-
 
 def kernel_initializer(name: str, gain: float) -> Initializer:
     """Returns an initializer with a new seed per kernel. One Keras instance would repeat itself."""

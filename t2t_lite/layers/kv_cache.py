@@ -15,8 +15,6 @@ import tensorflow as tf
 from t2t_lite.layers.attention import AttentionContext, SelfAttention, mask_value
 from t2t_lite.layers.rows import DenseRows
 
-__all__: list[str] = []
-
 Buffers = tuple[tf.Tensor, ...]  # Keys and values, `[batch, heads, slots, width]`.
 
 _MIN_GROWTH = 8  # Positions. Later an eighth, so that the copying is linear in the length.

@@ -10,8 +10,6 @@ from t2t_lite.layers.base import Initializer, Layer
 from t2t_lite.layers.convolution import Convolution, Pair
 from t2t_lite.layers.dense import Dense
 
-__all__: list[str] = []
-
 LstmState = tuple[tf.Tensor, tf.Tensor]  # The hidden and cell states, each `[rows, depth]`.
 
 

@@ -14,8 +14,6 @@ import tensorflow as tf
 
 from t2t_lite.layers import switches
 
-__all__: list[str] = []
-
 
 def row_multiple(dtype: tf.DType) -> int:
     """Returns the multiple to which the rows of a matrix product should be padded.

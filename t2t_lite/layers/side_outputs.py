@@ -10,8 +10,6 @@ import tensorflow as tf
 
 from t2t_lite.layers.base import Layer
 
-__all__: list[str] = []
-
 
 @dataclasses.dataclass
 class SideOutputs:

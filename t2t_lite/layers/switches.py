@@ -4,8 +4,6 @@ import contextlib
 import contextvars
 from collections.abc import Iterator
 
-__all__: list[str] = []
-
 
 class Switch:
     """A context-local flag. It is off, except within `with switch.on():`."""

@@ -15,8 +15,6 @@ from t2t_lite.layers.gradient_checkpointing import checkpoint
 from t2t_lite.layers.positions import Positions
 from t2t_lite.layers.rows import Rows
 
-__all__: list[str] = []
-
 NormFactory = Callable[[str], Layer]
 
 ACTIVATIONS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {

@@ -8,8 +8,6 @@ from t2t_lite.layers.base import Layer
 from t2t_lite.layers.convolution import Convolution, Pair, downsample_mask, max_pool
 from t2t_lite.layers.normalization import LayerNorm
 
-__all__: list[str] = []
-
 
 class Unit(Layer):
     """ReLU, a convolution without bias, and layer norm. `options` are the convolution's."""

@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 
 import regex
 
-__all__: list[str] = []
-
 #: The tokenizers of sacreBLEU that need no download and no other library.
 TOKENIZERS = ("13a", "intl", "zh", "char", "none")
 

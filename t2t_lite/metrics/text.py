@@ -15,8 +15,6 @@ from t2t_lite.errors import UnknownNameError
 from t2t_lite.metrics import scripts
 from t2t_lite.metrics.bleu import ReferenceSets
 
-__all__: list[str] = []
-
 #: The metrics that sacreBLEU computes. They have a signature and a significance test.
 SACREBLEU_METRICS = ("bleu", "chrf")
 

@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-__all__: list[str] = []
-
 _LARGEST_EXPONENT = 700  # `math.exp` overflows soon after.
 
 

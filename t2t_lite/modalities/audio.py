@@ -12,8 +12,6 @@ from t2t_lite.layers.convolution import Convolution, downsample_mask, spatial_me
 from t2t_lite.layers.xception import Block, apply_blocks
 from t2t_lite.modalities.modality import Modality
 
-__all__: list[str] = []
-
 _FRAMES_PER_STEP = 4  # One every 10 ms, each 25 ms long.
 _NOISE_FLOOR = 1e-6  # 60 dB below the loudest.
 _LOG_DEVIATION = 3.0  # The typical standard deviation of the logarithms.

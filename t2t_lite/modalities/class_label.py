@@ -13,8 +13,6 @@ from t2t_lite.layers.dense import Dense
 from t2t_lite.layers.xception import Block, Unit
 from t2t_lite.modalities.modality import Features, Modality, as_grid, pooled
 
-__all__: list[str] = []
-
 
 @registry.register_modality("class_label:default")
 @graph_safe

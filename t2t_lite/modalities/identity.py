@@ -12,8 +12,6 @@ from t2t_lite.layers.convolution import zero_padding
 from t2t_lite.modalities.modality import Features, Modality
 from t2t_lite.modalities.real import as_floats, steps_of
 
-__all__: list[str] = []
-
 _KINDS = ("symbol", "class_label", "image", "audio", "real")
 
 

@@ -16,8 +16,6 @@ from t2t_lite.modalities.modality import Features, Modality
 from t2t_lite.modalities.symbol import SymbolModality
 from t2t_lite.special_tokens import NUM_RESERVED_TOKENS
 
-__all__: list[str] = []
-
 
 class _EntryFlow(Layer):
     def __init__(self, channels: int, depth: int) -> None:

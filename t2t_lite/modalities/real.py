@@ -11,8 +11,6 @@ from t2t_lite.layers.capabilities import graph_safe
 from t2t_lite.layers.dense import Dense
 from t2t_lite.modalities.modality import Features, Modality, as_grid, pooled
 
-__all__: list[str] = []
-
 
 @registry.register_modality("real:default")
 @graph_safe

@@ -11,8 +11,6 @@ from t2t_lite.modalities.identity import IdentityModality
 from t2t_lite.modalities.image import PixelModality
 from t2t_lite.modalities.modality import Modality
 
-__all__: list[str] = []
-
 _log = logging.getLogger(__name__)
 
 

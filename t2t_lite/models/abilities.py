@@ -77,7 +77,7 @@ def check_abilities(
             f"The output of {name} is bounded, so an identity modality cannot use it as logits or "
             "numbers. Set target_modality=default."
         )
-    if packing.is_wanted(problem, hparams) and (prepends or not abilities.takes_packed):
+    if packing.is_enabled(problem, hparams) and (prepends or not abilities.takes_packed):
         cause = "with prepend_mode" if abilities.takes_packed else f"in {name}"
         raise UserError(f"Packed examples cannot be kept apart {cause}. Drop the packing.")
     for feature, modality in {"inputs": inputs, "targets": targets}.items():

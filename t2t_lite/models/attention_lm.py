@@ -11,8 +11,6 @@ from t2t_lite.models.basic_hparams import override
 from t2t_lite.models.transformer import Transformer
 from t2t_lite.models.transformer_hparams import transformer_base_v1
 
-__all__: list[str] = []
-
 
 @registry.register_model
 @graph_safe

@@ -11,8 +11,6 @@ from t2t_lite.modalities.modality import Features, Modality
 from t2t_lite.models.objective import Losses
 from t2t_lite.models.t2t_model import T2TModel
 
-__all__: list[str] = []
-
 
 @graph_safe
 class Ensemble(T2TModel):

@@ -16,8 +16,6 @@ from t2t_lite.special_tokens import EOS_ID
 if TYPE_CHECKING:
     from t2t_lite.models.t2t_model import T2TModel
 
-__all__: list[str] = []
-
 
 def samples_by_default(hparams: HParams) -> bool:
     """Returns whether a search of width 1 samples when it is given no `SamplingConfig`."""

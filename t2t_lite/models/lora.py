@@ -10,8 +10,6 @@ from t2t_lite.layers.base import named_weights, sublayers
 from t2t_lite.layers.dense import Dense
 from t2t_lite.models.t2t_model import T2TModel
 
-__all__: list[str] = []
-
 
 def apply_lora_and_freeze(model: T2TModel) -> None:
     """Applies the hparams `lora_rank`, `lora_layers` and `freeze`."""

@@ -21,8 +21,6 @@ from t2t_lite.models.abilities import Abilities
 from t2t_lite.models.basic_hparams import basic_lite, basic_params1, override
 from t2t_lite.models.t2t_model import T2TModel
 
-__all__: list[str] = []
-
 
 class _Stack(Layer):
     """Stacked LSTM cells, with dropout on the input of each."""

@@ -19,8 +19,6 @@ from t2t_lite.models.basic_hparams import basic_lite, basic_params1, override
 from t2t_lite.models.t2t_model import T2TModel
 from t2t_lite.special_tokens import EOS_ID
 
-__all__: list[str] = []
-
 
 @registry.register_model
 @graph_safe

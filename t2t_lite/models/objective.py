@@ -16,8 +16,6 @@ from t2t_lite.models import prepend
 if TYPE_CHECKING:
     from t2t_lite.models.t2t_model import T2TModel
 
-__all__: list[str] = []
-
 Losses = dict[str, tf.Tensor]
 
 

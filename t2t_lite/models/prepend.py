@@ -5,8 +5,6 @@ inputs [5 6 1], targets [7 1]   ->   targets [5 6 1 0 7 1]
 
 import tensorflow as tf
 
-__all__: list[str] = []
-
 
 def join(inputs: tf.Tensor, targets: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """Returns the joined targets, their mask, and the positions of the old targets in them."""

@@ -6,8 +6,6 @@ from t2t_lite import registry
 from t2t_lite.hparams import HParams
 from t2t_lite.models.transformer_hparams import transformer_lite
 
-__all__: list[str] = []
-
 
 def _for_text(**values: Any) -> HParams:
     """`transformer_lite` with SwiGLU and the other automatic settings for text."""

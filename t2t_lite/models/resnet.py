@@ -15,8 +15,6 @@ from t2t_lite.models.abilities import Abilities
 from t2t_lite.models.basic_hparams import basic_lite, override
 from t2t_lite.models.t2t_model import T2TModel
 
-__all__: list[str] = []
-
 _NARROWEST = 16
 
 

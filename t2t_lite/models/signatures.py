@@ -8,8 +8,6 @@ import tensorflow as tf
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.pipeline import batching, packing
 
-__all__: list[str] = []
-
 
 def signature(
     problem: ProblemHParams, features: Iterable[str], is_packed: bool = False

@@ -11,8 +11,6 @@ from t2t_lite.layers.capabilities import is_graph_safe
 from t2t_lite.modalities.modality import Modality
 from t2t_lite.models.t2t_model import T2TModel
 
-__all__: list[str] = []
-
 # AutoGraph stops at Keras's `__call__`, so it reaches only the methods that run outside `call`.
 _CONVERTIBLE = ("infer", "eval_autoregressive", "start_decoding", "decode_step", "judge", "predict")
 

@@ -16,8 +16,6 @@ from t2t_lite.models.attention_lm import AttentionLm
 from t2t_lite.models.transformer import Transformer
 from t2t_lite.models.transformer_parts import TransformerParts
 
-__all__: list[str] = []
-
 
 class _ExpertParts(TransformerParts):
     """Builds mixtures of experts from the `moe_*` hparams."""

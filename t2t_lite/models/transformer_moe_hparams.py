@@ -10,8 +10,6 @@ from t2t_lite.models.transformer_hparams import (
     transformer_tiny,
 )
 
-__all__: list[str] = []
-
 
 def _with_experts(dense: HParams, count: int) -> HParams:
     """Keeps the active parameters per token of `dense`: two experts of half the width."""

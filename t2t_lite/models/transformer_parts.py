@@ -26,8 +26,6 @@ from t2t_lite.layers.transformer import (
     TransformerStack,
 )
 
-__all__: list[str] = []
-
 _TARGET_SPACES = 32
 
 

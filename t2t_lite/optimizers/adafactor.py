@@ -8,8 +8,6 @@ from t2t_lite import registry
 from t2t_lite.hparams import HParams
 from t2t_lite.optimizers.optimizer import Gradients, Optimizer
 
-__all__: list[str] = []
-
 _MIN_SQUARE = 1e-30
 _MIN_SCALE = 1e-3  # So that a weight which starts at zero can move.
 

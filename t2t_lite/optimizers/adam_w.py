@@ -9,8 +9,6 @@ from t2t_lite.hparams import HParams
 from t2t_lite.optimizers.adam import Adam
 from t2t_lite.optimizers.optimizer import Gradients
 
-__all__: list[str] = []
-
 
 @registry.register_optimizer
 class AdamW(Adam):

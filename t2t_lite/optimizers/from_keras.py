@@ -10,8 +10,6 @@ from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.optimizers.optimizer import Gradients, Optimizer
 
-__all__: list[str] = []
-
 
 def optimizer_class(name: str) -> type[Optimizer]:
     entry = registry.OPTIMIZERS[name]

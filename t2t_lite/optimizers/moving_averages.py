@@ -4,8 +4,6 @@ import tensorflow as tf
 
 from t2t_lite.optimizers.optimizer import Gradients, Optimizer
 
-__all__: list[str] = []
-
 _MOMENTUM = 0.1
 
 

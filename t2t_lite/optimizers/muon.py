@@ -11,8 +11,6 @@ from t2t_lite.hparams import HParams
 from t2t_lite.optimizers.adam import Adam
 from t2t_lite.optimizers.optimizer import Gradients, Optimizer
 
-__all__: list[str] = []
-
 # Each `a*s + b*s**3 + c*s**5` is the quintic nearest to 1 on the range that the one before leaves,
 # starting from 0.01 to 1. Three such steps train as well as the usual five of one fixed quintic.
 _NEWTON_SCHULZ = [(8.0172, -22.941, 16.6113), (3.6119, -2.6521, 0.5123), (2.661, -1.9451, 0.4357)]

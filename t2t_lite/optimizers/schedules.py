@@ -8,8 +8,6 @@ from t2t_lite import registry
 from t2t_lite.errors import UnknownNameError
 from t2t_lite.hparams import HParams
 
-__all__: list[str] = []
-
 
 class Progress(NamedTuple):
     """How far training has come.

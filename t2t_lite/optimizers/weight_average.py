@@ -7,8 +7,6 @@ import tensorflow as tf
 from t2t_lite.hparams import HParams
 from t2t_lite.optimizers.optimizer import Gradients, Optimizer
 
-__all__: list[str] = []
-
 
 class WeightAverage(Optimizer):
     """The weights' EMA. After update t, from 0:

@@ -8,8 +8,6 @@ from t2t_lite import registry
 from t2t_lite.hparams import HParams
 from t2t_lite.optimizers.optimizer import Gradients, Optimizer
 
-__all__: list[str] = []
-
 _AVERAGES = ("least", "most", "square", "norm", "distance", "density")
 _MIN_VARIANCE = 1e-6
 

@@ -8,8 +8,6 @@ import numpy as np
 from t2t_lite import registry
 from t2t_lite.pipeline.augmentation import Op, State
 
-__all__: list[str] = []
-
 _STEPS_PER_MASK = 25  # A second.
 _MEL_CORNER = 700 / 8000  # Of the highest frequency, at the usual sample rate.
 

@@ -8,8 +8,6 @@ import numpy as np
 from t2t_lite.data_generators.records import reading
 from t2t_lite.hparams import HParams
 
-__all__: list[str] = []
-
 #: `inputs` and `targets`, each `[batch, length, ...]` and padded with 0. Ids are int32. Where a
 #: step is an array, as of pixels, a boolean `inputs_mask` or `targets_mask` marks the real steps.
 Batch = dict[str, np.ndarray]
@@ -65,7 +63,7 @@ def bucket_boundaries(limit: int, first: int, step: float) -> list[int]:
     return boundaries
 
 
-def by_length(
+def group_by_length(
     lengths: Sequence[int], max_tokens: int, max_rows: int, workers: int = 1
 ) -> list[list[int]]:
     """Groups example indices, longest first, into batches within both limits after padding.

@@ -11,8 +11,6 @@ from t2t_lite.data_generators.records.tfrecord import Example
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 
-__all__: list[str] = []
-
 
 class Examples:
     """The examples of a split, read from disk by index. Only the index is in memory.

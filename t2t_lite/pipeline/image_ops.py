@@ -9,8 +9,6 @@ from t2t_lite.data_generators.encoders.image_encoder import as_frames, as_image,
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.pipeline.augmentation import Op, State
 
-__all__: list[str] = []
-
 
 class _ImageOp(Op):
     kinds = frozenset({"image"})

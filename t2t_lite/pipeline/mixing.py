@@ -7,8 +7,6 @@ import numpy as np
 from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.errors import UserError
 
-__all__: list[str] = []
-
 _log = logging.getLogger(__name__)
 
 

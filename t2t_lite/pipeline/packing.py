@@ -15,19 +15,17 @@ from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.pipeline.batching import Batch
 
-__all__: list[str] = []
-
 SUFFIXES = ("_segmentation", "_position")
 
 
-def is_wanted(problem: ProblemHParams, hparams: HParams) -> bool:
+def is_enabled(problem: ProblemHParams, hparams: HParams) -> bool:
     """Whether the hparams or the problem turn packing on."""
     return bool(hparams.pack_dataset or problem.packed_length)
 
 
 def row_length(problem: ProblemHParams, hparams: HParams, longest: np.ndarray) -> int:
     """The length of a packed row, given each example's longer side; or 0 without packing."""
-    if not is_wanted(problem, hparams):
+    if not is_enabled(problem, hparams):
         return 0
     if not all(problem.feature(name).has_eos for name in problem.modality):
         raise UserError("Only text can be packed. Drop pack_dataset and packed_length.")

@@ -9,8 +9,6 @@ from t2t_lite.data_generators.text_encoder import NUM_RESERVED_TOKENS, TokenText
 from t2t_lite.errors import UserError
 from t2t_lite.pipeline.augmentation import Op, State
 
-__all__: list[str] = []
-
 
 class _TextOp(Op):
     """The base class of text ops. They never change a task prefix or a language code."""
@@ -98,10 +96,10 @@ class FreshSpans(Op):
 
     def forward(self, data: list[np.ndarray], state: State) -> list[np.ndarray]:
         inputs, targets = (ids.tolist() for ids in data)
-        restored = spans.restored(inputs, targets, self._sentinels)
+        restored = spans.restore(inputs, targets, self._sentinels)
         if restored is None:
             return data
-        return list(map(np.array, spans.corrupted(*restored, self._sentinels, state.random)))
+        return list(map(np.array, spans.corrupt(*restored, self._sentinels, state.random)))
 
 
 def _is_special(piece: object) -> bool:

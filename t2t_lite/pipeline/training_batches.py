@@ -16,8 +16,6 @@ from t2t_lite.pipeline.batching import Batch
 from t2t_lite.pipeline.examples import Examples
 from t2t_lite.pipeline.mixing import MixtureSampler
 
-__all__: list[str] = []
-
 _NO_ROWS: Batch = {"targets": np.zeros([0, 0], np.int32)}
 
 _log = logging.getLogger(__name__)
@@ -39,13 +37,13 @@ class TrainingBatches:
 
         lengths 2 2 2 2 2 3 4 4   ->   batches [2 2 2 2] [2 3] [4 4]
 
-    With `few_shapes`, a batch is padded to the longest example that its bucket could have given it.
+    With `pad_to_bucket`, a batch is padded to the longest example that its bucket could have given it.
     A mixture's epoch holds each task in its share. Packed batches need no buckets: each has the
     same number of examples, and `batch_size` tokens on average.
     """
 
     def __init__(
-        self, examples: Examples, hparams: HParams, seed: int, few_shapes: bool = False
+        self, examples: Examples, hparams: HParams, seed: int, pad_to_bucket: bool = False
     ) -> None:
         self._examples = examples
         self._seed = seed
@@ -57,7 +55,7 @@ class TrainingBatches:
         truncated = usable & (lengths < examples.lengths).any(axis=1)
         _report_lengths(usable, truncated, longest, hparams)
         counts = {"left out for length": (~usable).sum(), "truncated": truncated.sum()}
-        self.account = {reason: int(count) for reason, count in counts.items()}
+        self.example_counts = {reason: int(count) for reason, count in counts.items()}
 
         self._augmenter = Augmenter(examples.problem, hparams)
         self._row_length = packing.row_length(examples.problem, hparams, longest[usable])
@@ -74,7 +72,7 @@ class TrainingBatches:
         )
         sampled = self._sampler.sample_epoch(0)
         self._edges = self._batch_edges(longest, sampled, hparams)
-        self._widths = _bucket_widths(self._buckets, lengths) if few_shapes else None
+        self._widths = _bucket_widths(self._buckets, lengths) if pad_to_bucket else None
         self.mean_target_tokens = float(lengths[sampled, 1].sum()) / len(self)
 
     def _batch_edges(
@@ -107,7 +105,7 @@ class TrainingBatches:
         batches = np.split(order, self._edges[1:-1])
         return [batches[i] for i in generator.permutation(len(batches))]
 
-    def starting_at(
+    def iterate_from(
         self, cursor: Cursor, share: tuple[int, int] = (0, 1)
     ) -> Iterator[tuple[Batch, Cursor]]:
         """Yields batches without end, each with the cursor that follows it.

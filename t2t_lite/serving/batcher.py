@@ -8,8 +8,6 @@ from collections.abc import Callable, Hashable
 
 from t2t_lite.serving.limits import HTTPError
 
-__all__: list[str] = []
-
 _MAX_BATCH_LINES = 128
 _BATCH_TIMEOUT = 0.003  # Seconds.
 

@@ -11,8 +11,6 @@ from t2t_lite.inference.settings import DecodeSettings, SearchConfig
 from t2t_lite.serving.batcher import Job
 from t2t_lite.serving.limits import HTTPError, Limits
 
-__all__: list[str] = []
-
 
 class JobFactory:
     """Makes the job of each route. A request's settings override the server's `settings`."""

@@ -5,8 +5,6 @@ from typing import Any
 
 from t2t_lite.errors import UserError
 
-__all__: list[str] = []
-
 
 def _limit(default: int, help: str) -> Any:
     return dataclasses.field(default=default, metadata={"help": help})

@@ -12,8 +12,6 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from t2t_lite.serving.limits import HTTPError
 
-__all__: list[str] = []
-
 _PUBLIC_PATHS = {"/", "/page.js", "/style.css", "/docs", "/openapi.json", "/health"}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 

@@ -20,8 +20,6 @@ from t2t_lite.serving.batcher import Batcher, Job
 from t2t_lite.serving.jobs import JobFactory
 from t2t_lite.serving.middleware import Metrics, Middleware, error_response
 
-__all__: list[str] = []
-
 _SECURITY_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",

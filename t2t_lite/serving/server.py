@@ -53,7 +53,7 @@ def create_app(
 def check_setup(api_key: str | None) -> None:
     """Checks the libraries and the API key, which needs no model."""
     for library in ("fastapi", "prometheus_client", "uvicorn"):
-        extras.imported(library, "server", "The server")
+        extras.require(library, "server", "The server")
     if api_key is not None and not re.fullmatch("[!-~]+", api_key):
         raise UserError("The API key must be one word of ASCII. Give such a key, or none at all.")
 

@@ -13,8 +13,6 @@ from t2t_lite.errors import UserError
 from t2t_lite.inference.engines.engine import Hypothesis
 from t2t_lite.special_tokens import EOS_ID
 
-__all__: list[str] = []
-
 
 def parse_request(body: bytes, problem: ProblemHParams) -> tuple[list[list[int]], bool]:
     """The ids of each example, and whether they came as `instances` and not as `inputs`."""

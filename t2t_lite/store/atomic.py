@@ -9,8 +9,6 @@ from typing import BinaryIO
 
 from t2t_lite.store import locks
 
-__all__: list[str] = []
-
 StrPath = str | os.PathLike[str]
 
 

@@ -22,8 +22,6 @@ from t2t_lite.errors import UserError
 from t2t_lite.store import atomic, manifest
 from t2t_lite.store.manifest import Json
 
-__all__: list[str] = []
-
 FORMAT_VERSION = 1
 
 #: Functions that each read one array, so that only one is in memory at a time.
@@ -80,7 +78,7 @@ def verify(path: Path) -> None:
         while block := file.read(_BLOCK_BYTES):
             checksum.update(block)
     if checksum.hexdigest() != wanted:
-        raise manifest.damaged(path, "its checksum is wrong")
+        raise manifest.damage_error(path, "its checksum is wrong")
 
 
 def _dtype_code(dtype: np.dtype) -> str:
@@ -89,7 +87,7 @@ def _dtype_code(dtype: np.dtype) -> str:
 
 
 def read_state(path: Path) -> Json:
-    with manifest.interpreting(path):
+    with manifest.reporting_damage(path):
         return {**json.loads(_open(path).metadata()["state"])}
 
 
@@ -104,10 +102,10 @@ def assign(arrays: LazyArrays, variables: Mapping[str, Any], origin: object) -> 
     """Fills `variables`, whose names and shapes must be exactly those of the arrays."""
     if unexpected := arrays.keys() - variables:
         raise UserError(
-            f"{origin} has weights with no place here: {some_of(unexpected)}. {_SAME_SETTINGS}"
+            f"{origin} has weights with no place here: {abbreviate_list(unexpected)}. {_SAME_SETTINGS}"
         )
     if missing := variables.keys() - arrays:
-        raise UserError(f"{origin} lacks the weights {some_of(missing)}. {_SAME_SETTINGS}")
+        raise UserError(f"{origin} lacks the weights {abbreviate_list(missing)}. {_SAME_SETTINGS}")
     for name, variable in variables.items():
         array = arrays[name]()
         if array.shape != tuple(variable.shape):
@@ -118,7 +116,7 @@ def assign(arrays: LazyArrays, variables: Mapping[str, Any], origin: object) -> 
         variable.assign(array)
 
 
-def some_of(names: Any) -> str:
+def abbreviate_list(names: Any) -> str:
     """Lists the first few names, and counts the rest."""
     more = len(names) - _MAX_NAMES_LISTED
     some = ", ".join(map(str, sorted(names)[:_MAX_NAMES_LISTED]))
@@ -132,9 +130,9 @@ def _open(path: Path) -> Any:
         file = safetensors.safe_open(path, framework="numpy")
         metadata = file.metadata() or {}
         if not {"format_version", "state"} <= metadata.keys():
-            raise manifest.damaged(path, "not a t2t-lite checkpoint")
-        with manifest.interpreting(path):
+            raise manifest.damage_error(path, "not a t2t-lite checkpoint")
+        with manifest.reporting_damage(path):
             manifest.check_version(path, int(metadata["format_version"]), FORMAT_VERSION)
         return file
     except safetensors.SafetensorError as error:
-        raise manifest.damaged(path, str(error)) from None
+        raise manifest.damage_error(path, str(error)) from None

@@ -15,8 +15,6 @@ from t2t_lite.store import locks, manifest, remote
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.manifest import Json
 
-__all__: list[str] = []
-
 FORMAT_VERSION = 1
 SPLITS = ("train", "dev", "test")
 #: The stem of a problem whose shards have Inception's names, as in `validation-00000-of-00128`.
@@ -66,7 +64,7 @@ class DataDir:
     """
 
     def __init__(self, path: StrPath) -> None:
-        remote.refuse(path, "The data directory")
+        remote.require_local(path, "The data directory")
         self.path = Path(path).expanduser()
         self._manifest = self.path / "datagen.json"
 
@@ -93,7 +91,7 @@ class DataDir:
         if not self._manifest.exists():
             return {}
         latest = manifest.read(self._manifest, FORMAT_VERSION)
-        with manifest.interpreting(self._manifest):
+        with manifest.reporting_damage(self._manifest):
             entries = {**latest.pop("other_problems", {}), latest["problem"]: latest}
         for entry in entries.values():
             if manifest.validate(entry, _Entry, self._manifest)["complete"]:

@@ -15,8 +15,6 @@ import filelock
 
 from t2t_lite.errors import UserError
 
-__all__: list[str] = []
-
 NAME = ".lock"
 
 _READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS)

@@ -13,8 +13,6 @@ from t2t_lite import limits
 from t2t_lite.errors import UserError
 from t2t_lite.store import atomic
 
-__all__: list[str] = []
-
 Json = dict[str, Any]
 T = TypeVar("T")
 
@@ -40,8 +38,8 @@ def write(path: Path, version: int, content: Json) -> None:
 def read(path: Path, version: int) -> Json:
     """Reads a manifest whose format version is at most `version`. Then `validate` it."""
     if path.stat().st_size > limits.JSON_BYTES:
-        raise damaged(path, f"it has over {limits.JSON_BYTES >> 20} MiB")
-    with interpreting(path):
+        raise damage_error(path, f"it has over {limits.JSON_BYTES >> 20} MiB")
+    with reporting_damage(path):
         content = json.loads(path.read_bytes())  # Unlike msgspec's, this parser reads Infinity.
         check_version(path, int(content.pop("format_version")), version)
     return content
@@ -49,21 +47,21 @@ def read(path: Path, version: int) -> Json:
 
 def validate(content: object, schema: type[T], path: Path) -> T:
     """Converts JSON from `path` to a dataclass or other type. Unknown keys are left out."""
-    with interpreting(path):
+    with reporting_damage(path):
         return msgspec.convert(content, schema)
 
 
 @contextlib.contextmanager
-def interpreting(path: Path) -> Iterator[None]:
+def reporting_damage(path: Path) -> Iterator[None]:
     """Reports a missing key or a value of the wrong form as damage to the file."""
     try:
         yield
     except UserError:
         raise
     except KeyError as error:
-        raise damaged(path, f"no {error}") from None
+        raise damage_error(path, f"no {error}") from None
     except _MALFORMED as error:
-        raise damaged(path, str(error)) from None
+        raise damage_error(path, str(error)) from None
 
 
 def check_version(path: Path, found: int, supported: int) -> None:
@@ -74,16 +72,16 @@ def check_version(path: Path, found: int, supported: int) -> None:
         )
 
 
-def damaged(path: Path, cause: str) -> DamagedError:
+def damage_error(path: Path, cause: str) -> DamagedError:
     return DamagedError(
         f"{path} is damaged ({cause:.200}). Restore it from a copy, or make it again."
     )
 
 
-def inside(directory: Path, name: str) -> Path:
+def file_inside(directory: Path, name: str) -> Path:
     """Returns the path of a file that a manifest names. It must be directly in `directory`."""
     if name in ("", ".", "..") or re.search(r"[/\\:\0]", name):
-        raise damaged(directory, f"it names the outside file {name!r}")
+        raise damage_error(directory, f"it names the outside file {name!r}")
     return directory / name
 
 
@@ -97,4 +95,4 @@ def check_no_outside_links(directory: Path, patterns: list[str], root: Path | No
                 "file itself there, as cp -rL does."
             )
         if not (path.is_file() or path.is_dir()) and path.exists():
-            raise damaged(path, "it is not a regular file")
+            raise damage_error(path, "it is not a regular file")

@@ -18,8 +18,6 @@ import tensorflow as tf
 from t2t_lite.errors import UserError
 from t2t_lite.store import atomic
 
-__all__: list[str] = []
-
 gfile = tf.io.gfile
 
 _MARKER, _SPARE, _WRITER = ".incomplete", ".spare", ".writer"

@@ -17,8 +17,6 @@ from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.data_dir import SplitCounts
 from t2t_lite.store.manifest import DamagedError, Json
 
-__all__: list[str] = []
-
 FORMAT_VERSION = 1
 
 _FILES_READ = "*.json *.jsonl *.safetensors *.bin vocab.* checkpoints checkpoints/*"
@@ -88,7 +86,7 @@ class _History(TypedDict):
     samples: list[_Sample]
 
 
-def exported(path: Path) -> UserError:
+def export_only_error(path: Path) -> UserError:
     return UserError(
         f"{path} is an export for CTranslate2, and only decodes. Give the original model."
     )
@@ -98,7 +96,7 @@ class ModelDir:
     """The files of one local model directory. `open` also takes a remote one."""
 
     def __init__(self, path: StrPath) -> None:
-        remote.refuse(path, "The model directory")
+        remote.require_local(path, "The model directory")
         self.path = Path(path).expanduser()
         self.settings_path = self.path / "model.json"
         self.checkpoints_path = self.path / "checkpoints"
@@ -126,7 +124,7 @@ class ModelDir:
         try:  # An hparam that was added later has a default which keeps the old behaviour.
             settings.hparams = HParams(**defaults() | settings.hparams).values()
         except UserError as error:
-            raise manifest.damaged(self.settings_path, str(error).rstrip(".")) from None
+            raise manifest.damage_error(self.settings_path, str(error).rstrip(".")) from None
         return settings
 
     def write_settings(self, settings: ModelSettings) -> None:
@@ -192,7 +190,7 @@ class ModelDir:
             return path
         raise next(iter(damaged.values()))
 
-    def is_t2ts(self) -> bool:
+    def is_t2t_checkpoint(self) -> bool:
         """Whether the path is a folder of TensorFlow 1 checkpoints, or the prefix of one."""
         if self.settings_path.exists():
             return False

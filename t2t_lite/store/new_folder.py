@@ -11,8 +11,6 @@ from t2t_lite.errors import UserError
 from t2t_lite.store import atomic, locks, remote
 from t2t_lite.store.atomic import StrPath
 
-__all__: list[str] = []
-
 _log = logging.getLogger(__name__)
 
 
@@ -29,7 +27,7 @@ def check(path: StrPath, flag: str) -> None:
 
 
 @contextlib.contextmanager
-def made(path: StrPath, flag: str, working_name: str = "") -> Iterator[Path]:
+def create(path: StrPath, flag: str, working_name: str = "") -> Iterator[Path]:
     """Yields a temporary folder, which is renamed to `path` if the block ends without an error.
 
     If `path` changes with each attempt, give a fixed `working_name` for the temporary folder, so

@@ -4,8 +4,6 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
 
-__all__: list[str] = []
-
 
 def message_class(name: str, schema: str) -> Any:
     """Returns the class `name` of `schema`, a `FileDescriptorProto` in text format."""

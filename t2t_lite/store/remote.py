@@ -20,8 +20,6 @@ from t2t_lite.store.atomic import StrPath
 if TYPE_CHECKING:
     from t2t_lite.store.mirror import Mirror
 
-__all__: list[str] = []
-
 _urls: dict[str, str] = {}
 _being_written: dict[Path, "Mirror"] = {}
 
@@ -30,7 +28,7 @@ def is_remote(path: StrPath) -> bool:
     return bool(re.match(r"[A-Za-z][\w+.-]+://", os.fspath(path)))
 
 
-def refuse(path: StrPath, name: str) -> None:
+def require_local(path: StrPath, name: str) -> None:
     if is_remote(path):
         raise UserError(f"{name} must be on this machine, and {path} is not. Give a local path.")
 
@@ -77,7 +75,7 @@ def publish(folder: Path, as_one: bool = False) -> None:
         _being_written[folder].push(as_one)
 
 
-def as_given(text: str) -> str:
+def restore_urls(text: str) -> str:
     """Replaces the paths of mirrors in a message by the URLs that the user gave."""
     for local, url in _urls.items():
         text = text.replace(local, url)

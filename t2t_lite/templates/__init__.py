@@ -4,8 +4,6 @@ import re
 
 import jinja2
 
-__all__: list[str] = []
-
 _ILLEGAL_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _ENVIRONMENT = jinja2.Environment(
     loader=jinja2.PackageLoader(__name__, "."),

@@ -8,8 +8,6 @@ from t2t_lite.errors import UserError
 from t2t_lite.optimizers.schedules import Progress
 from t2t_lite.training.state import TrainState
 
-__all__: list[str] = []
-
 _SECONDS_TO_EXIT = 2.5
 
 

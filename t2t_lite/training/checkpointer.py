@@ -12,8 +12,6 @@ from t2t_lite.store.model_dir import ModelDir
 from t2t_lite.training.state import DivergedError
 from t2t_lite.training.worker import Worker
 
-__all__: list[str] = []
-
 
 class Checkpointer:
     """Writes `model.json`, the vocabularies and the checkpoints, and keeps the latest `keep_last`.

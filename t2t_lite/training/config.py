@@ -8,8 +8,6 @@ from t2t_lite.errors import UserError
 from t2t_lite.metrics.text import check_tokenizer
 from t2t_lite.store.atomic import StrPath
 
-__all__: list[str] = []
-
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Selection:

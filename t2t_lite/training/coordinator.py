@@ -13,8 +13,6 @@ if TYPE_CHECKING:
     from t2t_lite.training.step import TrainStep
     from t2t_lite.training.worker import Worker
 
-__all__: list[str] = []
-
 #: Called like a `TrainStep`. It returns None if no asynchronous step has finished yet.
 StepFunction = Callable[[Sequence[Batch], float, int], StepMetrics | None]
 

@@ -66,7 +66,7 @@ def evaluate(
         raise UserError("Evaluation scores one output for each example. Use t2t-decoder for more.")
 
     def run(path: StrPath, others: Sequence[StrPath], options: Options) -> tuple[Evaluator, dict]:
-        if ModelDir.open(path).is_t2ts():  # Its vocabulary is with its data.
+        if ModelDir.open(path).is_t2t_checkpoint():  # Its vocabulary is with its data.
             options = dataclasses.replace(options, data_dir=data_dir, problem=problem)
         members = loading.open_models(path, others, options)
         data = StoredData(data_dir, problem, like=members[0].settings.problem)

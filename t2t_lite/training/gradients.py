@@ -23,8 +23,6 @@ from t2t_lite.pipeline.batching import Batch
 from t2t_lite.training.config import RuntimeConfig
 from t2t_lite.training.distribution.placement import Placement
 
-__all__: list[str] = []
-
 # The loss is a sum over targets, not a mean, so it is already scaled by thousands.
 _MAX_LOSS_SCALE, _MIN_LOSS_SCALE = 2.0**8, 2.0**-16
 _STEPS_PER_DOUBLING = 1000
@@ -128,7 +126,7 @@ class GradientAccumulator:
     def compile(self, function: Callable, *others: tf.TensorSpec, xla: bool = False) -> list:
         """For each device in use, a graph of `function(device_index, micro_batch, *others)`."""
         problem, hparams = self._model.problem_hparams, self._model.hparams
-        batch = signature(problem, problem.modality, packing.is_wanted(problem, hparams))
+        batch = signature(problem, problem.modality, packing.is_enabled(problem, hparams))
         key = tf.TensorSpec([2], tf.int64)
 
         def graph_on(index: int, device: str) -> Callable:

@@ -5,8 +5,6 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 
-__all__: list[str] = []
-
 
 @contextlib.contextmanager
 def deferred_interrupts(notify: Callable[[], None] | None = None) -> Iterator[threading.Event]:

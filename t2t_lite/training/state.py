@@ -11,8 +11,6 @@ from t2t_lite.errors import UserError
 from t2t_lite.store import checkpoint, manifest
 from t2t_lite.store.manifest import Json
 
-__all__: list[str] = []
-
 
 class DivergedError(UserError):
     """The loss, a gradient or a weight has become NaN or infinite."""

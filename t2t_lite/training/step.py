@@ -20,8 +20,6 @@ from t2t_lite.training.distribution.placement import Placement
 from t2t_lite.training.gradients import GradientAccumulator, LossScale, Sums
 from t2t_lite.training.state import StepMetrics
 
-__all__: list[str] = []
-
 
 class TrainStep:
     """Makes one update of a model's weights.

@@ -22,8 +22,6 @@ from t2t_lite.training.config import EvalConfig, Selection
 from t2t_lite.training.report import history
 from t2t_lite.training.worker import Worker
 
-__all__: list[str] = []
-
 _DEFAULT_FREQUENCY = 1000
 _MIN_EVALUATIONS_IN_A_TIME_BUDGET = 4
 _MAX_SHARE_OF_TIME = 0.1

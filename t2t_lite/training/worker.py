@@ -20,8 +20,6 @@ from t2t_lite.training.setup.planning import Plan
 from t2t_lite.training.state import TrainState
 from t2t_lite.training.step import TrainStep
 
-__all__: list[str] = []
-
 
 class Worker:
     """Builds the model of a `Plan`, its `TrainStep`, and this process's shard of each batch.
@@ -62,7 +60,7 @@ class Worker:
         """Endlessly: the batches that one step accumulates, and the cursor after them."""
         cursor = Cursor(self.state.epoch, self.state.position)
         shard = self.placement.rank, self.placement.world_size
-        batches = _prefetch(self.batches.starting_at(cursor, shard))
+        batches = _prefetch(self.batches.iterate_from(cursor, shard))
         while True:
             taken = [next(batches) for _ in range(self._accumulation_steps)]
             yield [batch for batch, _ in taken], taken[-1][1]
@@ -86,7 +84,7 @@ class Worker:
 def choose_threads(model: str | None) -> None:
     """Gives each replica one thread, if the model can have replicas. Call it before any op."""
     if may_run_as_replicas(model):
-        machine.keep_operations_on_their_threads()
+        machine.disable_thread_pools()
 
 
 def _prefetch(endless: Iterator[Any]) -> Iterator[Any]:

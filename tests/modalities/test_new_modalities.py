@@ -80,7 +80,7 @@ def test_a_users_modality_that_may_have_state_leaves_tensorflow_its_threads(monk
             super().__init__(*arguments)
 
     calls, known = [], registry.MODALITIES._entries
-    monkeypatch.setattr(machine, "keep_operations_on_their_threads", lambda: calls.append(None))
+    monkeypatch.setattr(machine, "disable_thread_pools", lambda: calls.append(None))
     ours = {name: x for name, x in known.items() if registry.MODALITIES.is_built_in(name)}
     for entries in (ours, ours | {"real:ones": WithLayers}):
         monkeypatch.setattr(registry.MODALITIES, "_entries", entries)

@@ -159,11 +159,11 @@ def test_augmented_batches_are_the_same_after_a_resume_and_in_any_share(tmp_path
     hparams.parse("batch_size=8,augmentation=default+flip|none")
     source = TrainingBatches(Examples(data, "train", data.problem_hparams(), hparams), hparams, 0)
     first, second = (
-        batch["inputs"] for batch, _ in itertools.islice(source.starting_at(Cursor()), 2)
+        batch["inputs"] for batch, _ in itertools.islice(source.iterate_from(Cursor()), 2)
     )
     assert {x.tobytes() for x in first}.isdisjoint(x.tobytes() for x in second)
     for worker in range(3):
-        share, _ = next(source.starting_at(Cursor(1, 0), (worker, 3)))
+        share, _ = next(source.iterate_from(Cursor(1, 0), (worker, 3)))
         np.testing.assert_array_equal(share["inputs"], second[worker::3])
 
 
@@ -171,11 +171,11 @@ def test_augmented_batches_are_the_same_after_a_resume_and_in_any_share(tmp_path
 def test_corrupted_spans_restore_to_the_text_and_keep_their_lengths(length, density, seed):
     ids, marks = list(range(1000, 1000 + length)), list(range(2, 12))
     hidden, count = spans.counts(length, density, 3, len(marks))
-    inputs, targets = spans.corrupted(ids, hidden, count, marks, np.random.default_rng(seed))
+    inputs, targets = spans.corrupt(ids, hidden, count, marks, np.random.default_rng(seed))
     assert abs(hidden - length * density) <= 1
     assert (len(inputs), len(targets)) == (length - hidden + count + 1, hidden + count + 1)
     assert not any(a in marks and b in marks for a, b in itertools.pairwise(inputs))
-    assert spans.restored(inputs, targets, marks) == (ids, hidden, count)
+    assert spans.restore(inputs, targets, marks) == (ids, hidden, count)
 
 
 def test_only_the_word_default_stands_for_the_problems_own():

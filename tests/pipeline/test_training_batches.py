@@ -26,13 +26,13 @@ class Numbered:
         return [{f: np.full(self.lengths[p, i], p + 2) for f, i in sides.items()} for p in places]
 
 
-def batches(lengths, changes="", seed=0, few_shapes=False):
+def batches(lengths, changes="", seed=0, pad_to_bucket=False):
     hparams = registry.hparams("transformer_base").parse("batch_size=100").parse(changes)
-    return TrainingBatches(Numbered(lengths), hparams, seed, few_shapes)
+    return TrainingBatches(Numbered(lengths), hparams, seed, pad_to_bucket)
 
 
 def take(source, count, cursor=None):
-    return list(itertools.islice(source.starting_at(cursor or Cursor()), count))
+    return list(itertools.islice(source.iterate_from(cursor or Cursor()), count))
 
 
 @given(LENGTHS)
@@ -83,7 +83,7 @@ def test_bucket_boundaries():
 
 def test_few_shapes_pad_the_same_batches_to_a_shape_for_each_bucket():
     lengths = np.random.default_rng(0).integers(1, 21, (600, 2))
-    tight, padded = (batches(lengths, "length_bucket_step=2", few_shapes=on) for on in (0, 1))
+    tight, padded = (batches(lengths, "length_bucket_step=2", pad_to_bucket=on) for on in (0, 1))
     pairs = list(zip(take(tight, 300), take(padded, 300), strict=True))
     for (ours, _), (wider, _) in pairs:
         assert all(wider[f].size <= 100 and wider[f].sum() == ours[f].sum() for f in ours)
@@ -94,7 +94,7 @@ def test_few_shapes_pad_the_same_batches_to_a_shape_for_each_bucket():
 
 
 def test_workers_get_equal_shares_of_the_tokens():
-    assert batching.by_length([1, 6, 2, 3], 100, 100, workers=2) == [[1], [3, 2, 0]]
+    assert batching.group_by_length([1, 6, 2, 3], 100, 100, workers=2) == [[1], [3, 2, 0]]
 
 
 @given(LENGTHS, st.integers(2, 4))
@@ -102,7 +102,7 @@ def test_workers_read_only_their_share_of_the_same_batches(lengths, workers):
     source = batches(lengths)
     whole, shares = (
         take(source, 5),
-        [source.starting_at(Cursor(), (i, workers)) for i in range(workers)],
+        [source.iterate_from(Cursor(), (i, workers)) for i in range(workers)],
     )
     for batch, cursor in whole:
         for i, (own, own_cursor) in enumerate(map(next, shares)):

@@ -27,7 +27,7 @@ def test_a_newer_format_is_refused_with_both_versions(tmp_path):
 @pytest.mark.parametrize("name", ["../secret", "/etc/hostname", "..", ""])
 def test_a_manifest_cannot_name_a_file_outside_its_directory(tmp_path, name):
     with pytest.raises(UserError, match="outside"):
-        manifest.inside(tmp_path, name)
+        manifest.file_inside(tmp_path, name)
 
 
 def test_a_truncated_checkpoint_is_named(tmp_path):

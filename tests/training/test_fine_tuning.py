@@ -92,8 +92,8 @@ def test_added_pieces_encode_the_text_and_old_pieces_keep_their_embeddings(famil
     origin, rows = tmp_path / "origin", ["the dog\tder жж hund"]
     languages = {"source_language": "eng_Latn", "target_language": "deu_Latn"}
     import_model(HUB / family, origin, **(languages if family == "nllb" else {}))
-    assert "cannot spell 11.1 % of the text, such as 'ж'" in prepare(tmp_path, origin, rows).err
-    assert "it cannot spell 0 %" in prepare(tmp_path, origin, rows, add_pieces=5).err
+    assert "cannot encode 11.1 % of the text, such as 'ж'" in prepare(tmp_path, origin, rows).err
+    assert "it cannot encode 0 %" in prepare(tmp_path, origin, rows, add_pieces=5).err
     encoder = StoredData(tmp_path / "data").problem_hparams().vocabulary["targets"]
     assert encoder.decode(encoder.encode("der жж hund")) == "der жж hund"
     succeed(tune(tmp_path, origin, 1, "learning_rate_constant=1e-9", schedule="train"))

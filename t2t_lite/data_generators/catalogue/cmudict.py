@@ -16,8 +16,6 @@ from t2t_lite.data_generators.text_encoder import ByteTextEncoder, TokenTextEnco
 from t2t_lite.data_generators.text_problems import Dropped, Sample, Text2TextProblem
 from t2t_lite.errors import UserError
 
-__all__: list[str] = []
-
 _PHONEMES = (
     "AA AE AH AO AW AY B CH D DH EH ER EY F G HH IH IY JH K L M N NG OW OY P R S SH T TH UH UW V W "
     "Y Z ZH"

@@ -17,8 +17,6 @@ from t2t_lite.data_generators.problem import DatasetSplit, built_in
 from t2t_lite.data_generators.text_encoder import TokenTextEncoder
 from t2t_lite.data_generators.text_problems import Sample, Text2TextProblem
 
-__all__: list[str] = []
-
 LISTS = (
     [3, -2, 1],
     [-5, 4, 0, 2, -1],

@@ -12,8 +12,6 @@ from t2t_lite.data_generators.sources.drop_log import Dropped
 from t2t_lite.data_generators.sources.pairs import ParallelFiles
 from t2t_lite.data_generators.text_problems import Sample, Text2TextProblem, VocabType
 
-__all__: list[str] = []
-
 _URL = "https://raw.githubusercontent.com/multi30k/dataset/master/data/task1"
 _STEMS = {"train": "train", "eval": "val", "test": "test_2016_flickr"}
 _SHA256 = {  # Of the plain text.

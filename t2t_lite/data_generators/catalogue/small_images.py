@@ -15,8 +15,6 @@ from t2t_lite.data_generators.sources.downloads import maybe_download
 from t2t_lite.data_generators.text_encoder import ClassLabelEncoder
 from t2t_lite.data_generators.text_problems import Sample
 
-__all__: list[str] = []
-
 _MNIST_URL = "https://storage.googleapis.com/cvdf-datasets/mnist"
 _MNIST_SHA256 = {
     "train-images-idx3": "440fcabf73cc546fa21475e81ea370265605f56be210a4024d2ca8f203523609",

@@ -11,8 +11,6 @@ from t2t_lite.data_generators.sources import archives
 from t2t_lite.data_generators.text_encoder import ClassLabelEncoder
 from t2t_lite.data_generators.text_problems import Sample
 
-__all__: list[str] = []
-
 _COMMIT = "26eb9aaf76e81b692f806f9140c2d2777410d7a1"
 _URL = f"https://github.com/Jakobovski/free-spoken-digit-dataset/archive/{_COMMIT}.tar.gz"
 

@@ -9,8 +9,6 @@ from t2t_lite.data_generators.sources.drop_log import Dropped
 from t2t_lite.data_generators.sources.tables import TableFile
 from t2t_lite.data_generators.text_problems import Sample, Text2ClassProblem
 
-__all__: list[str] = []
-
 _URL = "https://dl.fbaipublicfiles.com/glue/data/SST-2.zip"
 _SHA256 = "d67e16fb55739c1b32cdce9877596db1c127dc322d93c082281f64057c16deaa"
 

@@ -11,8 +11,6 @@ import numpy as np
 
 from t2t_lite.errors import UserError
 
-__all__: list[str] = []
-
 
 class UnreadableError(UserError):
     """A value cannot be encoded. Datagen drops its sample, records `reason`, and continues."""
@@ -76,7 +74,7 @@ class ArrayEncoder:
         raise NotImplementedError
 
 
-def located(name: str, *listed_in: str | os.PathLike[str]) -> str:
+def locate_file(name: str, *listed_in: str | os.PathLike[str]) -> str:
     """The path of a file, looked for beside the files that list it, then in the working folder."""
     names = dict.fromkeys([name, name.replace("\\", "/")])  # The latter if Windows wrote it.
     folders = dict.fromkeys([*(Path(file).expanduser().parent for file in listed_in), Path()])

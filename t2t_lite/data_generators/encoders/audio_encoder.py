@@ -16,8 +16,6 @@ from t2t_lite.data_generators.encoders.array_encoder import (
 )
 from t2t_lite.errors import UserError
 
-__all__: list[str] = []
-
 SUFFIXES = (".wav", ".wave", ".flac", ".ogg", ".mp3")
 STEPS_PER_SECOND = 25
 MOST_SAMPLES = 400_000_000  # Over all channels: more than an hour of stereo at 48 kHz.
@@ -100,4 +98,4 @@ def opened_recording(value: Any) -> Iterator[tuple[Any, str]]:
 
 
 def _library(name: str) -> Any:
-    return extras.imported(name, "media", "Reading recordings")
+    return extras.require(name, "media", "Reading recordings")

@@ -12,8 +12,6 @@ from t2t_lite.errors import UserError
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.model_dir import ModelDir
 
-__all__: list[str] = []
-
 _log = logging.getLogger(__name__)
 
 
@@ -22,7 +20,7 @@ def load_model_encoders(
 ) -> tuple[vocabularies.Encoders, str]:
     """A model's encoders, and the prefix of its inputs."""
     model = ModelDir.open(model_dir)
-    if model.is_t2ts():
+    if model.is_t2t_checkpoint():
         raise UserError(f"{model.path} is Tensor2Tensor's. Run t2t-import on it first.")
     stored = model.read_settings().problem_hparams
     if any(map(vocabularies.is_custom, stored["vocabulary"].values())):
@@ -44,8 +42,8 @@ def extend_for_corpus(
     lossy = {f: e for f, e in encoders.items() if isinstance(e, PieceEncoder | TokenTextEncoder)}
     if not lossy:
         if max_added:
-            raise UserError("That vocabulary spells all text as it is. Drop --add_pieces.")
-        _log.info("The vocabulary spells all of the text: it has no unknown token.")
+            raise UserError("That vocabulary encodes all text as it is. Drop --add_pieces.")
+        _log.info("The vocabulary encodes all of the text: it has no unknown token.")
         return dict(encoders)
     missing: collections.Counter[str] = collections.Counter()
     characters = 0
@@ -79,7 +77,7 @@ def _extend(encoder: Any, added: list[str]) -> Any:
 
 def _report(subject: str, missing: collections.Counter[str], characters: int, cure: str) -> None:
     share = sum(len(piece) * count for piece, count in missing.items()) / max(characters, 1)
-    message = f"{subject} cannot spell {100 * share:.3g} % of the text"
+    message = f"{subject} cannot encode {100 * share:.3g} % of the text"
     if missing:
         commonest = " ".join(repr(piece) for piece, _ in missing.most_common(8))
         _log.warning("%s, such as %s.%s", message, commonest, cure)

@@ -20,8 +20,6 @@ from t2t_lite.data_generators.encoders.array_encoder import (
 from t2t_lite.errors import UserError
 from t2t_lite.special_tokens import NUM_RESERVED_TOKENS
 
-__all__: list[str] = []
-
 SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff")
 MOST_PIXELS = 128_000_000  # Over all frames of a file.
 
@@ -30,7 +28,7 @@ _ORIENTATION = 0x0112
 
 
 def pillow(module: str = "Image") -> Any:
-    return extras.imported(f"PIL.{module}", "media", "Reading images")
+    return extras.require(f"PIL.{module}", "media", "Reading images")
 
 
 class _ImageCodec(RecordCodec):

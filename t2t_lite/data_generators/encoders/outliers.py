@@ -8,8 +8,6 @@ from typing import Any
 
 import numpy as np
 
-__all__: list[str] = []
-
 _NEVER_AN_OUTLIER = 4096  # No text up to this length is one.
 _TIMES_THE_90TH_PERCENTILE = 50
 _HARMLESS_SHARE = 0.01

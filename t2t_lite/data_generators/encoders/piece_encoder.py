@@ -17,8 +17,6 @@ from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.manifest import Json
 from t2t_lite.store.protos import message_class
 
-__all__: list[str] = []
-
 UNKNOWN = "<unk>"
 _UNTIDY = re.compile(r" (?=[.?!,]|n't|'(m|s|ve|re))")
 
@@ -130,7 +128,7 @@ class _SentencePiece:
 
 class _Tokenizers:
     def __init__(self, content: Json) -> None:
-        tokenizers = extras.imported("tokenizers", "hub", "This model")
+        tokenizers = extras.require("tokenizers", "hub", "This model")
         self._description = content["tokenizers"]
         try:
             self._tokenizer: Any = tokenizers.Tokenizer.from_str(json.dumps(self._description))

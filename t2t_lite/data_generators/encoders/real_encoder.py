@@ -13,8 +13,6 @@ from t2t_lite.data_generators.encoders.array_encoder import (
     UnreadableError,
 )
 
-__all__: list[str] = []
-
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+")
 _MAY_MARK_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 # Each has the mark between thousands as its first group.

@@ -13,8 +13,6 @@ import numpy as np
 from t2t_lite.errors import UserError
 from t2t_lite.special_tokens import EOS_ID
 
-__all__: list[str] = []
-
 SENTINELS = [f"<extra_id_{number}>" for number in range(100)]
 
 
@@ -38,7 +36,7 @@ def counts(length: int, density: float, mean_span: float, max_spans: int) -> tup
     return masked, min(max(round(masked / mean_span), 1), masked, length - masked, max_spans)
 
 
-def corrupted(
+def corrupt(
     ids: list[int],
     masked: int,
     spans: int,
@@ -61,10 +59,10 @@ def corrupted(
     return [*inputs, *ids[end:], EOS_ID], [*targets, EOS_ID]
 
 
-def restored(
+def restore(
     inputs: list[int], targets: list[int], sentinel_ids: Sequence[int]
 ) -> tuple[list[int], int, int] | None:
-    """Undoes `corrupted`: returns its first three arguments, or None for any other example."""
+    """Undoes `corrupt`: returns its first three arguments, or None for any other example."""
     if targets[0] != sentinel_ids[0]:
         return None
     spans: dict[int, list[int]] = {}

@@ -21,8 +21,6 @@ from t2t_lite.errors import UserError
 from t2t_lite.store import atomic, manifest
 from t2t_lite.store.manifest import Json
 
-__all__: list[str] = []
-
 Encoders = dict[str, TextEncoder]
 
 _SHAPE = ("height", "width", "channels", "central_fraction")
@@ -111,7 +109,7 @@ def store(encoders: Mapping[str, Any], directory: Path, stem: str) -> Json:
 
 def load(described: Json, directory: Path, build_custom: Callable[[], Encoders]) -> Encoders:
     """The encoders that `store` described. A vocabulary that has changed since is refused."""
-    with manifest.interpreting(directory):
+    with manifest.reporting_damage(directory):
         ours = {f: _load_one(e, directory) for f, e in described.items() if not is_custom(e)}
     return {feature: ours.get(feature) or build_custom()[feature] for feature in described}
 
@@ -121,7 +119,7 @@ def _load_one(entry: Json, directory: Path) -> TextEncoder:
     arguments = {name: entry[name] for name in names}
     if file_argument is None:
         return cls(**arguments)
-    path = manifest.inside(directory, entry["file"])
+    path = manifest.file_inside(directory, entry["file"])
     if not path.is_file():
         raise UserError(f"The vocabulary {path} is missing. Restore it from a copy.")
     encoder = cls(**{file_argument: path}, **arguments)

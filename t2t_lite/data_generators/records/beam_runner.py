@@ -17,8 +17,6 @@ from t2t_lite import extras
 from t2t_lite.data_generators.records.sharding import Chunk, Job, Shard
 from t2t_lite.errors import UnknownNameError, UserError
 
-__all__: list[str] = []
-
 # For each URL scheme: a module that Beam's file system needs, and Beam's extra that installs it.
 _FILE_SYSTEMS = {
     "gs": ("google.cloud.storage", "gcp"),
@@ -30,7 +28,7 @@ _FILE_SYSTEMS = {
 
 def parse_options(text: str) -> Any:
     """Parses `--runner=X --name=value`, or tensorflow-datasets' `runner=X,name=value`."""
-    extras.imported("apache_beam", "beam", "--beam_pipeline_options")
+    extras.require("apache_beam", "beam", "--beam_pipeline_options")
     from apache_beam.options import pipeline_options
 
     try:

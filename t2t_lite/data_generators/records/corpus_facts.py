@@ -18,8 +18,6 @@ from t2t_lite.data_generators.records import record_index
 from t2t_lite.special_tokens import EOS_ID
 from t2t_lite.store.manifest import Json
 
-__all__: list[str] = []
-
 _FEATURES = ("inputs", "targets")
 _SAMPLED_EXAMPLES, _SAMPLED_TOKENS = 1000, 512
 _MIN_SINGLE_SHARE = 0.95  # Of inputs that the splitter leaves whole. It errs on a few of any text.

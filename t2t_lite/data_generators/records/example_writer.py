@@ -10,8 +10,6 @@ from typing import Any
 from t2t_lite.data_generators.records import tfrecord
 from t2t_lite.store import atomic
 
-__all__: list[str] = []
-
 _BYTES_BUFFERED = 1 << 24
 
 

@@ -17,8 +17,6 @@ from t2t_lite.data_generators.records import example_writer, tfrecord
 from t2t_lite.data_generators.records.sharding import Chunk, Job, Shard
 from t2t_lite.errors import UserError
 
-__all__: list[str] = []
-
 _SECONDS_ALONE = 1.0  # About what it costs to start the workers.
 _MAX_WORKERS = 16  # One reader cannot feed more.
 

@@ -14,8 +14,6 @@ from t2t_lite.hparams import HParams
 if TYPE_CHECKING:
     from t2t_lite.data_generators.problem import Problem
 
-__all__: list[str] = []
-
 
 def example_reader(
     problem: "Problem", mode: str, hparams: HParams, encoders: Mapping[str, Any]

@@ -16,8 +16,6 @@ from t2t_lite import machine
 from t2t_lite.data_generators.records import tfrecord
 from t2t_lite.store import atomic
 
-__all__: list[str] = []
-
 _FORMAT_VERSION = 3  # An index of any other is built again.
 _SIGNED_BYTES = 4096
 _NO_TASK = -1
@@ -75,7 +73,7 @@ def read(
     for shard in np.unique(shard_of):
         with shards[shard].open("rb") as file:
             for position in wanted[shard_of == shard].tolist():
-                with tfrecord.blaming(shards[shard], file.seek(index.offsets[position])):
+                with tfrecord.locating_errors(shards[shard], file.seek(index.offsets[position])):
                     found[position] = parse(tfrecord.read_record(file) or b"")
     return [found[position] for position in wanted.tolist()]
 
@@ -131,7 +129,7 @@ def _metadata(index: RecordIndex, shards: Sequence[Path]) -> dict[str, str]:
 def _scan_shard(shard: Path) -> RecordIndex:
     sizes, measured = [], []
     for offset, content in tfrecord.scan(shard):
-        with tfrecord.blaming(shard, offset):
+        with tfrecord.locating_errors(shard, offset):
             measured.append(measure(tfrecord.parse(content)))
         sizes.append(len(content) + tfrecord.FRAME_BYTES)
     return of_shard(sizes, measured)

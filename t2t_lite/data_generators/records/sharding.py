@@ -22,8 +22,6 @@ from t2t_lite.data_generators.records.record_index import RecordIndex
 from t2t_lite.data_generators.records.steps import Step
 from t2t_lite.data_generators.sources.drop_log import Dropped
 
-__all__: list[str] = []
-
 
 class Chunk(NamedTuple):
     """Consecutive samples, from position `start` of the stream, with each one's line and file."""

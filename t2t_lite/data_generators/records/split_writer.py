@@ -22,8 +22,6 @@ from t2t_lite.data_generators.sources.drop_log import DropLog, Dropped
 from t2t_lite.store import atomic
 from t2t_lite.store.data_dir import DataDir
 
-__all__: list[str] = []
-
 _CHUNK_SAMPLES, _CHUNK_FILES, _CHUNK_BYTES = 2048, 64, 1 << 22
 _SECONDS_PER_REPORT = 30
 

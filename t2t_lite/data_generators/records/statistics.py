@@ -9,8 +9,6 @@ import numpy as np
 
 from t2t_lite.store.manifest import Json
 
-__all__: list[str] = []
-
 _PERCENTILES = (50, 90, 99, 100)
 _MAX_SAMPLES, _MAX_CHARACTERS = 4096, 1000
 _WINDOW, _MAX_SHIFT = 64, 8

@@ -12,8 +12,6 @@ from t2t_lite.data_generators.sources.drop_log import Dropped
 from t2t_lite.errors import UserError
 from t2t_lite.special_tokens import EOS_ID, PAD_ID
 
-__all__: list[str] = []
-
 Sample = dict[str, Any]
 Step = Callable[[Sample], Sample | Dropped]
 

@@ -16,8 +16,6 @@ from t2t_lite.store.data_dir import INCEPTION, DataDir
 if TYPE_CHECKING:
     from t2t_lite.data_generators.problem import Problem
 
-__all__: list[str] = []
-
 
 def split_name(dataset_split: str) -> str:
     """The name of a `DatasetSplit` in file names and reports."""

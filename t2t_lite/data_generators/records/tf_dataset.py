@@ -12,8 +12,6 @@ from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.store.atomic import StrPath
 
-__all__: list[str] = []
-
 
 def dataset(problem: Any, mode: str, data_dir: StrPath, hparams: HParams) -> tf.data.Dataset:
     data = StoredData(data_dir, problem)

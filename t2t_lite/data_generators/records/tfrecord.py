@@ -18,8 +18,6 @@ from t2t_lite import limits
 from t2t_lite.errors import UserError
 from t2t_lite.store.protos import message_class
 
-__all__: list[str] = []
-
 Example = dict[str, np.ndarray]
 
 #: The feature that holds the number of an example's task in a mixture.
@@ -101,7 +99,7 @@ def read_record(file: BinaryIO) -> bytes | None:
 
 
 @contextlib.contextmanager
-def blaming(shard: Path, offset: int) -> Iterator[None]:
+def locating_errors(shard: Path, offset: int) -> Iterator[None]:
     """Reports a record that has valid checksums, but is no example, as damage to the shard."""
     try:
         yield

@@ -24,8 +24,6 @@ from t2t_lite.errors import UserError
 from t2t_lite.store import atomic
 from t2t_lite.store.atomic import StrPath
 
-__all__: list[str] = []
-
 _ARCHIVE_ERRORS = (
     tarfile.TarError,
     zipfile.BadZipFile,

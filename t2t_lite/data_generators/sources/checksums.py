@@ -5,8 +5,6 @@ It has none for WMT17's `dev.tgz`, or for OpenNMT's `baseline-1M`.
 """
 # ruff: noqa: E501
 
-__all__: list[str] = []
-
 SHA256_BY_URL = {
     "http://data.statmt.org/wmt18/translation-task/training-parallel-nc-v13.tgz": "17992b7e919cfb754c60f4e754148bc23b80706ad0ed7b34150831a554b40c91",
     "http://www.statmt.org/wmt10/training-giga-fren.tar": "3ff8319f6919393520559bfbc7ad6a747ec81b3abc7be9993b338d4b017b4d9a",

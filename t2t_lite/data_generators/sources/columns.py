@@ -11,8 +11,6 @@ from t2t_lite.data_generators.sources.pairs import Pair
 from t2t_lite.errors import UserError
 from t2t_lite.store.atomic import StrPath
 
-__all__: list[str] = []
-
 LABEL_NAMES = ("label", "class", "category")
 _ANSWER_NAMES = ("tgt", "trg", "output", "completion", "response", "answer", "translation")
 _WORDING_NAMES = ("caption", "transcript", "transcription", "sentence", "text")

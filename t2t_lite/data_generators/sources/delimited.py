@@ -12,8 +12,6 @@ from t2t_lite.data_generators.sources.lines import read_lines
 from t2t_lite.errors import UserError
 from t2t_lite.store.atomic import StrPath
 
-__all__: list[str] = []
-
 Row = tuple[int, list[str]]  # The line on which the row starts, and its cells.
 
 _DELIMITERS = "\t;|,"

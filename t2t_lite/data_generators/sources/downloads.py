@@ -17,8 +17,6 @@ from t2t_lite.errors import UserError
 from t2t_lite.store import atomic, locks
 from t2t_lite.store.atomic import StrPath
 
-__all__: list[str] = []
-
 _TIMEOUT_SECONDS = 60
 _PAUSES = (1, 2, 4, 8)  # Seconds before each retry. An attempt that makes progress starts anew.
 _ARCHIVE_SUFFIXES = (".tar", ".tgz", ".gz", ".bz2", ".xz", ".zip")

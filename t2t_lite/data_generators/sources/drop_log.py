@@ -12,8 +12,6 @@ from typing import Any, TypeVar
 from t2t_lite.store import atomic
 from t2t_lite.store.manifest import Json
 
-__all__: list[str] = []
-
 _Kept = TypeVar("_Kept")
 
 

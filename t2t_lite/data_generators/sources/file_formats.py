@@ -12,8 +12,6 @@ from t2t_lite.data_generators.sources import json_records, lines
 from t2t_lite.errors import UserError
 from t2t_lite.store.atomic import StrPath
 
-__all__: list[str] = []
-
 FORMATS = ("tsv", "csv", "jsonl", "json", "xlsx", "parquet", "tmx")
 _EXTENSIONS = {f".{name}": name for name in FORMATS} | {".tab": "tsv", ".ndjson": "jsonl"}
 _DELIMITERS = {"tsv": "\t", "csv": "[,;|\t]"}

@@ -10,8 +10,6 @@ from t2t_lite.data_generators.sources import lines
 from t2t_lite.errors import UserError
 from t2t_lite.store.atomic import StrPath
 
-__all__: list[str] = []
-
 # Numbers stay as they were written: 1.10 is not 1.1.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str)
 

@@ -8,8 +8,6 @@ from typing import Any
 import langcodes
 from language_data import names, util  # type: ignore[import-untyped]
 
-__all__: list[str] = []
-
 # Words that may stand beside the language, as in `text_en` or `English sentences`.
 _GENERIC_WORDS = re.compile(
     r"(?<![^\W_])(text|sentence|word|phrase|source|target|translation)s?(?![^\W_])", re.IGNORECASE

@@ -19,8 +19,6 @@ from t2t_lite.errors import UserError
 from t2t_lite.store import remote
 from t2t_lite.store.atomic import StrPath
 
-__all__: list[str] = []
-
 ZIP_MAGIC, PARQUET_MAGIC = b"PK\x03\x04", b"PAR1\x15"
 
 _CHUNK_BYTES = 1 << 16

@@ -12,8 +12,6 @@ from t2t_lite.data_generators.sources.lines import read_lines
 from t2t_lite.errors import UserError
 from t2t_lite.store.atomic import StrPath
 
-__all__: list[str] = []
-
 
 class Pair(NamedTuple):
     """One example. A side is text or a file's content; `Joined` adds each side's file name."""

@@ -7,14 +7,12 @@ from t2t_lite.errors import UserError
 from t2t_lite.store import remote
 from t2t_lite.store.atomic import StrPath
 
-__all__: list[str] = []
-
 _BATCH_SIZE = 128
 
 
 def read_records(path: StrPath) -> Iterator[dict]:
-    arrow = extras.imported("pyarrow", "tables", "A Parquet file")
-    parquet = extras.imported("pyarrow.parquet", "tables", "A Parquet file")
+    arrow = extras.require("pyarrow", "tables", "A Parquet file")
+    parquet = extras.require("pyarrow.parquet", "tables", "A Parquet file")
     local, unpacked = remote.for_reading(path), 0
     packed = local.stat().st_size
     try:

@@ -19,8 +19,6 @@ from t2t_lite.errors import UserError
 from t2t_lite.store import remote
 from t2t_lite.store.atomic import StrPath
 
-__all__: list[str] = []
-
 STANDARD_INPUT = "-"
 
 _LINES_INSPECTED = 20

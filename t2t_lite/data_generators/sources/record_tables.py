@@ -11,8 +11,6 @@ from t2t_lite.data_generators.sources.drop_log import Dropped
 from t2t_lite.data_generators.sources.pairs import Pair, join_cells, make_pair
 from t2t_lite.errors import UserError
 
-__all__: list[str] = []
-
 _RECORDS_INSPECTED = 1000
 _SURROGATE = re.compile("[\ud800-\udfff]")
 

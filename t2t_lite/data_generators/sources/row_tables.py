@@ -13,8 +13,6 @@ from t2t_lite.data_generators.sources.drop_log import Dropped
 from t2t_lite.data_generators.sources.pairs import Pair, join_cells, make_pair
 from t2t_lite.errors import UserError
 
-__all__: list[str] = []
-
 _ROWS_INSPECTED = 100
 _MAX_HEADER_ROW = 10
 _SPREADSHEET_ERRORS = {"#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#ERROR!"}

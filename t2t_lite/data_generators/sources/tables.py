@@ -15,8 +15,6 @@ from t2t_lite.data_generators.sources.row_tables import open_rows
 from t2t_lite.errors import UnknownNameError, UserError
 from t2t_lite.store.atomic import StrPath
 
-__all__: list[str] = []
-
 HEADER_CHOICES = ("auto", "yes", "no")
 
 _log = logging.getLogger(__name__)

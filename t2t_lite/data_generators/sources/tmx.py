@@ -15,8 +15,6 @@ from t2t_lite.data_generators.sources.pairs import Pair, join_cells, make_pair
 from t2t_lite.errors import UserError
 from t2t_lite.store.atomic import StrPath
 
-__all__: list[str] = []
-
 _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 _ANY_SOURCE = "*all*"
 # Inline codes hold the original document's markup. A pair of them may format part of a word, and
@@ -105,7 +103,7 @@ def _normalize(language: str) -> str:
 
 
 def _read_units(path: StrPath, encoding: str) -> Iterator[_Unit]:
-    etree = extras.imported("lxml.etree", "tables", "A translation memory")
+    etree = extras.require("lxml.etree", "tables", "A translation memory")
     declared = _DECLARED_ENCODING.match(lines.first_bytes(path).replace(b"\0", b""))
     if declared and encoding == "utf-8":
         encoding = declared[1].decode()

@@ -13,15 +13,13 @@ from t2t_lite.errors import UnknownNameError, UserError
 from t2t_lite.store import remote
 from t2t_lite.store.atomic import StrPath
 
-__all__: list[str] = []
-
 _MAX_ROWS = 1 << 20  # Excel's limit.
 _ROWS_INSPECTED = 100
 
 
 def read_rows(path: StrPath, sheet: str | None) -> Iterator[Row]:
     """Yields the rows of a sheet as text. A formula gives its last computed value."""
-    library = extras.imported("openpyxl", "tables", "A workbook")
+    library = extras.require("openpyxl", "tables", "A workbook")
     try:
         with remote.for_reading(path).open("rb") as file:
             sizes = [(x.compress_size, x.file_size) for x in zipfile.ZipFile(file).infolist()]

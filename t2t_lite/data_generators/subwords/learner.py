@@ -14,8 +14,6 @@ import numpy as np
 
 from t2t_lite.data_generators.subwords import segmentation
 
-__all__: list[str] = []
-
 # The cost of learning from a token grows with the square of its length, so only this much counts.
 _MAX_TOKEN_LENGTH = 1000
 

@@ -9,8 +9,6 @@ import collections
 import re
 from collections.abc import Iterable
 
-__all__: list[str] = []
-
 ESCAPE_CHARACTERS = frozenset("\\_u;0123456789")
 
 _ESCAPE = re.compile(r"\\u|\\\\|\\([0-9]+);")

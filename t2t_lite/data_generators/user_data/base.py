@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from t2t_lite.data_generators.encoders import outliers
-from t2t_lite.data_generators.encoders.array_encoder import located
+from t2t_lite.data_generators.encoders.array_encoder import locate_file
 from t2t_lite.data_generators.media_problems import MediaProblem, digest
 from t2t_lite.data_generators.problem import DatasetSplit, built_in
 from t2t_lite.data_generators.records.steps import ORIGIN, Sample
@@ -25,8 +25,6 @@ from t2t_lite.data_generators.user_data import data_types, holdout, survey
 from t2t_lite.data_generators.user_data.data_types import FILE_TYPES
 from t2t_lite.errors import UnknownNameError, UserError
 from t2t_lite.store.atomic import StrPath
-
-__all__: list[str] = []
 
 MAX_VOCAB_SIZE = 2**15
 _PAIRS_PER_SHARD = 100_000
@@ -170,7 +168,7 @@ class UserDataProblem(MediaProblem):
                 return ClassLabelEncoder(list(map(data_types.normalize_label, names)))
             return data_types.build_label_encoder(side)
         lists = _files_of_side(source, feature)
-        files = [located(x, *lists) if isinstance(x, str) else x for x in side.sample]
+        files = [locate_file(x, *lists) if isinstance(x, str) else x for x in side.sample]
         if type_name == "image":
             return data_types.build_image_encoder(files, self._reading.image_size)
         return data_types.build_audio_encoder(files, self._reading.sample_rate)
@@ -277,7 +275,7 @@ class UserDataProblem(MediaProblem):
         source = self._sources.get(split) or self._sources[DatasetSplit.TRAIN]
         value, own = getattr(pair, feature), pair.file if feature == "inputs" else pair.targets_file
         lists = [own] if own else _files_of_side(source, feature)
-        return located(value, *lists) if isinstance(value, str) else value
+        return locate_file(value, *lists) if isinstance(value, str) else value
 
 
 def default_vocab_size(byte_lengths: Mapping[int, int]) -> int:

@@ -15,8 +15,6 @@ from t2t_lite.data_generators.user_data.survey import Side
 from t2t_lite.errors import UserError
 from t2t_lite.store.atomic import StrPath
 
-__all__: list[str] = []
-
 _SYSTEM_FILES = ("thumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r")
 _SPLIT_NAMES = {"train", "training", "test", "testing", "val", "valid", "validation", "dev", "eval"}
 

@@ -15,8 +15,6 @@ from t2t_lite.data_generators.user_data.base import MAX_VOCAB_SIZE, Reading, def
 from t2t_lite.data_generators.user_data.text_files import TextFiles
 from t2t_lite.errors import UserError
 
-__all__: list[str] = []
-
 
 @dataclasses.dataclass(frozen=True)
 class Corpus:

@@ -20,8 +20,6 @@ from t2t_lite.data_generators.text_encoder import ClassLabelEncoder
 from t2t_lite.data_generators.user_data.survey import MAX_LABELS, Side
 from t2t_lite.errors import UserError
 
-__all__: list[str] = []
-
 FILE_TYPES = {"image": image_encoder.SUFFIXES, "audio": audio_encoder.SUFFIXES}
 TYPES = ("text", "label", "number", *FILE_TYPES)
 

@@ -6,8 +6,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-__all__: list[str] = []
-
 _MAX_HELD_OUT = 1000
 _PAIRS_PER_HELD_OUT = 20
 _MAX_SHARE_OF_ONE_INPUT = 0.2

@@ -18,8 +18,6 @@ from t2t_lite.data_generators.sources.plain_text import is_pipe
 from t2t_lite.data_generators.sources.tables import TableFile
 from t2t_lite.errors import UserError
 
-__all__: list[str] = []
-
 MAX_LABELS = 100_000
 _MAX_LABEL_LENGTH = 1000
 _SAMPLE_SIZE = 1000

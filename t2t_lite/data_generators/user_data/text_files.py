@@ -3,8 +3,6 @@
 from t2t_lite import registry
 from t2t_lite.data_generators.user_data.base import UserDataProblem
 
-__all__: list[str] = []
-
 
 @registry.register_problem
 class TextFiles(UserDataProblem):

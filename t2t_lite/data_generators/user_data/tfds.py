@@ -22,8 +22,6 @@ from t2t_lite.data_generators.user_data.survey import Side
 from t2t_lite.errors import UnknownNameError, UserError, nearest
 from t2t_lite.store.atomic import StrPath
 
-__all__: list[str] = []
-
 _DEV_NAMES = ("validation", "dev", "valid", "val", "validation_matched")
 
 _log = logging.getLogger(__name__)

@@ -13,8 +13,6 @@ from t2t_lite.models.signatures import signature
 from t2t_lite.models.t2t_model import T2TModel
 from t2t_lite.models.tracing import compile_function
 
-__all__: list[str] = []
-
 
 def folded(model: T2TModel) -> T2TModel:
     """Returns a folded copy for inference only, or the model itself if it has no batch norm."""

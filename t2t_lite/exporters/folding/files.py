@@ -52,8 +52,8 @@ def _random_input(shape: Sequence[Any], dtype: Any) -> np.ndarray:
 
 
 def _fold_onnx(path: Path) -> tuple[bytes, list, list]:
-    onnx = extras.imported("onnx", "onnx", "An ONNX file")
-    runtime = extras.imported("onnxruntime", "onnx", "An ONNX file")
+    onnx = extras.require("onnx", "onnx", "An ONNX file")
+    runtime = extras.require("onnxruntime", "onnx", "An ONNX file")
     from t2t_lite.exporters.folding import onnx_graphs
 
     options = runtime.SessionOptions()

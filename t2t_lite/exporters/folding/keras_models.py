@@ -30,13 +30,13 @@ def fold_batch_norms(model: keras.Model) -> keras.Model:
 
 def _graph_of(layer: Any) -> Any:
     """Returns a model's functional graph, or None. Keras has no public API for the graph."""
-    graph = layer._functional if isinstance(layer, keras.Sequential) else layer
+    graph = layer._functional if isinstance(layer, keras.Sequential) else layer  # noqa: SLF001
     return graph if isinstance(graph, keras.Model) and hasattr(graph, "_nodes_by_depth") else None
 
 
 def _fold_model(model: keras.Model, counts: collections.Counter[str]) -> keras.Model:
     graph = _graph_of(model)
-    nodes = [node for level in graph._nodes_by_depth.values() for node in level]
+    nodes = [node for level in graph._nodes_by_depth.values() for node in level]  # noqa: SLF001
     runs = collections.Counter(id(node.operation) for node in nodes)
     consumers = collections.Counter(id(x) for node in nodes for x in node.input_tensors)
     consumers.update(map(id, graph.outputs))

@@ -10,8 +10,6 @@ from t2t_lite.layers.batch_norm import BatchNorm
 from t2t_lite.layers.convolution import Convolution
 from t2t_lite.layers.dense import Dense
 
-__all__: list[str] = []
-
 
 def _keras_types(kind: str) -> set[type]:
     return {getattr(keras.layers, kind.format(rank)) for rank in (1, 2, 3)}

@@ -12,8 +12,6 @@ from onnx import helper, numpy_helper
 from t2t_lite.exporters.folding import scale_shift
 from t2t_lite.exporters.folding.scale_shift import ScaleShift
 
-__all__: list[str] = []
-
 _INITIALIZERS_APART_FROM_INPUTS = 4  # The first version of the format to allow that.
 
 

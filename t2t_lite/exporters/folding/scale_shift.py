@@ -5,8 +5,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-__all__: list[str] = []
-
 _log = logging.getLogger(__name__)
 
 

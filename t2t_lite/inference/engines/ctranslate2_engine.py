@@ -19,8 +19,6 @@ from t2t_lite.pipeline import batching
 from t2t_lite.special_tokens import EOS_ID, PAD_ID
 from t2t_lite.store import manifest
 
-__all__: list[str] = []
-
 _MAX_BATCH_TOKENS = 2048
 _MAX_BATCH_ROWS = 32
 #: The size of an export's table of positions, and so the most tokens of an input or an output.
@@ -42,9 +40,9 @@ class CTranslate2Engine:
     capabilities = Capabilities()
 
     def __init__(self, folder: Path, problem: ProblemHParams, hparams: HParams) -> None:
-        library = extras.imported("ctranslate2", "ctranslate2", "Running this export")
+        library = extras.require("ctranslate2", "ctranslate2", "Running this export")
         self.problem, self.hparams = problem, hparams
-        self._workers = min(machine.cores(), machine.MOST_REPLICAS)
+        self._workers = min(machine.cores(), machine.MAX_REPLICAS)
         try:
             self._translator = library.Translator(
                 str(folder),
@@ -54,7 +52,7 @@ class CTranslate2Engine:
             )
             self._vocabulary = {side: _read_tokens(folder, side) for side in ("source", "target")}
         except (RuntimeError, ValueError, IndexError, MemoryError) as error:
-            raise manifest.damaged(folder, str(error)) from None
+            raise manifest.damage_error(folder, str(error)) from None
         self._ids = {token: i for i, token in enumerate(self._vocabulary["target"])}
 
     def describe(self) -> str:
@@ -204,7 +202,7 @@ class CTranslate2Engine:
             groups[key].append(i)
         for group in groups.values():
             limits = _MAX_BATCH_TOKENS, max_rows or _MAX_BATCH_ROWS, self._workers
-            for batch in batching.by_length([lengths[i] for i in group], *limits):
+            for batch in batching.group_by_length([lengths[i] for i in group], *limits):
                 indices = [group[i] for i in batch]
                 futures |= zip(indices, submit([rows[i] for i in indices]), strict=True)
         return [futures[i].result() for i in range(len(rows))]

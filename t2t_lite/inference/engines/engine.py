@@ -10,8 +10,6 @@ from t2t_lite.hparams import HParams
 from t2t_lite.inference.settings import SearchConfig
 from t2t_lite.metrics.tokens import TokenScores
 
-__all__: list[str] = []
-
 
 class Hypothesis(NamedTuple):
     """One output of a search, without EOS. It `is_cut` if it reached the length limit."""

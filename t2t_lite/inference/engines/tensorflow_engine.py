@@ -23,8 +23,6 @@ from t2t_lite.models.tracing import compile_function
 from t2t_lite.pipeline import batching
 from t2t_lite.special_tokens import EOS_ID
 
-__all__: list[str] = []
-
 # A search's memory goes to the encoder's activations and to the logits of one step.
 _MAX_ACTIVATIONS = 1 << 22
 _MAX_LOGITS = 1 << 24
@@ -179,7 +177,7 @@ class TensorFlowEngine:
         max_tokens: int,
         max_rows: int,
     ) -> list[_Result]:
-        batches = batching.by_length(lengths, max_tokens, max_rows, self.replicas.count)
+        batches = batching.group_by_length(lengths, max_tokens, max_rows, self.replicas.count)
         results: dict[int, _Result] = {}
         for indices, batch_results in zip(batches, self.replicas.map(run, batches), strict=True):
             results.update(zip(indices, batch_results, strict=True))

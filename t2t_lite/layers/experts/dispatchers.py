@@ -4,8 +4,6 @@ import tensorflow as tf
 
 from t2t_lite.layers.experts.parallelism import Parallelism
 
-__all__: list[str] = []
-
 
 class SparseDispatcher:
     """Gives each expert the rows for which its gate is positive, in their order. There may be none.

@@ -9,8 +9,6 @@ from t2t_lite.layers.base import Initializer, Layer
 from t2t_lite.layers.dense import Dense
 from t2t_lite.layers.dropout import Dropout
 
-__all__: list[str] = []
-
 
 class FeedForwardExpert(Layer):
     """A multi-layer perceptron on `[rows, input_size]`.

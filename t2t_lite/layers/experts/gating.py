@@ -10,8 +10,6 @@ from t2t_lite.layers import dropout
 from t2t_lite.layers.base import Layer, precision_scope
 from t2t_lite.layers.dense import Dense
 
-__all__: list[str] = []
-
 
 class Routing(NamedTuple):
     """A router's output for some rows.

@@ -19,8 +19,6 @@ from t2t_lite.layers.experts.gating import Gating
 from t2t_lite.layers.experts.parallelism import CURRENT_DEVICE, Parallelism, expert_devices
 from t2t_lite.layers.rows import PackedRows, Rows
 
-__all__: list[str] = []
-
 #: Makes a layer with the given name.
 ExpertFactory = Callable[[str], keras.layers.Layer]
 

@@ -7,8 +7,6 @@ from typing import Any
 
 import tensorflow as tf
 
-__all__: list[str] = []
-
 CURRENT_DEVICE = ""
 
 _expert_devices = contextvars.ContextVar[Sequence[str]]("expert_devices", default=(CURRENT_DEVICE,))

@@ -11,8 +11,6 @@ import tensorflow as tf
 from t2t_lite.optimizers.kfac.registration import biases_of
 from t2t_lite.optimizers.kfac.uses import Product
 
-__all__: list[str] = []
-
 Tensors = Mapping[str, tf.Tensor]
 
 _MAX_ROWS = 2048  # Input rows sampled per use. More would cost more than a convolution itself.

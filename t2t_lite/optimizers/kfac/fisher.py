@@ -10,8 +10,6 @@ from t2t_lite.optimizers.kfac.blocks import DiagonalBlock, KroneckerBlock, Tenso
 from t2t_lite.optimizers.kfac.manual import Registrations
 from t2t_lite.optimizers.kfac.uses import Product
 
-__all__: list[str] = []
-
 Block = DiagonalBlock | KroneckerBlock
 
 

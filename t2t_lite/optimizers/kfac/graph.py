@@ -6,8 +6,6 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-__all__: list[str] = []
-
 _COPYING = {"Cast", "EnsureShape", "Identity", "IdentityN", "ReadVariableOp"}
 _RESHAPING = {"ExpandDims", "Reshape", "Squeeze", "StridedSlice"}
 _WITHOUT_GRADIENT = {"OnesLike", "Shape", "ShapeN", "StopGradient", "ZerosLike"}

@@ -18,8 +18,6 @@ from t2t_lite.optimizers.kfac import fisher, manual
 from t2t_lite.optimizers.kfac.registration import UNRECOGNISED
 from t2t_lite.optimizers.optimizer import Gradients, MeasuringOptimizer
 
-__all__: list[str] = []
-
 _MAX_NAMED = 4
 
 _log = logging.getLogger(__name__)

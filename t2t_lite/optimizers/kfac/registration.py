@@ -11,8 +11,6 @@ from t2t_lite.optimizers.kfac.graph import ForwardPass
 from t2t_lite.optimizers.kfac.manual import AmbiguousRegistrationError, Registrations
 from t2t_lite.optimizers.kfac.uses import Elementwise, Product, Use, recognise
 
-__all__: list[str] = []
-
 #: For each weight but a product's bias, its uses: all of them products, or none of them.
 Uses = dict[str, list[Use]]
 

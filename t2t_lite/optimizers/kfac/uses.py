@@ -8,8 +8,6 @@ import tensorflow as tf
 
 from t2t_lite.optimizers.kfac.graph import Edge
 
-__all__: list[str] = []
-
 
 class Product(NamedTuple):
     """Rows of inputs times the weight as a matrix, or times its transpose.

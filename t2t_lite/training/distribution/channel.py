@@ -21,8 +21,6 @@ from t2t_lite.training.distribution import rendezvous
 from t2t_lite.training.distribution.cluster import Cluster, Task
 from t2t_lite.training.distribution.watchdog import Watchdog
 
-__all__: list[str] = []
-
 _HEARTBEAT_SECONDS = 1.0
 _GRACE_SECONDS = 5.0
 _MAX_QUOTED_CHARACTERS = 600

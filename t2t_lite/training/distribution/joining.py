@@ -9,8 +9,6 @@ from t2t_lite.training.coordinator import Coordinator
 from t2t_lite.training.distribution.channel import ControlChannel
 from t2t_lite.training.distribution.cluster import Cluster
 
-__all__: list[str] = []
-
 _SHARED_FLAGS = (
     "problem model hparams_set hparams random_seed warm_start_from train_steps train_minutes"
 )

@@ -20,8 +20,6 @@ from t2t_lite.training.state import StepMetrics
 from t2t_lite.training.step import TrainStep
 from t2t_lite.training.worker import Worker
 
-__all__: list[str] = []
-
 _log = logging.getLogger(__name__)
 
 

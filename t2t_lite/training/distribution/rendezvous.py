@@ -15,8 +15,6 @@ from t2t_lite.errors import UserError
 from t2t_lite.store.manifest import Json
 from t2t_lite.training.distribution.cluster import Task
 
-__all__: list[str] = []
-
 _MAX_MESSAGE_BYTES = 1 << 20
 _HANDSHAKE_SECONDS = 5
 _SECONDS_BETWEEN_TRIES = 0.2

@@ -26,8 +26,6 @@ from t2t_lite.training.state import StepMetrics, TrainState
 from t2t_lite.training.step import TrainStep
 from t2t_lite.training.worker import Worker, choose_threads
 
-__all__: list[str] = []
-
 _log = logging.getLogger(__name__)
 
 

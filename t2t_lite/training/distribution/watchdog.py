@@ -12,8 +12,6 @@ import subprocess
 import sys
 import threading
 
-__all__: list[str] = []
-
 
 class Watchdog:
     """Prints `message` and kills this process after `seconds` without a `heartbeat`."""

@@ -7,8 +7,6 @@ from typing import ClassVar
 
 import numpy as np
 
-__all__: list[str] = []
-
 Points = Sequence[tuple[float, float]]
 
 _MAX_POINTS = 300

@@ -11,7 +11,7 @@ from t2t_lite import templates
 from t2t_lite.errors import UserError
 from t2t_lite.store import atomic, checkpoint
 from t2t_lite.store.atomic import StrPath
-from t2t_lite.store.model_dir import ModelDir, exported
+from t2t_lite.store.model_dir import ModelDir, export_only_error
 from t2t_lite.training.report import charts
 
 __all__ = ["write_report"]
@@ -63,7 +63,7 @@ class _Run:
 
     def __init__(self, number: int, directory: ModelDir) -> None:
         if directory.export_path.exists():
-            raise exported(directory.path)
+            raise export_only_error(directory.path)
         self.number, self.name = number, directory.path.resolve().name
         self.settings, self.history = directory.read_settings(), directory.read_history()
         self.records = directory.read_metrics()

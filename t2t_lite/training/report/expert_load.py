@@ -5,8 +5,6 @@ from collections.abc import Mapping
 
 import numpy as np
 
-__all__: list[str] = []
-
 _STARVED = 0.2  # Of the mean load.
 _MIN_TOKENS_PER_EXPERT = 1000  # Before a router is checked for collapse.
 

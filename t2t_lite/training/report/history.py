@@ -12,8 +12,6 @@ from t2t_lite.store.model_dir import ModelDir
 from t2t_lite.training.config import TrainConfig
 from t2t_lite.training.worker import Worker
 
-__all__: list[str] = []
-
 _SAMPLES = 8
 
 
@@ -52,7 +50,7 @@ def record_start(directory: ModelDir, worker: Worker, config: TrainConfig) -> No
         name: {key: split[key] for key in ("read", "kept", "dropped")}
         for name, split in splits.items()
     }
-    directory.update_history(commands=commands, data=data, training=worker.batches.account)
+    directory.update_history(commands=commands, data=data, training=worker.batches.example_counts)
 
 
 def record_samples(directory: ModelDir, problem: ProblemHParams, decoded: Decoded) -> None:

@@ -19,8 +19,6 @@ from t2t_lite.training.report.tensorboard_events import EventWriter
 from t2t_lite.training.state import StepMetrics, TrainState
 from t2t_lite.training.worker import Worker
 
-__all__: list[str] = []
-
 _MAX_SECONDS_SILENT = 60
 
 _log = logging.getLogger(__name__)

@@ -9,8 +9,6 @@ from tensorboard.compat.proto import event_pb2, summary_pb2
 
 from t2t_lite.data_generators.records import tfrecord
 
-__all__: list[str] = []
-
 
 class EventWriter:
     """A new event file. TensorBoard discards what older files hold from `first_step` on."""

@@ -15,8 +15,6 @@ from t2t_lite.optimizers.from_keras import optimizer_class
 from t2t_lite.training.budget import Budget
 from t2t_lite.training.setup import warm_start
 
-__all__: list[str] = []
-
 Choice = dict[str, Any]
 
 

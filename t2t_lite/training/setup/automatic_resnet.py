@@ -5,8 +5,6 @@ import math
 from t2t_lite.data_generators.problem_hparams import Feature
 from t2t_lite.training.setup.automatic import Choice
 
-__all__: list[str] = []
-
 _WIDTHS = (64, 96, 128, 192, 256, 384, 512)
 _STAGES = 3
 _SIDE_AFTER_THE_STEM = 32

@@ -27,8 +27,6 @@ from t2t_lite.training.budget import Budget
 from t2t_lite.training.config import TrainConfig
 from t2t_lite.training.setup import automatic, automatic_resnet, upcycling, warm_start
 
-__all__: list[str] = []
-
 # The model that a built-in hparams set is for, by its prefix. The other sets are for Transformers.
 _MODEL_BY_SET_PREFIX = {
     "attention_lm_base": "attention_lm",
@@ -204,7 +202,7 @@ def _automatic_settings(plan: Plan, flops: float, steps: int | None) -> automati
 
 def _open_pretrained(data: StoredData, config: TrainConfig, path: StrPath) -> Pretrained:
     options = Options(model=None if _has_experts(config.model) else config.model)
-    if (directory := ModelDir.open(path)).is_t2ts():
+    if (directory := ModelDir.open(path)).is_t2t_checkpoint():
         has_hparams = (directory.path / "hparams.json").exists()
         options = dataclasses.replace(
             options,

@@ -5,11 +5,9 @@ from t2t_lite.data_generators.records.stored_data import StoredData
 from t2t_lite.data_generators.sources.drop_log import summary
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
-from t2t_lite.store.model_dir import ModelDir, ModelSettings, exported
+from t2t_lite.store.model_dir import ModelDir, ModelSettings, export_only_error
 from t2t_lite.training.config import TrainConfig
 from t2t_lite.training.state import TrainState
-
-__all__: list[str] = []
 
 
 def check_output_dir(directory: ModelDir) -> None:
@@ -17,13 +15,13 @@ def check_output_dir(directory: ModelDir) -> None:
     path = directory.path
     if path.is_file():
         raise UserError(f"{path} is a file. Give a folder as --output_dir.")
-    if directory.is_t2ts():
+    if directory.is_t2t_checkpoint():
         raise UserError(
             f"{path} is Tensor2Tensor's, and is never written to. To resume its training, run "
             f"t2t-import --source={path} --output_dir=NEW, and train in NEW."
         )
     if directory.export_path.exists():
-        raise exported(path)
+        raise export_only_error(path)
     if directory.steps() == [0]:
         raise UserError(
             f"{path} holds an imported model. To fine-tune it, run t2t-datagen with "

@@ -11,8 +11,6 @@ from t2t_lite.errors import UserError
 from t2t_lite.importers.pretrained import Pretrained
 from t2t_lite.store.checkpoint import LazyArrays
 
-__all__: list[str] = []
-
 _IN_A_MIXTURE = re.compile(r"(?P<layer>.*/feed_forward)/experts/")
 _IN_AN_EXPERT = re.compile(r"/expert_(?P<number>\d+)/(?P<part>\w+)/(?P<kind>kernel|bias)$")
 

@@ -13,8 +13,6 @@ from t2t_lite.importers.hub import HPARAMS_SET as HUB_SET
 from t2t_lite.importers.pretrained import Pretrained
 from t2t_lite.store.checkpoint import LazyArrays
 
-__all__: list[str] = []
-
 # The weights that have a row for each id, and the feature whose ids those are.
 _BY_ID = {
     f"{modality}/{weight}": "inputs" if modality == "inputs" else "targets"

@@ -10,8 +10,6 @@ from t2t_lite import registry
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams, as_text, parse_overrides, split_assignments
 
-__all__: list[str] = []
-
 _SCALES = {"linear": 1, "log": 2, "reverse_log": 3}
 
 _log = logging.getLogger(__name__)

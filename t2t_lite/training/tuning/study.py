@@ -18,8 +18,6 @@ from t2t_lite import extras
 from t2t_lite.errors import UserError
 from t2t_lite.store import locks
 
-__all__: list[str] = []
-
 _NAME = "t2t-tune"
 _RANDOM_TRIALS = 6
 _UNPRUNED_TRIALS = 4
@@ -52,7 +50,7 @@ class Study:
     def __init__(
         self, folder: Path, settings: Mapping[str, str], maximize: bool, seed: int
     ) -> None:
-        self._optuna = optuna = extras.imported("optuna", "tune", "Tuning")
+        self._optuna = optuna = extras.require("optuna", "tune", "Tuning")
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._folder, self._seed = folder, seed
         self._worst = -math.inf if maximize else math.inf

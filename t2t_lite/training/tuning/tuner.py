@@ -70,12 +70,12 @@ def tune(
     training = {"eval_examples": _DEV_EXAMPLES} | {
         n: x for n, x in training.items() if x is not None
     }
-    remote.refuse(output_dir, "A study")  # SQLite needs locks.
+    remote.require_local(output_dir, "A study")  # SQLite needs locks.
     space = _search_space(hparams_range, ranges, data_dir, training)
     data = DataDir.open(data_dir)
     settings = {f"--{name}": str(value) for name, value in training.items() if value}
     settings |= {
-        "--data_dir": remote.as_given(str(data.path.resolve())),
+        "--data_dir": remote.restore_urls(str(data.path.resolve())),
         **space.describe(),
     }
     settings["the objective"] = f"{'most' if maximize else 'least'} {objective}"
