@@ -37,7 +37,7 @@ class TrainingBatches:
 
         lengths 2 2 2 2 2 3 4 4   ->   batches [2 2 2 2] [2 3] [4 4]
 
-    With `pad_to_bucket`, a batch is padded to the longest example that its bucket could have given it.
+    With `pad_to_bucket`, a batch is padded to the longest length that its bucket allows.
     A mixture's epoch holds each task in its share. Packed batches need no buckets: each has the
     same number of examples, and `batch_size` tokens on average.
     """

@@ -101,9 +101,8 @@ def read(path: Path, group: str) -> LazyArrays:
 def assign(arrays: LazyArrays, variables: Mapping[str, Any], origin: object) -> None:
     """Fills `variables`, whose names and shapes must be exactly those of the arrays."""
     if unexpected := arrays.keys() - variables:
-        raise UserError(
-            f"{origin} has weights with no place here: {abbreviate_list(unexpected)}. {_SAME_SETTINGS}"
-        )
+        names = abbreviate_list(unexpected)
+        raise UserError(f"{origin} has weights with no place here: {names}. {_SAME_SETTINGS}")
     if missing := variables.keys() - arrays:
         raise UserError(f"{origin} lacks the weights {abbreviate_list(missing)}. {_SAME_SETTINGS}")
     for name, variable in variables.items():
