@@ -5,6 +5,7 @@ import contextlib
 import gc
 import logging
 import os
+import re
 import signal
 import sys
 import threading
@@ -24,18 +25,21 @@ from t2t_lite.store import remote
 
 _USAGE_ERROR, _INTERRUPTED, _BROKEN_PIPE = 2, 130, 141
 _ONLY_LOCAL = "tmp_dir t2t_usr_dir tfds_output_dir attention_dir decode_to_file report_file"
-# Scripts override these by appending them to a command. That draws a warning, as for a number.
-_REPLACEABLE = "output_dir data_dir tmp_dir problem model hparams_set hparams decode_hparams"
+# Whoever repeats one of these may mean both files. Scripts override any other flag by appending it.
+_NAMES_INPUT = re.compile(
+    "(train|eval|test|check)_(inputs|targets|outputs|file|folder)|tfds|source|translation|baseline"
+    "|(decode_from|score|vocab|api_key)_file|ensemble_with"
+)
 
 _log = logging.getLogger("t2t_lite")
 
 
 class _TextFlag(flags.Flag):
-    """A string flag that refuses a second value, which would replace the first in silence."""
+    """A string flag. If it names an input, it refuses a second, which would replace the first."""
 
     def parse(self, argument: Any) -> None:
-        is_replaced = self.present and self.value not in ("", argument)
-        if is_replaced and self.name not in _REPLACEABLE.split():
+        is_replaced = self.present and argument and self.value not in ("", argument)
+        if is_replaced and _NAMES_INPUT.fullmatch(self.name):
             raise flags.Error(
                 f"--{self.name} is given twice, as {self.value} and as {argument}. Give it once. "
                 "Where it takes several, write them as A,B"

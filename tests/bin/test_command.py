@@ -17,20 +17,29 @@ BINARIES = [
     for module in pkgutil.iter_modules(importlib.import_module("t2t_lite.bin").__path__)
     if module.name.startswith("t2t_")
 ]
-
-
-SETTINGS = {"problem", "model", "hparams_set", "hparams", "decode_hparams"}
-DIRECTORIES = {"output_dir", "data_dir", "tmp_dir"}
+# Every other string flag must be refused, so a new one has to be classified here or in the source.
+REPLACEABLE = """
+    output_dir data_dir tmp_dir model_dir baseline_dir export_dir attention_dir tfds_output_dir
+    t2t_usr_dir warm_start_from vocab_from checkpoint_path decode_to_file report_file destination
+    problem model hparams_set hparams decode_hparams precision device devices task metrics encoding
+    inputs_prefix source_language target_language inputs_column targets_column delimiter sheet
+    corpus_weights corpus_tags corpus_directions beam_pipeline_options host masters ps trainer_flags
+    eval_early_stopping_metric hparams_range ranges autotune_objective
+"""
 
 
 @pytest.mark.parametrize("binary", BINARIES)
-def test_a_flag_that_would_lose_a_file_is_refused_if_given_twice(binary):
+def test_a_flag_that_is_given_twice_is_refused_only_if_an_input_would_be_lost(binary):
     command = importlib.import_module(f"t2t_lite.bin.t2t_{binary}").command
     names = {flag.name for flag in command.defined() if flag.flag_type() == "string"}
     assert names
-    for name in names - SETTINGS - DIRECTORIES:
+    for name in names:
         result = call(binary, f"--{name}=first", f"--{name}", "second", "stray")
-        assert_refused(result, f"--{name} is given twice", "first", "second")
+        if name in REPLACEABLE.split():
+            assert_refused(result, "Cannot use 'stray'")
+        else:
+            assert_refused(result, f"--{name} is given twice", "first", "second")
+        assert_refused(call(binary, f"--{name}=first", f"--{name}=", "stray"), "Cannot use 'stray'")
 
 
 def test_a_replaced_setting_draws_a_warning_and_a_repeated_file_is_accepted(tmp_path):
