@@ -12,7 +12,7 @@ from t2t_lite.errors import UserError
 from t2t_lite.importers.pretrained import Pretrained
 from t2t_lite.inference.codec import Codec
 from t2t_lite.inference.engines.engine import Hypothesis
-from t2t_lite.inference.predictor import naming_line
+from t2t_lite.inference.predictor import log_warnings, naming_line
 from t2t_lite.special_tokens import EOS_ID, NUM_RESERVED_TOKENS
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.model_dir import ModelDir
@@ -53,19 +53,25 @@ class Agreement(NamedTuple):
 def sample_inputs(found: Pretrained, directory: ModelDir, path: StrPath | None) -> Rows:
     """The lines of `path`; or else the run's dev samples and some random inputs."""
     codec = Codec(found.problem, found.hparams)
-    feature, rows = found.problem.feature(found.problem.source), []
+    feature, limit = found.problem.feature(found.problem.source), codec.input_limit
     lines = read_lines(path) if path else (x["input"] for x in directory.read_history()["samples"])
+    rows, warnings = [], []
     for number, line in enumerate(map(str.strip, lines), start=1):
+        warnings.append(codec.check_source(line))
         if line:
             with naming_line(number):
-                ids = codec.encode_source(
-                    locate_file(line, path) if path and feature.is_file else line
-                )
-            rows.append(codec.truncate_source(ids, codec.input_limit))
-    if path and not rows:
+                source = locate_file(line, path) if path and feature.is_file else line
+                ids = codec.encode_source(source)
+            rows.append(codec.truncate_source(ids, limit))
+            if len(ids) > limit:
+                warnings[-1].append(codec.truncation_warning(limit))
+    if not path:
+        random = np.random.default_rng(0)
+        return rows + [_random_input(feature, min(n, limit), random) for n in _RANDOM_LENGTHS]
+    if not rows:
         raise UserError(f"{path} has no inputs. Give it some, or drop --check_inputs.")
-    random, lengths = np.random.default_rng(0), () if path else _RANDOM_LENGTHS
-    return rows + [_random_input(feature, min(n, codec.input_limit), random) for n in lengths]
+    log_warnings(warnings)
+    return rows
 
 
 def _random_input(feature: Feature, length: int, random: np.random.Generator) -> Any:

@@ -81,6 +81,13 @@ class Codec:
         # Training truncates without adding EOS, so that is what the model expects at its limit.
         return ids[:limit] if limit == self._trained_limit else [*ids[: limit - 1], EOS_ID]
 
+    def truncation_warning(
+        self, limit: int, setting: str = "the hparam max_input_seq_length"
+    ) -> str:
+        if not self._problem.has_inputs:
+            return f"the prompt is truncated to its last {limit:,} tokens. Raise {setting}."
+        return f"the input is truncated to {limit:,} tokens. Split the line, or raise {setting}."
+
     def decode(self, ids: Sequence[int], keep_markers: bool = False) -> str:
         """The text of an output, given without EOS."""
         encoder = self._problem.vocabulary["targets"]

@@ -26,7 +26,7 @@ _MAX_LINES_PER_WARNING = 20
 _LENGTH_LIMIT = "the output stops at the length limit. Raise extra_length or max_length."
 _SEVERAL_SENTENCES = (
     "it may hold several sentences, and a model trained on single ones can drop all but the first. "
-    "Set split_sentences to its language, such as en, or to off."
+    "Split the line, or set split_sentences to its language, such as en, or to off."
 )
 
 _log = logging.getLogger(__name__)
@@ -203,16 +203,15 @@ class Predictor:
         is_truncated = any(len(ids) > limit for ids in line.sources)
         by_sentence = []
         for found in hypotheses:
+            found.sort(key=lambda hypothesis: -hypothesis.score)  # Samples come in any order.
             texts = [self.codec.decode(line.prefix + x.ids, config.keep_markers) for x in found]
             order = mbr_rank(texts)[: config.n_best] if config.mbr else range(len(texts))
             by_sentence.append([Output(texts[i], *found[i][1:], is_truncated) for i in order])
         outputs = by_sentence[0] if len(by_sentence) == 1 else _join(by_sentence)
-        if not config.mbr:
-            outputs.sort(key=lambda output: -output.score)
 
         warnings = list(line.warnings)
         if is_truncated:
-            warnings.append(self._truncation_warning(limit, "max_input_size"))
+            warnings.append(self.codec.truncation_warning(limit, "max_input_size"))
         if outputs[0].is_cut:
             warnings.append(_LENGTH_LIMIT)
         is_blank = any(not best.text.strip() for best, *_ in by_sentence)
@@ -260,15 +259,10 @@ class Predictor:
         if self.problem.has_inputs:
             example["inputs"] = codec.truncate_source(inputs, limit)
         if len(inputs) > limit:
-            warnings.append(self._truncation_warning(limit, "the hparam max_input_seq_length"))
+            warnings.append(codec.truncation_warning(limit))
         if len(targets) > codec.target_limit:
             warnings.append(f"the target is truncated to {codec.target_limit:,} tokens.")
         return example, bool(warnings), warnings + codec.check_source(line.strip())
-
-    def _truncation_warning(self, limit: int, setting: str) -> str:
-        if not self.problem.has_inputs:
-            return f"the prompt is truncated to its last {limit:,} tokens. Raise {setting}."
-        return f"the input is truncated to {limit:,} tokens. Split the line, or raise {setting}."
 
 
 def unsplit(config: SearchConfig) -> SearchConfig:

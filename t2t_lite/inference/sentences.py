@@ -1,12 +1,26 @@
 """Splits a line into sentences for decoding, and joins their outputs."""
 
-import re
+import itertools
 from collections.abc import Iterable
+
+import regex
 
 from t2t_lite.data_generators.records.corpus_facts import split_sentences
 
-_MAY_BE_ORDINAL_OR_INITIAL = re.compile(r"\b(\d\d|\w)\.$")
-_ENDS_WITHOUT_SPACE = re.compile("[。！？][」』”）]?$")  # As in Chinese and Japanese.
+# Matched where a proposed sentence begins.
+_DOUBTFUL = regex.compile(
+    r"""
+      (?<=\b(\d{1,3}|\w)\.\s*)  # After an ordinal or an initial.
+    | (?<=\.\s*)\d              # Before a number, as in `ca. 50`.
+    | (?<=[.?!])                # With no space, as in `System.Console`.
+    | [,;:\p{Pe}]               # Before what cannot begin a sentence.
+    """,
+    regex.VERBOSE,
+)
+# Boundaries that the splitter misses: within quotes, in lower-case text, and Khmer's full stop.
+_MISSED = regex.compile(r"\b\p{Ll}{4,}\.\s+\p{Lu}|[?!]\s+\p{L}|[。！？។]\s*\p{L}")
+# As in Chinese and Japanese, unless the text is segmented into words.
+_ENDS_WITHOUT_SPACE = regex.compile(r"\S[。｡．！？」』）][”’]*$")
 
 
 def split(line: str, mode: str) -> tuple[list[str], bool]:
@@ -17,28 +31,23 @@ def split(line: str, mode: str) -> tuple[list[str], bool]:
     """
     if mode not in ("auto", "warn"):
         return [line] if mode == "off" else split_sentences(line, mode), False
-    sentences = split_sentences(line)
-    if mode == "warn" or len(sentences) <= 1:
-        return [line], len(sentences) > 1
-    starts, end = [], 0
-    for previous, sentence in zip([None, *sentences], sentences, strict=False):
-        start = line.index(sentence, end)
-        end = start + len(sentence)
-        if previous is None or _is_clear_boundary(previous, sentence):
+    sentences, starts, end = split_sentences(line), [0], 0
+    for before, after in itertools.pairwise(sentences if mode == "auto" else ()):
+        end = line.index(before, end) + len(before)
+        start = line.index(after, end)
+        if not _DOUBTFUL.match(line, start) and _begins_sentence(before, after):
             starts.append(start)
-    parts = [line[a:b].strip() for a, b in zip(starts, [*starts[1:], end], strict=True)]
-    return parts, len(parts) < len(sentences)
+    parts = [line[a:b].strip() for a, b in itertools.pairwise([*starts, len(line)])]
+    return parts, len(parts) < len(sentences) or any(map(_MISSED.search, parts))
 
 
-def _is_clear_boundary(before: str, after: str) -> bool:
-    """Not in `am 3. Mai` or `Er sitzt bzw. steht`, nor before a fragment without letters."""
+def _begins_sentence(before: str, after: str) -> bool:
+    """Not the lower-case word in `Er sitzt bzw. steht`, nor a fragment without letters."""
     letter = next(filter(str.isalpha, after), None)
-    if letter is None or _MAY_BE_ORDINAL_OR_INITIAL.search(before):
-        return False
-    return not letter.islower() or before.islower()
+    return letter is not None and (not letter.islower() or before.islower())
 
 
 def join(sentences: Iterable[str]) -> str:
     """Joins sentences with spaces, in the scripts that have them."""
-    spaced = (x if _ENDS_WITHOUT_SPACE.search(x) else f"{x} " for x in sentences if x)
-    return "".join(spaced).removesuffix(" ")
+    stripped = filter(None, map(str.strip, sentences))
+    return "".join(x if _ENDS_WITHOUT_SPACE.search(x) else f"{x} " for x in stripped).rstrip()

@@ -95,7 +95,7 @@ class Batcher:
         self._on_batch(len(items))
         try:
             results = jobs[0].run(items)
-        except Exception as error:
+        except BaseException as error:  # A panic in a Rust library is no `Exception`.
             if len(jobs) == 1:
                 jobs[0].future.set_exception(error)
             else:

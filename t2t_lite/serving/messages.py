@@ -70,6 +70,7 @@ class AttentionAnswer(BaseModel):
     output_pieces: list[str]
     weights: list[list[float]] = Field(description="Output by input tokens; mean of all heads.")
     alignment: list[tuple[int, int]] = Field(description="Pairs of words: input, output.")
+    warnings: list[str] = Field(description="Truncation, and characters that training never saw.")
 
 
 class ModelAnswer(BaseModel):

@@ -97,9 +97,13 @@ def _add_model_routes(app: FastAPI, jobs: JobFactory, batcher: Batcher) -> None:
     @app.post("/v1/attention", response_model=messages.AttentionAnswer, responses=_ERRORS)
     async def attention(request: messages.AttentionRequest) -> Any:
         """A Transformer's cross-attention of an output to its input."""
-        [(found, _)] = await run(jobs.attention(request.input, request.output))
+        [(found, warnings)] = await run(jobs.attention(request.input, request.output))
         weights = found.mean.astype(float).round(4).tolist()
-        return vars(found) | {"weights": weights, "alignment": found.alignment()}
+        return vars(found) | {
+            "weights": weights,
+            "alignment": found.alignment(),
+            "warnings": warnings,
+        }
 
     @app.get("/v1/model", response_model=messages.ModelAnswer)
     async def model() -> Any:

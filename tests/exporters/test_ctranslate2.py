@@ -9,7 +9,11 @@ import pytest
 import t2t_lite
 from t2t_lite.errors import UserError
 from t2t_lite.exporters.exporting import export
+from t2t_lite.exporters.verification import sample_inputs
+from t2t_lite.importers.opening import open_model
+from t2t_lite.importers.pretrained import Options
 from t2t_lite.inference.settings import DecodeSettings
+from t2t_lite.store.model_dir import ModelDir
 from t2t_lite.training import trainer
 from t2t_lite.training.evaluation import evaluate
 from tests import corpus
@@ -40,6 +44,14 @@ def test_float32_searches_as_the_model_does(export_dir, model, settings):
     assert [(x.text, x.is_cut) for x in theirs] == [(x.text, x.is_cut) for x in ours]
     if "min_length" not in settings:
         np.testing.assert_allclose([x.score for x in theirs], [x.score for x in ours], atol=1e-3)
+
+
+def test_a_truncated_line_of_check_inputs_is_warned_of(model_dir, tmp_path, caplog):
+    lines = corpus.write(tmp_path / "inputs", ["one", "", "two " * 9])
+    found = open_model(model_dir, Options(hparams="max_input_seq_length=4"))
+    _, truncated = sample_inputs(found, ModelDir(model_dir), lines)
+    assert len(truncated) == 4
+    assert caplog.messages[-1].startswith("line 3: the input is truncated to 4 tokens")
 
 
 def test_scores_prefixes_and_attention_are_the_models(export_dir, model):

@@ -1,5 +1,6 @@
 """What the predictor does on text: sentence splitting, truncation and warnings."""
 
+import numpy as np
 import pytest
 from fastapi.testclient import TestClient
 
@@ -7,6 +8,7 @@ import t2t_lite
 from t2t_lite.errors import UserError
 from t2t_lite.inference import sentences
 from t2t_lite.inference.files import decode_file
+from t2t_lite.serving.batcher import Batcher, Job
 from t2t_lite.serving.server import create_app
 from tests import corpus
 from tests.inference.echo import SENTENCES, echo
@@ -54,7 +56,20 @@ def test_a_model_without_the_record_warns_until_it_is_told(caplog):
 
 @pytest.mark.parametrize(
     "line",
-    ["Er kam am 3. Mai heim.", "Er sitzt bzw. steht dort.", "Он жил в г. Москва.", "Done. :)"],
+    [
+        "Er kam am 3. Mai heim.",
+        "Er sitzt bzw. steht dort.",
+        "Он жил в г. Москва.",
+        "Done. :)",
+        "Es war das 165. Fest.",
+        "Dort stehen ungef. 50 Leute.",
+        "Open the page?Id is set.",
+        "Bueno, mmm..., Ana vino.",
+        'He said: "A woman reads. A child sleeps."',
+        "Who is he ? are you sure ?",
+        "「彼は来た。私は行く。」",
+        "ខ្ញុំទៅផ្ទះ។ គាត់មកវិញ។",
+    ],
 )
 def test_a_doubtful_boundary_is_warned_of_and_not_used(line, caplog):
     model = echo()
@@ -71,11 +86,40 @@ def test_a_doubtful_boundary_is_warned_of_and_not_used(line, caplog):
         ("en", ["no stop"]),
         ("de", ["Er kam am 3. Mai.", "Warum?"]),
         ("auto", ["他来了。", "你呢？"]),
+        ("auto", ["वह आया।", "तुम कहाँ हो?"]),
+        ("auto", ["هل أتى؟", "نعم أتى."]),
+        ("auto", ["Dr. Lee asked.", '"Why?" he said.', "It was in 2010.", "Go!"]),
         ("auto", ["all in lower case .", "as in tokenized text ."]),
     ],
 )
 def test_sentences_are_found_and_joined_again(language, parts):
     assert sentences.split(sentences.join(parts), language) == (parts, False)
+
+
+@pytest.mark.parametrize(
+    ("parts", "joined"),
+    [
+        (["彼は来た。", "本当？"], "彼は来た。本当？"),
+        (["彼 は 来 た 。", "本当 ？"], "彼 は 来 た 。 本当 ？"),
+        (["他说：“她问‘好吗？’”", "「好」", "走吧。"], "他说：“她问‘好吗？’”「好」走吧。"),
+        (["“Yes.” ", " ", " No."], "“Yes.” No."),
+    ],
+)
+def test_outputs_are_joined_as_their_own_text_is_spaced(parts, joined):
+    assert sentences.join(parts) == joined
+
+
+def test_a_panic_in_a_library_fails_one_request_and_not_the_server():
+    class PanicException(BaseException):
+        pass
+
+    def panic(_):
+        raise PanicException
+
+    with (batcher := Batcher(2, lambda _: None)):
+        futures = [batcher.submit(Job(run, ["a"])) for run in (panic, list)]
+    assert isinstance(futures[0].exception(0), PanicException)
+    assert futures[1].result(0) == ["a"]
 
 
 def test_each_of_the_n_best_has_every_sentence():
@@ -157,6 +201,14 @@ def test_the_decoder_python_and_the_server_give_the_same_warnings(tmp_path, capl
     with TestClient(create_app(model)) as client:
         assert client.post("/v1/decode", json={"inputs": lines}).json()["warnings"] == in_file
     assert "猫" not in caplog.text
+
+
+def test_the_servers_attention_says_when_it_truncates():
+    model = echo()
+    model.predictor.engine.attend = lambda x: np.ones([1, 1, len(x["targets"]), len(x["inputs"])])
+    with TestClient(create_app(model)) as client:
+        answer = client.post("/v1/attention", json={"input": "a" * 300, "output": "A"}).json()
+    assert answer["warnings"][0].startswith("the input is truncated to 256 tokens")
 
 
 def test_search_takes_settings_by_name_as_decode_advises():
