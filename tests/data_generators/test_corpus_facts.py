@@ -177,3 +177,10 @@ def test_fine_tuning_keeps_the_characters_of_both_corpora_if_both_are_known():
     assert corpus_facts.merge(new, old) == {"summaries": False, "characters": "abc"}
     assert corpus_facts.merge(new, {}) == {"summaries": False}
     assert corpus_facts.merge({}, old) == {}
+
+
+@pytest.mark.parametrize("space", ["\xa0", "\u202f", "\u3000"])
+def test_a_wide_space_before_a_stop_is_split_and_kept(space):
+    sentences = [f"Voir le plan Bleu{space}.", "Il dort."]
+    assert corpus_facts.split_sentences(" ".join(sentences)) == sentences
+    assert f"B{space}." in corpus_facts.split_sentences(f"Voir le plan B{space}. Il dort.")[0]

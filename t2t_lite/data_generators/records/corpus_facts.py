@@ -5,6 +5,7 @@ facts when the problem is opened, because `_rev` and `_copy` decide which side i
 """
 
 import logging
+import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -34,7 +35,12 @@ _log = logging.getLogger(__name__)
 
 def split_sentences(text: str, language: str = "en") -> list[str]:
     """The sentences of a text. They lose nothing but the white space between them."""
-    found = [part.strip() for part in sentencex.segment(language, text) if part.strip()]
+    # sentencex panics on a no-break or other multi-byte space before a full stop.
+    plain, found, end = re.sub(r"[^\S\r\n]", " ", text), [], 0
+    for part in filter(None, map(str.strip, sentencex.segment(language, plain))):
+        start = plain.find(part, end)
+        end = start + len(part)
+        found.append(text[start:end])
     return found if "".join("".join(found).split()) == "".join(text.split()) else [text]
 
 
