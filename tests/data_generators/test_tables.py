@@ -204,6 +204,7 @@ def test_a_first_input_may_look_like_another_format(read, name, start):
     ("header", "inputs"),
     [
         ("text,translation,source", ["source", "text"]),
+        ("english,translation,source", ["source", "english"]),
         ("source,sentence,target", ["source", "sentence"]),
         ("question,answer,prompt,completion", ["question", "prompt"]),
     ],

@@ -5,8 +5,8 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from t2t_lite.data_generators.sources import languages
 from t2t_lite.data_generators.sources.drop_log import Dropped
+from t2t_lite.data_generators.sources.languages import is_language_header, is_major_language
 from t2t_lite.data_generators.sources.pairs import Pair
 from t2t_lite.errors import UserError
 from t2t_lite.store.atomic import StrPath
@@ -135,7 +135,7 @@ def has_jargon(cells: Sequence[str]) -> bool:
 def is_header(cells: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
     """Whether a table's first row looks like a header. `rows` are the first rows below it."""
     has_usual_names = bool(_readings(_index_names(cells)))
-    return has_usual_names or has_jargon(cells) or languages.is_language_header(cells, rows)
+    return has_usual_names or has_jargon(cells) or is_language_header(cells, rows)
 
 
 def _split(names: str) -> list[str]:
@@ -160,7 +160,8 @@ def _readings(indices: dict[str, int]) -> list[tuple[Sequence[str], Sequence[str
     if pairs(["source"], ["target"]):
         found += pairs((*_INPUT_NAMES, "sentence", "text"), ["target"])
     if not found and pairs(_INPUT_NAMES, _TARGET_NAMES):
-        found = pairs(_ANY_INPUT_NAMES, _TARGET_NAMES)
+        others = (name for name in indices if "source" in indices and name not in _JARGON)
+        found = pairs([*_ANY_INPUT_NAMES, *filter(is_major_language, others)], _TARGET_NAMES)
     found = found or pairs(_ANY_INPUT_NAMES, _ANY_TARGET_NAMES)
     context = [name for name in CONTEXT_NAMES if name in indices and "instruction" in indices]
     joined = ("instruction", *context)

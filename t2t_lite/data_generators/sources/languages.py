@@ -40,8 +40,7 @@ def is_language_header(cells: Sequence[str], rows: Sequence[Sequence[str]]) -> b
     tags = {i: tag for i, cell in enumerate(cells) if (tag := parse_language(cell))}
     if len(set(tags.values())) < 2:
         return False
-    languages = (langcodes.Language.get(tag.partition("-")[0]) for tag in tags.values())
-    *_, second, most = sorted(language.speaking_population() for language in languages)
+    *_, second, most = sorted(map(_speakers, tags.values()))
     if not most or (second and most >= _SPEAKERS_OF_MAJOR_LANGUAGE):
         return bool(most)
     values = [[row[i].strip() for i in tags] for row in rows if len(row) > max(tags)]
@@ -50,6 +49,15 @@ def is_language_header(cells: Sequence[str], rows: Sequence[Sequence[str]]) -> b
     short_rows = sum(max(map(len, row)) <= _CODE_LENGTH for row in values)
     are_three_letters = all(len(cells[i].strip()) == _CODE_LENGTH for i in tags)
     return not are_three_letters and short_rows <= len(values) / 10
+
+
+def is_major_language(header: str) -> bool:
+    tag = parse_language(header)
+    return tag is not None and _speakers(tag) >= _SPEAKERS_OF_MAJOR_LANGUAGE
+
+
+def _speakers(tag: str) -> int:
+    return langcodes.Language.get(tag.partition("-")[0]).speaking_population()
 
 
 @functools.cache
