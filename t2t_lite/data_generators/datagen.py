@@ -15,7 +15,7 @@ from t2t_lite.data_generators.encoders import vocabularies
 from t2t_lite.data_generators.problem import Problem, seed_generators
 from t2t_lite.data_generators.records import corpus_facts, record_index, statistics
 from t2t_lite.data_generators.sources.drop_log import DropLog, summary, write_dropped
-from t2t_lite.data_generators.user_data.base import UserDataProblem
+from t2t_lite.data_generators.user_data.base import UserDataProblem, as_first_release
 from t2t_lite.errors import UnknownNameError, UserError
 from t2t_lite.store import manifest, remote
 from t2t_lite.store.atomic import StrPath
@@ -47,18 +47,8 @@ def generate(
         data_dir: Where to write. It is made if need be.
         tmp_dir: Where the problem keeps its raw files.
         random_seed: Seeds the `random` and `numpy.random` modules, for shuffling and the problem.
-        **overrides: Any of those below. Each replaces a text problem's own setting, unless None.
-
-    Keyword Args:
-        vocab_type: One of `VocabType`.
-        approx_vocab_size: The size of a vocabulary that is learnt.
-        max_length: Samples with more ids than this on either side are dropped.
-        inputs_prefix: Text to put before each input. With `vocab_from`, the default is the model's.
-        vocab_from: A model directory whose vocabularies are used in place of learning one.
-        add_pieces: How many pieces those may gain, for text that they cannot encode.
-        source_language, target_language: Codes of that model, if it is multilingual.
-        max_length_ratio, drop_duplicates, drop_copies: Filters of the training samples.
-        beam_pipeline_options: With these, Apache Beam makes the training shards.
+        **overrides: The other flags of `t2t-datagen`, from `vocab_type` and `vocab_from` to
+            `beam_pipeline_options`. Each replaces a text problem's own setting, unless None.
 
     Returns:
         For each split, how many samples were `read`, `kept` and `dropped` by reason.
@@ -90,7 +80,10 @@ def generate(
             corpus_facts.log_facts(entry["corpus"])
     else:
         _log.info(
-            "It lacks the corpus facts that the decoder uses. For those, use a new --data_dir."
+            "%s is up to date, and stays as the first release wrote it, so that its runs resume. "
+            "It lacks the corpus facts that the decoder uses, and a held-out dev set may share "
+            "inputs with training. To generate anew, choose another --data_dir.",
+            directory.path,
         )
     if any(count["dropped"] for count in counts.values()):
         _log.warning("The dropped lines are listed in %s", directory.dropped_path(entry["stem"]))
@@ -106,12 +99,13 @@ def _update(
         seed_generators(seed)
         problem = copy.copy(problem)
         problem.apply_config(config, *folders)
-    seed_generators(seed)
-    sources, info = problem.fingerprint(*folders), problem.problem_info
-    borrowed = [vocabularies.identity(x) for x in (info.borrowed_encoders or {}).values()]
-    fingerprint = sources and _hash(sources, seed, borrowed)
     entry = directory.entries().get(problem.name)
-    if entry and fingerprint and _is_current(entry, fingerprint, problem, directory):
+    if entry and entry["complete"] and "corpus" not in entry:
+        with as_first_release():
+            if _is_current(entry, _fingerprint(problem, folders, seed), problem, directory):
+                return entry
+    fingerprint = _fingerprint(problem, folders, seed)
+    if entry and _is_current(entry, fingerprint, problem, directory):
         _log.info("%s is up to date.", directory.path)
         return entry
     seed_generators(seed)
@@ -120,7 +114,7 @@ def _update(
         entry["fingerprint"] = fingerprint or _hash([x["shards"] for x in entry["splits"].values()])
         if has_flags:
             entry["inputs_prefix"] = getattr(problem, "inputs_prefix", "")
-        if stored := info.stored_hparams():
+        if stored := problem.problem_info.stored_hparams():
             entry["remembered"] = stored
         directory.record(entry)
     return entry
@@ -153,11 +147,17 @@ def _encoders(problem: Problem, directory: DataDir) -> dict[str, Any]:
     return problem.problem_info.borrowed_encoders or problem.feature_encoders(str(directory.path))
 
 
+def _fingerprint(problem: Problem, folders: tuple[str, str], seed: int) -> str | None:
+    seed_generators(seed)
+    sources, borrowed = problem.fingerprint(*folders), problem.problem_info.borrowed_encoders or {}
+    return sources and _hash(sources, seed, list(map(vocabularies.identity, borrowed.values())))
+
+
 def _hash(*parts: Any) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
 
-def _is_current(entry: Json, fingerprint: str, problem: Problem, directory: DataDir) -> bool:
+def _is_current(entry: Json, fingerprint: str | None, problem: Problem, directory: DataDir) -> bool:
     """Whether the directory holds, undamaged, exactly what generating again would write."""
     if not entry["complete"] or entry["fingerprint"] != fingerprint:
         return False

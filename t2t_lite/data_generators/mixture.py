@@ -1,7 +1,6 @@
 """Several problems of text, trained as one model with one vocabulary."""
 
 import copy
-import dataclasses
 import functools
 import hashlib
 import math
@@ -100,7 +99,7 @@ class MixtureProblem(Text2TextProblem):
             shards[split["split"]] = shards.get(split["split"], 0) + split["shards"]
         return [{"split": split, "shards": count} for split, count in shards.items()]
 
-    def _begin_run(self) -> None:
+    def _begin_run(self, model_encoders: Mapping[str, Any]) -> None:
         self._tasks = [task._replace(problem=copy.copy(task.problem)) for task in self._tasks]
         for task in self._tasks:
             task.problem.apply_config(DatagenConfig(), "", "")
@@ -133,9 +132,7 @@ class MixtureProblem(Text2TextProblem):
             reorient = problem.problem_info.reorient
             for position, sample in _samples_of_split(problem, data_dir, tmp_dir, dataset_split):
                 if isinstance(sample, Dropped):
-                    yield dataclasses.replace(
-                        sample, line=sample.line or position, file=sample.file or name
-                    )
+                    yield Dropped(sample.reason, sample.line or position, sample.file or name)
                     continue
                 texts = reorient(_as_texts(problem, sample, data_dir))
                 given = prefix + texts["inputs"] if "inputs" in texts else ""
@@ -154,12 +151,8 @@ class MixtureProblem(Text2TextProblem):
 
     def _stored_hparams(self) -> Json:
         tasks = {
-            name: {
-                "prefix": self.inputs_prefix + prefix,
-                "rate": rate,
-                "metrics": _metrics(problem),
-            }
-            for problem, rate, prefix, name in self._tasks
+            name: {"prefix": self.inputs_prefix + prefix, "rate": rate, "metrics": _metrics(each)}
+            for each, rate, prefix, name in self._tasks
         }
         first = {"inputs": next(iter(tasks.values()))["prefix"]} if self.has_inputs else {}
         return {

@@ -96,6 +96,7 @@ class Text2TextProblem(Problem):
     _datagen_config = DatagenConfig()
     #: Whether `get_or_create_vocab` has been called, so that the vocabulary settings take effect.
     _uses_vocab_settings = False
+    _may_learn_vocab = True
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -132,17 +133,16 @@ class Text2TextProblem(Problem):
 
     def apply_config(self, config: DatagenConfig, data_dir: str, tmp_dir: str) -> None:
         self._datagen_config = config
-        self._begin_run()
         encoders: dict[str, Any] = {}
         if config.vocab_from is not None:
             languages = config.source_language, config.target_language
             encoders, prefix = borrowing.load_model_encoders(
                 config.vocab_from, self.has_inputs, *languages
             )
-            self._borrow(encoders)
             has_task_prefixes = any(task.prefix for task in getattr(self, "tasks", ()))
             if self.has_inputs and not has_task_prefixes and not self.inputs_prefix:
                 self.inputs_prefix = prefix
+        self._begin_run(encoders)
         self._check_config(config, data_dir)
         for name in PROBLEM_SETTINGS:
             if (value := getattr(config, name, None)) is not None:
@@ -153,11 +153,8 @@ class Text2TextProblem(Problem):
             extended = self._extend_borrowed(encoders, data_dir, tmp_dir)
             self._borrowed_encoders = extended | self._other_encoders(data_dir)
 
-    def _begin_run(self) -> None:
-        """Called first by `apply_config`. From here on, the sources are taken not to change."""
-
-    def _borrow(self, encoders: Mapping[str, Any]) -> None:
-        """Called with the encoders of `--vocab_from`, before any sample is read."""
+    def _begin_run(self, model_encoders: Mapping[str, Any]) -> None:
+        """Gets any encoders of `--vocab_from`. From here on, the sources must not change."""
 
     def _check_config(self, config: DatagenConfig, data_dir: str) -> None:
         """Refuses the flags that would have no effect on this problem."""
@@ -185,17 +182,22 @@ class Text2TextProblem(Problem):
 
     def _has_fixed_vocab(self, data_dir: str) -> bool:
         """Whether the encoders are made without `vocab_type` and `approx_vocab_size`."""
-        if (
-            self._datagen_config.vocab_from
-            or self.use_vocab_from_other_problem
-            or not self._text_features
-        ):
+        is_borrowed = self._datagen_config.vocab_from or self.use_vocab_from_other_problem
+        if is_borrowed or not self._text_features:
             return True
         if self._is_customized("get_or_create_vocab"):
             return False
         with contextlib.suppress(UserError, OSError):  # Its files may not be there yet.
-            self.feature_encoders(data_dir)
+            self._load_encoders(data_dir)
         return not self._uses_vocab_settings
+
+    def _load_encoders(self, data_dir: str) -> dict[str, Any]:
+        """`feature_encoders`, kept from learning a vocabulary, for which it lacks `tmp_dir`."""
+        self._may_learn_vocab = False
+        try:
+            return self.feature_encoders(data_dir)
+        finally:
+            self._may_learn_vocab = True
 
     def _extend_borrowed(
         self, encoders: Mapping[str, Any], data_dir: str, tmp_dir: str
@@ -241,7 +243,7 @@ class Text2TextProblem(Problem):
         self, data_dir: str, tmp_dir: str | None, force_get: bool = False
     ) -> Any:
         """The encoder. Its vocabulary is learnt unless the file exists or `force_get` is set."""
-        self._uses_vocab_settings = True
+        self._uses_vocab_settings, force_get = True, force_get or not self._may_learn_vocab
         if self.use_vocab_from_other_problem:
             other = self.use_vocab_from_other_problem
             return other.get_or_create_vocab(data_dir, tmp_dir, force_get)
@@ -314,7 +316,7 @@ class Text2TextProblem(Problem):
             return self._borrowed_encoders
         if not self._is_customized("get_or_create_vocab"):
             with contextlib.suppress(_MissingVocabularyError):
-                return self.feature_encoders(data_dir)
+                return self._load_encoders(data_dir)
         self.get_or_create_vocab(data_dir, tmp_dir)
         return self.feature_encoders(data_dir)
 
@@ -361,9 +363,8 @@ class Text2TextProblem(Problem):
             split_name(split): list(map(Path, self.data_filepaths(split, data_dir, count, True)))
             for split, count in counts.items()
         }
-        encodes_text = (
-            type(self).generate_encoded_samples is Text2TextProblem.generate_encoded_samples
-        )
+        encode = type(self).generate_encoded_samples
+        encodes_text = encode is Text2TextProblem.generate_encoded_samples
         encoders = self._prepare_encoders(data_dir, tmp_dir) if encodes_text else {}
         own = self._steps(encoders) if encodes_text else []
         generate = self.generate_samples if encodes_text else self.generate_encoded_samples
@@ -459,11 +460,9 @@ class Text2ClassProblem(Text2TextProblem):
         return [*super()._steps(encoders), last]
 
     def hparams(self, defaults: ProblemHParams, model_hparams: HParams | None) -> None:
+        size = self._encoders["inputs"].vocab_size
         defaults.modality = {"inputs": ModalityType.SYMBOL, "targets": ModalityType.CLASS_LABEL}
-        defaults.vocab_size = {
-            "inputs": self._encoders["inputs"].vocab_size,
-            "targets": self.num_classes,
-        }
+        defaults.vocab_size = {"inputs": size, "targets": self.num_classes}
         defaults.prefix = self._prefixes
 
     def eval_metrics(self) -> list[str]:

@@ -1,6 +1,7 @@
 """What datagen reports of a corpus, its filters, and corpora in several files."""
 
 import itertools
+import json
 import random
 
 import numpy as np
@@ -10,9 +11,10 @@ from t2t_lite import registry
 from t2t_lite.data_generators import datagen
 from t2t_lite.data_generators.corpora import Corpora, Corpus
 from t2t_lite.data_generators.text_files import matching
+from t2t_lite.data_generators.user_data.base import as_first_release
 from tests import corpus, media
 from tests.bin.test_datagen import counts, dropped, stored_pairs
-from tests.support import assert_refused, call, read_json, succeed
+from tests.support import assert_refused, call, read_json, snapshot, succeed
 
 
 @pytest.fixture(autouse=True)
@@ -190,6 +192,29 @@ def test_equal_inputs_are_held_out_together(flags, tmp_path, data):
     train, dev = stored_pairs(data), stored_pairs(data, "eval")
     assert not dict(train).keys() & dict(dev).keys()
     assert sorted(train + dev) == sorted(pairs) and len(dev) == len(pairs) // 20
+
+
+@pytest.mark.parametrize(
+    ("flags", "released"),
+    [({}, "b6f82a6c4e45"), ({"corpus_weights": 1, "max_length": 99}, "837f7ae35ba8")],
+)
+def test_a_directory_of_the_first_release_is_kept_until_its_files_change(
+    flags, released, tmp_path, data
+):
+    """`released` is the fingerprint that it gave these repeated inputs and this outlier."""
+    rows = [f"w{n % 50}\tt{n}" for n in range(200)] + ["long " * 50_000 + "\tx"]
+    flags = {"data_dir": data, "train_file": "t.tsv", **flags}
+    corpus.write(tmp_path / "t.tsv", rows)
+    with as_first_release():
+        succeed(call("datagen", **flags))
+    entry = read_json(data / "datagen.json")
+    assert entry.pop("corpus") and entry["fingerprint"].startswith(released)
+    (data / "datagen.json").write_text(json.dumps(entry))
+    before = snapshot(data)
+    assert "first release" in succeed(call("datagen", **flags)).err and snapshot(data) == before
+    corpus.write(tmp_path / "t.tsv", rows[:-1])
+    succeed(call("datagen", **flags))
+    assert not dict(stored_pairs(data)).keys() & dict(stored_pairs(data, "eval")).keys()
 
 
 @pytest.mark.parametrize("flags", [{}, {"corpus_weights": 1}])

@@ -272,3 +272,18 @@ def test_files_are_surveyed_once_in_each_run(name, lenders, tmp_path):
         with mock.patch.object(survey, "survey", wraps=survey.survey) as surveying:
             found = datagen.generate(problem, tmp_path / "data", **{name: flags[name]})
         assert (surveying.call_count, found["train"]["kept"]) == (1, count)
+
+
+@pytest.mark.parametrize("flags", [{}, {"vocab_type": "token"}])
+def test_feature_encoders_without_force_get_learn_nothing_early(flags, tmp_path):
+    class FromTmpDir(corpus.Small, text_problems.Text2TextProblem):
+        def generate_samples(self, data_dir, tmp_dir, dataset_split):
+            return text_iterators.text2text_txt_tab_iterator(f"{tmp_dir}/pairs")
+
+        def feature_encoders(self, data_dir):
+            return dict.fromkeys(["inputs", "targets"], self.get_or_create_vocab(data_dir, None))
+
+    corpus.write(tmp_path / "pairs", ["a\tx"])
+    datagen.generate(FromTmpDir(), tmp_path / "data", tmp_dir=tmp_path, **flags)
+    assert stored(FromTmpDir(), tmp_path / "data") == [("a", "x")]
+    assert len(list(tmp_path.glob("data/vocab.*"))) == 1

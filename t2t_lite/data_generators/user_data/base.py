@@ -1,6 +1,8 @@
 """The base class of the problems that are made of a user's own data."""
 
 import collections
+import contextlib
+import contextvars
 import dataclasses
 import functools
 import hashlib
@@ -31,7 +33,18 @@ _PAIRS_PER_SHARD = 100_000
 _FILES_PER_SHARD = 2000
 _TEXT_BYTES_PER_SHARD = 1 << 25
 
+_as_first_release = contextvars.ContextVar("as_first_release", default=False)
 _log = logging.getLogger(__name__)
+
+
+@contextlib.contextmanager
+def as_first_release() -> Iterator[None]:
+    """Holds out single pairs and counts outliers, to recognise a directory of the first release."""
+    token = _as_first_release.set(True)
+    try:
+        yield
+    finally:
+        _as_first_release.reset(token)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -100,24 +113,23 @@ class UserDataProblem(MediaProblem):
     def _held_out(self) -> set[int]:
         """The indices, among the usable training pairs, of those that form the dev set."""
         keys = self._surveys[DatasetSplit.TRAIN].group_keys
+        if _as_first_release.get():
+            keys = range(len(keys))
         return holdout.choose_held_out(keys) if keys else set()
 
     @property
     def _sides(self) -> dict[str, survey.Side]:
         return self._surveys[DatasetSplit.TRAIN].sides
 
-    def _begin_run(self) -> None:
+    def _begin_run(self, model_encoders: Mapping[str, Any]) -> None:
         self._clear_caches()
-        self._sources_are_frozen = True
+        self._model_encoders, self._sources_are_frozen = model_encoders, True
 
     def _clear_caches(self) -> None:
         for cached in ("_surveys", "_held_out", "_types", "_fixed_encoders"):
             vars(self).pop(cached, None)
 
     # The types of the features.
-
-    def _borrow(self, encoders: Mapping[str, Any]) -> None:
-        self._model_encoders = encoders
 
     @functools.cached_property
     def _types(self) -> dict[str, str]:
@@ -198,9 +210,8 @@ class UserDataProblem(MediaProblem):
 
         A model that outputs no text has no softmax to pay for, and gets four times as many.
         """
-        size = default_vocab_size(self._byte_lengths) * (
-            1 if "targets" in self._text_features else 4
-        )
+        factor = 1 if "targets" in self._text_features else 4
+        size = factor * default_vocab_size(self._byte_lengths)
         return MAX_VOCAB_SIZE if self.vocab_type == VocabType.TOKEN else min(size, MAX_VOCAB_SIZE)
 
     @built_in
@@ -216,7 +227,7 @@ class UserDataProblem(MediaProblem):
 
     @property
     def dataset_splits(self) -> list[dict[str, Any]]:  # type: ignore[override]
-        pairs = {split: found.pairs for split, found in self._surveys.items()}
+        pairs = {split: found.sides["targets"].size for split, found in self._surveys.items()}
         if self._held_out:
             pairs[DatasetSplit.EVAL] = len(self._held_out)
         text_bytes = sum(length * count for length, count in self._byte_lengths.items())
@@ -285,7 +296,7 @@ def default_vocab_size(byte_lengths: Mapping[int, int]) -> int:
 
 
 def _bytes_without_outliers(byte_lengths: Mapping[int, int]) -> int:
-    limit = outliers.length_limit(byte_lengths)
+    limit = math.inf if _as_first_release.get() else outliers.length_limit(byte_lengths)
     return sum(length * count for length, count in byte_lengths.items() if length <= limit)
 
 

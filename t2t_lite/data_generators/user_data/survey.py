@@ -59,12 +59,10 @@ class Survey:
     """What one pass over a split has found.
 
     Attributes:
-        pairs: The number of usable pairs.
         digest: A hash of the pairs and of the dropped lines.
         group_keys: For each usable pair, a hash of its side `group_by`.
     """
 
-    pairs: int
     digest: str
     sides: dict[str, Side]
     group_keys: Sequence[int]
@@ -89,7 +87,7 @@ def survey(source: PairSource, group_by: str | None = None) -> Survey:
             f"{summary(log.to_json())}. Check that the files hold data on both sides."
         )
     digest.update(repr(sorted(log.dropped.items())).encode())
-    return Survey(log.kept, digest.hexdigest(), sides, keys)
+    return Survey(digest.hexdigest(), sides, keys)
 
 
 def _inspect_files(source: PairSource) -> None:
