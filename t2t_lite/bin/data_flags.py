@@ -63,7 +63,7 @@ def build_problem(command: Command) -> Problem:
     if flags.problem not in (None, *(cls.name for cls in own)):  # type: ignore[attr-defined]
         command.refuse(_ALL, "with --problem")
         return registry.problem(flags.problem)
-    found = _user_data_problem(command, Reading(**{name: flags[name].value for name in _READING}))
+    found = _user_data_problem(command, Reading(**command.values(*_READING)))
     if flags.problem not in (None, found.name):
         raise UserError(
             f"These flags make the problem {found.name}, not {flags.problem}. Drop --problem."

@@ -42,14 +42,9 @@ command.text("tfds_output_dir", "Also writes the data here, in the format of tfd
 
 
 def main(flags: Any) -> None:
-    options = ["tmp_dir", *(field.name for field in dataclasses.fields(DatagenConfig))]
+    config = [field.name for field in dataclasses.fields(DatagenConfig)]
     problem = data_flags.build_problem(command)
-    datagen.generate(
-        problem,
-        flags.data_dir,
-        random_seed=flags.random_seed,
-        **{name: flags[name].value for name in options},
-    )
+    datagen.generate(problem, flags.data_dir, **command.values("tmp_dir", "random_seed", *config))
     if flags.tfds_output_dir:
         tfds_export.export(flags.data_dir, flags.tfds_output_dir, flags.problem or problem.name)
 

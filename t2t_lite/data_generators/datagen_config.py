@@ -26,7 +26,7 @@ PROBLEM_SETTINGS = ("vocab_type", "approx_vocab_size", "oov_token", "inputs_pref
 
 @dataclasses.dataclass(frozen=True)
 class DatagenConfig:
-    """The keywords of `datagen.generate`, which documents them. None keeps the problem's value."""
+    """The keywords of `datagen.generate`. `t2t-datagen --help` describes each."""
 
     vocab_type: str | None = None
     approx_vocab_size: int | None = None

@@ -70,10 +70,10 @@ class MediaProblem(Text2TextProblem):
         return {name: digest(value, fixed.get(name)) for name, value in sample.items()}
 
     def _settings(self) -> str:
-        fixed = {
-            feature: bytes(e) if isinstance(e, ClassLabelEncoder) else _public(vars(e))
-            for feature, e in self.fixed_encoders().items()
-        }
+        fixed = {}
+        for feature, encoder in self.fixed_encoders().items():
+            public = {name: x for name, x in vars(encoder).items() if not name.startswith("_")}
+            fixed[feature] = bytes(encoder) if isinstance(encoder, ClassLabelEncoder) else public
         return super()._settings() + ascii(fixed)
 
     def hparams(self, defaults: ProblemHParams, model_hparams: HParams | None) -> None:
@@ -164,7 +164,3 @@ def modality_of(encoder: Any) -> str:
     if isinstance(encoder, ClassLabelEncoder):
         return ModalityType.CLASS_LABEL
     return encoder.modality if isinstance(encoder, ArrayEncoder) else ModalityType.SYMBOL
-
-
-def _public(attributes: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in attributes.items() if not name.startswith("_")}

@@ -71,8 +71,7 @@ class ProblemInfo:
         was_reversed, was_copy: Whether its name has the suffix `_rev`, or `_copy`.
         selects_checkpoint: Whether dev scores pick the best checkpoint. If not, the latest is used.
         has_arrays: Whether its records can be parsed only with its encoders.
-        has_reading_spec, preprocesses: Whether it overrides `example_reading_spec`, or
-            `preprocess_example`.
+        changes_records: Whether it overrides `example_reading_spec` or `preprocess_example`.
         missing_data_advice: What to tell a user whose data directory lacks its shards.
         stored_hparams: Returns the fields of `ProblemHParams` that `datagen.json` must store.
         corruption_step: For span corruption, makes the step that does it from the encoders.
@@ -83,8 +82,7 @@ class ProblemInfo:
     was_copy: bool
     selects_checkpoint: bool
     has_arrays: bool
-    has_reading_spec: bool
-    preprocesses: bool
+    changes_records: bool
     missing_data_advice: str
     stored_hparams: Callable[[], Json]
     corruption_step: Callable[[Mapping[str, Any]], Any] | None
@@ -260,13 +258,13 @@ class Problem:
 
     @property
     def problem_info(self) -> ProblemInfo:
+        hooks = "example_reading_spec", "preprocess_example"
         return ProblemInfo(
             was_reversed=self._was_reversed,
             was_copy=self._was_copy,
             selects_checkpoint=self._selects_checkpoint,
             has_arrays=self._has_arrays,
-            has_reading_spec=type(self).example_reading_spec is not Problem.example_reading_spec,
-            preprocesses=type(self).preprocess_example is not Problem.preprocess_example,
+            changes_records=any(getattr(type(self), x) is not getattr(Problem, x) for x in hooks),
             missing_data_advice=self._missing_data_advice,
             stored_hparams=self._stored_hparams,
             corruption_step=self._corruption,

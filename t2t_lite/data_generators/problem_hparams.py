@@ -94,10 +94,7 @@ class ProblemHParams:
         packed_length: If above 0, training packs examples into rows of this length.
         tasks: For each task of a mixture, by name, its `prefix`, `rate` and `metrics`.
         temperature: Evens out the tasks' shares: each is its rate or size to the power of 1 / this.
-        corpus: What datagen measured on the training split. A missing key is unknown.
-            `single_sentences`: the inputs are sentences, nearly always one each. `summaries`: the
-            targets are much shorter. `empty_targets`: some target is a bare EOS. `characters`: a
-            string of those in the `source`. `tasks`: the first three for each task of a mixture.
+        corpus: The corpus facts of docs/formats.md. A missing key is unknown.
     """
 
     modality: dict[str, str] = dataclasses.field(default_factory=dict)

@@ -42,20 +42,15 @@ def export(data_dir: StrPath, tfds_dir: StrPath, problem: str | None = None) -> 
     root = Path(tfds_dir).expanduser()
     versions = {int(p.name.partition(".")[0]): p for p in (root / name).glob("[0-9]*.0.0")}
     latest = versions.get(max(versions, default=0))
-    if (
-        latest
-        and (latest / _RECORD).exists()
-        and (latest / _RECORD).read_text() == data.fingerprint
-    ):
+    if latest and any(file.read_text() == data.fingerprint for file in latest.glob(_RECORD)):
         _log.info("%s is up to date.", latest)
         return latest
     connectors = {side: _connector(found.feature(side), tfds.features) for side in found.modality}
     features = {side: connector for side, (connector, _) in connectors.items()}
     if found.tasks:
         features["task"] = tfds.features.ClassLabel(names=list(found.tasks))
-    splits = {
-        n: _examples(data, s, found, connectors) for s, n in _SPLITS.items() if _has_any(data, s)
-    }
+    filled = [split for split in _SPLITS if any(x.stat().st_size for x in data.shards(split))]
+    splits = {_SPLITS[split]: _examples(data, split, found, connectors) for split in filled}
     final = root / name / f"{max(versions, default=0) + 1}.0.0"
     final.parent.mkdir(parents=True, exist_ok=True)
 
@@ -82,10 +77,6 @@ def export(data_dir: StrPath, tfds_dir: StrPath, problem: str | None = None) -> 
     return final
 
 
-def _has_any(data: StoredData, split: str) -> bool:
-    return any(shard.stat().st_size for shard in data.shards(split))
-
-
 def _examples(
     data: StoredData, split: str, problem: ProblemHParams, connectors: dict
 ) -> Iterator[tuple]:
@@ -110,10 +101,7 @@ def _connector(feature: Feature, kinds: Any) -> tuple[Any, Callable[[np.ndarray]
     if feature.kind == "real":
         shape: tuple = (None, encoder.size) if feature.length is None else (encoder.size,)
         connector = kinds.Tensor(shape=shape, dtype=np.float32)
-        return (
-            connector,
-            lambda steps: encoder.values(steps).astype(np.float32).reshape(-1, *shape[1:]),
-        )
+        return connector, lambda x: encoder.values(x).astype(np.float32).reshape(-1, *shape[1:])
     if feature.kind == "image":
         shape = encoder.height, encoder.width, encoder.channels
         if feature.is_target:

@@ -31,7 +31,7 @@ class Examples:
         self._codecs = reading.array_codecs(encoders)
         self._features = {name: problem_hparams.feature(name) for name in problem_hparams.modality}
         info = data.problem.problem_info
-        if info.preprocesses or info.has_reading_spec:
+        if info.changes_records:
             examples = (self._read(c) for shard in self._shards for _, c in tfrecord.scan(shard))
             lengths = ((len(e.get("inputs", ())), len(e["targets"])) for e in examples)
             self.lengths = np.fromiter(lengths, np.dtype((np.int32, 2)))

@@ -102,13 +102,7 @@ class Warp(_ImageOp):
         linear = np.eye(2) + noise[:, :2]
         offset = size / 2 - linear @ size / 2 + noise[:, 2] * size / 2
         matrix = tuple(np.column_stack([linear, offset]).ravel())
-        arguments = (
-            tuple(size.tolist()),
-            library.Transform.AFFINE,
-            matrix,
-            library.Resampling.BILINEAR,
-        )
+        smooth = library.Resampling.BILINEAR
+        arguments = tuple(size.tolist()), library.Transform.AFFINE, matrix, smooth
         corner = tuple(data[0, 0, 0].tolist())  # The likeliest background.
-        return as_frames(
-            [as_image(frame).transform(*arguments, fillcolor=corner) for frame in data]
-        )
+        return as_frames([as_image(x).transform(*arguments, fillcolor=corner) for x in data])

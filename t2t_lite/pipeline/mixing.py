@@ -17,10 +17,7 @@ class MixtureSampler:
     length bucket. Each task cycles through its examples, continuing from one epoch to the next. So
     no example is repeated before all others of its task and bucket have been seen.
 
-    Args:
-        problem: With the tasks' rates, and the temperature.
-        tasks, buckets: The task and the length bucket of each example.
-        seed: For the order in which a task cycles.
+    `tasks` and `buckets` have the task and the length bucket of each example.
     """
 
     def __init__(

@@ -60,18 +60,15 @@ class AlgorithmicProblem(Text2TextProblem):
 
     @built_in
     def generate_encoded_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Any:
-        is_changed = self._is_customized("generate_samples") or not self._has_own_encoders
+        is_changed = self._is_customized("generate_samples", "feature_encoders")
+        is_changed |= bool(self._borrowed_encoders)
         if is_changed or self._max_sample_length or any(self._prefixes.values()):
             yield from super().generate_encoded_samples(data_dir, tmp_dir, dataset_split)
             return
         for case in self._cases(dataset_split):  # Going through text is several times slower.
             yield {f: [*np.add(x, NUM_RESERVED_TOKENS).tolist(), EOS_ID] for f, x in case.items()}
 
-    @property
-    def _has_own_encoders(self) -> bool:
-        is_overridden = type(self).feature_encoders is not AlgorithmicProblem.feature_encoders
-        return not is_overridden and not self._borrowed_encoders
-
+    @built_in
     def feature_encoders(self, data_dir: str) -> dict[str, Any]:
         symbols = map(str, range(self.num_symbols + self._extra_symbols))
         return dict.fromkeys(["inputs", "targets"], TokenTextEncoder(None, vocab_list=symbols))
@@ -192,13 +189,9 @@ class AlgorithmicAdditionBinary40(AlgorithmicProblem):
         for _ in range(nbr_cases):
             first = _random_digits(random.randint(1, max_length // 2), nbr_symbols)
             second = _random_digits(random.randint(1, max_length - len(first) - 1), nbr_symbols)
-            result = self._result(
-                _from_digits(first, nbr_symbols), _from_digits(second, nbr_symbols)
-            )
-            yield {
-                "inputs": [*first, nbr_symbols, *second],
-                "targets": _to_digits(result, nbr_symbols),
-            }
+            numbers = (_from_digits(digits, nbr_symbols) for digits in (first, second))
+            targets = _to_digits(self._result(*numbers), nbr_symbols)
+            yield {"inputs": [*first, nbr_symbols, *second], "targets": targets}
 
     def _result(self, first: int, second: int) -> int:
         return first + second

@@ -82,10 +82,8 @@ def build_records(
     """Writes a subset's shards. A warning names each file that is dropped.
 
     Args:
-        dataset: The subset.
         files: A `class_folders.Folder`; or each file's path and its class.
         classes: All the classes, in the order of their labels.
-        data_dir: Where to write.
         descriptions: For ImageNet, whose classes are synsets: their names in words.
         boxes: By a file's name, each object's `xmin`, `ymin`, `xmax` and `ymax`, from 0 to 1.
 
@@ -138,10 +136,8 @@ def _image_features(path: Path) -> dict[str, list]:
     """An upright RGB JPEG keeps its bytes. Any other image is made into one."""
     image = next(image_encoder.read_frames(path))
     with image_encoder.opened_image(path) as (stored, _):
-        is_usable = (stored.format, stored.mode) == (
-            "JPEG",
-            "RGB",
-        ) and not image_encoder.is_rotated(stored)
+        is_rgb_jpeg = (stored.format, stored.mode) == ("JPEG", "RGB")
+        is_usable = is_rgb_jpeg and not image_encoder.is_rotated(stored)
     converted = io.BytesIO()
     if not is_usable:
         image.convert("RGB").save(converted, "JPEG", quality=100)

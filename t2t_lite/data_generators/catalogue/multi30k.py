@@ -55,11 +55,10 @@ class Multi30kEnde(Text2TextProblem):
             sha256 = _SHA256[archives.archive_name(url).removesuffix(".gz")]
             paths.append(archives.fetch_file(Path(tmp_dir, "multi30k"), url, sha256))
         for pair in ParallelFiles(paths[0], paths[1]):
-            yield (
-                pair
-                if isinstance(pair, Dropped)
-                else {"inputs": pair.inputs, "targets": pair.targets}
-            )
+            if isinstance(pair, Dropped):
+                yield pair
+            else:
+                yield {"inputs": pair.inputs, "targets": pair.targets}
 
 
 @registry.register_problem

@@ -30,8 +30,7 @@ class SentimentSstBinary(Text2ClassProblem):
     ) -> Iterator[Sample | Dropped]:
         (path,) = archives.fetch(tmp_dir, _URL, [f"SST-2/{split_name(dataset_split)}.tsv"], _SHA256)
         for row in TableFile(path, "sentence", "label"):
-            yield (
-                row
-                if isinstance(row, Dropped)
-                else {"inputs": row.inputs, "label": int(row.targets)}
-            )
+            if isinstance(row, Dropped):
+                yield row
+            else:
+                yield {"inputs": row.inputs, "label": int(row.targets)}

@@ -74,13 +74,8 @@ def is_ours(encoder: Any) -> bool:
 
 def is_text(encoder: Any) -> bool:
     """Whether it is one of our encoders with a vocabulary of text."""
-    return type(encoder) in (
-        ByteTextEncoder,
-        TokenTextEncoder,
-        SubwordTextEncoder,
-        SentencePieceEncoder,
-        PieceEncoder,
-    )
+    has_text = isinstance(encoder, TextEncoder) and not isinstance(encoder, ClassLabelEncoder)
+    return is_ours(encoder) and has_text and type(encoder) is not TextEncoder
 
 
 def is_custom(described: Json) -> bool:

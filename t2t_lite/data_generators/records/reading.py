@@ -20,9 +20,7 @@ def example_reader(
 ) -> Callable[[bytes], Example]:
     """A function that parses a record, applies `_rev` and `_copy`, decodes and preprocesses it."""
     info, codecs = problem.problem_info, array_codecs(encoders)
-    parse: Callable[[bytes], Example] = tfrecord.parse
-    if info.has_reading_spec:
-        parse = _spec_parser(*problem.example_reading_spec())
+    parse = _spec_parser(*problem.example_reading_spec())
 
     def read(content: bytes) -> Example:
         example = info.reorient(tfrecord.rename_image_features(parse(content)))
@@ -34,7 +32,7 @@ def example_reader(
 
 
 def _spec_parser(fields: dict[str, Any] | None, decoders: Any) -> Callable[[bytes], Example]:
-    """Parses records with TensorFlow, by a problem's own `example_reading_spec`."""
+    """The parser for an `example_reading_spec`. Only one with fields needs TensorFlow."""
     if decoders:
         raise UserError(
             "The decoders of example_reading_spec needed tf.contrib. Return None for them, and "

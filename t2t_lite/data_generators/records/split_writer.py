@@ -62,7 +62,7 @@ class SplitWriter:
         text_statistics = statistics.TextStatistics(
             {f: self._ours[f] for f in job.text_features if f in self._ours}
         )
-        chunks = self._observe(self._chunks(samples, drop_log), text_statistics)
+        chunks = _observe(self._chunks(samples, drop_log), text_statistics)
         if self.beam_options and split == "train":
             shards = beam_runner.run(job, chunks, self.beam_options)
         else:
@@ -117,13 +117,13 @@ class SplitWriter:
         if chunk.samples:
             yield chunk
 
-    def _observe(
-        self, chunks: Iterable[Chunk], text_statistics: statistics.TextStatistics
-    ) -> Iterator[Chunk]:
-        reported = time.monotonic()
-        for chunk in chunks:
-            text_statistics.add(chunk.samples, chunk.origins)
-            if time.monotonic() - reported > _SECONDS_PER_REPORT:
-                _log.info("%s samples are read.", f"{chunk.start:,}")
-                reported = time.monotonic()
-            yield chunk
+
+def _observe(chunks: Iterable[Chunk], observer: statistics.TextStatistics) -> Iterator[Chunk]:
+    """Collects the chunks' statistics, and reports progress."""
+    reported = time.monotonic()
+    for chunk in chunks:
+        observer.add(chunk.samples, chunk.origins)
+        if time.monotonic() - reported > _SECONDS_PER_REPORT:
+            _log.info("%s samples are read.", f"{chunk.start:,}")
+            reported = time.monotonic()
+        yield chunk

@@ -52,11 +52,8 @@ class StoredData:
         if self.entry and not self.entry["complete"]:
             raise UserError(f"t2t-datagen did not finish writing {self.path}. Run it again.")
         if not self.shards("train"):
-            holds = (
-                f"It holds {', '.join(entries)}."
-                if entries
-                else self.problem.problem_info.missing_data_advice
-            )
+            advice = self.problem.problem_info.missing_data_advice
+            holds = f"It holds {', '.join(entries)}." if entries else advice
             raise UserError(f"{self.path} has no training data of {self.problem.name}. {holds}")
 
     def _default_problem(self, names: list[str], like: str) -> str:

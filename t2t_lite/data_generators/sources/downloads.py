@@ -30,13 +30,8 @@ def maybe_download(directory: StrPath, filename: str, uri: str, sha256: str | No
     """The path of `directory/filename`, which is first downloaded if it is missing.
 
     A broken download is retried. If the server allows, it resumes where it broke off, in this
-    call or the next.
-
-    Args:
-        directory: Where the file belongs. It is made if need be.
-        filename: The file's name there. It has that name only once it is complete.
-        uri: An `http`, `https` or `ftp` URL, or the path of a file to copy.
-        sha256: The file's checksum, if its publisher gives one.
+    call or the next. `uri` is an `http`, `https` or `ftp` URL, or the path of a file to copy. The
+    file gets its name only once it is complete and has the checksum `sha256`, if that is given.
     """
     return _Download(uri, Path(directory, filename)).run(sha256)
 

@@ -4,7 +4,6 @@ import itertools
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
 
 from t2t_lite.data_generators.sources import lines
 from t2t_lite.errors import UserError
@@ -43,9 +42,7 @@ def _parse_line(line: str) -> dict | str:
 
 def _read_array(path: StrPath, encoding: str) -> Iterator[dict | str]:
     try:
-        values: list[Any] = _DECODER.decode(
-            "".join(lines.read_text(path, encoding)).strip("\ufeff")
-        )
+        values = _DECODER.decode("".join(lines.read_text(path, encoding)).strip("\ufeff"))
     except (ValueError, RecursionError) as error:
         raise UserError(f"{path} is broken JSON ({error}). Fix it, or export it again.") from None
     return (value if isinstance(value, dict) else "invalid_json" for value in values)

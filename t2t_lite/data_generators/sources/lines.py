@@ -44,15 +44,7 @@ _BYTE_ORDER_MARKS = {  # UTF-32's begins like UTF-16's, so it comes first.
 
 
 def read_lines(path: StrPath, encoding: str = "utf-8") -> Iterator[str]:
-    """Yields the lines of a text file, without their line ends.
-
-    Args:
-        path: The file, which may be compressed with gzip, bzip2, xz or Zstandard.
-        encoding: The file's encoding, unless it has a byte order mark.
-
-    Raises:
-        UserError: If the file is missing, or is not text in that encoding.
-    """
+    """Yields a file's lines without their ends. It may be compressed. A BOM beats `encoding`."""
     with _open(path) as file:
         for group in line_groups(file, str(path), encoding):
             yield from group

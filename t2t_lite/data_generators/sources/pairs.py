@@ -121,10 +121,8 @@ class Joined:
 def matching(kind: Callable[..., PairSource], *patterns: StrPath, **options: Any) -> PairSource:
     """A source of all the files that wildcards match, as `matching(ParallelFiles, "*.en", "*.de")`.
 
-    Args:
-        kind: `ParallelFiles`, `TableFile` or `TargetsFile`.
-        *patterns: A wildcard for each file that `kind` takes; or a file, a pipe or `-`.
-        **options: The other arguments of `kind`, such as `encoding`.
+    `kind` is `ParallelFiles`, `TableFile` or `TargetsFile`, and `options` are its other arguments.
+    A pattern may also be a file, a pipe or `-`.
     """
     if len(patterns) not in (1, 2):
         raise UserError(f"Got {len(patterns)} wildcards. Give one or two, and options by name.")

@@ -34,9 +34,8 @@ def open_records(description: str, records: Iterator[dict | str], chooser: Colum
     inputs, targets = ([names[column] for column in side] for side in selection)
     if inputs == ["instruction"] and not chooser.given:  # Later records may have a context.
         inputs += CONTEXT_NAMES
-    return Table(
-        description, names, selection, _pairs(itertools.chain(head, flat), inputs, targets)
-    )
+    pairs = _pairs(itertools.chain(head, flat), inputs, targets)
+    return Table(description, names, selection, pairs)
 
 
 def _pairs(

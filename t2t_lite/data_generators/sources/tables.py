@@ -24,17 +24,9 @@ _log = logging.getLogger(__name__)
 class TableFile:
     """A file with one pair in each row or record.
 
-    Attributes:
-        inputs_column, targets_column: A name in the header, a number from 1, or in TMX a language.
-            `A,B` joins two columns with a space. By default the usual names are looked for, and
-            failing that a table of two columns is read in order. With `targets_column` alone, the
-            table is text for a language model.
-        encoding: The encoding of a text file that has no byte order mark.
-        sheet: The sheet to read, in a workbook that has several.
-        file_format: `tsv`, `csv`, `jsonl`, `json`, `xlsx`, `parquet` or `tmx`. The default goes by
-            the file's extension, and failing that by its content.
-        delimiter: What separates the cells. `tab` stands for a tab.
-        header: Whether the table has a header row: `auto`, `yes` or `no`.
+    The options are the flags of `t2t-datagen`, which docs/data.md describes. A column is a name in
+    the header, a number from 1, or in TMX a language; `A,B` joins two with a space. By default the
+    usual names are looked for. With `targets_column` alone, it is text for a language model.
     """
 
     path: StrPath
@@ -117,9 +109,8 @@ def log_layout(file: TableFile) -> None:
     _log.info("  %s%s", sides, f"; left out: {show(unused, ', ')}" if unused else "")
     if first := next((item for item in table.pairs if isinstance(item, Pair)), None):
         texts = f"{first.inputs!r:.100} -> " * file.has_inputs + f"{first.targets!r:.100}"
-        _log.info(
-            "  first %s, line %d: %s", "pair" if file.has_inputs else "text", first.line, texts
-        )
+        kind = "pair" if file.has_inputs else "text"
+        _log.info("  first %s, line %d: %s", kind, first.line, texts)
 
 
 def check_directions(sources: Iterable[PairSource], advice: str = "") -> None:

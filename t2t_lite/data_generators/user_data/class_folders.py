@@ -1,6 +1,5 @@
 """The problem behind `--train_folder`: one subfolder of images or recordings per class."""
 
-import collections
 import dataclasses
 import os
 from collections.abc import Iterator
@@ -37,18 +36,14 @@ class Folder:
         root = Path(self.path).expanduser().absolute()
         self._check_root(root)
         files = list(_walk(root, frozenset()))
-        kinds = collections.Counter(
-            kind
-            for kind, ends in FILE_TYPES.items()
-            for f in files
-            if f.name.lower().endswith(ends)
-        )
-        if not any(file.parent != root for file in files) or not kinds:
+        names = [file.name.lower() for file in files]
+        counts = {ends: sum(x.endswith(ends) for x in names) for ends in FILE_TYPES.values()}
+        wanted = max(counts, key=counts.__getitem__)
+        if all(file.parent == root for file in files) or not counts[wanted]:
             raise UserError(
                 f"{self.path} holds no folders of images or recordings. Put each class's JPEG, "
                 "PNG or WAV files into a folder of its name."
             )
-        wanted = FILE_TYPES[kinds.most_common(1)[0][0]]
         for number, file in enumerate(files, start=1):
             if file.parent == root:
                 yield Dropped("in_no_class", number, str(file))

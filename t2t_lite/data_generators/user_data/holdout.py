@@ -25,10 +25,9 @@ def choose_held_out(input_hashes: Sequence[int]) -> set[int]:
         _log.warning("%d pairs are too few to hold out a dev set. Give dev files.", len(keys))
         return set()
     starts, sizes = np.unique(keys, return_index=True, return_counts=True)[1:]
-    if len(starts) == len(keys):
-        return set(random.sample(range(len(keys)), count))
-    if sizes.min() > _MAX_SHARE_OF_ONE_INPUT * len(keys):
+    if are_few := sizes.min() > _MAX_SHARE_OF_ONE_INPUT * len(keys):
         _log.warning("There are so few distinct inputs that the dev set repeats those of training.")
+    if are_few or len(starts) == len(keys):
         return set(random.sample(range(len(keys)), count))
     groups = starts.argsort()  # The hashes differ from run to run, and this order does not.
     chosen, room = [], count

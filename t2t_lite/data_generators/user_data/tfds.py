@@ -53,10 +53,8 @@ class Tfds(UserDataProblem):
         train = dev = test = None
         if dataset is not None:
             builder = _load_builder(str(dataset), tfds_dir)
-            keys, rate = (
-                _choose_features(builder, inputs, targets),
-                reading.sample_rate if reading else None,
-            )
+            keys = _choose_features(builder, inputs, targets)
+            rate = reading.sample_rate if reading else None
             train, *others = (n and _Split(builder, n, keys, rate) for n in _split_names(builder))
             dev, test = (split if split and split.is_labelled() else None for split in others)
         super().__init__(train, dev, test, reading, **suffixes)
