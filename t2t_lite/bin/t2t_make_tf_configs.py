@@ -16,14 +16,11 @@ command.text("trainer_flags", "The flags of t2t-trainer, to end each command wit
 
 
 def main(flags: Any) -> None:
-    print(
-        *cluster.commands(split_list(flags.masters), split_list(flags.ps), flags.trainer_flags),
-        sep="\n",
-    )
+    workers, servers = split_list(flags.masters), split_list(flags.ps)
+    print(*cluster.commands(workers, servers, flags.trainer_flags), sep="\n")
 
 
 run = command.entry_point(main)
-
 
 if __name__ == "__main__":
     run()

@@ -156,16 +156,12 @@ class _SpecBuilder:
         if identity or hparams.self_attention_type == "dot_product":
             zeros = tf.zeros([1, POSITIONS, hparams.hidden_size])
             spec.position_encodings.encodings = stack.positions.add_to(zeros)[0].numpy()
-        for name, processing in {
-            "layernorm_embedding": stack.first,
-            "layer_norm": stack.final,
-        }.items():
-            if processing.norm is not None:
-                _fill_norm(getattr(spec, name), processing.norm)
-        for i, (theirs, ours) in enumerate(
-            zip(spec.layer, [*identity, *stack.layers], strict=True)
-        ):
-            self._fill_layer(theirs, ours, is_identity=i < len(identity))
+        if stack.first.norm is not None:
+            _fill_norm(spec.layernorm_embedding, stack.first.norm)
+        if stack.final.norm is not None:
+            _fill_norm(spec.layer_norm, stack.final.norm)
+        for i, layer in enumerate([*identity, *stack.layers]):
+            self._fill_layer(spec.layer[i], layer, is_identity=i < len(identity))
         return spec
 
     def _fill_layer(self, spec: Any, layer: Any, is_identity: bool) -> None:
@@ -195,10 +191,8 @@ class _SpecBuilder:
         spec.queries_scale = heads.query_scale
         _fill_norm(spec.layer_norm, _norm_of(sublayer))
         parts, narrow = [heads.query, heads.key, heads.value], heads.heads * is_identity
-        for linear, group in zip(
-            spec.linear, [parts] if is_self else [parts[:1], parts[1:]], strict=False
-        ):
-            _fill_linear(linear, group, outputs=narrow)
+        for i, fused in enumerate([parts] if is_self else [parts[:1], parts[1:]]):
+            _fill_linear(spec.linear[i], fused, outputs=narrow)
         _fill_linear(spec.linear[-1], [heads.out], inputs=narrow)
         if kind == "dot_product_relative":
             spec.relative_position_keys = heads.product.keys.table.numpy()

@@ -1,7 +1,6 @@
 """Reads a Transformer that Tensor2Tensor trained."""
 
 import collections
-import functools
 import logging
 from collections.abc import Callable
 from pathlib import Path
@@ -132,11 +131,7 @@ class _Variables:
         return slots
 
     def _lazy_rows(self, names: list[str]) -> Callable[[], np.ndarray]:
-        return functools.partial(_concatenate_rows, self._stored, names)
-
-
-def _concatenate_rows(stored: Checkpoint, names: list[str]) -> np.ndarray:
-    return np.concatenate([stored.read(name) for name in names]).astype(np.float32, copy=False)
+        return lambda: np.concatenate(list(map(self._stored.read, names)), dtype=np.float32)
 
 
 def _problem(

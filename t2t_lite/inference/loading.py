@@ -24,6 +24,8 @@ _WITHOUT_EMPTY_TARGETS = re.compile(
 
 def open_models(path: StrPath, others: Sequence[StrPath], options: Options) -> list[Pretrained]:
     """Opens a model and the other members of its ensemble, which use their best checkpoints."""
+    if isinstance(others, str):
+        raise UserError(f"Give ensemble_with as a list, as in [{others!r}].")
     first = open_model(path, options)
     if first.settings.is_only_imported:  # A --data_dir says nothing about its training.
         first.problem.corpus = {}

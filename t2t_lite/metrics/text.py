@@ -38,7 +38,6 @@ def sacrebleu_metric(
     """Builds sacreBLEU's `bleu` or `chrf` for these references."""
     if name == "chrf":
         return sacrebleu.CHRF(references=references)
-    check_tokenizer(tokenize)
     tokenize = tokenize or scripts.choose_tokenizer(_all_lines(references))
     # `force` stops a warning about text that was tokenized beforehand.
     return sacrebleu.BLEU(force=True, tokenize=tokenize, references=references)

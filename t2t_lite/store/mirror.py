@@ -106,9 +106,8 @@ class Mirror:
 
     def _list(self, folder: str = "") -> set[str]:
         names: set[str] = set()
-        for entry in (
-            gfile.listdir(self._url_of(folder)) if gfile.exists(self._url_of(folder)) else ()
-        ):
+        url = self._url_of(folder)
+        for entry in gfile.listdir(url) if gfile.exists(url) else ():
             name = posixpath.join(folder, entry.strip("/"))
             if entry.strip("/") not in ("", ".", ".."):
                 names |= self._list(name) if gfile.isdir(self._url_of(name)) else {name}

@@ -228,6 +228,7 @@ def test_search_takes_settings_by_name_as_decode_advises():
         (lambda model: model.decode(["a", "\ud800"]), "Line 2"),
         (lambda model: model.decode(["a"], beams=2), "beam_size"),
         (lambda model: model.search(["a"], 3), "n_best=3"),
+        (lambda _: t2t_lite.load("first", ensemble_with="second"), r"\['second'\]"),
     ],
 )
 def test_a_wrong_argument_is_named(misuse, message):

@@ -96,11 +96,8 @@ def _fold_keras(path: Path) -> tuple[bytes, list, list]:
     folded = fold_batch_norms(model)
     with tempfile.TemporaryDirectory() as folder:
         folded.save(temporary := Path(folder, "model.keras"))
-        return (
-            temporary.read_bytes(),
-            before,
-            run(keras.saving.load_model(temporary, compile=False)),
-        )
+        after = run(keras.saving.load_model(temporary, compile=False))
+        return temporary.read_bytes(), before, after
 
 
 def _cannot_run_error(path: Path, error: Exception) -> UserError:

@@ -29,12 +29,9 @@ def is_norm(layer: Any) -> bool:
 def is_linear(layer: Any) -> bool:
     if type(layer) not in _PLAIN | _TRANSPOSED | _DEPTHWISE | _SEPARABLE:
         return False
-    extras = (
-        getattr(layer, name, None) for name in ("lora_enabled", "quantization_mode", "adapter")
-    )
-    return getattr(layer, "activation", None) in (None, keras.activations.linear) and not any(
-        extras
-    )
+    if any(getattr(layer, name, None) for name in ("lora_enabled", "quantization_mode", "adapter")):
+        return False
+    return getattr(layer, "activation", None) in (None, keras.activations.linear)
 
 
 def affine(norm: Any) -> ScaleShift:
