@@ -10,6 +10,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import time
 
 import numpy as np
@@ -19,7 +20,7 @@ from t2t_lite.data_generators import datagen
 from t2t_lite.errors import UserError
 from t2t_lite.store.model_dir import ModelDir
 from t2t_lite.training.config import RuntimeConfig, TrainConfig
-from t2t_lite.training.distribution.channel import ControlChannel
+from t2t_lite.training.distribution import channel, rendezvous
 from t2t_lite.training.distribution.cluster import Cluster, Task
 from t2t_lite.training.distribution.joining import join_cluster
 from tests import corpus
@@ -52,10 +53,15 @@ class Tasks(contextlib.ExitStack):
         with contextlib.ExitStack() as held:
 
             def address():
-                port = held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
-                return f"127.0.0.1:{port}"
+                holder = held.enter_context(socket.socket())
+                holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                holder.bind(("127.0.0.1", 0))
+                return f"127.0.0.1:{holder.getsockname()[1]}"
 
             self.jobs = {job: [address() for _ in range(n)] for job, n in counts.items()}
+            # Linux lets a task listen on a port that is held like this, and gives it to no other.
+            if sys.platform == "linux":
+                self.push(held.pop_all())
 
     def start(self, job, index, **flags):
         config = json.dumps({"cluster": self.jobs, "task": {"type": job, "index": index}})
@@ -229,7 +235,7 @@ def test_a_worker_that_cannot_read_its_data_has_the_chief_save(data_dir, tmp_pat
 def errors_of_threads(tasks, take_part, numbers):
     """Calls `take_part(cluster)` in a thread for each of these workers. Each must fail."""
     members = tuple(Task("worker", *numbered) for numbered in enumerate(tasks.jobs["worker"]))
-    with concurrent.futures.ThreadPoolExecutor(len(members)) as threads:
+    with tasks, concurrent.futures.ThreadPoolExecutor(len(members)) as threads:
         futures = [threads.submit(take_part, Cluster(members, members[n])) for n in numbers]
         errors = [future.exception(PATIENCE) for future in futures]
     assert all(isinstance(error, UserError) for error in errors), errors
@@ -241,7 +247,9 @@ def join(cluster, **flags):
         pass
 
 
-def test_workers_that_disagree_are_all_told_who_and_on_what():
+def test_workers_that_disagree_are_all_told_who_and_on_what(monkeypatch):
+    monkeypatch.setattr(channel, "_GRACE_SECONDS", PATIENCE)
+
     def take_part(cluster):
         join(cluster, random_seed=[1, 1, 7][cluster.own.number])
 
@@ -251,10 +259,15 @@ def test_workers_that_disagree_are_all_told_who_and_on_what():
 
 
 @pytest.mark.parametrize("absent", [0, 2])
-def test_a_task_that_never_starts_is_named(absent):
-    def take_part(cluster):  # Only the tasks that wait for the absent one may time out.
-        is_patient = absent and not cluster.is_chief
-        join(cluster, peer_timeout_secs=PATIENCE if is_patient else 2)
+def test_a_task_that_never_starts_is_named(absent, monkeypatch):
+    # The chief's time runs out only once the task that does start has arrived.
+    accept, waits = rendezvous.accept, iter([PATIENCE, 0.1])
+    monkeypatch.setattr(
+        rendezvous, "accept", lambda server, _: accept(server, time.monotonic() + next(waits))
+    )
+
+    def take_part(cluster):
+        join(cluster, peer_timeout_secs=PATIENCE if absent else 0.1)
 
     tasks = Tasks(worker=3)
     for error in errors_of_threads(tasks, take_part, sorted({0, 1, 2} - {absent}, reverse=True)):
@@ -262,9 +275,8 @@ def test_a_task_that_never_starts_is_named(absent):
 
 
 def test_parameter_servers_refuse_to_promise_determinism():
-    jobs = Tasks(worker=1, ps=1).jobs
-    members = tuple(Task(job, 0, addresses[0]) for job, addresses in jobs.items())
-    with pytest.raises(UserError, match="Drop --deterministic"):
+    with Tasks(worker=1, ps=1) as tasks, pytest.raises(UserError, match="Drop --deterministic"):
+        members = tuple(Task(job, 0, addresses[0]) for job, addresses in tasks.jobs.items())
         join(Cluster(members, members[0]), runtime=RuntimeConfig(deterministic=True))
 
 
@@ -287,8 +299,8 @@ def test_a_bad_tf_config_is_refused(config, words, data_dir, tmp_path, monkeypat
 
 def test_tasks_that_find_different_devices_are_told():
     def take_part(cluster):
-        with ControlChannel(cluster, {}, PATIENCE) as channel:
-            channel.agree("the GPUs", cluster.own.number + 1)
+        with channel.ControlChannel(cluster, {}, PATIENCE) as control:
+            control.agree("the GPUs", cluster.own.number + 1)
 
     for error in errors_of_threads(Tasks(worker=2), take_part, range(2)):
         assert re.search(r"worker 1 .* on the GPUs: it has 2, .* has 1", error)
@@ -298,7 +310,7 @@ def test_a_port_that_is_taken_is_named(data_dir, monkeypatch):
     tasks = Tasks(worker=2)
     config = {"cluster": tasks.jobs, "task": {"type": "worker", "index": 1}}
     monkeypatch.setenv("TF_CONFIG", json.dumps(config))
-    with socket.create_server(("127.0.0.1", int(tasks.jobs["worker"][1].split(":")[1]))):
+    with tasks, socket.create_server(("127.0.0.1", int(tasks.jobs["worker"][1].split(":")[1]))):
         assert_refused(call("trainer", data_dir=data_dir), tasks.name("worker", 1), "port")
 
 

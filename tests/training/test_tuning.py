@@ -2,6 +2,7 @@ import collections
 import math
 import shlex
 import subprocess
+import threading
 import time
 from unittest import mock
 
@@ -108,9 +109,37 @@ def test_the_search_improves_prunes_and_survives_divergence(fake_trials, tmp_pat
 
 
 def test_a_budget_in_minutes_counts_earlier_commands(fake_trials, tmp_path, monkeypatch):
-    monkeypatch.setattr(study.time, "time", lambda: 60.0 * len(fake_trials))
+    monkeypatch.setattr(study, "time", mock.Mock(time=lambda: 60.0 * len(fake_trials)))
     assert len(tune("data", tmp_path, ranges=RATES, max_minutes=3.5, **BRIEFLY)) == 3
     assert len(tune("data", tmp_path, ranges=RATES, max_minutes=5, **BRIEFLY)) == 5
+
+
+def test_a_trial_that_ends_while_another_process_looks_is_not_taken_for_abandoned(
+    tmp_path, monkeypatch
+):
+    first, second = (study.Study(tmp_path, {}, False, 0) for _ in range(2))
+    started, may_end, is_locked = threading.Event(), threading.Event(), study.locks.is_locked
+
+    def run():
+        with first.next_trial(1, math.inf) as trial:
+            started.set()
+            may_end.wait()
+            first.finish(trial, {}, "complete", 1.0)
+
+    def is_locked_a_moment_later(folder):
+        may_end.set()
+        thread.join(0.5)  # It must not be able to end meanwhile.
+        return is_locked(folder)
+
+    (thread := threading.Thread(target=run)).start()
+    started.wait()
+    monkeypatch.setattr(study.locks, "is_locked", is_locked_a_moment_later)
+    with second.next_trial(1, math.inf) as trial:
+        assert trial is None
+    thread.join()
+    assert [trial.outcome for trial in second.finished()] == ["complete"]
+    for each in (first, second):
+        each.close()
 
 
 def test_datagen_cannot_change_the_data_between_trials(tmp_path):

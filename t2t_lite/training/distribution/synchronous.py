@@ -74,7 +74,10 @@ class SynchronousCoordinator(TaskCoordinator):
         def run(batches: Sequence[Batch], learning_rate: float, number: int) -> StepMetrics:
             self.channel.send(step=number, learning_rate=learning_rate)
             with self.communicating():
-                return step(batches, learning_rate, number)
+                metrics = step(batches, learning_rate, number)
+            for _ in range(self.workers - 1):  # Any request to stop has arrived before this.
+                self.channel.receive()
+            return metrics
 
         yield run
 
@@ -126,6 +129,7 @@ class SynchronousCoordinator(TaskCoordinator):
                 except Exception as error:
                     failure = error
                     self.channel.request_stop(str(error) or type(error).__name__)
+                self.channel.send(ready=True)
                 with self.communicating():
                     worker.step(batches, order["learning_rate"], order["step"])
                 if interrupted.is_set():

@@ -127,10 +127,12 @@ class Study:
         """Records a result. A failed trial gets the worst score, so that the sampler avoids it."""
         trial.set_user_attr("result", {"hparams": hparams, "outcome": outcome, "score": score})
         trial.set_user_attr("span", [trial.user_attrs["started"], time.time()])
-        if outcome == "pruned":
-            self._study.tell(trial, state=self._optuna.trial.TrialState.PRUNED)
-        else:
-            self._study.tell(trial, self._worst if outcome != "complete" else score)
+        # Without the lock, another process could list it as running, and then find it abandoned.
+        with locks.directory_lock(self._folder):
+            if outcome == "pruned":
+                self._study.tell(trial, state=self._optuna.trial.TrialState.PRUNED)
+            else:
+                self._study.tell(trial, self._worst if outcome != "complete" else score)
 
     def finished(self) -> list[Trial]:
         """Lists the finished trials: the complete ones first, from the best down."""
