@@ -26,14 +26,17 @@ class SymbolModality(Modality):
         super().__init__(hparams, feature, name)
         is_target = feature.is_target
         self.dropout = TokenDropout(hparams.symbol_dropout) if hparams.symbol_dropout else None
-        self.scale = self.depth**0.5 if hparams.multiply_embedding_mode == "sqrt_depth" else 1.0
+        is_scaled = hparams.multiply_embedding_mode == "sqrt_depth"
+        self.embedding_multiplier = self.depth**0.5 if is_scaled else 1.0
+        self.scale = self.embedding_multiplier  # TEMPORARY
         self.embedding = self._table("embedding")
         is_tied = not is_target or hparams.shared_embedding_and_softmax_weights
         self.softmax = self.embedding if is_tied else self._table("softmax")
         if is_target:
             self.start_id = max(hparams.decoder_start_id, 0)
             self._starts_from_zeros = hparams.decoder_start_id < 0
-            self.output_scale = self.depth**-0.5 if hparams.softmax_scaled else 1.0
+            self.softmax_multiplier = self.depth**-0.5 if hparams.softmax_scaled else 1.0
+            self.output_scale = self.softmax_multiplier  # TEMPORARY
             self.bias = None
             if hparams.softmax_bias:
                 self.bias = self.add_weight(
@@ -46,15 +49,18 @@ class SymbolModality(Modality):
 
     def bottom(self, data: tf.Tensor) -> tf.Tensor:
         data = data if self.dropout is None else self.dropout(data)
-        factors = tf.cast(tf.not_equal(data, 0), self.compute_dtype) * self.scale
+        factors = tf.cast(tf.not_equal(data, 0), self.compute_dtype) * self.embedding_multiplier
         return self.embedding(data) * factors[..., None]
 
     def previous_bottom(self, data: tf.Tensor) -> tf.Tensor:
         """The start token is a vector of zeros, unless `decoder_start_id` names one."""
-        return self.bottom(data) if self._starts_from_zeros else self.embedding(data) * self.scale
+        if self._starts_from_zeros:
+            return self.bottom(data)
+        return self.embedding(data) * self.embedding_multiplier
 
     def top(self, body_output: tf.Tensor, features: Features) -> tf.Tensor:
-        logits = self.softmax.logits(body_output * self.output_scale)
+        """Keep `fused_loss` equal to the loss of these logits: training uses that instead."""
+        logits = self.softmax.logits(body_output * self.softmax_multiplier)
         return logits if self.bias is None else logits + self.bias
 
 
@@ -80,6 +86,6 @@ def fused_loss(
     hidden, labels = PackedRows(mask).pack(body_output), tf.boolean_mask(targets, mask)
     table = tf.convert_to_tensor(modality.softmax.table)
     total = cross_entropy.fused_cross_entropy(
-        hidden * modality.output_scale, table, labels, smoothing, rdrop_weight
+        hidden * modality.softmax_multiplier, table, labels, smoothing, rdrop_weight
     )
     return total, tf.cast(tf.size(labels), tf.float32)

@@ -1,4 +1,4 @@
-"""What a user's own modality gets for free, and what it is registrations."""
+"""What a user's own modality gets for free, and what it is told."""
 
 import numpy as np
 import pytest
@@ -6,9 +6,10 @@ import tensorflow as tf
 
 from t2t_lite import machine, registry
 from t2t_lite.data_generators.media_problems import ImageEncoder, RealEncoder
-from t2t_lite.data_generators.problem_hparams import ProblemHParams
+from t2t_lite.data_generators.problem_hparams import Feature, ProblemHParams
 from t2t_lite.errors import UserError
 from t2t_lite.modalities.modality import Modality
+from t2t_lite.modalities.symbol import SymbolModality
 from t2t_lite.models.building import build_model
 from t2t_lite.training.worker import choose_threads
 from tests.support import TINY
@@ -91,3 +92,11 @@ def test_a_users_modality_that_may_have_state_leaves_tensorflow_its_threads(monk
 def test_numbers_have_no_consistency(built):
     with pytest.raises(UserError, match="not for numbers"):
         built(("real:default", 1, STEPS), ("real:default", 1, STEPS), ",consistency=1")
+
+
+def test_a_subclass_may_keep_a_scale_of_its_own():
+    hparams, feature = registry.hparams("basic_1"), Feature("symbol", 5, None, True)
+    modality, data = SymbolModality(hparams, feature, "m"), tf.constant([[2, 3]])
+    before = modality.top(modality.bottom(data), {})
+    modality.scale = modality.output_scale = 7.0
+    np.testing.assert_array_equal(modality.top(modality.bottom(data), {}), before)
