@@ -2,7 +2,7 @@
 
 To add an hparam, add one entry below and read it as `hparams.name` where it is needed. Its default
 must reproduce the behaviour from before it existed, because older model directories are given it.
-Then run `docs/reference/generate.py`, which writes the reference page from this table.
+`docs/architecture.md` has the remaining steps.
 """
 
 import enum
@@ -36,7 +36,8 @@ class Spec(NamedTuple):
         default: Its value unless a set changes it. This also gives its type.
         range: Its valid values.
         help: What it does.
-        mutable_until: The last stage at which it may still be changed.
+        mutable_until: The last stage at which it may still be changed. With `NEW`, it is fixed
+            once the model exists, as it must be if it affects what the weights mean.
         family: The hparams sets that have it. Leave it at `basic`, which means all. The others are
             for names that T2T's `basic_1` lacks, and that users' own sets therefore add.
     """

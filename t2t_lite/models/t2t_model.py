@@ -84,7 +84,7 @@ class T2TModel(Layer):
         if logits_for == "last":
             return self.top(output[:, -1:], embedded), {}
         if losses := objective.losses_without_logits(output, may_fuse=self._has_default_head):
-            return None, losses
+            return None, losses  # A training step on text usually ends here, without `top`.
         logits = self.top(output, embedded)
         losses = objective.losses(self.loss, logits)
         return None if logits_for == "none" else logits, losses
@@ -119,7 +119,11 @@ class T2TModel(Layer):
         raise NotImplementedError
 
     def top(self, body_output: tf.Tensor, features: Features) -> tf.Tensor:
-        """Projects the body's output to logits `[batch, length, vocabulary]`."""
+        """Projects the body's output to logits `[batch, length, vocabulary]`.
+
+        Training on text uses `symbol.fused_loss` instead, unless a subclass overrides this or
+        `loss`. So a change made here must be made there too.
+        """
         logits = self.target_modality.top(body_output, features)
         if predicts_per_step(self.problem_hparams):
             return zero_padding(logits, features["targets_mask"])

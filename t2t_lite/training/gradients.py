@@ -76,14 +76,15 @@ class GradientAccumulator:
             sums: list[list[Sums]] = [[] for _ in range(self._placement.copies)]
             for results in self.run_micro_batches(self.graphs, batches, step, np.float32(scale)):
                 for copy, own in enumerate(sums):
-                    own[:] = [self._add_up(own, copy)] if len(own) > 1 else own
+                    if len(own) > 1:  # Fold the earlier rounds together, to free their memory.
+                        own[:] = [self._add_up(own, copy)]
                     own.extend(results[copy :: len(sums)])
             return sums
 
         return self.retry_out_of_memory(accumulate, batches)
 
     def _forward_and_backward(self, device: int, batch: Batch, scale: tf.Tensor) -> Sums:
-        """The loss and the gradients of one micro-batch."""
+        """The loss and the gradients of one micro-batch. This is traced once, as a graph."""
         model, runtime = self._model, self._runtime
         weights = {name: self._placement.copy_on(w, device) for name, w in self.weights.items()}
         targets, terms = count_targets(model, batch)

@@ -27,6 +27,9 @@ class TrainStep:
     Gradients are summed over micro-batches, devices and workers, divided by the number of target
     tokens, clipped, and applied. So the update does not depend on how the batch was split.
 
+    A replica is a thread that computes a micro-batch. The replicas of a CPU share one copy of the
+    weights, and each mirrored device has a copy of its own.
+
     Attributes:
         slots: The optimizer's state, by stored name.
         statistics: The moving statistics of batch normalisation, by stored name.
@@ -57,19 +60,22 @@ class TrainStep:
                 optimizers.append(MovingAverages(hparams, self.statistics))
             changing = self._weights | self.statistics
             self._averages = [WeightAverage(hparams, changing)] if hparams.average_decay else []
-        self._measure = self._compile_measurement(optimizers[0])
+        self._measure_curvature = self._compile_measurement(optimizers[0])
         self.slots = {n: s for o in [*optimizers, *self._averages] for n, s in o.slots.items()}
         self._reduce = compile_per_structure(self._reduce_on_each_copy)
-        self._stages = [list(map(self._compile_update, x)) for x in (optimizers, self._averages)]
+        self._updates = [self._compile_update(optimizer) for optimizer in optimizers]
+        self._average_updates = [self._compile_update(average) for average in self._averages]
         self._update_lock = threading.Lock()  # Asynchronous workers update one at a time.
 
     def __call__(self, batches: Sequence[Batch], learning_rate: float, step: int) -> StepMetrics:
         metrics, gradients = self.gradients(batches, step)
         if metrics.is_finite:
-            self._measure(batches, step)
+            self._measure_curvature(batches, step)  # Only for an optimizer such as K-FAC.
             with self._update_lock:
-                for updates in self._stages:
-                    self.replicas.map(lambda apply: apply(gradients, learning_rate, step), updates)
+                # Each of these runs `Optimizer.apply` on its shard of the weights.
+                self.replicas.map(lambda run: run(gradients, learning_rate, step), self._updates)
+                for run in self._average_updates:
+                    run(gradients, learning_rate, step)
                 self.loss_scale.grow(step)
         return metrics
 
@@ -91,6 +97,7 @@ class TrainStep:
             average.swap()
 
     def _reduce_on_each_copy(self, parts: list[list[Sums]], loss_scale: tf.Tensor) -> tuple:
+        """Returns the fields of `StepMetrics`, and then the gradients of each copy."""
         totals = [self.accumulator.add_up(own, copy) for copy, own in enumerate(parts)]
         means = self._placement.run_on_each_copy(self._average_and_clip, totals, loss_scale)
         return *means[0][:-1], [gradients for *_, gradients in means]

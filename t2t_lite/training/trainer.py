@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Selection", "train"]
 
-_DEFAULT_MINUTES = 10
+_DEFAULT_MINUTES = 10.0
 _DEFAULT_STEPS_OF_A_NAMED_SET = 250_000  # As in T2T.
 _SECONDS_BETWEEN_CHECKPOINTS = 600
 
@@ -81,7 +81,7 @@ class Trainer:
             while True:
                 started = budget.elapsed
                 with self._save_on_failure():
-                    batches, cursor = next(upcoming)
+                    batches, cursor = next(upcoming)  # Several with gradient accumulation.
                 learning_rate = self._worker.learning_rate(budget.progress(state))
                 metrics = train_step(batches, learning_rate, state.step)
                 state.step += 1
@@ -89,7 +89,7 @@ class Trainer:
                 self._record(metrics, started)
                 self._reporter.step(learning_rate)
 
-                if state.step == self._first_step + 1:
+                if state.step == self._first_step + 1:  # Set time aside for the last evaluation.
                     with self._save_on_failure(), self._coordinator.accessing_weights():
                         validator.reserve_time()
                 if budget.is_spent(state):
@@ -106,6 +106,8 @@ class Trainer:
                     self._save_before_exit()
                     raise self._coordinator.stop_request or KeyboardInterrupt
         validator.summarize()
+        if state.step == 1 and not budget.steps:
+            _log.warning("Start-up and compilation left time for one step only. Raise %s.", budget)
         return validator.scores
 
     def _record(self, metrics: StepMetrics | None, started: float) -> None:

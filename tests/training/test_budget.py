@@ -7,13 +7,12 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from t2t_lite.training import validation
+from t2t_lite.training import trainer, validation
 from t2t_lite.training.budget import Budget
 from t2t_lite.training.config import EvalConfig
 from t2t_lite.training.coordinator import Coordinator
 from t2t_lite.training.distribution.placement import Placement
 from t2t_lite.training.state import StepMetrics, TrainState
-from t2t_lite.training.trainer import Trainer
 
 
 @pytest.fixture
@@ -47,7 +46,8 @@ def simulate(monkeypatch):
         budget = Budget(None, minutes, spent=start_up, clock=lambda: run.seconds)
         budget.resume(state)
         validator = validation.Validator(worker, budget, EvalConfig(frequency, 1), mock.Mock())
-        Trainer(worker, budget, validator, mock.Mock(), mock.MagicMock(), Coordinator()).run()
+        helpers = validator, mock.Mock(), mock.MagicMock(), Coordinator()
+        trainer.Trainer(worker, budget, *helpers).run()
         return run
 
     return simulate
@@ -79,5 +79,9 @@ def test_a_resumed_run_has_the_time_that_was_left(simulate):
     assert 0.6 < run.fractions[0] < 0.75
 
 
-def test_a_budget_spent_on_start_up_still_gives_a_model(simulate):
+def test_a_budget_spent_on_start_up_still_gives_a_model_and_warns(simulate, monkeypatch):
+    monkeypatch.setattr(trainer, "_log", log := mock.Mock())
+    simulate(1, 2)
+    assert not log.warning.called
     assert simulate(0.01, 2).evaluations == [1]
+    assert "one step only" in log.warning.call_args.args[0]
