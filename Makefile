@@ -3,7 +3,7 @@ PYTHON37 ?= $(shell command -v python3.7)
 SCRIPTS := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 BIN := .venv/$(SCRIPTS)
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --quiet -c constraints.txt
-PYTEST := $(BIN)/python -m pytest -n 2 --dist worksteal
+PYTEST := $(BIN)/python -m pytest --dist worksteal
 
 .PHONY: quickstart install test test-all lint docs peers bench
 
@@ -12,11 +12,14 @@ quickstart: .venv/quickstart.stamp
 
 install: .venv/install.stamp
 
+# The tests start many binaries, which should not each compile the package.
 test: install
-	$(PYTEST) -m "not slow"
+	$(BIN)/python -m compileall -q t2t_lite
+	$(PYTEST) -n 2 -m "not slow"
 
+# A third worker uses the time in which the others wait for clusters, servers and downloads.
 test-all: test
-	$(PYTEST) -m slow
+	$(PYTEST) -n 3 -m slow
 
 lint: install
 	$(BIN)/ruff check .

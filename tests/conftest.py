@@ -36,6 +36,14 @@ def _private_cache(tmp_path_factory):
     os.environ.update(XDG_CACHE_HOME=folder, WIN_PD_OVERRIDE_LOCAL_APPDATA=folder)
 
 
+@pytest.fixture
+def without_grappler():
+    """Skips TensorFlow's graph optimiser, which costs more than a tiny model's whole training."""
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+    yield
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
+
+
 @pytest.fixture(scope="session")
 def reference():
     """The folder of recorded outputs and data sets that we cannot ship."""

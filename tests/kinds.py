@@ -3,7 +3,6 @@
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 
 from t2t_lite import registry
 from t2t_lite.data_generators.media_problems import AudioEncoder, ImageEncoder, RealEncoder
@@ -35,14 +34,6 @@ _SMALL = {
 def slow(*values):
     """A case of a parametrized test that belongs to the slow tier."""
     return pytest.param(*values, marks=pytest.mark.slow)
-
-
-@pytest.fixture
-def without_grappler():
-    """Skips TensorFlow's graph optimiser, which costs more than a tiny model's whole training."""
-    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
-    yield
-    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
 
 
 def data(kind, seed):

@@ -16,7 +16,6 @@ from t2t_lite.store import checkpoint
 from t2t_lite.training.config import RuntimeConfig
 from t2t_lite.training.step import TrainStep
 from tests import kinds
-from tests.kinds import without_grappler  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("without_grappler")
 

@@ -25,7 +25,6 @@ from t2t_lite.training.config import RuntimeConfig
 from t2t_lite.training.setup.planning import model_of_set
 from t2t_lite.training.step import TrainStep
 from tests.data_generators import sources
-from tests.kinds import without_grappler  # noqa: F401
 from tests.support import FEW_EXPERTS, NO_DROPOUT, TINY, features, ids, tiny_model
 
 pytestmark = pytest.mark.usefixtures("without_grappler")

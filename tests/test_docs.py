@@ -93,6 +93,7 @@ def shortened(binary, flags):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("without_grappler")
 @pytest.mark.parametrize("block", list(blocks("sh")))
 def test_the_commands_run(block, stand_ins, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(stand_ins, tmp_path / "here"))

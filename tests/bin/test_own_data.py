@@ -19,6 +19,8 @@ from t2t_lite.pipeline.examples import Examples
 from tests import corpus, media
 from tests.support import assert_refused, call, last_checkpoint, read_json, read_jsonl, succeed
 
+pytestmark = pytest.mark.usefixtures("without_grappler")
+
 HERE = Path()  # Each test works in a folder of its own.
 QUICK = "hidden_size=32,num_hidden_layers=1,batch_size=256,learning_rate_constant=0.02"
 

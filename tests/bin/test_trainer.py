@@ -248,6 +248,14 @@ def test_op_determinism_is_on_for_the_steps_and_in_the_recorded_command(
     assert "--deterministic=True" in read_json(tmp_path / "model/history.json")["commands"][0]
 
 
+def test_resuming_with_the_first_commands_depth_gives_no_warning(data_dir, model_dir, tmp_path):
+    flags = {"data_dir": data_dir, "output_dir": shutil.copytree(model_dir, tmp_path / "model")}
+    result = call(
+        "trainer", "--schedule=train", hparams="num_hidden_layers=1", train_steps=401, **flags
+    )
+    assert "no effect" not in succeed(result).err
+
+
 def test_a_warm_start_takes_the_weights_but_not_the_step(train, model_dir, tmp_path):
     before = snapshot(model_dir)
     changes = "learning_rate_constant=1e-5,optimizer=adam,dropout=0.5"

@@ -10,7 +10,6 @@ from t2t_lite.modalities.audio import Spectrogram
 from t2t_lite.training.config import RuntimeConfig
 from t2t_lite.training.step import TrainStep
 from tests import kinds, media
-from tests.kinds import without_grappler  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("without_grappler")
 

@@ -12,7 +12,6 @@ from t2t_lite.models.tracing import compile_function, needs_autograph
 from t2t_lite.models.transformer import Transformer
 from t2t_lite.training.config import RuntimeConfig
 from t2t_lite.training.step import TrainStep
-from tests.kinds import without_grappler  # noqa: F401
 from tests.support import ids, tiny_model
 
 pytestmark = pytest.mark.usefixtures("without_grappler")

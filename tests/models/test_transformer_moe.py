@@ -10,7 +10,7 @@ from t2t_lite.models.t2t_model import T2TModel
 from t2t_lite.training.config import RuntimeConfig
 from t2t_lite.training.report.expert_load import ExpertLoad
 from t2t_lite.training.step import TrainStep
-from tests.kinds import slow, without_grappler  # noqa: F401
+from tests.kinds import slow
 from tests.support import (
     FEW_EXPERTS,
     NO_DROPOUT,

@@ -14,7 +14,7 @@ from t2t_lite.models.t2t_model import T2TModel
 from t2t_lite.optimizers.kfac import fisher, manual
 from t2t_lite.optimizers.kfac.optimizer import Kfac
 from t2t_lite.training.step import TrainStep
-from tests.kinds import slow, without_grappler  # noqa: F401
+from tests.kinds import slow
 from tests.support import FEW_EXPERTS, NO_DROPOUT, ids, tiny_model
 
 pytestmark = pytest.mark.usefixtures("without_grappler")

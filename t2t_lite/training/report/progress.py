@@ -30,8 +30,9 @@ def announce(worker: Worker, budget: Budget, how: str) -> None:
     expected = set(plan.given)
     if plan.hparams.values().get("moe_layers"):
         expected.add("moe_layers")
-    if "num_decoder_layers" in plan.chosen.keys() - plan.given.keys():
-        expected.discard("num_hidden_layers")  # The automatic settings have read it.
+    depths = {plan.hparams.values().get(f"num_{x}_layers") for x in ("hidden", "decoder")}
+    if "num_decoder_layers" not in plan.given and len(depths) == 1:
+        expected.discard("num_hidden_layers")  # The automatic settings have copied it.
     for name in sorted(expected - read):
         if not name.startswith(("decode_", "sampling_")):  # The decoder will read those.
             _log.warning(
