@@ -124,7 +124,7 @@ class _SpecBuilder:
         if model.target_space is None:
             return table
         space = model.target_space.table.numpy()[model.problem_hparams.target_space_id]
-        return table + space / model.input_modality.scale
+        return table + space / model.input_modality.embedding_multiplier
 
     def _fill_targets(self, decoder: Any, modality: Any) -> None:
         decoder.embeddings.weight = modality.embedding.table.numpy().copy()
@@ -135,7 +135,7 @@ class _SpecBuilder:
         if modality.bias is not None:
             decoder.projection.bias = modality.bias.numpy()
         if self._hparams.softmax_scaled:
-            decoder.scale_outputs = modality.output_scale
+            decoder.scale_outputs = modality.softmax_multiplier
 
     def _stack(self, cls: Any, stack: Any, **options: Any) -> Any:
         hparams = self._hparams

@@ -28,7 +28,6 @@ class SymbolModality(Modality):
         self.dropout = TokenDropout(hparams.symbol_dropout) if hparams.symbol_dropout else None
         is_scaled = hparams.multiply_embedding_mode == "sqrt_depth"
         self.embedding_multiplier = self.depth**0.5 if is_scaled else 1.0
-        self.scale = self.embedding_multiplier  # TEMPORARY
         self.embedding = self._table("embedding")
         is_tied = not is_target or hparams.shared_embedding_and_softmax_weights
         self.softmax = self.embedding if is_tied else self._table("softmax")
@@ -36,7 +35,6 @@ class SymbolModality(Modality):
             self.start_id = max(hparams.decoder_start_id, 0)
             self._starts_from_zeros = hparams.decoder_start_id < 0
             self.softmax_multiplier = self.depth**-0.5 if hparams.softmax_scaled else 1.0
-            self.output_scale = self.softmax_multiplier  # TEMPORARY
             self.bias = None
             if hparams.softmax_bias:
                 self.bias = self.add_weight(
