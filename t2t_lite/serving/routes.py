@@ -52,7 +52,11 @@ def build_app(jobs: JobFactory, api_key: str | None) -> FastAPI:
         redoc_url=None,
     )
     app.add_middleware(
-        Middleware, api_key, jobs.limits.max_body_bytes, batcher.check_capacity, metrics
+        Middleware,
+        api_key=api_key,  # Starlette 0.38, which our lowest FastAPI uses, needs keywords.
+        max_bytes=jobs.limits.max_body_bytes,
+        check_capacity=batcher.check_capacity,
+        metrics=metrics,
     )
     for kind in (UserError, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _handle_error)
