@@ -121,6 +121,8 @@ class ModelDir:
         manifest.check_no_outside_links(self.path, _FILES_READ.split())
         content = manifest.read(self.settings_path, FORMAT_VERSION)
         settings = manifest.validate(content, ModelSettings, self.settings_path)
+        if "corpus" in content:
+            settings.problem_hparams["corpus"] = content["corpus"]
         try:  # An hparam that was added later has a default which keeps the old behaviour.
             settings.hparams = HParams(**defaults() | settings.hparams).values()
         except UserError as error:
@@ -128,7 +130,10 @@ class ModelDir:
         return settings
 
     def write_settings(self, settings: ModelSettings) -> None:
-        manifest.write(self.settings_path, FORMAT_VERSION, dataclasses.asdict(settings))
+        content = dataclasses.asdict(settings)
+        # The first release ignores an unknown key at the top, but not one in `problem_hparams`.
+        content["corpus"] = content["problem_hparams"].pop("corpus", {})
+        manifest.write(self.settings_path, FORMAT_VERSION, content)
 
     def checkpoint_path(self, step: int) -> Path:
         return self.checkpoints_path / f"step-{step:08d}.safetensors"

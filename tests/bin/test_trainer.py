@@ -328,7 +328,7 @@ def test_resuming_on_other_data_is_refused_with_the_whole_cure(train, model_dir,
     assert_refused(again, "other data", *cure[1:])
     assert "--vocab_from" not in again.err
     succeed(train("new", data_dir=data, warm_start_from=model, train_steps=1, schedule="train"))
-    seen = read_json(tmp_path / "new/model.json")["problem_hparams"]["corpus"]["characters"]
+    seen = read_json(tmp_path / "new/model.json")["corpus"]["characters"]
     assert {"é", "w"} <= set(seen)  # One from each corpus.
 
 

@@ -82,7 +82,7 @@ def test_a_saved_model_gives_no_blank_output(folders, tmp_path):
 def test_other_models_keep_their_empty_outputs(folders, change, warnings, tmp_path, caplog):
     path = shutil.copytree(folders / "ctranslate2", tmp_path / "copy") / "model.json"
     content = read_json(path)
-    content["problem_hparams"]["corpus"] = change.pop("corpus", {})
+    content["corpus"] = change.pop("corpus", {})
     path.write_text(json.dumps(content | change))
     assert t2t_lite.load(path.parent).decode(LINES) == ["", ""]
     assert caplog.text.count("lines 1, 2: the output is empty") == warnings

@@ -10,6 +10,7 @@ import t2t_lite
 from t2t_lite.errors import UserError
 from t2t_lite.inference.settings import DecodeSettings
 from tests import corpus
+from tests.support import ROOT, read_json
 
 LINES = corpus.sentences(30, seed=99)
 
@@ -60,6 +61,13 @@ def test_misuse_is_named(model):
         model.decode(["one"], beam_size=0)
     with pytest.raises(UserError, match="1 inputs for 2 targets"):
         model.score(["one"], ["eins", "zwei"])
+
+
+def test_the_problem_is_stored_with_the_keys_that_the_first_release_accepts(model_dir):
+    released = read_json(ROOT / "tests/released/format-1/translation/model/model.json")
+    stored = read_json(model_dir / "model.json")
+    assert stored["problem_hparams"].keys() == released["problem_hparams"].keys()
+    assert stored["corpus"]["empty_targets"] is False
 
 
 def test_the_directory_stands_alone(model_dir, tmp_path):
