@@ -132,7 +132,8 @@ class ModelDir:
     def write_settings(self, settings: ModelSettings) -> None:
         content = dataclasses.asdict(settings)
         # The first release ignores an unknown key at the top, but not one in `problem_hparams`.
-        content["corpus"] = content["problem_hparams"].pop("corpus", {})
+        if "corpus" in content["problem_hparams"]:
+            content["corpus"] = content["problem_hparams"].pop("corpus")
         manifest.write(self.settings_path, FORMAT_VERSION, content)
 
     def checkpoint_path(self, step: int) -> Path:
