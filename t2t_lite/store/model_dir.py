@@ -19,7 +19,15 @@ from t2t_lite.store.manifest import DamagedError, Json
 
 FORMAT_VERSION = 1
 
-_FILES_READ = "*.json *.jsonl *.safetensors *.bin vocab.* checkpoints checkpoints/*"
+_FILES_READ = [
+    "*.json",
+    "*.jsonl",
+    "*.safetensors",
+    "*.bin",
+    "vocab.*",
+    "checkpoints",
+    "checkpoints/*",
+]
 
 _log = logging.getLogger(__name__)
 
@@ -112,13 +120,14 @@ class ModelDir:
 
     def read_settings(self) -> ModelSettings:
         if not self.settings_path.exists():
-            cause = "has no model.json" if self.path.exists() else "does not exist"
             if self.path.is_file():
                 cause = "is a file, not a model directory"
+            else:
+                cause = "has no model.json" if self.path.exists() else "does not exist"
             raise UserError(
                 f"{self.path} {cause}. Give the --output_dir of t2t-trainer or t2t-import."
             )
-        manifest.check_no_outside_links(self.path, _FILES_READ.split())
+        manifest.check_no_outside_links(self.path, _FILES_READ)
         content = manifest.read(self.settings_path, FORMAT_VERSION)
         settings = manifest.validate(content, ModelSettings, self.settings_path)
         if "corpus" in content:
