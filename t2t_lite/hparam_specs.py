@@ -201,6 +201,12 @@ GROUPS["Other bodies"] = {
         "Shifts two thirds of the Neural GPU's state at each step (Freivalds and Liepins, 2017)",
         family="neural_gpu",
     ),
+    "ensemble_size": Spec(
+        1,
+        COUNT,
+        "The edit transducer's members, which train side by side and decode together",
+        family="edit_transducer",
+    ),
 }
 GROUPS["Experts"] = {
     "moe_layers": Spec(

@@ -169,6 +169,7 @@ MODELS = Registry(
     "model",
     {
         "models.attention_lm": ["attention_lm"],
+        "models.edit_transducer": ["edit_transducer"],
         "models.lstm": ["lstm_seq2seq", "lstm_seq2seq_attention"],
         "models.neural_gpu": ["neural_gpu"],
         "models.resnet": ["resnet"],
@@ -182,6 +183,7 @@ HPARAMS_SETS = Registry(
     {
         "models.basic_hparams": ["basic_1", "basic_lite"],
         "models.attention_lm": ["attention_lm_base"],
+        "models.edit_transducer": ["edit_transducer_lite"],
         "models.lstm": ["lstm_attention", "lstm_lite", "lstm_luong_attention", "lstm_seq2seq"],
         "models.neural_gpu": ["neural_gpu", "neural_gpu_lite"],
         "models.published_hparams": [
@@ -249,6 +251,7 @@ AUGMENTATIONS = Registry(
     {
         "pipeline.augmentation": ["none"],
         "pipeline.audio_ops": ["frequency_mask", "time_mask"],
+        "pipeline.copying_ops": ["hallucination"],
         "pipeline.image_ops": ["colour", "crop", "erase", "flip", "resized_crop", "warp"],
         "pipeline.text_ops": ["fresh_spans", "subword_sampling", "token_dropout"],
     },

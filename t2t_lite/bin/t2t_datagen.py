@@ -22,7 +22,10 @@ command.text("problem", "A registered problem, in place of files.")
 command.text("t2t_usr_dir", "A package or .py file that registers your problem.")
 command.text("tmp_dir", "Where a problem keeps its raw files, or --tfds its data sets.")
 command.choice(
-    "vocab_type", "The tokenizer. For files, sentencepiece by default.", VOCAB_TYPES, None
+    "vocab_type",
+    "The tokenizer. For files, the default is symbol for words and sentencepiece for sentences.",
+    VOCAB_TYPES,
+    None,
 )
 command.integer("approx_vocab_size", "For files, the default grows with the corpus.")
 command.text("vocab_from", "A model directory whose vocabulary is used in place of a new one.")
@@ -36,6 +39,7 @@ command.number(
 )
 command.switch("drop_duplicates", "Drops training pairs that repeat an earlier one.", None)
 command.switch("drop_copies", "Drops training pairs whose target is their input.", None)
+command.switch("clean", "Turns on those of the three filters above that suit the corpus.", None)
 command.text("beam_pipeline_options", "To run on Apache Beam: '--runner=NAME --temp_location=DIR'.")
 command.integer("random_seed", "Seeds shuffling and the dev split.", datagen.DEFAULT_SEED, 0)
 command.text("tfds_output_dir", "Also writes the data here, in the format of tfds.load.")

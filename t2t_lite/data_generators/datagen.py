@@ -12,6 +12,7 @@ from typing import Any
 from t2t_lite import registry
 from t2t_lite.data_generators.datagen_config import DatagenConfig
 from t2t_lite.data_generators.encoders import vocabularies
+from t2t_lite.data_generators.encoders.symbol_encoder import SymbolEncoder
 from t2t_lite.data_generators.problem import Problem, seed_generators
 from t2t_lite.data_generators.records import corpus_facts, record_index, statistics
 from t2t_lite.data_generators.sources.drop_log import DropLog, summary, write_dropped
@@ -190,6 +191,9 @@ def _rebuild(problem: Problem, directory: DataDir, scratch: Path, old: Json | No
         characters = drop_logs.get("train", DropLog()).facts.pop("characters", {})
         entry["splits"] = _index_splits(directory, stem, drop_logs)
         encoders = _encoders(problem, directory)
+        for feature, encoder in encoders.items():
+            if isinstance(encoder, SymbolEncoder):
+                _log.info("The units of the %s are %s.", feature, encoder.describe())
         entry["vocabulary"] = vocabularies.store(encoders, directory.path, stem)
         entry["corpus"] = _measure_corpus(problem, directory, encoders, characters)
     except BaseException:

@@ -16,9 +16,10 @@ class VocabType:
     SUBWORD = "subword"  # T2T's own.
     CHARACTER = "character"  # Bytes of UTF-8.
     TOKEN = "token"  # Words between white space.
+    SYMBOL = "symbol"  # Characters, phones and feature tags, as each side writes them.
 
 
-VOCAB_TYPES = (VocabType.SENTENCEPIECE, VocabType.SUBWORD, VocabType.CHARACTER, VocabType.TOKEN)
+VOCAB_TYPES = tuple(value for name, value in vars(VocabType).items() if name.isupper())
 FILTERS = ("max_length_ratio", "drop_duplicates", "drop_copies")
 #: The attributes of a text problem that the configuration can override.
 PROBLEM_SETTINGS = ("vocab_type", "approx_vocab_size", "oov_token", "inputs_prefix", *FILTERS)
@@ -39,6 +40,7 @@ class DatagenConfig:
     max_length_ratio: float | None = None
     drop_duplicates: bool | None = None
     drop_copies: bool | None = None
+    clean: bool | None = None
     beam_pipeline_options: str | None = None
 
     def __post_init__(self) -> None:

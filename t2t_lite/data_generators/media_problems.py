@@ -13,6 +13,7 @@ from t2t_lite.data_generators.encoders.array_encoder import ArrayEncoder, Unread
 from t2t_lite.data_generators.encoders.audio_encoder import AudioEncoder
 from t2t_lite.data_generators.encoders.image_encoder import ImageEncoder
 from t2t_lite.data_generators.encoders.real_encoder import RealEncoder
+from t2t_lite.data_generators.encoders.symbol_encoder import SymbolEncoder
 from t2t_lite.data_generators.problem import Problem
 from t2t_lite.data_generators.problem_hparams import ModalityType, ProblemHParams
 from t2t_lite.data_generators.records.steps import Sample, Step
@@ -108,6 +109,8 @@ class MediaProblem(Text2TextProblem):
         tokens = Problem.eval_metrics(self)
         if isinstance(targets, ArrayEncoder) or "inputs" not in self._encoders:
             return [*tokens, "perplexity"]
+        if isinstance(targets, SymbolEncoder):
+            return [*tokens, "bleu", "chrf", "exact_match"]
         return [*tokens, "bleu", "chrf"]
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypedDict
 from t2t_lite import limits
 from t2t_lite.data_generators.encoders import vocabularies
 from t2t_lite.data_generators.encoders.image_encoder import ImageEncoder
+from t2t_lite.special_tokens import NUM_RESERVED_TOKENS
 from t2t_lite.store import manifest
 from t2t_lite.store.manifest import Json
 
@@ -143,6 +144,9 @@ class _Corpus(TypedDict, total=False):
     summaries: bool
     empty_targets: bool
     characters: str
+    words: bool
+    overlap: float
+    monotonicity: float
     tasks: dict[str, Json]
 
 
@@ -167,6 +171,20 @@ def have_same_ids(first: ProblemHParams, second: ProblemHParams) -> bool:
         vocabularies.have_same_ids(encoder, second.vocabulary[feature])
         for feature, encoder in first.vocabulary.items()
     )
+
+
+def shares_ids(problem: ProblemHParams) -> bool:
+    """Whether an id of the inputs means the same among the targets, so that it can be copied."""
+    inputs, targets = map(problem.feature, ("inputs", "targets"))
+    return (inputs.kind, inputs.vocab_size) == (targets.kind, targets.vocab_size) and (
+        vocabularies.have_same_ids(inputs.encoder, targets.encoder)
+    )
+
+
+def written_ids(problem: ProblemHParams) -> list[int]:
+    """The target ids that training had, if their encoder knows; else all but the reserved ones."""
+    every_id = range(NUM_RESERVED_TOKENS, problem.vocab_size["targets"])
+    return list(getattr(problem.vocabulary.get("targets"), "own_ids", every_id))
 
 
 def save_problem(problem: ProblemHParams, directory: Path) -> Json:

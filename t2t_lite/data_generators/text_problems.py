@@ -21,9 +21,10 @@ from t2t_lite.data_generators.datagen_config import (
 )
 from t2t_lite.data_generators.encoders import borrowing, outliers, vocabularies
 from t2t_lite.data_generators.encoders.array_encoder import ArrayEncoder
+from t2t_lite.data_generators.encoders.symbol_encoder import SymbolEncoder
 from t2t_lite.data_generators.problem import DatasetSplit, Problem, built_in, split_name
 from t2t_lite.data_generators.problem_hparams import ModalityType, ProblemHParams
-from t2t_lite.data_generators.records import steps
+from t2t_lite.data_generators.records import cleaning, steps
 from t2t_lite.data_generators.records.sharding import Job
 from t2t_lite.data_generators.records.split_writer import SplitWriter
 from t2t_lite.data_generators.records.steps import Sample, Step
@@ -40,6 +41,7 @@ from t2t_lite.data_generators.text_encoder import (
 from t2t_lite.errors import UnknownNameError, UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.store.data_dir import DataDir
+from t2t_lite.store.manifest import Json
 
 __all__ = ["Dropped", "Text2ClassProblem", "Text2SelfProblem", "Text2TextProblem", "VocabType"]
 
@@ -97,6 +99,8 @@ class Text2TextProblem(Problem):
     #: Whether `get_or_create_vocab` has been called, so that the vocabulary settings take effect.
     _uses_vocab_settings = False
     _may_learn_vocab = True
+    #: Whether datagen says what `--clean` would drop. `_sample_pairs` must then be cheap.
+    _suggests_filters = False
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -144,8 +148,11 @@ class Text2TextProblem(Problem):
                 self.inputs_prefix = prefix
         self._begin_run(encoders)
         self._check_config(config, data_dir)
+        filters = self._suggested_filters(data_dir, tmp_dir) if config.clean else {}
+        if config.clean:
+            _log.info("For this corpus, --clean turns on %s.", cleaning.describe(filters))
         for name in PROBLEM_SETTINGS:
-            if (value := getattr(config, name, None)) is not None:
+            if (value := filters.get(name, getattr(config, name, None))) is not None:
                 setattr(self, name, value)
         if config.vocab_type == VocabType.TOKEN:
             self.oov_token = self.oov_token or "<UNK>"
@@ -160,7 +167,8 @@ class Text2TextProblem(Problem):
         """Refuses the flags that would have no effect on this problem."""
         writes_shards, ignored = self._is_customized("generate_data"), []
         if writes_shards or self._is_customized("generate_encoded_samples"):
-            ignored += ["max_length", "inputs_prefix"] + ["vocab_from"] * bool(self._text_features)
+            ignored += ["max_length", "inputs_prefix", "clean"]
+            ignored += ["vocab_from"] * bool(self._text_features)
         if writes_shards:
             ignored += [*FILTERS, "beam_pipeline_options"]
         for name in ignored:
@@ -173,10 +181,14 @@ class Text2TextProblem(Problem):
                 "and --approx_vocab_size."
             )
         vocab_type = config.vocab_type or self.vocab_type
-        if config.approx_vocab_size and vocab_type == VocabType.CHARACTER:
-            raise UserError("A character vocabulary has a fixed size. Drop --approx_vocab_size.")
+        if config.approx_vocab_size and vocab_type in (VocabType.CHARACTER, VocabType.SYMBOL):
+            raise UserError(
+                f"A {vocab_type} vocabulary has a fixed size. Drop --approx_vocab_size."
+            )
         if config.inputs_prefix and "inputs" not in self._text_features:
             raise UserError(f"{self.name} has no inputs of text. Drop --inputs_prefix.")
+        if config.clean and len(self._text_features) < 2:
+            raise UserError(f"{self.name} is not from text to text. Drop --clean.")
         if config.add_pieces and not self._text_features:
             raise UserError(f"{self.name} has no text. Drop --add_pieces.")
 
@@ -210,14 +222,32 @@ class Text2TextProblem(Problem):
                     f"The {feature} are text, and those of {config.vocab_from} are not. Drop "
                     "--vocab_from, or give it a model of text."
                 )
+        own, texts = {f: encoders[f] for f in prefixes}, self._training_texts(data_dir, tmp_dir)
+        return borrowing.extend_for_corpus(own, texts, config.add_pieces or 0) if own else {}
 
-        def texts() -> Iterator[Sample]:
-            for sample in self.generate_samples(data_dir, tmp_dir, DatasetSplit.TRAIN):
-                if not isinstance(sample, Dropped):
-                    yield {f: prefix + self._text(sample, f) for f, prefix in prefixes.items()}
+    def _training_texts(self, data_dir: str, tmp_dir: str) -> Iterator[dict[str, str]]:
+        """The text features of each training sample, with their prefixes."""
+        prefixes = self._prefixes
+        for sample in self.generate_samples(data_dir, tmp_dir, DatasetSplit.TRAIN):
+            if not isinstance(sample, Dropped):
+                yield {f: prefix + self._text(sample, f) for f, prefix in prefixes.items()}
 
-        own, max_added = {f: encoders[f] for f in prefixes}, config.add_pieces or 0
-        return borrowing.extend_for_corpus(own, texts(), max_added) if own else {}
+    def _sample_pairs(self, data_dir: str, tmp_dir: str) -> tuple[list[str], list[str]]:
+        """Some inputs of the training split, and their targets."""
+        first = list(itertools.islice(self._training_texts(data_dir, tmp_dir), 1000))
+        return [x["inputs"] for x in first], [x["targets"] for x in first]
+
+    def _suggested_filters(self, data_dir: str, tmp_dir: str) -> Json:
+        """The filters that `--clean` would add."""
+        config = self._datagen_config
+        if not (self._suggests_filters or config.clean) or len(self._text_features) < 2:
+            return {}
+        suitable = cleaning.suitable_filters(*self._sample_pairs(data_dir, tmp_dir))
+        return {
+            name: value
+            for name, value in suitable.items()
+            if getattr(config, name) is None and not getattr(self, name)
+        }
 
     # The vocabulary.
 
@@ -225,8 +255,8 @@ class Text2TextProblem(Problem):
     def vocab_filename(self) -> str:
         if self.use_vocab_from_other_problem:
             return self.use_vocab_from_other_problem.vocab_filename
-        if self.vocab_type == VocabType.TOKEN:
-            return f"vocab.{self.dataset_filename()}.tokens"
+        if self.vocab_type in (VocabType.TOKEN, VocabType.SYMBOL):
+            return f"vocab.{self.dataset_filename()}.{self.vocab_type}s"
         ending = "subwords" if self.vocab_type == VocabType.SUBWORD else self.vocab_type
         return f"vocab.{self.dataset_filename()}.{self.approx_vocab_size}.{ending}"
 
@@ -258,15 +288,18 @@ class Text2TextProblem(Problem):
                     f"The vocabulary {path} is missing. Run t2t-datagen first."
                 )
             _log.info("Learning the vocabulary %s", path.name)
-            read_texts = functools.partial(self.generate_text_for_vocab, data_dir, tmp_dir or "")
-            learnt = outliers.learn_without_outliers(self._learn_vocab, read_texts)
+            folders = data_dir, tmp_dir or ""
+            if self.vocab_type == VocabType.SYMBOL:
+                learnt = SymbolEncoder.build_from_samples(lambda: self._training_texts(*folders))
+            else:
+                read_texts = functools.partial(self.generate_text_for_vocab, *folders)
+                learnt = outliers.learn_without_outliers(self._learn_vocab, read_texts)
             if not path.exists():  # Some problems put their own there as they yield samples.
                 learnt.store_to_file(path)
         if self.vocab_type == VocabType.TOKEN:
             return TokenTextEncoder(path, replace_oov=self.oov_token)
-        if self.vocab_type == VocabType.SUBWORD:
-            return SubwordTextEncoder(path)
-        return SentencePieceEncoder(path)
+        classes = {VocabType.SUBWORD: SubwordTextEncoder, VocabType.SYMBOL: SymbolEncoder}
+        return classes.get(self.vocab_type, SentencePieceEncoder)(path)
 
     def _learn_vocab(self, text: Iterator[str]) -> Any:
         size, reserved = self.approx_vocab_size, list(self.additional_reserved_tokens)
@@ -290,6 +323,8 @@ class Text2TextProblem(Problem):
         if self._borrowed_encoders:
             return dict(self._borrowed_encoders)
         encoder = self.get_or_create_vocab(data_dir, None, force_get=True)
+        if isinstance(encoder, SymbolEncoder):
+            return {feature: encoder.for_side(feature) for feature in self._text_features}
         return dict.fromkeys(self._text_features, encoder)
 
     def _other_encoders(self, data_dir: str) -> dict[str, Any]:
@@ -348,12 +383,16 @@ class Text2TextProblem(Problem):
             raise UserError(f"{self.name} is not from text to text. Drop the filter on its pairs.")
         if self.drop_copies and not own:
             raise UserError(f"{self.name} encodes its samples by itself. Drop --drop_copies.")
-        if self.drop_copies:
-            prefixes = [task.prefix for task in getattr(self, "_tasks", ())] or [""]
-            own = [functools.partial(steps.drop_copy, self.name, prefixes), *own]
-        if self.max_length_ratio:
-            own = [*own, functools.partial(steps.drop_by_length_ratio, self.max_length_ratio)]
-        return own
+        before, after = self._filter_steps({name: getattr(self, name) for name in FILTERS})
+        return [*before, *own, *after]
+
+    def _filter_steps(self, filters: Json) -> tuple[list[Step], list[Step]]:
+        """The steps of these filters: those that take text, and those that take ids."""
+        prefixes = [task.prefix for task in getattr(self, "_tasks", ())] or [""]
+        by_text: Step = functools.partial(steps.drop_copy, self.name, prefixes)
+        ratio = filters.get("max_length_ratio", 0)
+        by_ids: Step = functools.partial(steps.drop_by_length_ratio, ratio)
+        return [by_text] * bool(filters.get("drop_copies")), [by_ids] * bool(ratio)
 
     @built_in
     def generate_data(self, data_dir: str, tmp_dir: str, task_id: int = -1) -> dict[str, DropLog]:
@@ -373,13 +412,18 @@ class Text2TextProblem(Problem):
             raise UserError(f"{self.name} has an encoder class of its own. Do without Beam.")
         seed = random.Random(str(random.getstate())).getrandbits(64)  # Leaves `random` as it is.
         text_features = self._text_features if encodes_text else ()
-        job = Job(own, self._add_filters(own), self.drop_duplicates, text_features, seed)
+        suggested = self._suggested_filters(data_dir, tmp_dir) if encodes_text else {}
+        filters = self._add_filters(own), self.drop_duplicates
+        job = Job(own, *filters, text_features, seed, self._filter_steps(suggested))
         stem = self.dataset_filename()
         writer = SplitWriter(DataDir(data_dir), stem, paths, encoders, job, beam_options)
         for split in counts if self.is_generate_per_split else [DatasetSplit.TRAIN]:
             samples = generate(data_dir, tmp_dir, split)
             writer.write(split_name(split), samples, not self.is_generate_per_split)
-        return writer.finish()
+        drop_logs = writer.finish()
+        if suggested:
+            cleaning.log_suggestion(suggested, drop_logs["train"].facts)
+        return drop_logs
 
     def fingerprint(self, data_dir: str, tmp_dir: str) -> str | None:
         """A hash of the settings and of every sample."""

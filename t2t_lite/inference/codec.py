@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from t2t_lite.data_generators.encoders.symbol_encoder import SymbolEncoder
 from t2t_lite.data_generators.problem_hparams import ProblemHParams, forced_ids
 from t2t_lite.data_generators.text_encoder import TokenTextEncoder
 from t2t_lite.errors import UserError
@@ -42,6 +43,11 @@ class Codec:
         self.target_limit = problem.feature("targets").length or scored
         self.extra_length = max(hparams.max_target_seq_length, _DEFAULT_EXTRA_LENGTH)
         self._is_known = functools.cache(self._is_known_character)
+        # A vocabulary of symbols sees to this itself, because it must leave tags as they are.
+        adapts = problem.has_inputs and not isinstance(problem.vocabulary["inputs"], SymbolEncoder)
+        seen = problem.corpus.get("characters", "") if adapts else ""
+        self._seen_characters = set(seen)
+        self._only_case = str.lower if seen.islower() else str.upper if seen.isupper() else None
 
     def source_limit(self, max_input_size: int) -> int:
         """The most tokens of a source. A `max_input_size` above 0 replaces the model's limit."""
@@ -50,6 +56,7 @@ class Codec:
     def encode(self, feature: str, text: str, prefix: str | None = None) -> Any:
         """Token ids that end in EOS, or an array. `prefix` replaces the feature's own."""
         prefix = self._problem.prefix.get(feature, "") if prefix is None else prefix
+        text = self._in_trained_form(text) if feature == "inputs" else text
         try:
             ids = self._problem.vocabulary[feature].encode(prefix + text)
         except UserError:
@@ -130,10 +137,18 @@ class Codec:
         source, warnings = self._problem.source, []
         if not self._problem.feature(source).has_eos:
             return []
-        if unseen := [x for x in dict.fromkeys(text) if not self._is_known(x)]:
+        encoder = self._problem.vocabulary[source]
+        if has_symbols := isinstance(encoder, SymbolEncoder):
+            unseen = encoder.unseen(self._problem.prefix.get(source, "") + text)
+        else:
+            unseen = [x for x in self._in_trained_form(text) if not self._is_known(x)]
+        if unseen := list(dict.fromkeys(unseen)):
             listed = " ".join(map(repr, unseen[:_MAX_CHARACTERS_LISTED]))
             listed += " and others" * (len(unseen) > _MAX_CHARACTERS_LISTED)
             warnings.append(f"training never saw the characters {listed}. Check the output.")
+        if has_symbols:
+            return warnings
+        text = self._in_trained_form(text)
         usual = unicodedata.normalize("NFC", text).replace("\u00a0", " ")
         # A vocabulary needs fewer tokens for the form of text that it was trained on.
         with contextlib.suppress(UserError):  # A vocabulary of words may know only the other form.
@@ -143,6 +158,16 @@ class Codec:
                     "ones. Use plain spaces, and the Unicode form NFC."
                 )
         return warnings
+
+    def _in_trained_form(self, text: str) -> str:
+        """Changes the Unicode form or the case of an input, if training had only the other."""
+        seen = self._seen_characters
+        if not seen or seen.issuperset(text):
+            return text
+        if self._only_case:
+            text = self._only_case(text)
+        forms = (unicodedata.normalize(form, text) for form in ("NFC", "NFD"))
+        return min([text, *forms], key=lambda x: sum(c not in seen for c in x))
 
     def _is_known_character(self, character: str) -> bool:
         """Judges by datagen's record or, without one, by the tokens of a subword vocabulary."""

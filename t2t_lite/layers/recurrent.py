@@ -29,9 +29,14 @@ class LstmCell(Layer):
         return (tf.zeros([rows, self.depth], self.compute_dtype),) * 2
 
     def call(self, x: tf.Tensor, state: LstmState) -> LstmState:
-        i, f, g, o = tf.split(self.gates(tf.concat([x, state[0]], 1)), 4, axis=1)
-        cell = tf.sigmoid(f + 1) * state[1] + tf.sigmoid(i) * tf.tanh(g)
-        return tf.sigmoid(o) * tf.tanh(cell), cell
+        return lstm_update(self.gates(tf.concat([x, state[0]], 1)), state[1])
+
+
+def lstm_update(gates: tf.Tensor, cell: tf.Tensor) -> LstmState:
+    """The next state of `LstmCell`, from i, f, g and o side by side."""
+    i, f, g, o = tf.split(gates, 4, axis=-1)
+    cell = tf.sigmoid(f + 1) * cell + tf.sigmoid(i) * tf.tanh(g)
+    return tf.sigmoid(o) * tf.tanh(cell), cell
 
 
 class ConvolutionalGru(Layer):

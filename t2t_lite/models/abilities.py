@@ -32,6 +32,7 @@ class Abilities:
             has width 1. Otherwise an image comes as a sequence, row by row.
         takes_packed: Whether it supports sequence packing, by keeping a row's examples apart.
         takes_xla: Whether XLA can compile its gradient.
+        gains_from_bfloat16: Whether `--precision=auto` may choose it.
         is_bounded: Whether its output has a limited range, and so cannot serve as logits.
         any_width: The features whose vectors need not be `hidden_size` wide.
         modalities: Replacements for a problem's modalities that suit it better, by name.
@@ -42,6 +43,7 @@ class Abilities:
     takes_grids: bool = False
     takes_packed: bool = False
     takes_xla: bool = True
+    gains_from_bfloat16: bool = True
     is_bounded: bool = False
     any_width: tuple[str, ...] = ("inputs", "targets")
     modalities: Mapping[str, str] = dataclasses.field(default_factory=dict)

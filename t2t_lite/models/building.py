@@ -39,7 +39,7 @@ def build_model(
     if keras.backend.backend() != "tensorflow":
         raise UserError("Keras is set to another back end. Set KERAS_BACKEND=tensorflow.")
     cls = registry.model(name)
-    if not issubclass(cls, T2TModel) or cls.body is T2TModel.body:
+    if not issubclass(cls, T2TModel) or (cls.body, cls.call) == (T2TModel.body, T2TModel.call):
         raise UserError(f"The model {name} must extend T2TModel and define body.")
     with experts_on(expert_devices):
         return instantiate(cls, hparams, problem_hparams, precision, name)

@@ -58,7 +58,9 @@ class Muon(Optimizer):
     def _update(
         self, names: list[str], shape: tuple, gradients: Gradients, learning_rate: tf.Tensor
     ) -> None:
-        sides, kept = (math.prod(shape[:-1]), shape[-1]), 1 - learning_rate * self._weight_decay
+        is_ensemble = names[0].endswith("kernels")  # Its first axis has a matrix for each member.
+        sides = math.prod(shape[is_ensemble:-1]), shape[-1]
+        kept = 1 - learning_rate * self._weight_decay
         directions = tf.stack([self._nesterov(name, gradients[name]) for name in names])
         updates = orthogonalize(tf.reshape(directions, [-1, *sides]))
         updates *= learning_rate * _ADAM_STEP_SIZE * math.sqrt(max(sides))
@@ -93,4 +95,4 @@ def _inverse_norm(x: tf.Tensor) -> tf.Tensor:
 
 def _is_hidden_kernel(name: str, weight: tf.Variable) -> bool:
     gives_logits = name.startswith("targets/") or "/gating/" in name
-    return name.endswith("kernel") and len(weight.shape) >= 2 and not gives_logits
+    return name.endswith(("kernel", "kernels")) and len(weight.shape) >= 2 and not gives_logits

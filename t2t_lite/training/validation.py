@@ -20,6 +20,7 @@ from t2t_lite.store.model_dir import ModelDir
 from t2t_lite.training.budget import Budget
 from t2t_lite.training.config import EvalConfig, Selection
 from t2t_lite.training.report import history
+from t2t_lite.training.setup.planning import Plan
 from t2t_lite.training.worker import Worker
 
 _DEFAULT_FREQUENCY = 1000
@@ -31,6 +32,7 @@ _SMALL_MODEL_PARAMETERS = 4e6
 _GPU_SPEEDUP = 20
 # What an evaluation is assumed to take until one has been timed.
 _ASSUMED_SHARE_OF_TIME, _MAX_ASSUMED_SECONDS = 0.03, 10
+_CHRF_DEVIATION = 15  # Between sentences, roughly.
 
 _log = logging.getLogger(__name__)
 
@@ -59,12 +61,9 @@ class Validator:
         self._evaluator = Evaluator(
             predictor, plan.data, DatasetSplit.EVAL, tokenize=config.tokenize
         )
-        self._selection = _fill_defaults(
-            config.selection,
-            self._evaluator.metrics,
-            plan.problem.has_inputs,
-            self._state.best_metric,
-        )
+        metrics, earlier = self._evaluator.metrics, self._state.best_metric
+        default = earlier if earlier in metrics else _default_metric(plan, metrics)
+        self._selection = _fill_defaults(config.selection, metrics, default)
         if config.tokenize and not any(m.startswith("bleu") for m in self._evaluator.metrics):
             raise UserError(
                 f"--tokenize is for BLEU, which {plan.data.problem_name} lacks. Drop it."
@@ -192,20 +191,32 @@ class Validator:
                 return math.inf
             return earlier - score if selection.minimize else score - earlier
 
-        if gain_over(state.best_score) >= 0:
+        # Later weights are usually better, so an earlier score must win by more than chance.
+        is_given = self.config.selection.metric is not None
+        margin = 0 if is_given else _sampling_error(selection.metric, score, len(self._sample))
+        if gain_over(state.improved_score if margin else state.best_score) >= -margin:
             state.best_metric, state.best_score = selection.metric, score
             state.best_step = state.step
         if gain_over(state.improved_score) > selection.delta:
             state.improved_score, state.improved_step = score, state.step
 
 
-def _fill_defaults(
-    selection: Selection, metrics: Sequence[str], has_inputs: bool, earlier: str | None
-) -> Selection:
-    """Chooses the metric and its direction. A resumed run keeps its `earlier` metric."""
-    default = "accuracy" if has_inputs and "accuracy" in metrics else "loss"
-    if earlier and earlier in metrics:
-        default = earlier
+def _default_metric(plan: Plan, metrics: Sequence[str]) -> str:
+    """The task's own score under automatic settings; else token accuracy, or failing that loss."""
+    own = ["exact_match" if plan.problem.corpus.get("words") else "chrf"] if plan.chosen else []
+    candidates = [*own, "accuracy"] if plan.problem.has_inputs else []
+    return next((name for name in candidates if name in metrics), "loss")
+
+
+def _sampling_error(metric: str, score: float, examples: int) -> float:
+    """Twice the standard error of `exact_match`, or about that of `chrf`. 0 for other metrics."""
+    share = min(max(score / 100, 0.1), 0.9)
+    deviations = {"exact_match": 100 * math.sqrt(share * (1 - share)), "chrf": _CHRF_DEVIATION}
+    return 2 * deviations.get(metric, 0) / math.sqrt(examples)
+
+
+def _fill_defaults(selection: Selection, metrics: Sequence[str], default: str) -> Selection:
+    """Chooses the metric and its direction."""
     metric, minimize = (selection.metric or default).removeprefix("eval_"), selection.minimize
     if metric not in metrics:
         raise UnknownNameError("--eval_early_stopping_metric", metric, metrics)

@@ -40,7 +40,7 @@ class Worker:
             state.epoch, state.position = state.epoch + 1, 0
         state.batches_per_epoch = len(self.batches)
 
-        precision = machine.resolve_precision(runtime.precision)
+        precision = plan.precision(runtime.precision)
         keras.utils.set_random_seed(plan.seed % 2**32)
         if runtime.deterministic:
             tf.config.experimental.enable_op_determinism()

@@ -9,6 +9,7 @@ from t2t_lite.data_generators.encoders.audio_encoder import AudioEncoder
 from t2t_lite.data_generators.encoders.image_encoder import ImageEncoder, PixelEncoder
 from t2t_lite.data_generators.encoders.piece_encoder import PieceEncoder
 from t2t_lite.data_generators.encoders.real_encoder import RealEncoder
+from t2t_lite.data_generators.encoders.symbol_encoder import SymbolEncoder
 from t2t_lite.data_generators.sentencepiece_encoder import SentencePieceEncoder
 from t2t_lite.data_generators.text_encoder import (
     ByteTextEncoder,
@@ -32,6 +33,7 @@ _TYPES: dict[str, tuple[type, str | None, tuple[str, ...]]] = {
     "tokens": (TokenTextEncoder, "vocab_filename", ("reverse", "replace_oov", "num_reserved_ids")),
     "subwords": (SubwordTextEncoder, "filename", ()),
     "sentencepiece": (SentencePieceEncoder, "model", ()),
+    "symbols": (SymbolEncoder, "content", ("side",)),
     "pieces": (PieceEncoder, "content", ("start",)),
     "image": (ImageEncoder, None, (*_SHAPE, "is_sequence")),
     "pixels": (PixelEncoder, None, _SHAPE),
@@ -53,8 +55,9 @@ def identity(encoder: Any) -> Json:
 
 
 def have_same_ids(one: Any, other: Any) -> bool:
-    """Whether each id means the same in both encoders. Their language codes may differ."""
-    return identity(one) | {"start": None} == identity(other) | {"start": None}
+    """Whether each id means the same in both encoders. Their language codes and sides may differ."""
+    ignored = {"start": None, "side": None}
+    return identity(one) | ignored == identity(other) | ignored
 
 
 def in_languages(encoders: Mapping[str, Any], source: str | None, target: str | None) -> Encoders:

@@ -7,15 +7,16 @@ facts when the problem is opened, because `_rev` and `_copy` decide which side i
 import logging
 import re
 from collections.abc import Callable, Mapping, Sequence
+from itertools import permutations
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import regex
 import sentencex
 
-from t2t_lite.data_generators.encoders import vocabularies
-from t2t_lite.data_generators.records import record_index
+from t2t_lite.data_generators.encoders import layouts, vocabularies
+from t2t_lite.data_generators.records import record_index, similarity
 from t2t_lite.special_tokens import EOS_ID
 from t2t_lite.store.manifest import Json
 
@@ -67,23 +68,49 @@ def measure(
         found: Json = {"rouge": _has_rouge(task["metrics"])}
         # A language model or span corruption, whose task in a mixture is scored by perplexity.
         is_plain_text = "inputs" not in encoders or "perplexity" in task["metrics"]
+        sides = {}
         for feature in features:
             if feature == "targets" or not is_plain_text:
                 rows = [example.get(feature, np.zeros(0)) for example in examples]
-                prefix = task["prefix"] if feature == "inputs" else ""
-                own_lengths = lengths[_FEATURES.index(feature)]
-                found[feature] = _measure_side(rows, own_lengths, encoders[feature], prefix)
+                encoder, prefix = encoders[feature], task["prefix"] if feature == "inputs" else ""
+                side = sides[feature] = _decode(rows, encoder, prefix)
+                found[feature] = _measure_side(side, lengths[_FEATURES.index(feature)], encoder)
+        if len(sides) == len(_FEATURES):
+            found["pairs"] = _measure_pairs(*sides.values())
         if is_plain_text and "targets" in characters:  # Prompts and corrupted text come from it.
             characters["inputs"] = _union(characters.get("inputs", ""), characters["targets"])
         measured[name] = found
     return {"tasks": measured, "characters": characters}
 
 
-def _measure_side(rows: Sequence[Any], lengths: np.ndarray, encoder: Any, prefix: str) -> Json:
+class _Sample(NamedTuple):
+    """One side of some examples."""
+
+    rows: list[list[int]]
+    texts: list[str]
+    tag_ids: set[int]
+
+
+def _decode(rows: Sequence[Any], encoder: Any, prefix: str) -> _Sample:
     size = encoder.vocab_size
-    rows = [row[:_SAMPLED_TOKENS].tolist() for row in rows if row.dtype.kind == "i"]
-    rows = [[i for i in row if EOS_ID < i < size] for row in rows] or [[]]
+    rows = [row[:_SAMPLED_TOKENS].tolist() if row.dtype.kind == "i" else [] for row in rows]
+    rows = [[i for i in row if EOS_ID < i < size] for row in rows]
     texts = [encoder.decode(row).removeprefix(prefix.strip()).strip() for row in rows]
+    return _Sample(rows, texts, set(getattr(encoder, "tag_ids", ())))
+
+
+def _measure_pairs(inputs: _Sample, targets: _Sample) -> Json:
+    """The facts that hold in either direction."""
+    overlaps = (similarity.overlap(a.texts, b.texts) for a, b in permutations([inputs, targets]))
+    facts = {"words": layouts.are_words(inputs.texts, targets.texts), "overlap": max(overlaps)}
+    if facts["words"]:
+        words = ([[i for i in row if i not in x.tag_ids] for row in x.rows] for x in (inputs, targets))
+        facts["monotonicity"] = similarity.monotonicity(*words)
+    return facts
+
+
+def _measure_side(sample: _Sample, lengths: np.ndarray, encoder: Any) -> Json:
+    rows, texts, _ = sample
     tokens = max(float(lengths.mean()) - 1, 0)
     return {
         "single_sentence_share": float(np.mean([len(split_sentences(x)) < 2 for x in texts])),
@@ -105,6 +132,7 @@ def derive(
         inputs, targets = reorient({feature: task.get(feature) for feature in _FEATURES}).values()
         is_single = bool(
             inputs
+            and not task.get("pairs", {}).get("words")
             and inputs["single_sentence_share"] >= _MIN_SINGLE_SHARE
             and inputs["prose_share"] >= _MIN_PROSE_SHARE
         )
@@ -122,6 +150,8 @@ def derive(
         return {}
     rules = {"single_sentences": all, "summaries": any, "empty_targets": any}
     facts: Json = {key: rule(x[key] for x in by_task.values()) for key, rule in rules.items()}
+    pairs = [task.get("pairs", {}) for task in measured["tasks"].values()]
+    facts |= {key: min(x[key] for x in pairs) for key in pairs[0] if all(key in x for x in pairs)}
     characters = reorient({feature: measured["characters"].get(feature) for feature in _FEATURES})
     if characters["inputs"] is not None:
         facts["characters"] = characters["inputs"]
@@ -144,10 +174,15 @@ def log_facts(measured: Json) -> None:
     facts = derive(measured)
     for name, task in measured["tasks"].items():
         own, parts = facts["tasks"][name] if name else facts, []
-        if "inputs" in task:
+        pairs = task.get("pairs", {})
+        if pairs.get("words"):
+            parts.append(f"the pairs are words, with monotonicity {pairs['monotonicity']:.2f}")
+        elif "inputs" in task:
             negation = "" if own["single_sentences"] else "not "
             parts.append(f"the inputs are {negation}single sentences")
             parts += ["the targets are summaries or labels"] * own["summaries"]
+        if pairs:
+            parts.append(f"the sides overlap by {pairs['overlap']:.0%}")
         if "targets" in task:
             parts.append(f"{'some' if own['empty_targets'] else 'no'} target is empty")
         if not name and "characters" in facts:

@@ -37,6 +37,7 @@ class Shard(NamedTuple):
     Attributes:
         keys: `[N, 2]`, a hash of each record, and one of its inputs (a language model's targets).
         dropped: The reason, line and file of some of the job's dropped samples.
+        suspects: How many of the job's kept samples each suggested filter would drop.
         characters: By feature, the characters of some of the job's kept training samples.
     """
 
@@ -44,6 +45,7 @@ class Shard(NamedTuple):
     record_index: RecordIndex
     keys: np.ndarray
     dropped: list[tuple[str, int, str]]
+    suspects: collections.Counter[str]
     characters: dict[str, set[str]]
 
 
@@ -57,6 +59,7 @@ class Job:
         training_steps: The steps for those shards, in place of `steps`.
         drops_duplicates: If so, training samples are sharded by hash, so that duplicates meet.
         text_features: The features whose characters are collected from the training samples.
+        suggested_filters: Filters of samples and of examples that are off. They only count.
     """
 
     steps: Sequence[Step]
@@ -64,12 +67,13 @@ class Job:
     drops_duplicates: bool
     text_features: Sequence[str]
     seed: int
+    suggested_filters: tuple[Sequence[Step], Sequence[Step]] = (), ()
     shards: int = 0
     training: Sequence[int] = ()
 
     def encode(self, chunk: Chunk) -> list[tuple[int, bytes]]:
-        """Each shard's piece of the chunk: its kept records, dropped lines, and characters."""
-        pieces: dict[int, tuple[list, list, dict]] = collections.defaultdict(lambda: ([], [], {}))
+        """Each shard's piece of the chunk: its kept records, dropped lines, characters and suspects."""
+        pieces: dict[int, tuple] = collections.defaultdict(lambda: ([], [], {}, []))
         training_samples = []
         for position, (sample, (line, file)) in enumerate(
             zip(chunk.samples, chunk.origins, strict=True), chunk.start
@@ -85,6 +89,8 @@ class Job:
             keys = _hash(content), _hash(ascii(np.asarray(source, object).tolist()).encode())
             if is_training:
                 training_samples.append(sample)
+                verdicts = map(steps.apply, self.suggested_filters, (sample, example))
+                pieces[shard][3].extend([x.reason for x in verdicts if isinstance(x, Dropped)][:1])
                 if self.drops_duplicates:
                     shard = self.training[keys[0] % len(self.training)]
             kept = pieces[shard][0]
@@ -97,9 +103,10 @@ class Job:
     def assemble(self, number: int, pieces: Iterable[bytes]) -> Shard:
         """Joins and shuffles the pieces of a shard, which may arrive in any order."""
         entries: dict[Any, tuple] = {}
-        characters = collections.defaultdict(set)
+        characters, suspects = collections.defaultdict(set), collections.Counter[str]()
         dropped, by_content = [], self.drops_duplicates and number in self.training
-        for kept, piece_dropped, piece_characters in map(marshal.loads, pieces):
+        for kept, piece_dropped, piece_characters, reasons in map(marshal.loads, pieces):
+            suspects.update(reasons)
             dropped += piece_dropped
             for feature, found in piece_characters.items():
                 characters[feature].update(found)
@@ -113,7 +120,7 @@ class Job:
         framed = [tfrecord.frame(entry[1]) for entry in ordered]
         index = record_index.of_shard(list(map(len, framed)), [entry[2] for entry in ordered])
         keys = np.array([entry[3] for entry in ordered], np.uint64).reshape(-1, 2)
-        return Shard(b"".join(framed), index, keys, dropped, characters)
+        return Shard(b"".join(framed), index, keys, dropped, suspects, characters)
 
 
 def _hash(content: bytes) -> int:

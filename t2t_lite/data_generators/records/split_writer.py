@@ -68,18 +68,21 @@ class SplitWriter:
         else:
             is_picklable = bool(job.steps) and self._ours == self.encoders
             shards = local_runner.run(job, chunks, paths, is_picklable)
-        characters = collections.defaultdict(set)
+        characters, suspects = collections.defaultdict(set), collections.Counter[str]()
         try:
             for path, shard in zip(paths, shards, strict=True):
                 atomic.write_bytes(path, shard.content)
                 for dropped in shard.dropped:
                     drop_log.drop(*dropped)
+                suspects += shard.suspects
                 for feature, found in shard.characters.items():
                     characters[feature].update(found)
                 self._written[path] = shard._replace(content=b"", dropped=[], characters={})
         finally:
             shards.close()  # type: ignore[attr-defined]
         drop_log.facts = text_statistics.result()
+        if suspects:
+            drop_log.facts["suspects"] = dict(sorted(suspects.items()))
         if characters:
             drop_log.facts["characters"] = {f: "".join(sorted(x)) for f, x in characters.items()}
 

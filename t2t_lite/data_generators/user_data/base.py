@@ -9,10 +9,11 @@ import hashlib
 import logging
 import math
 import random
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from t2t_lite.data_generators.encoders import outliers
+from t2t_lite.data_generators.datagen_config import DatagenConfig
+from t2t_lite.data_generators.encoders import layouts, outliers
 from t2t_lite.data_generators.encoders.array_encoder import locate_file
 from t2t_lite.data_generators.media_problems import MediaProblem, digest
 from t2t_lite.data_generators.problem import DatasetSplit, built_in
@@ -71,7 +72,6 @@ class Reading:
 class UserDataProblem(MediaProblem):
     """A problem with a source of pairs for each split. Without `dev`, a dev set is held out."""
 
-    vocab_type = VocabType.SENTENCEPIECE
     oov_token = "<UNK>"
     #: The flags of t2t-datagen that give this problem its data.
     _data_flags: str
@@ -80,6 +80,7 @@ class UserDataProblem(MediaProblem):
     #: nothing.
     _hold_out_by: str | None = "inputs"
     _sources_are_frozen = False
+    _suggests_filters = True
 
     def __init__(
         self,
@@ -126,7 +127,7 @@ class UserDataProblem(MediaProblem):
         self._model_encoders, self._sources_are_frozen = model_encoders, True
 
     def _clear_caches(self) -> None:
-        for cached in ("_surveys", "_held_out", "_types", "_fixed_encoders"):
+        for cached in ("_surveys", "_held_out", "_types", "_fixed_encoders", "has_words"):
             vars(self).pop(cached, None)
 
     # The types of the features.
@@ -203,6 +204,20 @@ class UserDataProblem(MediaProblem):
         """How many of the training texts have each length."""
         lengths = (self._sides[feature].byte_lengths for feature in self._text_features)
         return sum(lengths, collections.Counter())
+
+    @functools.cached_property
+    def has_words(self) -> bool:
+        """Whether the pairs are of words or short phrases, and not of sentences."""
+        if DatasetSplit.TRAIN not in self._sources or len(self._text_features) < 2:
+            return False
+        return layouts.are_words(*self._sample_pairs("", ""))
+
+    def _sample_pairs(self, data_dir: str, tmp_dir: str) -> tuple[list[str], list[str]]:
+        return self._sides["inputs"].sample, self._sides["targets"].sample  # Drawn alike.
+
+    @property
+    def vocab_type(self) -> str:  # type: ignore[override]
+        return default_vocab_type(self._datagen_config, lambda: self.has_words)
 
     @property
     def approx_vocab_size(self) -> int:  # type: ignore[override]
@@ -287,6 +302,12 @@ class UserDataProblem(MediaProblem):
         value, own = getattr(pair, feature), pair.file if feature == "inputs" else pair.targets_file
         lists = [own] if own else _files_of_side(source, feature)
         return locate_file(value, *lists) if isinstance(value, str) else value
+
+
+def default_vocab_type(config: DatagenConfig, has_words: Callable[[], bool]) -> str:
+    """Symbols for a corpus of words, unless a flag asks for subwords; otherwise SentencePiece."""
+    wants_subwords = config.approx_vocab_size or config.vocab_from or _as_first_release.get()
+    return VocabType.SYMBOL if not wants_subwords and has_words() else VocabType.SENTENCEPIECE
 
 
 def default_vocab_size(byte_lengths: Mapping[int, int]) -> int:

@@ -11,7 +11,12 @@ from t2t_lite.data_generators.mixture import MixtureProblem, Task
 from t2t_lite.data_generators.sources import tables
 from t2t_lite.data_generators.sources.pairs import PairSource
 from t2t_lite.data_generators.text_problems import VocabType
-from t2t_lite.data_generators.user_data.base import MAX_VOCAB_SIZE, Reading, default_vocab_size
+from t2t_lite.data_generators.user_data.base import (
+    MAX_VOCAB_SIZE,
+    Reading,
+    default_vocab_size,
+    default_vocab_type,
+)
 from t2t_lite.data_generators.user_data.text_files import TextFiles
 from t2t_lite.errors import UserError
 
@@ -58,6 +63,10 @@ class _CorpusProblem(TextFiles):
         return super().fingerprint(data_dir, tmp_dir)
 
     @property
+    def sample(self) -> tuple[list[str], list[str]]:
+        return self._sample_pairs("", "")
+
+    @property
     def byte_lengths(self) -> collections.Counter[int]:
         return self._byte_lengths
 
@@ -66,9 +75,9 @@ class _CorpusProblem(TextFiles):
 class Corpora(MixtureProblem):
     """A mixture of a user's text corpora. Each holds out a dev set, unless any has dev files."""
 
-    vocab_type = VocabType.SENTENCEPIECE
     oov_token = "<UNK>"
     augmentation = "none"
+    _suggests_filters = True
 
     def __init__(
         self, corpora: Sequence[Corpus] = (), temperature: float = 1.0, **suffixes: bool
@@ -91,6 +100,15 @@ class Corpora(MixtureProblem):
                 f"{self.name} needs data. Give t2t-datagen several files, as in --train_file=A,B."
             )
         return self._given
+
+    def _sample_pairs(self, data_dir: str, tmp_dir: str) -> tuple[list[str], list[str]]:
+        samples = [task.problem.sample for task in self._tasks]
+        return [x for xs, _ in samples for x in xs], [y for _, ys in samples for y in ys]
+
+    @property
+    def vocab_type(self) -> str:  # type: ignore[override]
+        problems: list[Any] = [task.problem for task in self._tasks] if self._given else []
+        return default_vocab_type(self._datagen_config, lambda: all(x.has_words for x in problems))
 
     @property
     def approx_vocab_size(self) -> int:  # type: ignore[override]

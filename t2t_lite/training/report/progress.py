@@ -42,6 +42,8 @@ def announce(worker: Worker, budget: Budget, how: str) -> None:
         values = joined_assignments({n: value for n, value in plan.chosen.items() if n in read})
         named = "" if plan.is_warm_start else f" --hparams_set={plan.hparams_set}"
         _log.info("Chose: --model=%s%s --hparams=%s", plan.model, named, shlex.quote(values))
+    for reason in plan.reasons:
+        _log.info("  %s.", reason)
     count = sum(math.prod(weight.shape) for weight in worker.model.weights if weight.trainable)
     _log.info("Training %s parameters on %s %s", f"{count:,}", plan.data.problem_name, budget)
     _log.info("Computing in %s", how)

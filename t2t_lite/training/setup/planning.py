@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import logging
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,7 +16,7 @@ from t2t_lite.data_generators.records import corpus_facts
 from t2t_lite.data_generators.records.stored_data import StoredData
 from t2t_lite.errors import UserError
 from t2t_lite.hparam_specs import Stage
-from t2t_lite.hparams import HParams, parse_overrides
+from t2t_lite.hparams import HParams, parse_overrides, split_assignments
 from t2t_lite.importers.opening import open_model
 from t2t_lite.importers.pretrained import Options, Pretrained
 from t2t_lite.models.t2t_model import T2TModel
@@ -25,12 +26,19 @@ from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.model_dir import ModelDir, ModelSettings
 from t2t_lite.training.budget import Budget
 from t2t_lite.training.config import TrainConfig
-from t2t_lite.training.setup import automatic, automatic_resnet, upcycling, warm_start
+from t2t_lite.training.setup import (
+    automatic,
+    automatic_resnet,
+    automatic_transducer,
+    upcycling,
+    warm_start,
+)
 
 # The model that a built-in hparams set is for, by its prefix. The other sets are for Transformers.
 _MODEL_BY_SET_PREFIX = {
     "attention_lm_base": "attention_lm",
     "attention_lm_moe": "attention_lm_moe",
+    "edit_transducer": "edit_transducer",
     "lstm_seq2seq": "lstm_seq2seq",
     "lstm_": "lstm_seq2seq_attention",
     "neural_gpu": "neural_gpu",
@@ -38,6 +46,8 @@ _MODEL_BY_SET_PREFIX = {
     "xception_": "xception",
 }
 _MOE_MODEL = "transformer_moe"
+# Any other hparam that is given without --model is meant for the Transformer.
+_NOT_FOR_THE_TRANSFORMER = "ensemble_size|dropout|augmentation|decode_.*"
 
 _log = logging.getLogger(__name__)
 
@@ -49,6 +59,7 @@ class Plan:
     Attributes:
         given: The hparams that the user has set.
         chosen: The automatic settings, merged with the given ones.
+        reasons: Why the model and the less obvious of those were chosen.
         is_warm_start: Whether the run starts from another model's weights.
         pretrained: Those weights, until they are loaded.
         adds_experts: Whether that model is dense, and this one is a mixture of experts.
@@ -64,6 +75,7 @@ class Plan:
     seed: int
     given: automatic.Choice
     chosen: automatic.Choice = dataclasses.field(default_factory=dict)
+    reasons: list[str] = dataclasses.field(default_factory=list)
     is_warm_start: bool = False
     pretrained: checkpoint.LazyArrays | None = None
     adds_experts: bool = False
@@ -77,6 +89,13 @@ class Plan:
     def typical_lengths(self) -> np.ndarray:
         """The lengths of the training examples without outliers. Automatic settings use these."""
         return automatic.without_outliers(self.examples.lengths)
+
+    def precision(self, requested: str) -> str:
+        """The precision to compute in, given the flag `--precision`."""
+        stays_exact = (
+            requested == "auto" and not _model_class(self.model).abilities.gains_from_bfloat16
+        )
+        return "float32" if stays_exact else machine.resolve_precision(requested)
 
     def load_pretrained(self, variables: Mapping[str, Any]) -> None:
         """Assigns any pretrained weights. LoRA adapters and a new head keep their initial ones."""
@@ -99,17 +118,19 @@ class Plan:
 
 def from_scratch(data: StoredData, config: TrainConfig, budget: Budget, workers: int) -> Plan:
     """Plans a new model, to be trained by `workers` machines or GPUs like this one."""
-    model = config.model or default_model(data, config.hparams_set, config.hparams)
+    reasons: list[str] = []
+    model = config.model or _choose_model(data, config, reasons)
     hparams_set = config.hparams_set or _model_class(model).usual_hparams_set
     hparams = registry.hparams(hparams_set)
     given = parse_overrides(config.hparams, hparams.values())
     plan = _make_plan(data, model, hparams_set, hparams.override_from_dict(given), config, given)
+    plan.reasons = reasons
     if not config.model and hparams.values().get("moe_layers"):
         plan.model = _MOE_MODEL
     if hparams.lora_rank:
         raise UserError("lora_rank adapts a trained model. Name one with --warm_start_from.")
     if not config.hparams_set and len(plan.examples):
-        precision = machine.resolve_precision(config.runtime.precision)
+        precision = plan.precision(config.runtime.precision)
         flops = automatic.flops_within(budget, precision) * workers
         plan.chosen = _automatic_settings(plan, flops, budget.steps)
         hparams.override_from_dict(plan.chosen)
@@ -189,12 +210,34 @@ def default_model(data: StoredData, hparams_set: str | None, hparams: str) -> st
     )
 
 
+def _choose_model(data: StoredData, config: TrainConfig, reasons: list[str]) -> str:
+    """The edit transducer if it suits the corpus and no setting is the Transformer's."""
+    usual = default_model(data, config.hparams_set, config.hparams)
+    if config.hparams_set:
+        return usual
+    names = split_assignments(config.hparams)
+    problem = data.problem_hparams(registry.hparams(T2TModel.usual_hparams_set))
+    if not (reason := automatic_transducer.reason_to_use(problem)):
+        return "edit_transducer" if "ensemble_size" in names else usual
+    others = [name for name in names if not re.fullmatch(_NOT_FOR_THE_TRANSFORMER, name)]
+    others += [
+        f"--{x}" for x in ("xla_compile", "recompute_activations") if getattr(config.runtime, x)
+    ]
+    if others and "ensemble_size" not in names:
+        reasons.append(f"model: {others[0]} is set. Try --model=edit_transducer, as {reason}")
+        return usual
+    reasons.append(f"model: {reason}")
+    return "edit_transducer"
+
+
 def _automatic_settings(plan: Plan, flops: float, steps: int | None) -> automatic.Choice:
-    """Sizes the Transformer or the ResNet. Any other set gets only its length limits."""
+    """Sizes the Transformer, the transducer or the ResNet. Any other set gets only its length limits."""
     lengths, problem, given = plan.typical_lengths, plan.problem, plan.given
     if plan.hparams_set == T2TModel.usual_hparams_set:
         chosen = automatic.choose(lengths, problem, flops, steps, given)
         return automatic.with_experts(chosen, plan.hparams.moe_k) if plan.has_experts else chosen
+    if plan.hparams_set == "edit_transducer_lite" and problem.is_autoregressive:
+        return automatic_transducer.choose(lengths, problem, flops, steps, given, plan.reasons)
     if plan.hparams_set == "resnet_lite" and _takes_one_image(problem):
         return automatic_resnet.choose(problem.feature("inputs"), len(lengths), flops, steps, given)
     return automatic.choose_limits(lengths, problem, given)

@@ -1,0 +1,105 @@
+"""How one side of a corpus of words is written: in characters, in spaced symbols, or with tags.
+
+    characters        Häuser            H ä u s e r
+    spaced            h ɔʏ z ɐ          h ɔʏ z ɐ
+    tags_last         Haus N;DAT;PL     H a u s ␣N ;DAT ;PL
+    tags_first        N;DAT;PL Haus     N; DAT; PL␣ H a u s
+    tags_after_word   Haus N DAT PL     H a u s ␣N ␣DAT ␣PL
+    tags_attached     Haus+N+Dat+Pl     H a u s +N +Dat +Pl
+
+A tag keeps its separator. So the symbols join to the text again, and no tag equals a character.
+"""
+
+import collections
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+CHARACTERS, SPACED = "characters", "spaced"
+
+_SEPARATORS = r"\s;,+|<"
+_WITH_SEPARATOR_BEFORE = re.compile(rf"[{_SEPARATORS}]+[^{_SEPARATORS}]*")
+_WITH_SEPARATOR_AFTER = re.compile(rf"[^{_SEPARATORS}]*[{_SEPARATORS}]+")
+# Each pattern has three groups: the tags before the word, the word, and the tags after it.
+_TAGGED = {
+    "tags_last": re.compile(r"()(.*\S)(\s+\S+)", re.DOTALL),
+    "tags_first": re.compile(r"(\S+\s+)(.+)()", re.DOTALL),
+    "tags_after_word": re.compile(r"()(\S+)(\s.+)", re.DOTALL),
+    "tags_attached": re.compile(r"()([^+<]+)([+<].+)", re.DOTALL),
+}
+LAYOUTS = (CHARACTERS, SPACED, *_TAGGED)
+
+_MIN_TAGGED_SHARE = 0.9
+_MAX_COPIED_SHARE = 0.5  # Of tags that recur on the other side, as the words of a name would.
+_MAX_NEW_SHARE = 0.15  # The Good-Turing estimate of how often a tag or a symbol is a new one.
+_MAX_INVENTORY = 400
+_MIN_SPACED_SYMBOLS = 2.5
+_MAX_SYMBOL_LENGTH = 3.0
+# 95 % of the texts on each side of a corpus of words are within these bounds.
+_MAX_WORDS, _MAX_SYMBOLS = 4, 48
+_MAX_MEDIAN_WORDS = 2
+
+
+def split_tags(text: str, layout: str) -> tuple[list[str], str, list[str]]:
+    """The tags before the word, the word, and the tags after it."""
+    match = _TAGGED[layout].fullmatch(text) if layout in _TAGGED else None
+    if not match:
+        return [], text, []
+    before, word, after = match.groups()
+    return _WITH_SEPARATOR_AFTER.findall(before), word, _WITH_SEPARATOR_BEFORE.findall(after)
+
+
+def detect(texts: Sequence[str], partners: Sequence[str]) -> str:
+    """The layout of a sample of one side. `partners` has the other side of each pair."""
+    pairs = dict(zip(texts, partners, strict=True))  # Repeats would make any word look like a tag.
+    fields = [field for text in pairs for field in text.split()]
+    if (
+        len(fields) >= _MIN_SPACED_SYMBOLS * len(pairs)
+        and len("".join(fields)) <= _MAX_SYMBOL_LENGTH * len(fields)
+        and _is_closed_set(fields)
+    ):
+        return SPACED
+    scores = {layout: round(_tags_per_text(pairs, layout)) for layout in _TAGGED}
+    return max(scores, key=scores.__getitem__) if any(scores.values()) else CHARACTERS
+
+
+def _tags_per_text(pairs: dict[str, str], layout: str) -> float:
+    """The mean number of tags in this layout, or 0 if they do not behave like tags."""
+    tags, words, tagged, copied = [], set(), 0, 0
+    for text, partner in pairs.items():
+        before, word, after = split_tags(text, layout)
+        if own := before + after:
+            tags += own
+            words.update(word.split())
+            tagged += 1
+            copied += "".join(own).strip() in partner
+    if tagged < _MIN_TAGGED_SHARE * len(pairs) or copied > _MAX_COPIED_SHARE * tagged:
+        return 0
+    # In sentences over a few words, the last word recurs as a tag does, but also occurs elsewhere.
+    is_apart = sum(tag.strip() in words for tag in tags) <= _MAX_NEW_SHARE * len(tags)
+    return len(tags) / len(pairs) if is_apart and _is_closed_set(tags) else 0
+
+
+def _is_closed_set(items: Iterable[str]) -> bool:
+    """Whether a sample comes from a small inventory, as phones and tags do and words do not."""
+    counts = collections.Counter(items)
+    seen_once = sum(count == 1 for count in counts.values())
+    return len(counts) <= _MAX_INVENTORY and seen_once <= _MAX_NEW_SHARE * counts.total()
+
+
+def are_words(inputs: Sequence[str], targets: Sequence[str]) -> bool:
+    """Whether a sample of pairs has words or short phrases on both sides, and not sentences."""
+    for texts, partners in ((inputs, targets), (targets, inputs)):
+        if np.percentile(list(map(len, texts)), 95) > 4 * _MAX_SYMBOLS:  # Spare the analysis.
+            return False
+        if (layout := detect(texts, partners)) == SPACED:
+            lengths, words = [len(text.split()) for text in texts], [1]
+        else:
+            untagged = [split_tags(text, layout)[1] for text in texts]
+            lengths, words = list(map(len, untagged)), [len(text.split()) for text in untagged]
+        if np.percentile(lengths, 95) > _MAX_SYMBOLS or np.percentile(words, 95) > _MAX_WORDS:
+            return False
+        if np.median(words) > _MAX_MEDIAN_WORDS:
+            return False
+    return True

@@ -1,0 +1,49 @@
+"""How the two sides of a sample of pairs relate: how much is copied, and whether order is kept."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+_NGRAM = 3
+_EM_ITERATIONS = 8
+_MAX_ALIGNED_LENGTH = 48
+
+
+def overlap(inputs: Sequence[str], targets: Sequence[str]) -> float:
+    """The share of the targets' character trigrams that their inputs have too, ignoring case."""
+    found = total = 0
+    for given, wanted in zip(inputs, targets, strict=True):
+        source, target = given[:1000].casefold(), wanted[:1000].casefold()
+        starts = range(max(len(target) - _NGRAM + 1, 1))
+        found += sum(target[i : i + _NGRAM] in source for i in starts)
+        total += len(starts)
+    return found / max(total, 1)
+
+
+def monotonicity(inputs: Sequence[Sequence[int]], targets: Sequence[Sequence[int]]) -> float:
+    """How often two target ids are in the order of the input ids that they are aligned to.
+
+    The alignments are IBM Model 1's, which knows nothing of order. So the result is near 1 for a
+    copy, 0.5 for unrelated sides, and near 0 for a reversal.
+    """
+    x, y = _padded_ranks(inputs), _padded_ranks(targets)
+    cells = y[:, :, None] * (x.max() + 1) + x[:, None, :]  # `[pair, target, input]`
+    is_real = (y[:, :, None] > 0) & (x[:, None, :] > 0)
+    table = np.ones([y.max() + 1, x.max() + 1])
+    for _ in range(_EM_ITERATIONS):
+        links = table.ravel()[cells] * is_real
+        links /= links.sum(axis=2, keepdims=True) + 1e-30
+        counts = np.bincount(cells.ravel(), links.ravel(), table.size).reshape(table.shape)
+        table = counts / (counts.sum(axis=0) + 1e-30)
+    earlier = links.cumsum(axis=1) - links  # The links of all earlier targets.
+    to_the_left = earlier.cumsum(axis=2) - earlier
+    to_the_right = earlier.sum(axis=2, keepdims=True) - to_the_left - earlier
+    kept, crossed = (links * to_the_left).sum(), (links * to_the_right).sum()
+    return float(kept / (kept + crossed)) if kept + crossed > 1e-9 else 0.5
+
+
+def _padded_ranks(rows: Sequence[Sequence[int]]) -> np.ndarray:
+    """The rows as a matrix of ids from 1 without gaps, and with 0 for padding."""
+    width = min(max(map(len, rows)), _MAX_ALIGNED_LENGTH)
+    padded = np.array([[*row[:width], *[-1] * (width + 1 - len(row[:width]))] for row in rows])
+    return np.unique(padded, return_inverse=True)[1].reshape(padded.shape)
