@@ -1,4 +1,4 @@
-"""Small real tasks with no settings: datagen, the trainer and the decoder, beside published results.
+"""Small real tasks through the binaries, with no settings, beside the published results.
 
 Name tasks (g2p, inflection-medium, inflection-high, spelling, americasnlp, autshumato, cmudict,
 multi30k) or single sets (g2p/kor). The data sets are not downloaded: `docs/real-tasks.md` says
@@ -205,7 +205,9 @@ def run(task: Task, name: str, seed: int, given: argparse.Namespace, folder: Pat
 def measure(selection: str, given: argparse.Namespace, root: Path) -> None:
     title, _, only = selection.partition("/")
     task, by_set = TASKS[title], {}
-    variant = "".join(f"-{key}={x}" for key in ("pairs", "minutes", "on_dev", "lines") if (x := vars(given)[key]))
+    variant = "".join(
+        f"-{key}={x}" for key in ("pairs", "minutes", "on_dev", "lines") if (x := vars(given)[key])
+    )
     for name in only.split(",") if only else task.published:
         row = by_set[name] = {}
         for seed in given.seeds:
@@ -217,7 +219,9 @@ def measure(selection: str, given: argparse.Namespace, root: Path) -> None:
             row |= zip(task.systems, task.published[name], strict=True)
     if len(by_set) > 1:
         by_set["Mean"] = {key: statistics.mean(x[key] for x in by_set.values()) for key in row}
-    shown = [{"": name} | {key: f"{x:.1f}" for key, x in row.items()} for name, row in by_set.items()]
+    shown = [
+        {"": name} | {key: f"{x:.1f}" for key, x in row.items()} for name, row in by_set.items()
+    ]
     table(f"{title}: {task.score.__name__.replace('_', ' ')}", shown)
 
 

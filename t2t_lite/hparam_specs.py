@@ -365,6 +365,12 @@ GROUPS["Decoding"] = {
     "decode_no_repeat_ngram_size": Spec(
         0, NON_NEGATIVE, "The default `no_repeat_ngram_size`", LOAD
     ),
+    "decode_mbr": Spec(
+        0,
+        integer(0, 1024),
+        "If above 0, and no setting of the search is given, MBR decoding over this many samples",
+        LOAD,
+    ),
     "sampling_method": Spec("argmax", one_of("argmax", "random"), "`random` samples", LOAD),
     "sampling_temp": Spec(1.0, NON_NEGATIVE, "The default sampling temperature", LOAD),
 }

@@ -172,6 +172,7 @@ MODELS = Registry(
         "models.edit_transducer": ["edit_transducer"],
         "models.lstm": ["lstm_seq2seq", "lstm_seq2seq_attention"],
         "models.neural_gpu": ["neural_gpu"],
+        "models.pointer_generator": ["pointer_generator"],
         "models.resnet": ["resnet"],
         "models.xception": ["xception"],
         "models.transformer": ["transformer", "transformer_encoder"],
@@ -251,7 +252,7 @@ AUGMENTATIONS = Registry(
     {
         "pipeline.augmentation": ["none"],
         "pipeline.audio_ops": ["frequency_mask", "time_mask"],
-        "pipeline.copying_ops": ["hallucination"],
+        "pipeline.copying_ops": ["copy_examples", "hallucination"],
         "pipeline.image_ops": ["colour", "crop", "erase", "flip", "resized_crop", "warp"],
         "pipeline.text_ops": ["fresh_spans", "subword_sampling", "token_dropout"],
     },

@@ -71,3 +71,27 @@ class ToyClasses(Small, text_problems.Text2ClassProblem):
 
     def generate_samples(self, data_dir, tmp_dir, dataset_split):
         return ({"inputs": x, "label": int("five" in x)} for x in self.lines(dataset_split))
+
+
+def words(count, seed=0):
+    generator = random.Random(seed)
+    syllables = [consonant + vowel for consonant in "klmpst" for vowel in "aiu"]
+    return ["".join(generator.choices(syllables, k=generator.randint(2, 4))) for _ in range(count)]
+
+
+def inflections(count, seed=0):
+    """A toy language in which the plural adds a suffix, and the past a prefix."""
+    forms = {"N;SG": "{}", "N;PL": "{}t", "V;PST;SG": "u{}", "V;PST;PL": "u{}t"}
+    tags = random.Random(seed).choices(list(forms), k=count)
+    return [
+        (f"{x} {tag}", forms[tag].format(x))
+        for x, tag in zip(words(count, seed), tags, strict=True)
+    ]
+
+
+def pronunciations(count, seed=0):
+    return [(word, " ".join(word.upper()).replace("S I", "SH I")) for word in words(count, seed)]
+
+
+def table(path, pairs):
+    return write(path, map("\t".join, pairs))

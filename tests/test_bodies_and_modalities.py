@@ -59,6 +59,8 @@ WRITES = {
     "attention_lm": {"text"},
     "attention_lm_moe": {"text"},
 }
+OF_TEXT_ALONE = {"edit_transducer", "pointer_generator"}
+WRITES |= {name: {"text"} for name in sorted(OF_TEXT_ALONE)}
 BOUNDED = {"lstm_seq2seq", "lstm_seq2seq_attention", "neural_gpu", "resnet"}
 LANGUAGE_MODELS = {
     "transformer",
@@ -72,7 +74,7 @@ LANGUAGE_MODELS = {
 def pairs():
     """Each body meets each modality once, on one side or the other."""
     for name, written in WRITES.items():
-        if name.startswith("attention_lm"):
+        if name.startswith("attention_lm") or name in OF_TEXT_ALONE:
             yield name, INPUTS[0], SEQUENCES[0]
             continue
 

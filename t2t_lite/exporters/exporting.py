@@ -101,6 +101,8 @@ def _export_saved_model(
     config = Predictor(engine).resolve(settings)
     if config.temperature:
         raise UserError("A SavedModel has no temperature. Give temperature=0 in --decode_hparams.")
+    if config.default_mbr:
+        _log.info("Unlike the decoder, a SavedModel has no MBR decoding. It runs a beam search.")
     if config.split_sentences == "auto":
         _log.info("Unlike the decoder, a SavedModel splits no sentences. Send it one at a time.")
     saved_model.write(bodies.folded(engine.model), config, folder)
@@ -113,6 +115,8 @@ def _export_ctranslate2(
     from t2t_lite.exporters import to_ctranslate2
 
     to_ctranslate2.check_supported(found)
+    if found.hparams.decode_mbr:
+        _log.info("Unlike the model, the export has no MBR decoding. It runs a beam search.")
     model = found.build()
     to_ctranslate2.write(model, found, quantization, folder)
     agreement = to_ctranslate2.verify(model, folder, samples)

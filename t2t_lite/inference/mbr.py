@@ -35,7 +35,7 @@ def _ngram_occurrences(texts: Sequence[str], order: int) -> np.ndarray:
     So the dot product of two rows is their clipped count of common n-grams.
     """
     columns: dict[tuple[str, int], int] = {}
-    rows = []
+    rows: list[list[int]] = []
     for text in texts:
         seen: dict[str, int] = {}
         rows.append(row := [])

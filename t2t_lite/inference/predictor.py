@@ -101,12 +101,14 @@ class Predictor:
     def resolve(self, settings: DecodeSettings) -> SearchConfig:
         """Fills in the model's defaults, and refuses what the model or the engine cannot do."""
         bans_empty = self.writes_text and self.problem.corpus.get("empty_targets") is False
+        can_sample = self.writes_text and self.engine.capabilities.sampling
         config = with_defaults(
             settings,
             self.engine.hparams,
             extra_length=self.codec.extra_length,
             split_sentences=self.default_splitting(self.problem.prefix.get("inputs", "")),
             blank_ids=self.codec.blank_ids if bans_empty else (),
+            default_mbr=self.engine.hparams.decode_mbr if can_sample else 0,
         )
         if config.names_language and not self.is_text_to_text:
             raise UserError("split_sentences is for a model from text to text. Drop it.")
@@ -171,6 +173,9 @@ class Predictor:
 
     def generate(self, lines: Sequence[EncodedLine], config: SearchConfig) -> list[Prediction]:
         """Searches for the outputs of encoded lines, and turns them into text."""
+        if config.default_mbr:  # Like a beam search, it gives the same output on any line.
+            lines = [dataclasses.replace(line, number=1) for line in lines]
+            config = config.with_default_mbr()
         plain = self._search([line for line in lines if not line.prefix], config)
         may_end_at_once = dataclasses.replace(config, blank_ids=())
         prefixed = self._search([line for line in lines if line.prefix], may_end_at_once)

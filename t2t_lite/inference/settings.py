@@ -34,6 +34,8 @@ _SPECS = {
     ),
     **dict.fromkeys(["return_beams", "write_beam_scores", "keep_markers"], Spec(False, ANY)),
 }
+_OF_THE_SEARCH = "beam_size", "alpha", "beam_rule", "return_beams", "n_best", "temperature", "mbr"
+_DEFAULT_MBR_TOP_K = 20
 _SCHEMA = hparam_specs.defaults(specs=_SPECS), _SPECS, t2t_settings.DECODE_HPARAMS
 
 
@@ -112,6 +114,8 @@ class SearchConfig(DecodeSettings):
         split_sentences: A language, `off`, or one of two further modes: `auto` splits lines of an
             unknown language, and `warn` only reports lines of several sentences.
         blank_ids: If no output may be blank, the tokens that decode to white space or nothing.
+        default_mbr: The model's `decode_mbr`, if it applies. The predictor then samples, and the
+            other fields are for whatever runs only a search, such as a SavedModel.
     """
 
     beam_size: int
@@ -123,6 +127,7 @@ class SearchConfig(DecodeSettings):
     no_repeat_ngram_size: int
     temperature: float
     blank_ids: tuple[int, ...] = ()
+    default_mbr: int = 0
 
     def __post_init__(self) -> None:
         if self.temperature and self.beam_size > 1:
@@ -131,6 +136,11 @@ class SearchConfig(DecodeSettings):
             raise UserError("top_k, top_p and seed act on sampling. Give a temperature above 0.")
         if not self.temperature and self.beam_size < self.num_candidates:
             raise UserError(f"{self.num_candidates} outputs need as many beams. Raise beam_size.")
+
+    def with_default_mbr(self) -> Self:
+        """The search that `default_mbr` stands for."""
+        sampling = {"beam_size": 1, "temperature": 1.0, "top_k": _DEFAULT_MBR_TOP_K}
+        return dataclasses.replace(self, mbr=self.default_mbr, **sampling)  # type: ignore[arg-type]
 
     @property
     def num_candidates(self) -> int:
@@ -159,6 +169,8 @@ def with_defaults(settings: DecodeSettings, hparams: HParams, **defaults: Any) -
     samples = given.get("temperature", defaults["temperature"])
     width = max(hparams.decode_beam_size, settings.n_best, settings.mbr)
     defaults["beam_size"] = 1 if samples else width
+    if samples or any(getattr(settings, x) != getattr(DecodeSettings, x) for x in _OF_THE_SEARCH):
+        defaults["default_mbr"] = 0
     return SearchConfig(**defaults | given)
 
 

@@ -45,18 +45,25 @@ class EnsembleEmbedding(Embedding):
 class GatedConvolution(Layer):
     """A residual block: RMSNorm, a convolution of width 3, and a GLU (Gehring et al., 2017).
 
-    The rows are the positions of all sequences, and each sequence ends in at least one of padding.
+    The rows are the positions of a padded batch of sequences. The three taps are `dilation` apart.
     """
 
-    def __init__(self, members: int, depth: int, dropout: float, name: str) -> None:
+    def __init__(self, members: int, depth: int, dilation: int, dropout: float, name: str) -> None:
         super().__init__(name)
+        self._dilation = dilation
         self.projection = EnsembleDense(members, 3 * depth, 2 * depth, "projection")
         self.dropout = Dropout(dropout)
 
     def call(self, x: tf.Tensor, is_real: tf.Tensor) -> tf.Tensor:
-        """`is_real` `[rows, 1]` is 0 for padding, and otherwise 1."""
-        unit = x * (inverse_rms(x) * is_real)
-        window = tf.concat([tf.roll(unit, 1, axis=1), unit, tf.roll(unit, -1, axis=1)], 2)
+        """`is_real` `[batch, length]` is false for padding."""
+        unit, columns = x * inverse_rms(x), tf.range(tf.shape(is_real)[1])
+
+        def tap(offset: int) -> tf.Tensor:
+            is_inside = (columns + offset >= 0) & (columns + offset < tf.size(columns))
+            is_inside &= tf.roll(is_real, -offset, axis=1)
+            return tf.roll(unit, -offset, axis=1) * tf.cast(tf.reshape(is_inside, [-1, 1]), x.dtype)
+
+        window = tf.concat([tap(-self._dilation), unit, tap(self._dilation)], 2)
         values, gates = tf.split(self.projection(window), 2, axis=2)
         return x + self.dropout(values * tf.sigmoid(gates))
 

@@ -19,6 +19,7 @@ from t2t_lite.decoding.search import State
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.layers import edit_lattice
+from t2t_lite.layers.attention import padding_bias
 from t2t_lite.layers.capabilities import graph_safe
 from t2t_lite.layers.dropout import Dropout
 from t2t_lite.layers.edit_lattice import IMPOSSIBLE, Edits
@@ -47,18 +48,18 @@ class _Memory(NamedTuple):
     Attributes:
         word: `[M, B, I]`, the ids up to EOS, the same for all members.
         states: `[M, B, I, depth]`, the encoder's output.
-        tags: `[M, B, width]`, the sum of the tags' embeddings. Without tags, the width is 0.
+        context: `[M, B, width]`, the sum of any tags' embeddings beside a summary of the word.
     """
 
     word: tf.Tensor
     states: tf.Tensor
-    tags: tf.Tensor
+    context: tf.Tensor
 
 
 @registry.register_model
 @graph_safe
 class EditTransducer(T2TModel):
-    """A convolutional encoder and an LSTM over the targets, joined to choose each edit.
+    """Dilated convolutions over the input and an LSTM over the targets, which choose each edit.
 
     Feature tags are no part of the word that is edited: every position and every step sees them.
     The model is an ensemble of `ensemble_size` members, whose probabilities are averaged.
@@ -80,18 +81,23 @@ class EditTransducer(T2TModel):
         self._skipped_ids = list(TAG_ESCAPE_IDS) if self._tag_ids else []
 
         self._width = width = max(depth // 2, 1)
-        conditioned = width * (2 if self._tag_ids else 1)
-        self.input_embedding = EnsembleEmbedding(members, inputs, width, width**-0.5, "inputs")
-        self.input_projection = EnsembleDense(members, conditioned, depth, "input_projection")
+        tags = width if self._tag_ids else 0
+        context = tags + width
+        self.input_embedding = EnsembleEmbedding(
+            members, inputs, width, width**-0.5, "input_embedding"
+        )
+        self.input_projection = EnsembleDense(members, width + tags, depth, "input_projection")
         self.encoder = [
-            GatedConvolution(members, depth, hparams.dropout, f"encoder_{i}")
+            GatedConvolution(members, depth, 2 ** (i % 3), hparams.dropout, f"encoder_{i}")
             for i in range(hparams.num_hidden_layers)
         ]
         self.encoder_output = EnsembleDense(members, depth, depth, "encoder_output", False)
-        self.target_embedding = EnsembleEmbedding(members, targets, width, width**-0.5, "targets")
-        self.decoder = EnsembleLstm(members, conditioned, depth, "decoder")
-        joined = depth + conditioned - width
-        self.decoder_output = EnsembleDense(members, joined, depth, "decoder_output")
+        self.summary = EnsembleDense(members, depth, width, "summary")
+        self.target_embedding = EnsembleEmbedding(
+            members, targets, width, width**-0.5, "target_embedding"
+        )
+        self.decoder = EnsembleLstm(members, width + context, depth, "decoder")
+        self.decoder_output = EnsembleDense(members, depth + context, depth, "decoder_output")
         # The output layer. The rows of padding and EOS stand for deleting and copying.
         self.insertions = EnsembleEmbedding(members, targets, depth, 0.02, "insertions")
         self.substitutions = EnsembleEmbedding(members, targets, depth, 0.02, "substitutions")
@@ -108,8 +114,10 @@ class EditTransducer(T2TModel):
         check_abilities(self.abilities, "edit_transducer", hparams, problem, inputs, targets)
         if not (inputs and inputs.feature.has_eos):
             raise UserError("edit_transducer reads only text. Use --model=transformer.")
-        if hparams.consistency or self.prepends_inputs:
-            raise UserError("edit_transducer has no consistency or prepend_mode. Drop that hparam.")
+        if hparams.consistency or hparams.label_smoothing or self.prepends_inputs:
+            raise UserError(
+                "edit_transducer has no consistency, label_smoothing or prepend_mode. Turn it off."
+            )
         return inputs, targets
 
     def call(
@@ -173,18 +181,20 @@ class EditTransducer(T2TModel):
         if self._tag_ids:
             counts = tf.reduce_sum(tf.cast(is_tag[:, :, : len(self._tag_ids)], x.dtype), 1)
             tags = tf.matmul(counts, self.input_embedding(tf.constant(self._tag_ids))) * (scale / 2)
-        x = self.input_projection(self.dropout(_with_tags(x, tags)))
-        is_real = tf.cast(tf.reshape(word > 0, [-1, 1]), x.dtype)
+        x = self.input_projection(self.dropout(_append(x, tags)))
         for layer in self.encoder:
-            x = layer(x, is_real=is_real)
-        x = self.encoder_output(self.dropout(x * inverse_rms(x)))
-        states = tf.reshape(x, [members, batch, -1, self._depth])
-        # The last column has only kept the words apart.
-        return _Memory(tf.tile(word[None, :, :-1], [members, 1, 1]), states[:, :, :-1], tags)
+            x = layer(x, is_real=word > 0)
+        x = self.dropout(x * inverse_rms(x))
+        shape, padding = [members, batch, -1, self._depth], padding_bias(word > 0, x.dtype)
+        # The maxima of unit vectors are near 1, and the next layer learns best around 0.
+        pooled = tf.reduce_max(tf.reshape(x, shape) + padding[:, 0, 0, :, None], 2) - 1
+        context = tf.concat([tags, self.summary(pooled)], 2)
+        states = tf.reshape(self.encoder_output(x), shape)
+        return _Memory(tf.tile(word[None], [members, 1, 1]), states, context)
 
     def _read_targets(self, previous: tf.Tensor, memory: _Memory) -> tf.Tensor:
         """From the last targets `[B, T]`, the LSTM's projected inputs `[M, B, T, 4 * depth]`."""
-        x = _with_tags(self.target_embedding(previous) * self._width**0.5, memory.tags)
+        x = _append(self.target_embedding(previous) * self._width**0.5, memory.context)
         shape = [self._members, *tf.unstack(tf.shape(previous)), 4 * self._depth]
         return tf.reshape(self.decoder.read(self.dropout(x)), shape)
 
@@ -195,7 +205,7 @@ class EditTransducer(T2TModel):
             self._depth,
             tf.unstack(tf.shape(states)),
         )
-        x = _with_tags(tf.reshape(states, [members, -1, depth]), memory.tags)
+        x = _append(tf.reshape(states, [members, -1, depth]), memory.context)
         x = tf.reshape(self.decoder_output(self.dropout(x)), [members, batch, length, depth])
         joint = tf.nn.relu(tf.reshape(_pairwise_sums(x, memory.states), [members, -1, depth]))
         written = tf.constant(self._written_ids, tf.int32)
@@ -243,20 +253,19 @@ class EditTransducer(T2TModel):
 
 
 def _select(ids: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
-    """The ids under the mask in each row, and then EOS and at least one column of padding."""
+    """The ids under the mask in each row, and then EOS."""
     counts = tf.math.count_nonzero(mask, 1, dtype=tf.int32)[:, None]
     order = tf.argsort(tf.cast(~mask, tf.int32), stable=True)[:, : tf.reduce_max(counts)]
-    selected = tf.pad(tf.gather(ids, order, batch_dims=1), [[0, 0], [0, 2]])
+    selected = tf.pad(tf.gather(ids, order, batch_dims=1), [[0, 0], [0, 1]])
     columns = tf.range(tf.shape(selected)[1])
     return tf.where(columns < counts, selected, tf.where(columns == counts, EOS_ID, 0))
 
 
-def _with_tags(x: tf.Tensor, tags: tf.Tensor) -> tf.Tensor:
-    """Appends each example's tags `[M, B, width]` to all its rows of `[M, B * length, depth]`."""
-    if not tags.shape[2]:
-        return x
-    repeated = tf.tile(tags, [1, 1, tf.shape(x)[1] // tf.shape(tags)[1]])
-    return tf.concat([x, tf.reshape(repeated, [tags.shape[0], -1, tags.shape[2]])], 2)
+def _append(x: tf.Tensor, vectors: tf.Tensor) -> tf.Tensor:
+    """Appends each example's vector `[M, B, width]` to all its rows of `[M, B * length, depth]`."""
+    members, _, width = vectors.shape
+    repeated = tf.tile(vectors, [1, 1, tf.shape(x)[1] // tf.shape(vectors)[1]])
+    return tf.concat([x, tf.reshape(repeated, [members, -1, width])], 2) if width else x
 
 
 def _pairwise_sums(rows: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:

@@ -33,6 +33,7 @@ _GPU_SPEEDUP = 20
 # What an evaluation is assumed to take until one has been timed.
 _ASSUMED_SHARE_OF_TIME, _MAX_ASSUMED_SECONDS = 0.03, 10
 _CHRF_DEVIATION = 15  # Between sentences, roughly.
+_MAX_BLEU_FOR_MBR, _MIN_MBR_EPOCHS, _MBR_SAMPLES = 12, 3, 16
 
 _log = logging.getLogger(__name__)
 
@@ -131,6 +132,29 @@ class Validator:
             history.record_samples(self._directory, self._worker.plan.problem, decoded)
         return self.scores
 
+    def choose_decoding(self) -> bool:
+        """Turns `decode_mbr` on or off by the latest scores, and says whether that changed it.
+
+        The beams of a weak model are short or repeat themselves, and its samples are better. Only
+        a run under automatic settings, which selects by chrF, is changed.
+        """
+        plan, state = self._worker.plan, self._state
+        is_automatic = state.best_metric == "chrf" and not self.config.selection.metric
+        # Copy examples make a model's beams safe, and a model of few epochs only lacks time.
+        is_exempt = "copy_examples" in plan.hparams.augmentation or state.epoch < _MIN_MBR_EPOCHS
+        if not is_automatic or is_exempt or "decode_mbr" in plan.given:
+            return False
+        bleu = self.scores.get("eval_bleu", math.inf)
+        samples = _MBR_SAMPLES if bleu < _MAX_BLEU_FOR_MBR else 0
+        if samples == plan.hparams.decode_mbr:
+            return False
+        plan.hparams.override_from_dict({"decode_mbr": samples})
+        search = "MBR over samples" if samples else "beam search"
+        _log.info(
+            "Chose decode_mbr=%d: at a dev BLEU of %.1f, %s is better.", samples, bleu, search
+        )
+        return True
+
     def summarize(self) -> None:
         """Logs how the last scores were computed, and whether the run has stopped early."""
         total = len(self._evaluator.usable)
@@ -208,11 +232,11 @@ def _default_metric(plan: Plan, metrics: Sequence[str]) -> str:
     return next((name for name in candidates if name in metrics), "loss")
 
 
-def _sampling_error(metric: str, score: float, examples: int) -> float:
+def _sampling_error(metric: str | None, score: float, examples: int) -> float:
     """Twice the standard error of `exact_match`, or about that of `chrf`. 0 for other metrics."""
     share = min(max(score / 100, 0.1), 0.9)
     deviations = {"exact_match": 100 * math.sqrt(share * (1 - share)), "chrf": _CHRF_DEVIATION}
-    return 2 * deviations.get(metric, 0) / math.sqrt(examples)
+    return 2 * deviations.get(metric or "", 0) / math.sqrt(examples)
 
 
 def _fill_defaults(selection: Selection, metrics: Sequence[str], default: str) -> Selection:

@@ -7,6 +7,7 @@ from typing import Any
 
 from t2t_lite.data_generators.encoders import vocabularies
 from t2t_lite.data_generators.encoders.piece_encoder import PieceEncoder
+from t2t_lite.data_generators.encoders.symbol_encoder import SymbolEncoder
 from t2t_lite.data_generators.text_encoder import TokenTextEncoder, vocabulary_entries
 from t2t_lite.errors import UserError
 from t2t_lite.store.atomic import StrPath
@@ -39,6 +40,8 @@ def extend_for_corpus(
 
     The pieces are characters, or words for a vocabulary of words. Old ids keep their meaning.
     """
+    if all(isinstance(encoder, SymbolEncoder) for encoder in encoders.values()):
+        return _extend_symbols(encoders, samples, max_added)
     lossy = {f: e for f, e in encoders.items() if isinstance(e, PieceEncoder | TokenTextEncoder)}
     if not lossy:
         if max_added:
@@ -58,6 +61,23 @@ def extend_for_corpus(
     left = collections.Counter(dict(missing.most_common()[max_added:]))
     _report(f"With {len(added)} new pieces it", left, characters, " Raise --add_pieces.")
     return {**encoders, **{feature: _extend(e, added) for feature, e in lossy.items()}}
+
+
+def _extend_symbols(
+    encoders: Mapping[str, SymbolEncoder], samples: Iterable[Mapping[str, str]], max_added: int
+) -> dict[str, Any]:
+    """Adds every new symbol: they are few, and an edit transducer can write no other."""
+    if max_added:
+        raise UserError("A vocabulary of symbols gets every new symbol. Drop --add_pieces.")
+    unseen: dict[str, set[str]] = {feature: set() for feature in encoders}
+    for sample in samples:
+        for feature, encoder in encoders.items():
+            unseen[feature].update(encoder.unseen(sample[feature]))
+    if not any(unseen.values()):
+        return dict(encoders)
+    _log.info("The vocabulary gets %d new symbols.", len(set().union(*unseen.values())))
+    added = {encoders[feature].side: sorted(symbols) for feature, symbols in unseen.items()}
+    return {feature: encoder.extended(added) for feature, encoder in encoders.items()}
 
 
 def _missing(encoder: Any, text: str) -> Iterable[str]:

@@ -18,9 +18,8 @@ import numpy as np
 
 CHARACTERS, SPACED = "characters", "spaced"
 
-_SEPARATORS = r"\s;,+|<"
-_WITH_SEPARATOR_BEFORE = re.compile(rf"[{_SEPARATORS}]+[^{_SEPARATORS}]*")
-_WITH_SEPARATOR_AFTER = re.compile(rf"[^{_SEPARATORS}]*[{_SEPARATORS}]+")
+_WITH_SEPARATOR_BEFORE = re.compile(r"[\s;,+|<]+[^\s;,+|<]*")
+_WITH_SEPARATOR_AFTER = re.compile(r"[^\s;,+|>]*[\s;,+|>]+")
 # Each pattern has three groups: the tags before the word, the word, and the tags after it.
 _TAGGED = {
     "tags_last": re.compile(r"()(.*\S)(\s+\S+)", re.DOTALL),

@@ -66,11 +66,17 @@ class _Side:
         shares = {case: count / cases.total() for case, count in cases.most_common()}
         return cls(layout, form if counts[form] >= _MIN_FORM_SHARE * len(texts) else "", shares, [])
 
+    @property
+    def joins_hangul(self) -> bool:
+        return self.layout != layouts.SPACED and self.form != "NFD"
+
     def split_word(self, word: str) -> list[str]:
         """Its symbols. A Hangul syllable becomes its two or three letters."""
         if self.layout == layouts.SPACED:
             return word.split()
-        return list(_HANGUL_SYLLABLES.sub(lambda x: unicodedata.normalize("NFD", x[0]), word))
+        if self.joins_hangul:
+            word = _HANGUL_SYLLABLES.sub(lambda x: unicodedata.normalize("NFD", x[0]), word)
+        return list(word)
 
 
 class SymbolEncoder(TextEncoder):
@@ -169,17 +175,17 @@ class SymbolEncoder(TextEncoder):
         """Splits off the tags. An input gets the case and the Unicode form of training."""
         before, word, after = layouts.split_tags(self.in_unicode_form(text), self._own.layout)
         cases, case = self._own.cases, _case_of(word)
-        if self.side == "inputs" and case and cases and cases.get(case, 0) < _RARE_CASE_SHARE:
-            # A rare case, as of a few acronyms, stays if training had all of the word's letters.
-            if case not in cases or not self._seen.issuperset(self._own.split_word(word)):
-                word = _RECASE[max(cases, key=cases.__getitem__)](word)
+        is_rare = self.side == "inputs" and case and cases and cases.get(case, 0) < _RARE_CASE_SHARE
+        # A rare case, as of a few acronyms, stays if training had all of the word's letters.
+        if is_rare and not (case in cases and self._seen.issuperset(self._own.split_word(word))):
+            word = _RECASE[max(cases, key=cases.__getitem__)](word)
         return before, word, after
 
     def encode(self, s: str) -> list[int]:
         before, word, after = self._read(s)
         ids = self._encode_symbols(before, TAG_ESCAPE_IDS)
-        joins = not self._is_spaced and self._own.form != "NFD"
-        for number, part in enumerate(_UNJOINED_LETTER.split(word) if joins else [word]):
+        parts = _UNJOINED_LETTER.split(word) if self._own.joins_hangul else [word]
+        for number, part in enumerate(parts):
             symbols = self._own.split_word(part)
             ids += _escape(part, ESCAPE_IDS) if number % 2 else self._encode_symbols(symbols)
         return ids + self._encode_symbols(after, TAG_ESCAPE_IDS)
@@ -203,7 +209,7 @@ class SymbolEncoder(TextEncoder):
                 text += _unescape(list(run))
                 continue
             part = "".join(self._spell(self._symbols[i - _FIRST_SYMBOL_ID]) for i in run)
-            if not self._is_spaced and self._own.form != "NFD":
+            if self._own.joins_hangul:
                 part = _HANGUL_LETTERS.sub(lambda x: unicodedata.normalize("NFC", x[0]), part)
             text += part
         return text.removeprefix(" ") if self._is_spaced else text

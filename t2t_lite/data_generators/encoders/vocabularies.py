@@ -55,7 +55,7 @@ def identity(encoder: Any) -> Json:
 
 
 def have_same_ids(one: Any, other: Any) -> bool:
-    """Whether each id means the same in both encoders. Their language codes and sides may differ."""
+    """Whether each id means the same in both encoders. Their languages and sides may differ."""
     ignored = {"start": None, "side": None}
     return identity(one) | ignored == identity(other) | ignored
 

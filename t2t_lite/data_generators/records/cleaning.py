@@ -60,4 +60,4 @@ def log_suggestion(filters: Json, facts: Json) -> None:
 def _rank_correlation(x: np.ndarray, y: np.ndarray) -> float:
     """Spearman's, which the faulty pairs themselves hardly move. 0 if a side is constant."""
     ranks = [np.searchsorted(np.sort(side), side) for side in (x, y)]
-    return float(np.corrcoef(ranks)[0, 1]) if all(map(np.any, ranks)) else 0.0
+    return float(np.corrcoef(ranks).min()) if all(map(np.any, ranks)) else 0.0

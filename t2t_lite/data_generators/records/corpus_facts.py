@@ -104,7 +104,9 @@ def _measure_pairs(inputs: _Sample, targets: _Sample) -> Json:
     overlaps = (similarity.overlap(a.texts, b.texts) for a, b in permutations([inputs, targets]))
     facts = {"words": layouts.are_words(inputs.texts, targets.texts), "overlap": max(overlaps)}
     if facts["words"]:
-        words = ([[i for i in row if i not in x.tag_ids] for row in x.rows] for x in (inputs, targets))
+        words = (
+            [[i for i in row if i not in x.tag_ids] for row in x.rows] for x in (inputs, targets)
+        )
         facts["monotonicity"] = similarity.monotonicity(*words)
     return facts
 

@@ -72,7 +72,7 @@ class Job:
     training: Sequence[int] = ()
 
     def encode(self, chunk: Chunk) -> list[tuple[int, bytes]]:
-        """Each shard's piece of the chunk: its kept records, dropped lines, characters and suspects."""
+        """Each shard's piece of the chunk: kept records, dropped lines, characters and suspects."""
         pieces: dict[int, tuple] = collections.defaultdict(lambda: ([], [], {}, []))
         training_samples = []
         for position, (sample, (line, file)) in enumerate(

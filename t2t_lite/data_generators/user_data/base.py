@@ -127,7 +127,7 @@ class UserDataProblem(MediaProblem):
         self._model_encoders, self._sources_are_frozen = model_encoders, True
 
     def _clear_caches(self) -> None:
-        for cached in ("_surveys", "_held_out", "_types", "_fixed_encoders", "has_words"):
+        for cached in ("_surveys", "_held_out", "_types", "_fixed_encoders", "_has_words"):
             vars(self).pop(cached, None)
 
     # The types of the features.
@@ -206,7 +206,7 @@ class UserDataProblem(MediaProblem):
         return sum(lengths, collections.Counter())
 
     @functools.cached_property
-    def has_words(self) -> bool:
+    def _has_words(self) -> bool:
         """Whether the pairs are of words or short phrases, and not of sentences."""
         if DatasetSplit.TRAIN not in self._sources or len(self._text_features) < 2:
             return False
@@ -217,7 +217,7 @@ class UserDataProblem(MediaProblem):
 
     @property
     def vocab_type(self) -> str:  # type: ignore[override]
-        return default_vocab_type(self._datagen_config, lambda: self.has_words)
+        return default_vocab_type(self._datagen_config, lambda: self._has_words)
 
     @property
     def approx_vocab_size(self) -> int:  # type: ignore[override]

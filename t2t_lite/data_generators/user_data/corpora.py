@@ -67,6 +67,10 @@ class _CorpusProblem(TextFiles):
         return self._sample_pairs("", "")
 
     @property
+    def has_words(self) -> bool:
+        return self._has_words
+
+    @property
     def byte_lengths(self) -> collections.Counter[int]:
         return self._byte_lengths
 

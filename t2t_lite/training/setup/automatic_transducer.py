@@ -4,37 +4,15 @@ import math
 
 import numpy as np
 
-from t2t_lite.data_generators.encoders.symbol_encoder import SymbolEncoder
-from t2t_lite.data_generators.problem_hparams import ProblemHParams, shares_ids, written_ids
-from t2t_lite.data_generators.text_encoder import TokenTextEncoder
+from t2t_lite.data_generators.problem_hparams import ProblemHParams, written_ids
 from t2t_lite.training.setup.automatic import Choice, choose_limits
 
 # The width and the encoder layers, and how many examples it takes to choose them.
 _SIZES = [(64, 3, 0), (96, 3, 3000), (128, 4, 30_000), (192, 4, 80_000)]
-# Unrelated sides have a monotonicity of 0.5, and long affixes bring an inflection's near that.
-_MIN_MONOTONICITY, _MIN_MONOTONICITY_OF_EDITS = 0.55, 0.47
-_MAX_OUTPUT_SYMBOLS = 400  # Each cell of the lattice has two logits for each.
-_MIN_COPYING_OVERLAP = 0.25
+_MIN_EPOCHS = 15
 _MAX_MEMBERS, _MEMBERS_WITHOUT_A_CLOCK = 8, 4
 _MIN_MEMBERS_TO_WIDEN = 2.5
-_UTILIZATION = 1.0  # Relative to the Transformer's.
-
-
-def reason_to_use(problem: ProblemHParams) -> str | None:
-    """Why the edit transducer suits this corpus, or None if it does not."""
-    corpus = problem.corpus
-    has_tags = getattr(problem.vocabulary.get("inputs"), "tag_ids", None)
-    are_edits = has_tags or corpus.get("overlap", 0) >= _MIN_COPYING_OVERLAP
-    least = _MIN_MONOTONICITY_OF_EDITS if are_edits else _MIN_MONOTONICITY
-    if corpus.get("monotonicity", 0) < least:  # Only words are measured.
-        return None
-    has_symbols = isinstance(problem.vocabulary["targets"], SymbolEncoder | TokenTextEncoder)
-    if not has_symbols or len(written_ids(problem)) > _MAX_OUTPUT_SYMBOLS:
-        return None
-    return (
-        "the pairs are words, and the targets follow the order of the inputs "
-        f"(monotonicity {corpus['monotonicity']:.2f})"
-    )
+_UTILIZATION = 0.55  # Relative to the Transformer's.
 
 
 def choose(
@@ -47,7 +25,9 @@ def choose(
 ) -> Choice:
     """As `automatic.choose`. One member converges long before most budgets end, so more train."""
     count = len(lengths)
-    needed = 1000 * count**0.55  # The examples that a member must see to converge.
+    needed = max(
+        1200 * count**0.56, _MIN_EPOCHS * count
+    )  # The examples that a member must see to converge.
 
     def members_within_budget(depth: int, layers: int) -> float:
         if train_steps:
@@ -73,10 +53,6 @@ def choose(
             f"ensemble_size: the budget lets {members} models each see the {count:,} examples "
             f"about {seen / count:,.0f} times"
         )
-    overlap = problem.corpus.get("overlap", 0)
-    if overlap >= _MIN_COPYING_OVERLAP and shares_ids(problem) and "augmentation" not in given:
-        chosen["augmentation"] = "default+hallucination:0.2"
-        reasons.append(f"augmentation: {overlap:.0%} of a target is copied from its input")
     return chosen | choose_limits(lengths, problem, given)
 
 
@@ -86,7 +62,7 @@ def _flops_per_example(
     """Six FLOPs for each product with a weight, in the encoder, the decoder and the lattice."""
     inputs, targets = lengths.T.astype(np.float64)
     per_cell = depth * (2 * len(written_ids(problem)) + inputs + targets)
-    products = depth**2 * ((6 * layers + 2) * inputs + 8 * targets) + inputs * targets * per_cell
+    products = depth**2 * ((6 * layers + 2) * inputs + 9 * targets) + inputs * targets * per_cell
     return 6 * float(products.mean())
 
 

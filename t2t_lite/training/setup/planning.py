@@ -30,6 +30,7 @@ from t2t_lite.training.setup import (
     automatic,
     automatic_resnet,
     automatic_transducer,
+    copying,
     upcycling,
     warm_start,
 )
@@ -47,7 +48,7 @@ _MODEL_BY_SET_PREFIX = {
 }
 _MOE_MODEL = "transformer_moe"
 # Any other hparam that is given without --model is meant for the Transformer.
-_NOT_FOR_THE_TRANSFORMER = "ensemble_size|dropout|augmentation|decode_.*"
+_NOT_FOR_THE_TRANSFORMER = "dropout|augmentation|decode_.*"
 
 _log = logging.getLogger(__name__)
 
@@ -133,6 +134,10 @@ def from_scratch(data: StoredData, config: TrainConfig, budget: Budget, workers:
         precision = plan.precision(config.runtime.precision)
         flops = automatic.flops_within(budget, precision) * workers
         plan.chosen = _automatic_settings(plan, flops, budget.steps)
+        if "augmentation" not in given:
+            plan.chosen |= copying.choose_augmentation(
+                model, plan.problem, len(plan.examples), reasons
+            )
         hparams.override_from_dict(plan.chosen)
     return plan
 
@@ -211,27 +216,31 @@ def default_model(data: StoredData, hparams_set: str | None, hparams: str) -> st
 
 
 def _choose_model(data: StoredData, config: TrainConfig, reasons: list[str]) -> str:
-    """The edit transducer if it suits the corpus and no setting is the Transformer's."""
+    """A model that copies, if one suits the corpus and no setting is the plain Transformer's."""
     usual = default_model(data, config.hparams_set, config.hparams)
     if config.hparams_set:
         return usual
     names = split_assignments(config.hparams)
+    if "ensemble_size" in names:
+        return "edit_transducer"
     problem = data.problem_hparams(registry.hparams(T2TModel.usual_hparams_set))
-    if not (reason := automatic_transducer.reason_to_use(problem)):
-        return "edit_transducer" if "ensemble_size" in names else usual
+    pairs = len(data.index(DatasetSplit.TRAIN).offsets) if problem.corpus else 0
+    if not (suited := copying.suitable_model(problem, pairs)):
+        return usual
+    model, reason = suited
     others = [name for name in names if not re.fullmatch(_NOT_FOR_THE_TRANSFORMER, name)]
     others += [
         f"--{x}" for x in ("xla_compile", "recompute_activations") if getattr(config.runtime, x)
     ]
-    if others and "ensemble_size" not in names:
-        reasons.append(f"model: {others[0]} is set. Try --model=edit_transducer, as {reason}")
+    if others:
+        reasons.append(f"model: {others[0]} is set. Try --model={model}, because {reason}")
         return usual
     reasons.append(f"model: {reason}")
-    return "edit_transducer"
+    return model
 
 
 def _automatic_settings(plan: Plan, flops: float, steps: int | None) -> automatic.Choice:
-    """Sizes the Transformer, the transducer or the ResNet. Any other set gets only its length limits."""
+    """Sizes the Transformer, the transducer or the ResNet. Other sets get only length limits."""
     lengths, problem, given = plan.typical_lengths, plan.problem, plan.given
     if plan.hparams_set == T2TModel.usual_hparams_set:
         chosen = automatic.choose(lengths, problem, flops, steps, given)

@@ -18,6 +18,9 @@ _BY_ID = {
     f"{modality}/{weight}": "inputs" if modality == "inputs" else "targets"
     for modality in ("inputs", "targets", "shared")
     for weight in ("embedding/table", "softmax/table", "bias")
+} | {  # The edit transducer's.
+    f"{layer}/table": "inputs" if layer == "input_embedding" else "targets"
+    for layer in ("input_embedding", "target_embedding", "insertions", "substitutions")
 }
 HEAD = "targets/"
 _MAX_LORA_LEARNING_RATE = 2e-3
