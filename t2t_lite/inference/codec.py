@@ -44,8 +44,10 @@ class Codec:
         self.extra_length = max(hparams.max_target_seq_length, _DEFAULT_EXTRA_LENGTH)
         self._is_known = functools.cache(self._is_known_character)
         # A vocabulary of symbols sees to this itself, because it must leave tags as they are.
-        adapts = problem.has_inputs and not isinstance(problem.vocabulary["inputs"], SymbolEncoder)
-        seen = problem.corpus.get("characters", "") if adapts else ""
+        has_symbols = isinstance(problem.vocabulary.get("inputs"), SymbolEncoder)
+        seen = (
+            problem.corpus.get("characters", "") if problem.has_inputs and not has_symbols else ""
+        )
         self._seen_characters = set(seen)
         self._only_case = str.lower if seen.islower() else str.upper if seen.isupper() else None
 

@@ -207,11 +207,12 @@ class EditTransducer(T2TModel):
         )
         x = _append(tf.reshape(states, [members, -1, depth]), memory.context)
         x = tf.reshape(self.decoder_output(self.dropout(x)), [members, batch, length, depth])
-        joint = tf.nn.relu(tf.reshape(_pairwise_sums(x, memory.states), [members, -1, depth]))
+        cells = tf.nn.relu(x[:, :, :, None] + memory.states[:, :, None])
         written = tf.constant(self._written_ids, tf.int32)
         insertions = self.insertions(tf.concat([[_DELETE, _COPY], written], 0))
         output_layer = tf.concat([insertions, self.substitutions(written)], 1)
-        probs = tf.nn.softmax(tf.cast(tf.matmul(joint, output_layer, transpose_b=True), tf.float32))
+        logits = tf.matmul(tf.reshape(cells, [members, -1, depth]), output_layer, transpose_b=True)
+        probs = tf.nn.softmax(tf.cast(logits, tf.float32))
         return tf.reshape(probs, [members, batch, length, -1, probs.shape[2]])
 
     def _edits_that_write(self, targets: tf.Tensor, probs: tf.Tensor, memory: _Memory) -> Edits:
@@ -268,14 +269,6 @@ def _append(x: tf.Tensor, vectors: tf.Tensor) -> tf.Tensor:
     return tf.concat([x, tf.reshape(repeated, [members, -1, width])], 2) if width else x
 
 
-def _pairwise_sums(rows: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
-    """`[..., T * I, depth]`: each of T vectors plus each of I. A product beats broadcasting."""
-    height, width = tf.shape(rows)[-2], tf.shape(columns)[-2]
-    cells = tf.range(height * width)
-    pairs = tf.one_hot([cells // width, height + cells % width], height + width, dtype=rows.dtype)
-    return tf.reduce_sum(pairs, 0) @ tf.concat([rows, columns], -2)
-
-
 def _swap_members_and_batch(nest: Any) -> Any:
     """The search wants the batch as the first axis, and the layers want the members."""
     return tf.nest.map_structure(lambda x: tf.transpose(x, [1, 0, *range(2, len(x.shape))]), nest)
@@ -292,10 +285,10 @@ def edit_transducer_lite() -> HParams:
         HParams(**basic_lite().values() | hparam_specs.defaults("edit_transducer")),
         hidden_size=64,
         num_hidden_layers=3,
+        ensemble_size=4,
         dropout=0.2,
         label_smoothing=0.0,
-        batch_size=32,
-        use_fixed_batch_size=True,
+        batch_size=384,
         min_length_bucket=6,
         length_bucket_step=1.2,
         learning_rate_constant=0.015,

@@ -51,7 +51,8 @@ class PointerGenerator(Transformer):
         with side_outputs.collect() as side:
             logits, losses = super().call(features, training, logits_for)
         if losses:
-            losses["training"] += losses.pop("copying")
+            share_of_label = 1 - self.hparams.label_smoothing if training else 1
+            losses["training"] -= share_of_label * losses.pop("copying")
         if logits is not None:
             pointer = _pointer(side)[:, -tf.shape(logits)[1] :]
             logits = _mix(logits, pointer, features["inputs"])
@@ -73,8 +74,7 @@ class PointerGenerator(Transformer):
         lead = tf.reduce_sum(tf.cast(output * rows, tf.float32), 2) * modality.softmax_multiplier
         gains = tf.nn.softplus(lead + tf.math.log(weight + _FLOOR)) * mask
         mean = tf.reduce_sum(gains) / tf.maximum(tf.reduce_sum(mask), 1)
-        smoothing = self.hparams.label_smoothing
-        return output, {"copying": -(1 - smoothing) * mean * self.problem_hparams.loss_multiplier}
+        return output, {"copying": mean * self.problem_hparams.loss_multiplier}
 
     def start_decoding(self, features: Features) -> State:
         shared, beams = super().start_decoding(features)

@@ -221,7 +221,7 @@ def test_a_directory_of_the_first_release_is_kept_until_its_files_change(
 def test_one_huge_pair_does_not_move_the_vocabulary(flags, tmp_path):
     chance = random.Random(0)
     words = ["".join(chance.choices("abcdefghijklmnop", k=7)) for _ in range(50_000)]
-    rows = [f"{words[n]} {words[n + 1]}\t{words[-n]}" for n in range(2000)]
+    rows = [f"{' '.join(words[n : n + 3])}\t{words[-n]}" for n in range(2000)]
     flags = {"eval_file": corpus.write(tmp_path / "dev.tsv", rows[:1]), **flags}
     huge = " ".join(words)
     for name, lines in {"short": rows, "huge": [*rows, f"{huge}\t{huge}"]}.items():
@@ -263,7 +263,8 @@ def test_a_file_of_another_kind_is_noticed(line, kind, tmp_path):
 def test_the_vocabulary_is_learnt_from_all_of_the_corpus(generate, data, monkeypatch):
     for module in ("sentencepiece_encoder", "user_data.base"):
         monkeypatch.setattr(f"t2t_lite.data_generators.{module}.SAMPLED_CHARACTERS", 3000)
-    generate([(f"{word} {word}", word) for word in ("first", "middle", "last") for _ in range(900)])
+    words = ("first", "middle", "last")
+    generate([(f"{x} {x}", x) for x in words for _ in range(900)], vocab_type="sentencepiece")
     facts = read_json(data / "datagen.json")["splits"]["train"]["facts"]
     assert facts["inputs"]["lengths"]["100"] == 3
 

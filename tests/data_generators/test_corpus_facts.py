@@ -15,6 +15,7 @@ from tests import corpus
 from tests.support import ROOT, call, read_json, snapshot, succeed
 
 SENTENCE, PARAGRAPH = "The dog sleeps.", "The dog sleeps. The cat does not."
+OF_PAIRS = "words", "overlap", "monotonicity"  # `test_small_tasks.py` tests what they choose.
 
 
 def problem_of(pairs, base=text_problems.Text2TextProblem, was_reversed=False, **settings):
@@ -30,7 +31,8 @@ def problem_of(pairs, base=text_problems.Text2TextProblem, was_reversed=False, *
 
 def facts_of(problem, folder, **flags):
     datagen.generate(problem, folder, **flags)
-    return StoredData(folder, problem).problem_hparams().corpus
+    facts = StoredData(folder, problem).problem_hparams().corpus
+    return {name: fact for name, fact in facts.items() if name not in OF_PAIRS}
 
 
 @pytest.mark.parametrize(
@@ -145,7 +147,10 @@ def test_the_facts_are_printed_on_every_run_and_saved_with_a_model(tmp_path):
     table = corpus.write(tmp_path / "t.tsv", ["It is.\tEs ist."])
     for _ in range(2):
         result = succeed(call("datagen", data_dir=tmp_path / "data", train_file=table))
-        assert "the inputs are single sentences; no target is empty" in result.err
+        assert (
+            "the inputs are single sentences; the sides overlap by 25%; no target is empty"
+            in result.err
+        )
         assert "6 distinct characters" in result.err
     saved = json.loads(
         json.dumps(save_problem(StoredData(tmp_path / "data").problem_hparams(), tmp_path))

@@ -15,6 +15,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+import regex
 
 CHARACTERS, SPACED = "characters", "spaced"
 
@@ -38,6 +39,7 @@ _MAX_SYMBOL_LENGTH = 3.0
 # 95 % of the texts on each side of a corpus of words are within these bounds.
 _MAX_WORDS, _MAX_SYMBOLS = 4, 48
 _MAX_MEDIAN_WORDS = 2
+_FINAL_STOP = regex.compile(r"\p{STerm}\p{P}*$")
 
 
 def split_tags(text: str, layout: str) -> tuple[list[str], str, list[str]]:
@@ -92,6 +94,8 @@ def are_words(inputs: Sequence[str], targets: Sequence[str]) -> bool:
     for texts, partners in ((inputs, targets), (targets, inputs)):
         if np.percentile(list(map(len, texts)), 95) > 4 * _MAX_SYMBOLS:  # Spare the analysis.
             return False
+        if 2 * sum(bool(_FINAL_STOP.search(text)) for text in texts) > len(texts):
+            return False  # A sentence without spaces is as short as a word.
         if (layout := detect(texts, partners)) == SPACED:
             lengths, words = [len(text.split()) for text in texts], [1]
         else:

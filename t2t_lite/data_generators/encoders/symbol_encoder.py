@@ -33,9 +33,11 @@ _RECASE: dict[str, Callable[[str], str]] = {
 }
 _HANGUL_SYLLABLES = re.compile("[\uac00-\ud7a3]+")
 _HANGUL_LETTERS = re.compile("[\u1100-\u11ff]+")
-# A Hangul letter that is written apart, though Unicode would join it to the one before.
-_UNJOINED_LETTER = re.compile(
-    "((?<=[\u1100-\u1112])[\u1161-\u1175]|(?<=[\uac00-\ud7a3])[\u11a8-\u11c2])"
+# Where a Hangul letter is written apart, though Unicode would join it to the one before, a mark
+# keeps it so. No text has the mark, because it is not valid in UTF-8.
+_APART = "\udcff"
+_BEFORE_UNJOINED_LETTER = re.compile(
+    "(?<=[\u1100-\u1112])(?=[\u1161-\u1175])|(?<=[\uac00-\ud7a3])(?=[\u11a8-\u11c2])"
 )
 
 
@@ -184,16 +186,17 @@ class SymbolEncoder(TextEncoder):
     def encode(self, s: str) -> list[int]:
         before, word, after = self._read(s)
         ids = self._encode_symbols(before, TAG_ESCAPE_IDS)
-        parts = _UNJOINED_LETTER.split(word) if self._own.joins_hangul else [word]
-        for number, part in enumerate(parts):
-            symbols = self._own.split_word(part)
-            ids += _escape(part, ESCAPE_IDS) if number % 2 else self._encode_symbols(symbols)
-        return ids + self._encode_symbols(after, TAG_ESCAPE_IDS)
+        word = _BEFORE_UNJOINED_LETTER.sub(_APART, word) if self._own.joins_hangul else word
+        return (
+            ids
+            + self._encode_symbols(self._own.split_word(word))
+            + self._encode_symbols(after, TAG_ESCAPE_IDS)
+        )
 
     def _encode_symbols(self, symbols: Iterable[str], digits: range = ESCAPE_IDS) -> list[int]:
         ids = []
         for symbol in symbols:
-            # A tag of the other side, or one of a single character, would pass for a character.
+            # A tag that only the other side has would pass for a part of the word.
             is_known = symbol in (self._ids if digits is ESCAPE_IDS else self._seen)
             ids += [self._ids[symbol]] if is_known else _escape(self._spell(symbol), digits)
         return ids
@@ -207,11 +210,11 @@ class SymbolEncoder(TextEncoder):
         for is_escaped, run in itertools.groupby(valid, lambda i: i < _FIRST_SYMBOL_ID):
             if is_escaped:
                 text += _unescape(list(run))
-                continue
-            part = "".join(self._spell(self._symbols[i - _FIRST_SYMBOL_ID]) for i in run)
-            if self._own.joins_hangul:
-                part = _HANGUL_LETTERS.sub(lambda x: unicodedata.normalize("NFC", x[0]), part)
-            text += part
+            else:
+                text += "".join(self._spell(self._symbols[i - _FIRST_SYMBOL_ID]) for i in run)
+        if self._own.joins_hangul:
+            text = _HANGUL_LETTERS.sub(lambda x: unicodedata.normalize("NFC", x[0]), text)
+        text = text.replace(_APART, "")
         return text.removeprefix(" ") if self._is_spaced else text
 
     def decode_list(self, ids: Iterable[int]) -> list[str]:
@@ -242,9 +245,10 @@ def _case_of(word: str) -> str:
 
 
 def _escape(text: str, digits: range) -> list[int]:
-    return [digits[int(digit, 16)] for digit in text.encode().hex()]
+    return [digits[int(digit, 16)] for digit in text.encode(errors="surrogateescape").hex()]
 
 
 def _unescape(ids: Sequence[int]) -> str:
     digits = "".join(f"{(i - ESCAPE_IDS.start) % 16:x}" for i in ids)
-    return bytes.fromhex(digits + "f" * (len(digits) % 2)).decode(errors="replace")
+    content = bytes.fromhex(digits + "e" * (len(digits) % 2))
+    return _APART.join(part.decode(errors="replace") for part in content.split(b"\xff"))

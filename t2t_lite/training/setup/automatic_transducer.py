@@ -9,9 +9,10 @@ from t2t_lite.training.setup.automatic import Choice, choose_limits
 
 # The width and the encoder layers, and how many examples it takes to choose them.
 _SIZES = [(64, 3, 0), (96, 3, 3000), (128, 4, 30_000), (192, 4, 80_000)]
-_MIN_EPOCHS = 15
+_MIN_EPOCHS, _MIN_ROWS = 15, 32
 _MAX_MEMBERS, _MEMBERS_WITHOUT_A_CLOCK = 8, 4
 _MIN_MEMBERS_TO_WIDEN = 2.5
+_CELL_OVERHEAD = 20  # The elementwise work in a cell of the lattice, as so many more logits.
 _UTILIZATION = 0.55  # Relative to the Transformer's.
 
 
@@ -40,12 +41,15 @@ def choose(
     depth, layers = [sizes[0], *affordable][-1]
     room = members_within_budget(depth, layers)
     members = given.get("ensemble_size", min(max(round(room), 1), _MAX_MEMBERS))
-    seen = train_steps * given.get("batch_size", 32) if train_steps else needed * room / members
+    tokens = float(lengths.max(axis=1).mean())  # An example's share of `batch_size`.
+    rows = _MIN_ROWS if train_steps else _rows_per_batch(needed * room / members)
+    batch_size = given.get("batch_size", 32 * math.ceil(rows * tokens / 32))
+    seen = train_steps * batch_size / tokens if train_steps else needed * room / members
     chosen = {
         "hidden_size": depth,
         "num_hidden_layers": layers,
         "ensemble_size": members,
-        "batch_size": 32 if train_steps else _batch_size(seen),
+        "batch_size": batch_size,
         "dropout": _dropout(seen / count),
     }
     if members > 1 and not train_steps and "ensemble_size" not in given:
@@ -61,14 +65,14 @@ def _flops_per_example(
 ) -> float:
     """Six FLOPs for each product with a weight, in the encoder, the decoder and the lattice."""
     inputs, targets = lengths.T.astype(np.float64)
-    per_cell = depth * (2 * len(written_ids(problem)) + inputs + targets)
+    per_cell = depth * (2 * len(written_ids(problem)) + _CELL_OVERHEAD)
     products = depth**2 * ((6 * layers + 2) * inputs + 9 * targets) + inputs * targets * per_cell
     return 6 * float(products.mean())
 
 
-def _batch_size(examples: float) -> int:
+def _rows_per_batch(examples: float) -> int:
     """32 for a run of 3,000 steps. It grows with the root of the examples that a member sees."""
-    return 2 ** min(max(round(math.log2(math.sqrt(examples * 32 / 3000 + 1))), 5), 8)
+    return min(max(round(math.sqrt(examples * _MIN_ROWS / 3000)), _MIN_ROWS), 256)
 
 
 def _dropout(epochs: float) -> float:
