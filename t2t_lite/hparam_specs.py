@@ -91,6 +91,12 @@ GROUPS["Batches"] = {
     "max_input_seq_length": Spec(0, NON_NEGATIVE, "If above 0, truncates inputs first", LOAD),
     "max_target_seq_length": Spec(0, NON_NEGATIVE, "If above 0, truncates targets first", LOAD),
     "eval_drop_long_sequences": Spec(False, ANY, "Applies `max_length` in evaluation too", LOAD),
+    "duplicate_exponent": Spec(
+        1.0,
+        between(0, 1),
+        "A pair that occurs n times is in each epoch n to this power times, rounded up",
+        WARM_START,
+    ),
     "min_length_bucket": Spec(8, POSITIVE, "The first boundary of the length buckets", RESUME),
     "length_bucket_step": Spec(
         1.1, Range(lambda x: x > 1, "above 1"), "The ratio between bucket boundaries", RESUME
@@ -370,6 +376,12 @@ GROUPS["Decoding"] = {
         integer(0, 1024),
         "If above 0, and no setting of the search is given, MBR decoding over this many samples",
         LOAD,
+    ),
+    "decode_mbr_below_chrf": Spec(
+        0.0,
+        between(0, 100),
+        "If above 0, the trainer ends by setting `decode_mbr`: 16 below this dev chrF, and else 0",
+        RESUME,
     ),
     "sampling_method": Spec("argmax", one_of("argmax", "random"), "`random` samples", LOAD),
     "sampling_temp": Spec(1.0, NON_NEGATIVE, "The default sampling temperature", LOAD),

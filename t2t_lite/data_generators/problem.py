@@ -220,7 +220,7 @@ class Problem:
                     "Extend t2t_lite's MediaProblem."
                 )
         reorient = self.problem_info.reorient
-        result.vocabulary = reorient(encoders)
+        result.vocabulary = vocabularies.for_features(reorient(encoders))
         result.modality = reorient(result.modality)
         result.vocab_size = reorient(result.vocab_size)
         if isinstance(encoder := result.vocabulary["targets"], ArrayEncoder):

@@ -49,7 +49,7 @@ class Codec:
             problem.corpus.get("characters", "") if problem.has_inputs and not has_symbols else ""
         )
         self._seen_characters = set(seen)
-        self._only_case = str.lower if seen.islower() else str.upper if seen.isupper() else None
+        self._only_case = str.lower if seen.islower() else str.upper if seen.isupper() else str
 
     def source_limit(self, max_input_size: int) -> int:
         """The most tokens of a source. A `max_input_size` above 0 replaces the model's limit."""
@@ -58,7 +58,7 @@ class Codec:
     def encode(self, feature: str, text: str, prefix: str | None = None) -> Any:
         """Token ids that end in EOS, or an array. `prefix` replaces the feature's own."""
         prefix = self._problem.prefix.get(feature, "") if prefix is None else prefix
-        text = self._in_trained_form(text) if feature == "inputs" else text
+        text = self.in_trained_form(text) if feature == "inputs" else text
         try:
             ids = self._problem.vocabulary[feature].encode(prefix + text)
         except UserError:
@@ -143,14 +143,14 @@ class Codec:
         if has_symbols := isinstance(encoder, SymbolEncoder):
             unseen = encoder.unseen(self._problem.prefix.get(source, "") + text)
         else:
-            unseen = [x for x in self._in_trained_form(text) if not self._is_known(x)]
+            unseen = [x for x in self.in_trained_form(text) if not self._is_known(x)]
         if unseen := list(dict.fromkeys(unseen)):
             listed = " ".join(map(repr, unseen[:_MAX_CHARACTERS_LISTED]))
             listed += " and others" * (len(unseen) > _MAX_CHARACTERS_LISTED)
             warnings.append(f"training never saw the characters {listed}. Check the output.")
         if has_symbols:
             return warnings
-        text = self._in_trained_form(text)
+        text = self.in_trained_form(text)
         usual = unicodedata.normalize("NFC", text).replace("\u00a0", " ")
         # A vocabulary needs fewer tokens for the form of text that it was trained on.
         with contextlib.suppress(UserError):  # A vocabulary of words may know only the other form.
@@ -161,14 +161,13 @@ class Codec:
                 )
         return warnings
 
-    def _in_trained_form(self, text: str) -> str:
+    def in_trained_form(self, text: str) -> str:
         """Changes the Unicode form or the case of an input, if training had only the other."""
         seen = self._seen_characters
         if not seen or seen.issuperset(text):
             return text
-        if self._only_case:
-            text = self._only_case(text)
-        forms = (unicodedata.normalize(form, text) for form in ("NFC", "NFD"))
+        cases = text, self._only_case(text)
+        forms = (unicodedata.normalize(form, x) for x in cases for form in ("NFC", "NFD"))
         return min([text, *forms], key=lambda x: sum(c not in seen for c in x))
 
     def _is_known_character(self, character: str) -> bool:

@@ -210,11 +210,13 @@ class Evaluator:
         return short
 
     def _split(self, index: int, line: str, settings: DecodeSettings) -> list[Any]:
-        """The ids of each sentence of an input, if the decoder would split it."""
+        """The ids of each sentence of an input, if the decoder would split or normalise it."""
         prefix = self._prefixes[self._examples.tasks[index]]
         mode = settings.split_sentences or self._predictor.default_splitting(prefix)
         parts, _ = sentences.split(line.removeprefix(prefix), mode)
-        return [self._codec.encode("inputs", x, prefix) for x in parts] if len(parts) > 1 else []
+        if len(parts) > 1 or self._codec.in_trained_form(parts[0]) != parts[0]:
+            return [self._codec.encode("inputs", part, prefix) for part in parts]
+        return []
 
     def _input_text(self, inputs: np.ndarray) -> str:
         """An input that is not text is represented by its hash."""

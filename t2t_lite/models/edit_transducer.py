@@ -62,6 +62,7 @@ class EditTransducer(T2TModel):
     """Dilated convolutions over the input and an LSTM over the targets, which choose each edit.
 
     Feature tags are no part of the word that is edited: every position and every step sees them.
+    Only where their order matters do they stay in the input, to be deleted like characters.
     The model is an ensemble of `ensemble_size` members, whose probabilities are averaged.
     """
 
@@ -77,8 +78,9 @@ class EditTransducer(T2TModel):
         self._members, self._depth, self._can_copy = members, depth, shares_ids(problem)
         # What training never had as a target can be written only by copying.
         self._written_ids = written_ids(problem)
-        self._tag_ids = getattr(problem.vocabulary.get("inputs"), "tag_ids", [])
-        self._skipped_ids = list(TAG_ESCAPE_IDS) if self._tag_ids else []
+        encoder = problem.vocabulary.get("inputs")
+        self._tag_ids = getattr(encoder, "unordered_tag_ids", [])
+        self._skipped_ids = list(TAG_ESCAPE_IDS) if getattr(encoder, "tag_ids", None) else []
 
         self._width = width = max(depth // 2, 1)
         tags = width if self._tag_ids else 0

@@ -33,7 +33,7 @@ _GPU_SPEEDUP = 20
 # What an evaluation is assumed to take until one has been timed.
 _ASSUMED_SHARE_OF_TIME, _MAX_ASSUMED_SECONDS = 0.03, 10
 _CHRF_DEVIATION = 15  # Between sentences, roughly.
-_MAX_BLEU_FOR_MBR, _MIN_MBR_EPOCHS, _MBR_SAMPLES = 12, 3, 16
+_MIN_MBR_EPOCHS, _MBR_SAMPLES = 3, 16
 
 _log = logging.getLogger(__name__)
 
@@ -133,26 +133,18 @@ class Validator:
         return self.scores
 
     def choose_decoding(self) -> bool:
-        """Turns `decode_mbr` on or off by the latest scores, and says whether that changed it.
-
-        The beams of a weak model are short or repeat themselves, and its samples are better. Only
-        a run under automatic settings, which selects by chrF, is changed.
-        """
-        plan, state = self._worker.plan, self._state
-        is_automatic = state.best_metric == "chrf" and not self.config.selection.metric
-        # Copy examples make a model's beams safe, and a model of few epochs only lacks time.
-        is_exempt = "copy_examples" in plan.hparams.augmentation or state.epoch < _MIN_MBR_EPOCHS
-        if not is_automatic or is_exempt or "decode_mbr" in plan.given:
+        """Sets `decode_mbr` by the latest scores, and says whether that changed it."""
+        plan, chrf = self._worker.plan, self.scores.get("eval_chrf")
+        bound = plan.hparams.get("decode_mbr_below_chrf")
+        if not bound or chrf is None or "decode_mbr" in plan.given:
             return False
-        bleu = self.scores.get("eval_bleu", math.inf)
-        samples = _MBR_SAMPLES if bleu < _MAX_BLEU_FOR_MBR else 0
+        # A model of few epochs lacks only time, and its samples would be slow for nothing.
+        samples = _MBR_SAMPLES if chrf < bound and self._state.epoch >= _MIN_MBR_EPOCHS else 0
         if samples == plan.hparams.decode_mbr:
             return False
         plan.hparams.override_from_dict({"decode_mbr": samples})
-        search = "MBR over samples" if samples else "beam search"
-        _log.info(
-            "Chose decode_mbr=%d: at a dev BLEU of %.1f, %s is better.", samples, bleu, search
-        )
+        reason = "beams are short or repeat themselves" if samples else "beam search is better"
+        _log.info("Chose decode_mbr=%d: at a dev chrF of %.1f, %s.", samples, chrf, reason)
         return True
 
     def summarize(self) -> None:
@@ -226,8 +218,10 @@ class Validator:
 
 
 def _default_metric(plan: Plan, metrics: Sequence[str]) -> str:
-    """The task's own score under automatic settings; else token accuracy, or failing that loss."""
-    own = ["exact_match" if plan.problem.corpus.get("words") else "chrf"] if plan.chosen else []
+    """The task's own score for a run without settings; else token accuracy, or the loss."""
+    own = (
+        ["exact_match" if plan.problem.corpus.get("words") else "chrf"] if plan.is_automatic else []
+    )
     candidates = [*own, "accuracy"] if plan.problem.has_inputs else []
     return next((name for name in candidates if name in metrics), "loss")
 

@@ -42,6 +42,7 @@ def tokens(encoder, text):
         ("{word}\t{tags}", ",", ["k", "a", "\tN", ",PL"]),
         ("{tags} {word}", ";", ["N;", "PL ", "k", "a"]),
         ("{word} {tags}", " ", ["k", "a", " N", " PL"]),
+        ("{tags} {word}", " ", ["N ", "PL ", "k", "a"]),
         ("{word}+{tags}", "+", ["k", "a", "+N", "+PL"]),
         ("{word}<{tags}>", "><", ["k", "a", "<N>", "<PL>"]),
     ],
@@ -78,11 +79,40 @@ def test_spaced_phones_are_units_and_the_other_side_keeps_characters():
         [f"{a} {b}" for a, b in zip(WORDS, WORDS[::-1], strict=True)],
         [f"{word} {('Smith', 'Jones')[n % 2]}" for n, word in enumerate(WORDS)],
         [text for text in corpus.sentences(200) if " " in text],
+        [f"{('Kim', 'Lee')[n % 2]} {word}" for n, word in enumerate(WORDS)],
+        [f"{word}+{10 + n % 9}" for n, word in enumerate(WORDS)],
     ],
-    ids=["phrases", "names that are copied", "few distinct words"],
+    ids=["phrases", "names that are copied", "few distinct words", "surnames", "numbers"],
 )
 def test_ordinary_words_are_not_taken_for_tags_or_phones(texts):
-    assert layouts.detect(texts, texts) == layouts.CHARACTERS
+    assert layouts.detect(texts, ["other"] * len(texts)) == layouts.CHARACTERS
+
+
+def test_lemmas_that_recur_are_not_the_tags():
+    texts = [f"{tag} {word}" for word in WORDS[:20] for tag in ("PST", "PRS", "FUT")]
+    assert layouts.detect(texts, ["other"] * len(texts)) == "tags_first"
+
+
+def test_tags_stay_in_order_where_that_carries_meaning():
+    tags = "V;NOM(1,SG);ACC(3,PL)", "V;NOM(1,PL);ACC(3,SG)"
+    inputs, _ = encoders([(f"{word} {tags[n % 2]}", word) for n, word in enumerate(WORDS)])
+    assert inputs.tag_ids and not inputs.unordered_tag_ids
+    assert encoders(corpus.inflections(100))[0].unordered_tag_ids
+
+
+def test_a_reversed_problem_adapts_its_inputs_and_not_its_targets(tmp_path):
+    file = corpus.table(tmp_path / "pairs.tsv", corpus.pronunciations(60))
+    datagen.generate(corpus.TextFiles(corpus.TableFile(file)), tmp_path)
+    sides = StoredData(tmp_path, "text_files_rev").problem_hparams().vocabulary
+    assert tokens(sides["inputs"], "k a") == ["K", "A"]
+    assert sides["targets"].decode(sides["targets"].encode("KA")) == "KA"
+
+
+def test_added_symbols_keep_the_old_ids_and_bring_their_case():
+    old, _ = encoders([("paris", "paris")])
+    new = old.extended([{"inputs": "Pisa", "targets": "Pisa"}], 9)
+    assert new.encode("paris") == old.encode("paris")
+    assert tokens(new, "Paris") == [*"Paris"] and not new.for_side("targets").unseen("Pisa")
 
 
 def test_hangul_is_split_into_letters_so_that_a_new_syllable_is_known():
@@ -121,6 +151,7 @@ def test_any_ids_decode(ids):
         ([nfd("été")], "été", nfd("été")),
         (["PARIS", "LYON"], "paris", "PARIS"),
         (["Haus", "Hase", "sah"], "HAUS", "Haus"),
+        (["Anna Smith"], "ANNA SMITH", "Anna Smith"),
         (["Haus", "Hase", "sah"], "haus", "haus"),
         (["Haus", "Hase", "sah"], "Öl", "Öl"),
         ([*WORDS, "USA"], "USA", "USA"),

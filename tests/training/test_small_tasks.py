@@ -22,6 +22,7 @@ from t2t_lite.training.config import EvalConfig, Selection, TrainConfig
 from t2t_lite.training.distribution.placement import Placement
 from t2t_lite.training.setup import automatic_transducer, planning
 from t2t_lite.training.state import TrainState
+from t2t_lite.training.tuning import tuner
 from tests import corpus
 from tests.data_generators.test_cleaning import SENTENCES, TRANSLATIONS, translate
 from tests.inference.echo import echo
@@ -55,6 +56,8 @@ def test_the_model_follows_from_the_corpus(pairs, hparams, model, augmentation, 
     assert plan.model == model
     assert plan.hparams.augmentation.partition("+")[2].partition(":")[0] == augmentation
     assert bool(plan.reasons) == (model != "transformer" or bool(hparams))
+    assert plan.is_automatic == (hparams != "num_heads=2")
+    assert bool(plan.hparams.decode_mbr_below_chrf) == (pairs is TRANSLATIONS)
 
 
 @pytest.fixture(scope="module")
@@ -92,7 +95,7 @@ def test_it_inflects_new_words_in_any_case_and_copies_an_unseen_letter(inflector
 def test_a_transducer_exports_and_fine_tunes_with_a_new_symbol(inflector, tmp_path):
     succeed(call("exporter", output_dir=inflector / "model", export_dir=tmp_path / "export"))
     pairs = [(x, f"{y}x") for x, y in corpus.inflections(200, seed=1)]
-    data = generated(pairs, tmp_path, vocab_from=inflector / "model")
+    data = generated(pairs, tmp_path, vocab_from=inflector / "model", add_pieces=9)
     trainer.train(data, tmp_path / "tuned", warm_start_from=inflector / "model", train_steps=150)
     assert t2t_lite.load(tmp_path / "tuned").decode(["lipaku N;PL"]) == ["lipakutx"]
 
@@ -114,8 +117,9 @@ def test_hallucination_changes_a_stem_alike_on_both_sides(inflector):
 def validator_of(scores, examples, metric=None, epoch=9, words=True):
     """A validator after evaluations with these scores, at steps from 1."""
     state, hparams = TrainState(epoch=epoch), registry.hparams("transformer_lite")
+    hparams.parse("decode_mbr_below_chrf=33")
     worker = mock.MagicMock(state=state, placement=Placement())
-    worker.plan.configure_mock(hparams=hparams, given={}, chosen={"hidden_size": 8})
+    worker.plan.configure_mock(hparams=hparams, given={}, is_automatic=True)
     worker.plan.problem.corpus = {"words": words}
     names = [name.removeprefix("eval_") for name in scores[0]]
     evaluator = mock.Mock(metrics=["loss", "accuracy", *names], usable=[0], decoded=None)
@@ -144,9 +148,9 @@ def test_an_earlier_checkpoint_must_win_by_more_than_chance(scores, examples, me
     assert validator_of(scores, examples, metric).best_step == best
 
 
-@pytest.mark.parametrize(("bleu", "epoch", "mbr"), [(3, 9, 16), (30, 9, 0), (3, 0, 0)])
-def test_mbr_is_chosen_for_a_model_that_is_weak_for_lack_of_data(bleu, epoch, mbr):
-    assert validator_of([{"eval_chrf": 20, "eval_bleu": bleu}], 99, None, epoch, False).mbr == mbr
+@pytest.mark.parametrize(("chrf", "epoch", "mbr"), [(20, 9, 16), (60, 9, 0), (20, 0, 0)])
+def test_mbr_is_chosen_for_a_model_that_is_weak_for_lack_of_data(chrf, epoch, mbr):
+    assert validator_of([{"eval_chrf": chrf}], 99, None, epoch, False).mbr == mbr
 
 
 def test_default_mbr_ignores_the_line_number_and_yields_to_any_search_setting(model_dir, tmp_path):
@@ -183,3 +187,11 @@ def test_a_sentence_is_read_in_the_only_case_or_form_that_training_had(character
     model = echo({"characters": characters})
     model.decode([typed])
     assert model.predictor.engine.seen == [read]
+
+
+def test_all_trials_of_a_study_train_the_same_model(inflector, tmp_path):
+    with mock.patch.object(trainer, "train", side_effect=KeyboardInterrupt) as train:
+        ranges = "learning_rate_constant=0.001..0.03:log"
+        with pytest.raises(KeyboardInterrupt):
+            tuner.tune(inflector / "data", tmp_path, ranges=ranges, train_steps=1)
+    assert train.call_args.kwargs["model"] == "transformer"

@@ -40,9 +40,13 @@ def extend_for_corpus(
 
     The pieces are characters, or words for a vocabulary of words. Old ids keep their meaning.
     """
-    if all(isinstance(encoder, SymbolEncoder) for encoder in encoders.values()):
-        return _extend_symbols(encoders, samples, max_added)
-    lossy = {f: e for f, e in encoders.items() if isinstance(e, PieceEncoder | TokenTextEncoder)}
+    if max_added and all(isinstance(encoder, SymbolEncoder) for encoder in encoders.values()):
+        by_side = ({encoders[f].side: text for f, text in x.items()} for x in samples)
+        new = next(iter(encoders.values())).extended(by_side, max_added)
+        return {f: new.for_side(old.side).for_feature(f) for f, old in encoders.items()}
+    # Symbols are escaped without loss, but an edit transducer cannot learn to write a new one.
+    kinds = PieceEncoder | TokenTextEncoder | SymbolEncoder
+    lossy = {f: e for f, e in encoders.items() if isinstance(e, kinds)}
     if not lossy:
         if max_added:
             raise UserError("That vocabulary encodes all text as it is. Drop --add_pieces.")
@@ -63,24 +67,9 @@ def extend_for_corpus(
     return {**encoders, **{feature: _extend(e, added) for feature, e in lossy.items()}}
 
 
-def _extend_symbols(
-    encoders: Mapping[str, SymbolEncoder], samples: Iterable[Mapping[str, str]], max_added: int
-) -> dict[str, Any]:
-    """Adds every new symbol: they are few, and an edit transducer can write no other."""
-    if max_added:
-        raise UserError("A vocabulary of symbols gets every new symbol. Drop --add_pieces.")
-    unseen: dict[str, set[str]] = {feature: set() for feature in encoders}
-    for sample in samples:
-        for feature, encoder in encoders.items():
-            unseen[feature].update(encoder.unseen(sample[feature]))
-    if not any(unseen.values()):
-        return dict(encoders)
-    _log.info("The vocabulary gets %d new symbols.", len(set().union(*unseen.values())))
-    added = {encoders[feature].side: sorted(symbols) for feature, symbols in unseen.items()}
-    return {feature: encoder.extended(added) for feature, encoder in encoders.items()}
-
-
 def _missing(encoder: Any, text: str) -> Iterable[str]:
+    if isinstance(encoder, SymbolEncoder):
+        return encoder.unseen(text)
     if isinstance(encoder, TokenTextEncoder):
         return (word for word in text.split() if word not in encoder)
     unknown = (piece for piece in encoder.tokenize(text) if piece not in encoder)

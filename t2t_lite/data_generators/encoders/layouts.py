@@ -5,12 +5,14 @@
     tags_last         Haus N;DAT;PL     H a u s ␣N ;DAT ;PL
     tags_first        N;DAT;PL Haus     N; DAT; PL␣ H a u s
     tags_after_word   Haus N DAT PL     H a u s ␣N ␣DAT ␣PL
+    tags_before_word  N DAT PL Haus     N␣ DAT␣ PL␣ H a u s
     tags_attached     Haus+N+Dat+Pl     H a u s +N +Dat +Pl
 
 A tag keeps its separator. So the symbols join to the text again, and no tag equals a character.
 """
 
 import collections
+import itertools
 import re
 from collections.abc import Iterable, Sequence
 
@@ -26,14 +28,18 @@ _TAGGED = {
     "tags_last": re.compile(r"()(.*\S)(\s+\S+)", re.DOTALL),
     "tags_first": re.compile(r"(\S+\s+)(.+)()", re.DOTALL),
     "tags_after_word": re.compile(r"()(\S+)(\s.+)", re.DOTALL),
+    "tags_before_word": re.compile(r"(.+\s)(\S+)()", re.DOTALL),
     "tags_attached": re.compile(r"()([^+<]+)([+<].+)", re.DOTALL),
 }
-LAYOUTS = (CHARACTERS, SPACED, *_TAGGED)
+# A name or a number may recur as a tag does, but a new one must be read, and so is no tag.
+_CONTENT = regex.compile(r"\W*\d{2,}\W*|\s*\p{Lu}\p{Ll}+\s*")
+_PLAIN_WORD = regex.compile(r"\s*[\p{Ll}\p{Lo}\p{M}]+\s*")
 
 _MIN_TAGGED_SHARE = 0.9
 _MAX_COPIED_SHARE = 0.5  # Of tags that recur on the other side, as the words of a name would.
 _MAX_NEW_SHARE = 0.15  # The Good-Turing estimate of how often a tag or a symbol is a new one.
-_MAX_INVENTORY = 400
+_MAX_INVENTORY, _MAX_PLAIN_WORDS_AS_TAGS = 400, 30
+_MAX_REORDERED_SHARE = 0.01
 _MIN_SPACED_SYMBOLS = 2.5
 _MAX_SYMBOL_LENGTH = 3.0
 # 95 % of the texts on each side of a corpus of words are within these bounds.
@@ -61,12 +67,17 @@ def detect(texts: Sequence[str], partners: Sequence[str]) -> str:
         and _is_closed_set(fields)
     ):
         return SPACED
-    scores = {layout: round(_tags_per_text(pairs, layout)) for layout in _TAGGED}
-    return max(scores, key=scores.__getitem__) if any(scores.values()) else CHARACTERS
+    found = {layout: tags for layout in _TAGGED if (tags := _tags_of(pairs, layout))}
+
+    def merit(layout: str) -> tuple[int, int]:
+        """The most tags on a line win, and then the fewest distinct ones."""
+        return round(len(found[layout]) / len(pairs)), -len(set(map(str.strip, found[layout])))
+
+    return max(found, key=merit, default=CHARACTERS)
 
 
-def _tags_per_text(pairs: dict[str, str], layout: str) -> float:
-    """The mean number of tags in this layout, or 0 if they do not behave like tags."""
+def _tags_of(pairs: dict[str, str], layout: str) -> list[str]:
+    """All the tags that this layout finds, or none if they do not behave like tags."""
     tags, words, tagged, copied = [], set(), 0, 0
     for text, partner in pairs.items():
         before, word, after = split_tags(text, layout)
@@ -76,10 +87,25 @@ def _tags_per_text(pairs: dict[str, str], layout: str) -> float:
             tagged += 1
             copied += "".join(own).strip() in partner
     if tagged < _MIN_TAGGED_SHARE * len(pairs) or copied > _MAX_COPIED_SHARE * tagged:
-        return 0
+        return []
     # In sentences over a few words, the last word recurs as a tag does, but also occurs elsewhere.
-    is_apart = sum(tag.strip() in words for tag in tags) <= _MAX_NEW_SHARE * len(tags)
-    return len(tags) / len(pairs) if is_apart and _is_closed_set(tags) else 0
+    content = sum(tag.strip() in words or bool(_CONTENT.fullmatch(tag)) for tag in tags)
+    plain_words = set(filter(_PLAIN_WORD.fullmatch, tags))
+    are_tags = (
+        content <= _MAX_NEW_SHARE * len(tags) and len(plain_words) <= _MAX_PLAIN_WORDS_AS_TAGS
+    )
+    return tags if are_tags and _is_closed_set(tags) else []
+
+
+def has_ordered_tags(texts: Sequence[str], layout: str) -> bool:
+    """Whether a tag's place may carry meaning, as `SG` does in `NOM(1,SG);ACC(3,PL)`.
+
+    The sign of that is a tag that repeats, or two that come in either order.
+    """
+    lines = [before + after for before, _, after in (split_tags(x, layout) for x in texts)]
+    orders = collections.Counter(pair for tags in lines for pair in itertools.combinations(tags, 2))
+    reordered = max((min(count, orders[b, a]) for (a, b), count in orders.items()), default=0)
+    return reordered > _MAX_REORDERED_SHARE * len(texts)
 
 
 def _is_closed_set(items: Iterable[str]) -> bool:

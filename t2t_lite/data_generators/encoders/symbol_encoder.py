@@ -1,10 +1,13 @@
 """The encoder for corpora of words: one id for each character, phone or feature tag."""
 
 import collections
+import copy
 import dataclasses
 import itertools
 import json
 import re
+import string
+import sys
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -28,7 +31,7 @@ _MIN_FORM_SHARE = 0.9
 _RARE_CASE_SHARE = 0.05
 _RECASE: dict[str, Callable[[str], str]] = {
     "lower": str.lower,
-    "title": str.capitalize,
+    "title": string.capwords,
     "upper": str.upper,
 }
 _HANGUL_SYLLABLES = re.compile("[\uac00-\ud7a3]+")
@@ -46,31 +49,36 @@ class _Side:
     """What training had on one side.
 
     Attributes:
-        layout: One of `layouts.LAYOUTS`.
+        layout: As `layouts` names it.
+        has_ordered_tags: Whether the order of its tags may carry meaning.
         form: The Unicode form, `NFC` or `NFD`; or empty, if the side mixes them.
         cases: The share of the words in each of the cases `lower`, `title` and `upper`.
         symbols: Its symbols.
     """
 
     layout: str
+    has_ordered_tags: bool
     form: str
-    cases: dict[str, float]
-    symbols: list[str]
+    cases: dict[str, float] = dataclasses.field(default_factory=dict)
+    symbols: list[str] = dataclasses.field(default_factory=list)
 
     @classmethod
     def measure(cls, texts: Sequence[str], partners: Sequence[str]) -> Self:
-        """Describes a side by a sample of it. The symbols are left to be collected."""
+        """Describes a side by a sample of it. The cases and the symbols are left to be counted."""
         layout = layouts.detect(texts, partners)
         counts = {f: sum(unicodedata.is_normalized(f, x) for x in texts) for f in ("NFC", "NFD")}
         form = max(counts, key=counts.__getitem__)
-        words = (layouts.split_tags(text, layout)[1] for text in texts)
-        cases = collections.Counter(filter(None, map(_case_of, words)))
-        shares = {case: count / cases.total() for case, count in cases.most_common()}
-        return cls(layout, form if counts[form] >= _MIN_FORM_SHARE * len(texts) else "", shares, [])
+        is_pure = counts[form] >= _MIN_FORM_SHARE * len(texts)
+        return cls(layout, layouts.has_ordered_tags(texts, layout), form if is_pure else "")
 
     @property
     def joins_hangul(self) -> bool:
         return self.layout != layouts.SPACED and self.form != "NFD"
+
+    def split_tags(self, text: str, normalizes: bool) -> tuple[list[str], str, list[str]]:
+        """As `layouts.split_tags`, and if asked in this side's Unicode form."""
+        form: Any = normalizes and self.form
+        return layouts.split_tags(unicodedata.normalize(form, text) if form else text, self.layout)
 
     def split_word(self, word: str) -> list[str]:
         """Its symbols. A Hangul syllable becomes its two or three letters."""
@@ -89,22 +97,28 @@ class SymbolEncoder(TextEncoder):
 
     Args:
         content: The vocabulary, as a JSON file or its bytes.
-        side: `inputs` or `targets`.
+        side: `inputs` or `targets`, as datagen had them.
+        is_input: Whether the model reads this side.
 
     Attributes:
         own_ids: The ids of the symbols that this side had in training.
         tag_ids: Those among them that are feature tags.
+        unordered_tag_ids: The same, or none if the order of the tags may carry meaning.
     """
 
-    def __init__(self, content: StrPath | bytes, side: str = "targets") -> None:
+    def __init__(
+        self, content: StrPath | bytes, side: str = "targets", is_input: bool = False
+    ) -> None:
         super().__init__()
-        self.filename, self.side = None if isinstance(content, bytes) else content, side
+        self.filename = None if isinstance(content, bytes) else content
+        self.is_input = is_input
         self._content = content if isinstance(content, bytes) else Path(content).read_bytes()
         try:
             stored = json.loads(self._content)
             self._sides = {name: _Side(**fields) for name, fields in stored["sides"].items()}
             self._symbols = stored["symbols"]
-            self._own = self._sides.get(side) or self._sides["targets"]
+            self.side = side if side in self._sides else next(iter(self._sides))
+            self._own = self._sides[self.side]
             self._ids = {symbol: i for i, symbol in enumerate(self._symbols, _FIRST_SYMBOL_ID)}
             self.own_ids = sorted(self._ids[symbol] for symbol in self._own.symbols)
         except (ValueError, LookupError, TypeError, AttributeError):
@@ -113,6 +127,7 @@ class SymbolEncoder(TextEncoder):
         self._seen, self._is_spaced = set(self._own.symbols), self._own.layout == layouts.SPACED
         tags = () if self._is_spaced else (symbol for symbol in self._seen if len(symbol) > 1)
         self.tag_ids = sorted(self._ids[tag] for tag in tags)
+        self.unordered_tag_ids = [] if self._own.has_ordered_tags else self.tag_ids
 
     @classmethod
     def build_from_samples(cls, read: Callable[[], Iterable[Mapping[str, str]]]) -> Self:
@@ -129,24 +144,35 @@ class SymbolEncoder(TextEncoder):
         for name in sample[0]:
             partners = ["".join(x for side, x in each.items() if side != name) for each in sample]
             sides[name] = _Side.measure([each[name] for each in sample], partners)
-        empty, found = _serialize([], sides), {name: set[str]() for name in sides}
-        encoders = {name: cls(empty, name) for name in sides}
-        for texts in read():
-            for name, text in texts.items():
-                found[name].update(encoders[name].split(encoders[name].in_unicode_form(text)))
-        return cls(empty).extended({name: sorted(symbols) for name, symbols in found.items()})
-
-    def extended(self, added: Mapping[str, Sequence[str]]) -> Self:
-        """A copy with more symbols, by side. Old ids keep their meaning."""
-        sides = {
-            name: dataclasses.replace(side, symbols=[*side.symbols, *added.get(name, ())])
-            for name, side in self._sides.items()
-        }
-        symbols = dict.fromkeys(itertools.chain(self._symbols, *added.values()))
-        return type(self)(_serialize(list(symbols), sides), self.side)
+        return cls(_serialize([], sides)).extended(read(), sys.maxsize)
 
     def for_side(self, side: str) -> Self:
-        return type(self)(self.filename or self._content, side)
+        return type(self)(self.filename or self._content, side, side == "inputs")
+
+    def for_feature(self, feature: str) -> Self:
+        """The same side as the `inputs` or the `targets` of a model, which `_rev` may exchange."""
+        return type(self)(self.filename or self._content, self.side, feature == "inputs")
+
+    def extended(self, samples: Iterable[Mapping[str, str]], most: int) -> Self:
+        """A copy with the cases and the commonest new symbols of `samples`, whose keys are sides.
+
+        Old ids keep their meaning.
+        """
+        sides = copy.deepcopy(self._sides)
+        counts, cases = (collections.Counter[tuple[str, str]]() for _ in range(2))
+        for name, text in (item for sample in samples for item in sample.items()):
+            before, word, after = sides[name].split_tags(text, normalizes=name == "inputs")
+            counts.update((name, x) for x in (*before, *sides[name].split_word(word), *after))
+            cases[name, _case_of(word)] += 1
+        known = {(name, symbol) for name, side in sides.items() for symbol in side.symbols}
+        added = sorted([key for key, _ in counts.most_common() if key not in known][:most])
+        for name, side in sides.items():
+            side.symbols += [symbol for owner, symbol in added if owner == name]
+            own = {case: cases[name, case] for case in _RECASE if cases[name, case]}
+            for case, count in own.items():
+                side.cases[case] = max(side.cases.get(case, 0), count / sum(own.values()))
+        symbols = dict.fromkeys(self._symbols + [symbol for _, symbol in added])
+        return type(self)(_serialize(list(symbols), sides), self.side, self.is_input)
 
     @property
     def vocab_size(self) -> int:
@@ -159,25 +185,16 @@ class SymbolEncoder(TextEncoder):
         units += " (Hangul as its letters)" * any(map(_HANGUL_LETTERS.match, self._seen))
         return units + f" and {len(self.tag_ids):,} tags" * bool(self.tag_ids)
 
-    def in_unicode_form(self, text: str) -> str:
-        form: Any = self._own.form
-        return unicodedata.normalize(form, text) if form and self.side == "inputs" else text
-
-    def split(self, text: str) -> list[str]:
-        """The symbols of a text as it is, whether the vocabulary has them or not."""
-        before, word, after = layouts.split_tags(text, self._own.layout)
-        return [*before, *self._own.split_word(word), *after]
-
     def unseen(self, text: str) -> list[str]:
         """The symbols of a text that this side never had in training."""
         before, word, after = self._read(text)
         return [x for x in (*before, *self._own.split_word(word), *after) if x not in self._seen]
 
     def _read(self, text: str) -> tuple[list[str], str, list[str]]:
-        """Splits off the tags. An input gets the case and the Unicode form of training."""
-        before, word, after = layouts.split_tags(self.in_unicode_form(text), self._own.layout)
+        """Splits off the tags. An input also gets a case that training had."""
+        before, word, after = self._own.split_tags(text, normalizes=self.is_input)
         cases, case = self._own.cases, _case_of(word)
-        is_rare = self.side == "inputs" and case and cases and cases.get(case, 0) < _RARE_CASE_SHARE
+        is_rare = self.is_input and case and cases and cases.get(case, 0) < _RARE_CASE_SHARE
         # A rare case, as of a few acronyms, stays if training had all of the word's letters.
         if is_rare and not (case in cases and self._seen.issuperset(self._own.split_word(word))):
             word = _RECASE[max(cases, key=cases.__getitem__)](word)

@@ -33,7 +33,7 @@ _TYPES: dict[str, tuple[type, str | None, tuple[str, ...]]] = {
     "tokens": (TokenTextEncoder, "vocab_filename", ("reverse", "replace_oov", "num_reserved_ids")),
     "subwords": (SubwordTextEncoder, "filename", ()),
     "sentencepiece": (SentencePieceEncoder, "model", ()),
-    "symbols": (SymbolEncoder, "content", ("side",)),
+    "symbols": (SymbolEncoder, "content", ("side", "is_input")),
     "pieces": (PieceEncoder, "content", ("start",)),
     "image": (ImageEncoder, None, (*_SHAPE, "is_sequence")),
     "pixels": (PixelEncoder, None, _SHAPE),
@@ -56,7 +56,7 @@ def identity(encoder: Any) -> Json:
 
 def have_same_ids(one: Any, other: Any) -> bool:
     """Whether each id means the same in both encoders. Their languages and sides may differ."""
-    ignored = {"start": None, "side": None}
+    ignored = dict.fromkeys(["start", "side", "is_input"])
     return identity(one) | ignored == identity(other) | ignored
 
 
@@ -69,6 +69,11 @@ def in_languages(encoders: Mapping[str, Any], source: str | None, target: str | 
         if language:
             changed[feature] = encoders[feature].in_language(language)
     return changed
+
+
+def for_features(encoders: Mapping[str, Any]) -> Encoders:
+    """Tells each encoder of symbols which feature it has, after `_rev` or `_copy`."""
+    return {f: x.for_feature(f) if isinstance(x, SymbolEncoder) else x for f, x in encoders.items()}
 
 
 def is_ours(encoder: Any) -> bool:

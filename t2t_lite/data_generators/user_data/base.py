@@ -306,7 +306,8 @@ class UserDataProblem(MediaProblem):
 
 def default_vocab_type(config: DatagenConfig, has_words: Callable[[], bool]) -> str:
     """Symbols for a corpus of words, unless a flag asks for subwords; otherwise SentencePiece."""
-    wants_subwords = config.approx_vocab_size or config.vocab_from or _as_first_release.get()
+    flags = config.approx_vocab_size, config.vocab_from, config.inputs_prefix
+    wants_subwords = any(flags) or _as_first_release.get()
     return VocabType.SYMBOL if not wants_subwords and has_words() else VocabType.SENTENCEPIECE
 
 

@@ -39,7 +39,8 @@ def announce(worker: Worker, budget: Budget, how: str) -> None:
                 "The hparam %s has no effect with this model, optimizer and schedule.", name
             )
     if plan.chosen:
-        values = joined_assignments({n: value for n, value in plan.chosen.items() if n in read})
+        used = {n: x for n, x in plan.chosen.items() if n in read or n.startswith("decode_")}
+        values = joined_assignments(used)
         named = "" if plan.is_warm_start else f" --hparams_set={plan.hparams_set}"
         _log.info("Chose: --model=%s%s --hparams=%s", plan.model, named, shlex.quote(values))
     for reason in plan.reasons:

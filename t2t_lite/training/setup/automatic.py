@@ -47,6 +47,8 @@ _EPOCHS_FOR_CONSISTENCY = 30
 # On longer inputs attention learns its alignment slowly, and a short warm-up can stall it.
 _MAX_SENTENCE_LENGTH = 64
 
+_MAX_CHRF_FOR_MBR = 33.0
+
 _FLOPS_UTILIZATION = 0.45  # The share of the machine's peak FLOP/s that training attains.
 _BFLOAT16_GAIN = 1.4
 _DEFAULT_BATCH = 2048
@@ -177,6 +179,15 @@ def choose_limits(lengths: np.ndarray, problem: ProblemHParams, given: Choice) -
     if "max_length" in given:
         return given
     return _length_limits(lengths, problem, given, _MAX_LENGTH_LIMIT) | given
+
+
+def choose_decoding(problem: ProblemHParams, chosen: Choice) -> Choice:
+    """Lets a translation model that ends up weak decode by MBR. One that copies is safe without."""
+    corpus = problem.corpus
+    is_translation = corpus.get("words") is False and not corpus.get("summaries")
+    if not is_translation or "copy_examples" in chosen.get("augmentation", ""):
+        return {}
+    return {"decode_mbr_below_chrf": _MAX_CHRF_FOR_MBR}
 
 
 def with_experts(chosen: Choice, k: int) -> Choice:

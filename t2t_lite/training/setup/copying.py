@@ -4,6 +4,8 @@ from t2t_lite.data_generators.encoders.symbol_encoder import SymbolEncoder
 from t2t_lite.data_generators.problem_hparams import ProblemHParams, shares_ids, written_ids
 from t2t_lite.data_generators.text_encoder import TokenTextEncoder
 
+MODELS = "edit_transducer", "pointer_generator"
+
 # Unrelated sides have a monotonicity of 0.5, and long affixes bring an inflection's near that.
 _MIN_MONOTONICITY, _MIN_MONOTONICITY_OF_EDITS = 0.55, 0.47
 _MAX_OUTPUT_SYMBOLS = 400  # Each cell of the transducer's lattice has two logits for each.

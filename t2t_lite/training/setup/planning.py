@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import logging
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -47,8 +46,6 @@ _MODEL_BY_SET_PREFIX = {
     "xception_": "xception",
 }
 _MOE_MODEL = "transformer_moe"
-# Any other hparam that is given without --model is meant for the Transformer.
-_NOT_FOR_THE_TRANSFORMER = "dropout|augmentation|decode_.*"
 
 _log = logging.getLogger(__name__)
 
@@ -61,6 +58,8 @@ class Plan:
         given: The hparams that the user has set.
         chosen: The automatic settings, merged with the given ones.
         reasons: Why the model and the less obvious of those were chosen.
+        is_automatic: Whether the run may use defaults that the first release lacked: it has no
+            settings, or a model that is newer than that release.
         is_warm_start: Whether the run starts from another model's weights.
         pretrained: Those weights, until they are loaded.
         adds_experts: Whether that model is dense, and this one is a mixture of experts.
@@ -77,6 +76,7 @@ class Plan:
     given: automatic.Choice
     chosen: automatic.Choice = dataclasses.field(default_factory=dict)
     reasons: list[str] = dataclasses.field(default_factory=list)
+    is_automatic: bool = False
     is_warm_start: bool = False
     pretrained: checkpoint.LazyArrays | None = None
     adds_experts: bool = False
@@ -88,8 +88,9 @@ class Plan:
 
     @functools.cached_property
     def typical_lengths(self) -> np.ndarray:
-        """The lengths of the training examples without outliers. Automatic settings use these."""
-        return automatic.without_outliers(self.examples.lengths)
+        """The lengths of an epoch's examples without outliers. Automatic settings use these."""
+        kept = self.examples.subsample_duplicates(self.hparams.duplicate_exponent)
+        return automatic.without_outliers(self.examples.lengths[kept])
 
     def precision(self, requested: str) -> str:
         """The precision to compute in, given the flag `--precision`."""
@@ -125,7 +126,8 @@ def from_scratch(data: StoredData, config: TrainConfig, budget: Budget, workers:
     hparams = registry.hparams(hparams_set)
     given = parse_overrides(config.hparams, hparams.values())
     plan = _make_plan(data, model, hparams_set, hparams.override_from_dict(given), config, given)
-    plan.reasons = reasons
+    has_settings = config.model or config.hparams_set or given
+    plan.reasons, plan.is_automatic = reasons, model in copying.MODELS or not has_settings
     if not config.model and hparams.values().get("moe_layers"):
         plan.model = _MOE_MODEL
     if hparams.lora_rank:
@@ -138,6 +140,8 @@ def from_scratch(data: StoredData, config: TrainConfig, budget: Budget, workers:
             plan.chosen |= copying.choose_augmentation(
                 model, plan.problem, len(plan.examples), reasons
             )
+        if not has_settings:
+            plan.chosen |= automatic.choose_decoding(plan.problem, plan.chosen)
         hparams.override_from_dict(plan.chosen)
     return plan
 
@@ -228,7 +232,8 @@ def _choose_model(data: StoredData, config: TrainConfig, reasons: list[str]) -> 
     if not (suited := copying.suitable_model(problem, pairs)):
         return usual
     model, reason = suited
-    others = [name for name in names if not re.fullmatch(_NOT_FOR_THE_TRANSFORMER, name)]
+    # The Transformer never read `dropout`. Any other setting keeps it, as in the first release.
+    others = [name for name in names if (name, model) != ("dropout", "edit_transducer")]
     others += [
         f"--{x}" for x in ("xla_compile", "recompute_activations") if getattr(config.runtime, x)
     ]

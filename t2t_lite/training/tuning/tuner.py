@@ -79,6 +79,8 @@ def tune(
         **space.describe(),
     }
     settings["the objective"] = f"{'most' if maximize else 'least'} {objective}"
+    if not training.keys() & {"model", "hparams_set", "warm_start_from"}:
+        training |= _one_model(data_dir, training, searched=str(space.describe()))
     limit = max_trials or (math.inf if max_minutes else _DEFAULT_TRIALS)
     study = Study(Path(output_dir).expanduser(), settings, maximize, training.get("random_seed", 0))
     selection = trainer.Selection(metric=objective, minimize=not maximize)
@@ -99,6 +101,17 @@ def tune(
 
 def with_changes(hparams: str, changes: dict[str, Any]) -> str:
     return joined_assignments(split_assignments(hparams) | changes)
+
+
+def _one_model(data_dir: StrPath, training: dict[str, Any], searched: str) -> dict[str, str]:
+    """Names the model, or the trainer could choose another for the trial that has no settings."""
+    from t2t_lite.training.setup import planning
+
+    if "moe_" in searched + training.get("hparams", ""):  # Those trials choose their own.
+        return {}
+    return {
+        "model": planning.default_model(StoredData(data_dir, training.get("problem")), None, "")
+    }
 
 
 def _search_space(
