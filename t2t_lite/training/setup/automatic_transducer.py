@@ -26,9 +26,8 @@ def choose(
 ) -> Choice:
     """As `automatic.choose`. One member converges long before most budgets end, so more train."""
     count = len(lengths)
-    needed = max(
-        1200 * count**0.56, _MIN_EPOCHS * count
-    )  # The examples that a member must see to converge.
+    # The examples that a member must see to converge.
+    needed = max(1200 * count**0.56, _MIN_EPOCHS * count)
 
     def members_within_budget(depth: int, layers: int) -> float:
         if train_steps:
@@ -76,5 +75,5 @@ def _rows_per_batch(examples: float) -> int:
 
 
 def _dropout(epochs: float) -> float:
-    """0.1 at 4 epochs, and 0.05 more for each doubling, up to 0.3."""
-    return min(max(round(math.log2(epochs + 1e-9)), 0), 6) / 20
+    """No dropout up to 8 epochs, then 0.05 more for each doubling, up to 0.25."""
+    return min(max(round(math.log2(epochs / 8 + 1e-9)), 0), 5) / 20

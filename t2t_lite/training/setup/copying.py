@@ -13,6 +13,9 @@ _MIN_OVERLAP = 0.15
 # With more pairs than these, a Transformer learns to copy without a pointer, and a pointer learns
 # without copy examples.
 _MAX_PAIRS_FOR_A_POINTER, _MAX_PAIRS_FOR_COPY_EXAMPLES = 5000, 500
+# Made-up stems hide the real ones' vowels and stress, which a large corpus has enough pairs to
+# teach. A few remain, so that an unseen character is still copied.
+_HALLUCINATED_PER_EPOCH, _MIN_HALLUCINATION, _MAX_HALLUCINATION = 200, 0.02, 0.2
 
 
 def suitable_model(problem: ProblemHParams, pairs: int) -> tuple[str, str] | None:
@@ -35,7 +38,8 @@ def choose_augmentation(
         return {}
     if model == "edit_transducer" and isinstance(problem.vocabulary["inputs"], SymbolEncoder):
         reasons.append(f"augmentation: {_describe(problem)}")
-        return {"augmentation": "default+hallucination:0.2"}
+        share = min(max(_HALLUCINATED_PER_EPOCH / pairs, _MIN_HALLUCINATION), _MAX_HALLUCINATION)
+        return {"augmentation": f"default+hallucination:{share:.2g}"}
     if model == "pointer_generator" and pairs <= _MAX_PAIRS_FOR_COPY_EXAMPLES:
         reasons.append("augmentation: so few pairs do not teach a model to copy")
         return {"augmentation": "default+copy_examples:0.3"}
