@@ -91,12 +91,6 @@ GROUPS["Batches"] = {
     "max_input_seq_length": Spec(0, NON_NEGATIVE, "If above 0, truncates inputs first", LOAD),
     "max_target_seq_length": Spec(0, NON_NEGATIVE, "If above 0, truncates targets first", LOAD),
     "eval_drop_long_sequences": Spec(False, ANY, "Applies `max_length` in evaluation too", LOAD),
-    "duplicate_exponent": Spec(
-        1.0,
-        between(0, 1),
-        "A pair that occurs n times is in each epoch n to this power times, rounded up",
-        WARM_START,
-    ),
     "min_length_bucket": Spec(8, POSITIVE, "The first boundary of the length buckets", RESUME),
     "length_bucket_step": Spec(
         1.1, Range(lambda x: x > 1, "above 1"), "The ratio between bucket boundaries", RESUME

@@ -1,9 +1,5 @@
 """Random access to the examples of one split."""
 
-import collections
-import functools
-import hashlib
-import math
 from collections.abc import Callable, Iterable
 
 import numpy as np
@@ -60,24 +56,6 @@ class Examples:
         if augment:
             examples = [augment(number, example) for number, example in enumerate(examples)]
         return [reading.resize(e, self._codecs) for e in examples] if self._codecs else examples
-
-    def subsample_duplicates(self, exponent: float) -> np.ndarray:
-        """A mask `[N]` that keeps, of n equal examples, n to this power, rounded up."""
-        if exponent == 1:
-            return np.ones(len(self), bool)
-        kept = np.zeros(len(self), bool)
-        for indices in self._equal_examples:
-            kept[indices[: math.ceil(len(indices) ** exponent)]] = True
-        return kept
-
-    @functools.cached_property
-    def _equal_examples(self) -> list[list[int]]:
-        """The indices of each distinct record."""
-        groups = collections.defaultdict(list)
-        records = (content for shard in self._shards for _, content in tfrecord.scan(shard))
-        for index, content in enumerate(records):
-            groups[hashlib.blake2b(content, digest_size=12).digest()].append(index)
-        return list(groups.values())
 
     def _validate(self, examples: list[Example]) -> list[Example]:
         """Refuses ids outside the vocabulary, which a GPU would look up without an error."""

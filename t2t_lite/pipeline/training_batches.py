@@ -31,10 +31,9 @@ class Cursor(NamedTuple):
 class TrainingBatches:
     """Shuffled batches of at most `batch_size` tokens, padding included.
 
-    Each epoch holds every usable example once, unless `duplicate_exponent` subsamples them.
-    Examples are sorted into T2T's buckets by the length of their longer side, and what does not
-    fill a bucket's last batch joins the next bucket. With buckets up to 2 and 4 tokens long and
-    `batch_size=8`:
+    Each epoch holds every usable example once. Examples are sorted into T2T's buckets by the
+    length of their longer side, and what does not fill a bucket's last batch joins the next
+    bucket. With buckets up to 2 and 4 tokens long and `batch_size=8`:
 
         lengths 2 2 2 2 2 3 4 4   ->   batches [2 2 2 2] [2 3] [4 4]
 
@@ -58,7 +57,6 @@ class TrainingBatches:
         counts = {"left out for length": (~usable).sum(), "truncated": truncated.sum()}
         self.example_counts = {reason: int(count) for reason, count in counts.items()}
 
-        usable &= examples.subsample_duplicates(hparams.duplicate_exponent)
         self._augmenter = Augmenter(examples.problem, hparams)
         self._row_length = packing.row_length(examples.problem, hparams, longest[usable])
 

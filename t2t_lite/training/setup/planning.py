@@ -88,9 +88,8 @@ class Plan:
 
     @functools.cached_property
     def typical_lengths(self) -> np.ndarray:
-        """The lengths of an epoch's examples without outliers. Automatic settings use these."""
-        kept = self.examples.subsample_duplicates(self.hparams.duplicate_exponent)
-        return automatic.without_outliers(self.examples.lengths[kept])
+        """The lengths of the training examples without outliers. Automatic settings use these."""
+        return automatic.without_outliers(self.examples.lengths)
 
     def precision(self, requested: str) -> str:
         """The precision to compute in, given the flag `--precision`."""
