@@ -71,7 +71,7 @@ def in_languages(encoders: Mapping[str, Any], source: str | None, target: str | 
     return changed
 
 
-def for_features(encoders: Mapping[str, Any]) -> Encoders:
+def for_features(encoders: Mapping[str, Any]) -> dict[str, Any]:
     """Tells each encoder of symbols which feature it has, after `_rev` or `_copy`."""
     return {f: x.for_feature(f) if isinstance(x, SymbolEncoder) else x for f, x in encoders.items()}
 
