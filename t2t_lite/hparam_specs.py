@@ -371,7 +371,7 @@ GROUPS["Decoding"] = {
         "If above 0, and no setting of the search is given, MBR decoding over this many samples",
         LOAD,
     ),
-    "decode_mbr_below_chrf": Spec(
+    "mbr_below_chrf": Spec(
         0.0,
         between(0, 100),
         "If above 0, the trainer ends by setting `decode_mbr`: 16 below this dev chrF, and else 0",

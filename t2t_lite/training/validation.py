@@ -135,7 +135,7 @@ class Validator:
     def choose_decoding(self) -> bool:
         """Sets `decode_mbr` by the latest scores, and says whether that changed it."""
         plan, chrf = self._worker.plan, self.scores.get("eval_chrf")
-        bound = plan.hparams.get("decode_mbr_below_chrf")
+        bound = plan.hparams.get("mbr_below_chrf")
         if not bound or chrf is None or "decode_mbr" in plan.given:
             return False
         # A model of few epochs lacks only time, and its samples would be slow for nothing.

@@ -57,7 +57,7 @@ def test_the_model_follows_from_the_corpus(pairs, hparams, model, augmentation, 
     assert plan.hparams.augmentation.partition("+")[2].partition(":")[0] == augmentation
     assert bool(plan.reasons) == (model != "transformer" or bool(hparams))
     assert plan.is_automatic == (hparams != "num_heads=2")
-    assert bool(plan.hparams.decode_mbr_below_chrf) == (pairs is TRANSLATIONS)
+    assert bool(plan.hparams.mbr_below_chrf) == (pairs is TRANSLATIONS)
 
 
 @pytest.fixture(scope="module")
@@ -117,7 +117,7 @@ def test_hallucination_changes_a_stem_alike_on_both_sides(inflector):
 def validator_of(scores, examples, metric=None, epoch=9, words=True):
     """A validator after evaluations with these scores, at steps from 1."""
     state, hparams = TrainState(epoch=epoch), registry.hparams("transformer_lite")
-    hparams.parse("decode_mbr_below_chrf=33")
+    hparams.parse("mbr_below_chrf=33")
     worker = mock.MagicMock(state=state, placement=Placement())
     worker.plan.configure_mock(hparams=hparams, given={}, is_automatic=True)
     worker.plan.problem.corpus = {"words": words}

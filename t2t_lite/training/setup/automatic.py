@@ -187,7 +187,7 @@ def choose_decoding(problem: ProblemHParams, chosen: Choice) -> Choice:
     is_translation = corpus.get("words") is False and not corpus.get("summaries")
     if not is_translation or "copy_examples" in chosen.get("augmentation", ""):
         return {}
-    return {"decode_mbr_below_chrf": _MAX_CHRF_FOR_MBR}
+    return {"mbr_below_chrf": _MAX_CHRF_FOR_MBR}
 
 
 def with_experts(chosen: Choice, k: int) -> Choice:
