@@ -1,7 +1,8 @@
 """Errors that a user can act on. The binaries print these without a traceback."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 __all__ = ["UnknownNameError", "UserError"]
 
@@ -34,3 +35,12 @@ def nearest(name: str, choices: Iterable[str]) -> list[str]:
     similar = difflib.get_close_matches(name, others, cutoff=0.7)
     containing = [choice for choice in others if len(name) > 2 and name in choice]
     return list(dict.fromkeys(similar + containing))[:3]
+
+
+@contextlib.contextmanager
+def naming_line(number: int) -> Iterator[None]:
+    """Adds the line's number to an error about its text."""
+    try:
+        yield
+    except (UserError, UnicodeError) as error:
+        raise UserError(f"Line {number}: {error}") from None

@@ -7,6 +7,7 @@ import t2t_lite
 from t2t_lite.bin.command import Command, split_paths
 from t2t_lite.importers.pretrained import Options
 from t2t_lite.inference.model import Model
+from t2t_lite.inference.settings import DecodeSettings
 
 
 def define(command: Command) -> None:
@@ -34,6 +35,12 @@ def define_computing(command: Command) -> None:
     text("ensemble_with", "More model directories, comma-separated, to form an ensemble.", "")
 
 
+def define_constraints(command: Command) -> None:
+    """The flags that `settings` reads beside `--decode_hparams`."""
+    command.repeated("protect", "A regular expression whose matches come out as they went in.")
+    command.text("glossary", "A table of two columns: terms, and the translations to use for them.")
+
+
 def define_checks(command: Command) -> None:
     command.text("problem", "Not needed. If given, it is checked against the model directory.")
     command.text("data_dir", "Where a T2T model has its vocabulary. Ours are checked against it.")
@@ -48,6 +55,13 @@ def define_loading(command: Command) -> None:
     define(command)
     define_encoding(command)
     define_checks(command)
+
+
+def settings(flags: Any) -> DecodeSettings:
+    parsed = DecodeSettings.parse(flags.decode_hparams)
+    return dataclasses.replace(
+        parsed, protect_patterns=flags.protect or (), glossary=flags.glossary
+    )
 
 
 def load(flags: Any) -> Model:

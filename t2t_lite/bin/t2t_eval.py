@@ -8,7 +8,6 @@ from typing import Any
 import t2t_lite
 from t2t_lite.bin import model_flags
 from t2t_lite.bin.command import Command, split_list, split_paths
-from t2t_lite.inference.settings import DecodeSettings
 from t2t_lite.metrics.scripts import TOKENIZERS
 
 command = Command("t2t-eval", __doc__)
@@ -24,10 +23,11 @@ command.switch("eval_run_autoregressive", "Computes loss and accuracy without te
 command.text("baseline_dir", "Another model, to score as well and to test against.")
 model_flags.define_computing(command)
 model_flags.define(command)
+model_flags.define_constraints(command)
 
 
 def main(flags: Any) -> None:
-    settings = DecodeSettings.parse(flags.decode_hparams)
+    settings = model_flags.settings(flags)
     t2t_lite.configure(batched=True)
 
     from t2t_lite.training.evaluation import evaluate

@@ -13,12 +13,12 @@ import t2t_lite
 from t2t_lite.bin import model_flags
 from t2t_lite.bin.command import Command
 from t2t_lite.data_generators.sources.lines import read_lines
-from t2t_lite.inference.settings import DecodeSettings
 from t2t_lite.serving import server
 from t2t_lite.serving.limits import Limits
 
 command = Command("t2t-server", __doc__)
 model_flags.define_loading(command)
+model_flags.define_constraints(command)
 command.text("host", "The address to listen on; 0.0.0.0 is open to other machines.", "127.0.0.1")
 command.integer("port", "The port to listen on. 0 picks a free one.", 8501, least=0)
 command.text("api_key_file", "A file that holds the API key.")
@@ -27,7 +27,7 @@ for _limit in dataclasses.fields(Limits):
 
 
 def main(flags: Any) -> None:
-    settings = DecodeSettings.parse(flags.decode_hparams)
+    settings = model_flags.settings(flags)
     limits = Limits(**{field.name: flags[field.name].value for field in dataclasses.fields(Limits)})
     key = os.environ.get("T2T_LITE_API_KEY")
     if flags.api_key_file:

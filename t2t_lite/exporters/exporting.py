@@ -90,6 +90,8 @@ def _export_saved_model(
     for name in ("mbr", "split_sentences", "batch_size", "write_beam_scores", "keep_markers"):
         if getattr(settings, name) not in (None, 0, "", "off"):
             raise UserError(f"A SavedModel has no {name}. Drop it in --decode_hparams.")
+    if settings.protect == "on" or settings.protect_patterns or settings.glossary:
+        raise UserError("A SavedModel protects no spans, and takes no glossary. Drop them.")
     if settings.max_input_size > 0:
         raise UserError("A SavedModel reads its inputs whole. Drop max_input_size.")
 

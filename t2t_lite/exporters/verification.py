@@ -8,11 +8,11 @@ import numpy as np
 from t2t_lite.data_generators.encoders.array_encoder import locate_file
 from t2t_lite.data_generators.problem_hparams import Feature
 from t2t_lite.data_generators.sources.lines import read_lines
-from t2t_lite.errors import UserError
+from t2t_lite.errors import UserError, naming_line
 from t2t_lite.importers.pretrained import Pretrained
 from t2t_lite.inference.codec import Codec
 from t2t_lite.inference.engines.engine import Hypothesis
-from t2t_lite.inference.predictor import log_warnings, naming_line
+from t2t_lite.inference.predictor import log_warnings
 from t2t_lite.special_tokens import EOS_ID, NUM_RESERVED_TOKENS
 from t2t_lite.store.atomic import StrPath
 from t2t_lite.store.model_dir import ModelDir

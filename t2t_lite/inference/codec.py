@@ -32,6 +32,7 @@ class Codec:
         input_limit: The most tokens of a source: as many as in training.
         target_limit: The most tokens of a target that are scored.
         extra_length: By how many tokens an output may be longer than its input, by default.
+        knows: Whether training had a character.
     """
 
     def __init__(self, problem: ProblemHParams, hparams: HParams) -> None:
@@ -42,7 +43,7 @@ class Codec:
         scored = min(max(hparams.max_target_seq_length, _MAX_SCORED_LENGTH), self._positions)
         self.target_limit = problem.feature("targets").length or scored
         self.extra_length = max(hparams.max_target_seq_length, _DEFAULT_EXTRA_LENGTH)
-        self._is_known = functools.cache(self._is_known_character)
+        self.knows = functools.cache(self._is_known_character)
         # A vocabulary of symbols sees to this itself, because it must leave tags as they are.
         has_symbols = isinstance(problem.vocabulary.get("inputs"), SymbolEncoder)
         seen = (
@@ -134,21 +135,31 @@ class Codec:
         others = (i for i in range(EOS_ID + 1, size["targets"]) if not decode([i]).strip())
         return PAD_ID, EOS_ID, *others
 
+    @functools.cached_property
+    def added_length(self) -> int:
+        """How many tokens an input has beside its text: EOS, and any prefix or language code."""
+        return len(self.encode("inputs", "", self._problem.prefix.get("inputs", "").rstrip()))
+
+    def unseen(self, text: str) -> list[str]:
+        """The characters, phones or tags of a source that training never had."""
+        source = self._problem.source
+        encoder = self._problem.vocabulary[source]
+        if isinstance(encoder, SymbolEncoder):
+            return list(dict.fromkeys(encoder.unseen(self._problem.prefix.get(source, "") + text)))
+        if not self._problem.feature(source).has_eos:
+            return []
+        return [x for x in dict.fromkeys(self.in_trained_form(text)) if not self.knows(x)]
+
     def check_source(self, text: str) -> list[str]:
         """Warnings about a source that is written unlike the training data."""
         source, warnings = self._problem.source, []
         if not self._problem.feature(source).has_eos:
             return []
-        encoder = self._problem.vocabulary[source]
-        if has_symbols := isinstance(encoder, SymbolEncoder):
-            unseen = encoder.unseen(self._problem.prefix.get(source, "") + text)
-        else:
-            unseen = [x for x in self.in_trained_form(text) if not self._is_known(x)]
-        if unseen := list(dict.fromkeys(unseen)):
+        if unseen := self.unseen(text):
             listed = " ".join(map(repr, unseen[:_MAX_CHARACTERS_LISTED]))
             listed += " and others" * (len(unseen) > _MAX_CHARACTERS_LISTED)
             warnings.append(f"training never saw the characters {listed}. Check the output.")
-        if has_symbols:
+        if isinstance(self._problem.vocabulary[source], SymbolEncoder):
             return warnings
         text = self.in_trained_form(text)
         usual = unicodedata.normalize("NFC", text).replace("\u00a0", " ")

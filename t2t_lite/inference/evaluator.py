@@ -9,12 +9,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from t2t_lite.data_generators.problem_hparams import predicts_per_step, tokens_per_input_step
+from t2t_lite.data_generators.problem_hparams import (
+    forced_ids,
+    predicts_per_step,
+    tokens_per_input_step,
+)
 from t2t_lite.data_generators.records.stored_data import StoredData
 from t2t_lite.data_generators.records.tfrecord import Example
 from t2t_lite.errors import UnknownNameError, UserError
-from t2t_lite.inference import sentences
+from t2t_lite.inference import confidence, sentences
 from t2t_lite.inference.engines.engine import Engine
+from t2t_lite.inference.mbr import pairwise_chrf
+from t2t_lite.inference.outputs import Output, Prediction
 from t2t_lite.inference.predictor import EncodedLine, Predictor
 from t2t_lite.inference.settings import DecodeSettings
 from t2t_lite.metrics import text
@@ -30,6 +36,7 @@ _MIN_SAMPLE_SIZE = 8
 _MAX_SAMPLE_SIZE = 1000
 _MAX_SAMPLE_TOKENS = 20_000
 _GREEDY = DecodeSettings(beam_size=1, temperature=0, split_sentences="off")
+_BLANK = Output("", 0.0, False)
 _LENGTH_MARGIN = 10
 _TOKENS_PER_CHUNK = 200_000
 
@@ -55,6 +62,7 @@ class Evaluator:
         usable: The indices of the examples that `eval_drop_long_sequences` leaves.
         total: The number of examples, those that it drops included.
         texts: The decoded texts of the latest `score`: all under "", and a task's under `/TASK`.
+        outputs: The outputs of all those texts, with their scores.
     """
 
     def __init__(
@@ -85,6 +93,7 @@ class Evaluator:
         self.metrics = [name + suffix for suffix, own in self._metrics.items() for name in own]
         self._decodes = bool(names.keys() & TEXT_METRICS.keys())
         self.texts: dict[str, Decoded] = {}
+        self.outputs: list[Output] = []
 
         self._examples = Examples(data, split, self._problem, hparams)
         self._limits = [self._codec.input_limit, self._codec.target_limit]
@@ -147,6 +156,7 @@ class Evaluator:
 
     def score(self, indices: np.ndarray, settings: DecodeSettings) -> Scores:
         """The metrics of these examples, and their counts, under names that begin with `eval_`."""
+        self.outputs = []
         results = [x for chunk in self._chunks(indices) for x in self._run(chunk, settings)]
         groups = {"": results}
         for number, task in enumerate(self._tasks):
@@ -171,6 +181,22 @@ class Evaluator:
         scores |= {name: count for name, count in counts.items() if count}
         return {f"eval_{name}": value for name, value in scores.items()}
 
+    def calibrate(self) -> list[float] | None:
+        """The weights of the confidence, from the greedy outputs of the latest `score_quickly`."""
+        if not (self.decoded and self._predictor.writes_text):
+            return None
+        inputs, outputs, references = self.decoded
+        corpus, right = self._problem.corpus, set(zip(inputs, references, strict=True))
+        if corpus.get("words"):
+            qualities = [float(pair in right) for pair in zip(inputs, outputs, strict=True)]
+        else:
+            qualities = [
+                pairwise_chrf(x)[0, 1] / 100 for x in zip(outputs, references, strict=True)
+            ]
+        added = len(forced_ids(self._problem))
+        tokens = [max(len(self._codec.encode("targets", x)) - added, 1) for x in outputs]
+        return confidence.calibrate([x.score for x in self.outputs], tokens, qualities, corpus)
+
     def _chunks(self, indices: np.ndarray) -> list[np.ndarray]:
         """Splits the work, as images and recordings would not all fit in memory."""
         weight = tokens_per_input_step(self._problem)
@@ -184,11 +210,16 @@ class Evaluator:
         texts: list[Any] = [None] * len(whole)
         if self._decodes:
             inputs = [self._input_text(example["inputs"]) for example in whole]
-            lines = [
-                EncodedLine(index, self._split(index, line, settings) or [example["inputs"]])
-                for index, line, example in zip(indices.tolist(), inputs, examples, strict=True)
-            ]
-            outputs = [x.outputs[0].text for x in self._predictor.generate(lines, config)]
+            if config.is_constrained:
+                predictions = self._predict_from_text(indices, inputs, settings)
+            else:
+                lines = [
+                    EncodedLine(index, self._split(index, line, settings) or [example["inputs"]])
+                    for index, line, example in zip(indices.tolist(), inputs, examples, strict=True)
+                ]
+                predictions = self._predictor.generate(lines, config)
+            self.outputs += (x.outputs[0] if x.outputs else _BLANK for x in predictions)
+            outputs = [output.text for output in self.outputs[-len(indices) :]]
             # Numbers are compared step by step, and text is compared whole.
             has_steps = self._problem.feature("targets").step_shape
             references = [self._reference(x, settings) for x in (examples if has_steps else whole)]
@@ -199,6 +230,19 @@ class Evaluator:
             for short, long in zip(examples, whole, strict=True)
         )
         return map(_Result, token_scores, is_truncated, texts)
+
+    def _predict_from_text(
+        self, indices: np.ndarray, inputs: Sequence[str], settings: DecodeSettings
+    ) -> list[Prediction]:
+        """Protection and glossaries work on text, so the stored ids are not used."""
+        predictions: dict[int, Prediction] = {}
+        for task, prefix in enumerate(self._prefixes):
+            rows = np.flatnonzero(self._examples.tasks[indices] == task).tolist()
+            predictor = self._predictor.with_prefix(prefix)
+            lines = [inputs[row].removeprefix(prefix) for row in rows]
+            found = predictor.predict(lines, predictor.resolve(settings))
+            predictions |= zip(rows, found, strict=True)
+        return [predictions[row] for row in range(len(inputs))]
 
     def _truncate(self, example: Example, max_input_size: int) -> dict[str, Any]:
         short = {"targets": example["targets"][: self._codec.target_limit]}

@@ -1,5 +1,6 @@
 """Decodes and scores files and pipes, a line out for each line in: what `t2t-decoder` does."""
 
+import collections
 import contextlib
 import itertools
 import logging
@@ -20,7 +21,8 @@ from t2t_lite.data_generators.sources.lines import line_groups
 from t2t_lite.errors import UserError
 from t2t_lite.inference.journal import Result, open_journal
 from t2t_lite.inference.model import Model, Output, Scored
-from t2t_lite.inference.predictor import Prediction, Predictor, log_warnings, unsplit
+from t2t_lite.inference.outputs import Prediction, log_flags
+from t2t_lite.inference.predictor import Predictor, log_warnings, unsplit
 from t2t_lite.inference.settings import DecodeSettings
 from t2t_lite.store import atomic
 from t2t_lite.store.atomic import StrPath
@@ -72,7 +74,7 @@ def decode_file(
 
     def format_result(number: int, line: str, prediction: Prediction) -> Result:
         outputs, warnings = prediction
-        pairs = []
+        pairs, flags = [], outputs[0].flags if outputs else ()
         if outputs and needs_attention:
             attention, _ = predictor.attention(line, outputs[0].text, config.max_input_size)
             pairs = attention.alignment()
@@ -82,17 +84,17 @@ def decode_file(
             record = {"line": number, "input": line.strip()}
             record["outputs"] = [output._asdict() for output in outputs]
             record |= {"alignment": pairs} if with_alignments else {}
-            return _json_result(record, warnings)
+            return _json_result(record, warnings)._replace(flags=flags)
         text = _format_outputs(outputs, config, is_table=with_alignments)
         if with_alignments and outputs:
             text += "\t" + " ".join(f"{i}-{j}" for i, j in pairs)
-        return Result(text, warnings)
+        return Result(text, warnings, flags)
 
     def decode(lines: list[str], first_line: int) -> list[Result]:
         prefixes = None
         if with_prefixes:
             lines, prefixes = ([line.partition("\t")[i] for line in lines] for i in (0, 2))
-        inputs = [_locate(predictor, line, source) for line in lines]
+        inputs = [_locate(predictor, x, source) for x in lines] if predictor.reads_files else lines
         predictions = predictor.predict(inputs, config, prefixes, first_line)
         return list(map(format_result, itertools.count(first_line), lines, predictions))
 
@@ -163,9 +165,10 @@ def _process(
 ) -> None:
     """Writes `compute(lines, first_line)` for each chunk. `job` holds the settings that it uses."""
     path = Path(destination).expanduser() if destination else None
-    _refuse_overwriting(source, path)
+    refuse_overwriting(source, path)
     size = _FILES_PER_CHUNK if predictor.reads_files else _LINES_PER_CHUNK
     done, resumed, reported = 0, 0, time.monotonic()
+    flags = collections.Counter[str]()
     with contextlib.ExitStack() as stack:
         file = stack.enter_context(atomic.writing(path)) if path else sys.stdout.buffer
         journal = None
@@ -182,16 +185,18 @@ def _process(
                 results += compute(lines[start:], done + start + 1)
                 if journal:
                     journal.append(keys[start:], results[start:])
-            log_warnings((result.warnings for result in results), done + 1)
+            log_warnings((result.warnings for result in results), itertools.count(done + 1))
             file.write("".join(f"{result.text}\n" for result in results).encode(errors="replace"))
             file.flush()
             done += len(lines)
+            flags.update(flag for result in results for flag in result.flags)
             if not is_interactive and time.monotonic() - reported > _SECONDS_PER_REPORT:
                 _log.info("%s lines are done.", f"{done:,}")
                 reported = time.monotonic()
+    log_flags(flags, f"{done:,} lines")
 
 
-def _refuse_overwriting(source: StrPath | None, destination: Path | None) -> None:
+def refuse_overwriting(source: StrPath | None, destination: Path | None) -> None:
     """Compares the files themselves, so that links and shell redirections are caught too."""
     if not (output := _stat_file(destination or sys.stdout)):
         return

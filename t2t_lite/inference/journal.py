@@ -9,10 +9,11 @@ from typing import BinaryIO, NamedTuple
 
 
 class Result(NamedTuple):
-    """The line to write for one input line, and the warnings about it."""
+    """The line to write for one input line, and the warnings and flags of its output."""
 
     text: str
     warnings: list[str]
+    flags: Sequence[str] = ()
 
 
 class Journal:

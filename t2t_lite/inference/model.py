@@ -7,7 +7,8 @@ from typing import Any
 
 from t2t_lite.errors import UserError
 from t2t_lite.inference.attention import Attention
-from t2t_lite.inference.predictor import Output, Predictor, Scored, log_warnings, unsplit
+from t2t_lite.inference.outputs import Output
+from t2t_lite.inference.predictor import Predictor, Scored, log_warnings, unsplit
 from t2t_lite.inference.settings import DecodeSettings, override
 
 __all__ = ["Model", "Output", "Scored"]

@@ -1,12 +1,14 @@
 """The predictor, which the decoder, the evaluator, the server and `Model` all decode through.
 
 `predict` takes a line through three steps: `encode` splits it into sentences and tokenizes them,
-the engine searches, and `generate` detokenizes, ranks and joins the outputs.
+the engine searches, and `generate` detokenizes, ranks, checks and joins the outputs.
+`constrained.py` builds on these steps when spans are protected or a glossary is given.
 """
 
 import collections
-import contextlib
+import copy
 import dataclasses
+import itertools
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -14,38 +16,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from t2t_lite.data_generators.encoders.array_encoder import UnreadableError
-from t2t_lite.errors import UserError
-from t2t_lite.inference import sentences
+from t2t_lite.data_generators.problem_hparams import forced_ids
+from t2t_lite.errors import UserError, naming_line
+from t2t_lite.inference import checks, sentences
 from t2t_lite.inference.attention import Attention
 from t2t_lite.inference.codec import Codec
+from t2t_lite.inference.confidence import confidence
+from t2t_lite.inference.constrained import ConstrainedDecoder
 from t2t_lite.inference.engines.engine import Engine, Hypothesis
 from t2t_lite.inference.mbr import mbr_rank
+from t2t_lite.inference.outputs import Output, Prediction, join
+from t2t_lite.inference.protection.segmentation import MarkedText
 from t2t_lite.inference.settings import DecodeSettings, SearchConfig, with_defaults
 
 _MAX_LINES_PER_WARNING = 20
 _LENGTH_LIMIT = "the output stops at the length limit. Raise extra_length or max_length."
-_SEVERAL_SENTENCES = (
-    "it may hold several sentences, and a model trained on single ones can drop all but the first. "
-    "Split the line, or set split_sentences to its language, such as en, or to off."
-)
 
 _log = logging.getLogger(__name__)
-
-
-class Output(NamedTuple):
-    """One result of decoding a line.
-
-    Attributes:
-        text: The output. For a language model, it is what follows the prompt.
-        score: Its log-probability, which a beam search divides by the length penalty.
-        is_cut: Whether it reached the length limit before EOS.
-        is_truncated: Whether its input was over the length limit, and was not all read.
-    """
-
-    text: str
-    score: float
-    is_cut: bool
-    is_truncated: bool = False
 
 
 class Scored(NamedTuple):
@@ -59,13 +46,6 @@ class Scored(NamedTuple):
     is_truncated: bool = False
 
 
-class Prediction(NamedTuple):
-    """The outputs for one line, best first, and the warnings about it."""
-
-    outputs: list[Output]
-    warnings: list[str]
-
-
 @dataclasses.dataclass
 class EncodedLine:
     """A line that is ready for the engine.
@@ -74,12 +54,14 @@ class EncodedLine:
         number: Its number, which seeds its sampling.
         sources: The ids of each of its sentences, before truncation. A blank line has none.
         prefix: The ids that its output must begin with.
+        texts: Its sentences, if their outputs are to be checked against them.
     """
 
     number: int
     sources: list[Any] = dataclasses.field(default_factory=list)
     prefix: list[int] = dataclasses.field(default_factory=list)
     warnings: list[str] = dataclasses.field(default_factory=list)
+    texts: list[str] = dataclasses.field(default_factory=list)
 
 
 class Predictor:
@@ -102,16 +84,23 @@ class Predictor:
         """Fills in the model's defaults, and refuses what the model or the engine cannot do."""
         bans_empty = self.writes_text and self.problem.corpus.get("empty_targets") is False
         can_sample = self.writes_text and self.engine.capabilities.sampling
+        protect = settings.protect or ("on" if settings.protect_patterns else "off")
+        splitting = self.default_splitting(self.problem.prefix.get("inputs", ""))
         config = with_defaults(
             settings,
             self.engine.hparams,
             extra_length=self.codec.extra_length,
-            split_sentences=self.default_splitting(self.problem.prefix.get("inputs", "")),
+            protect=protect,
+            split_sentences="auto" if splitting == "warn" and protect == "on" else splitting,
             blank_ids=self.codec.blank_ids if bans_empty else (),
             default_mbr=self.engine.hparams.decode_mbr if can_sample else 0,
         )
         if config.names_language and not self.is_text_to_text:
             raise UserError("split_sentences is for a model from text to text. Drop it.")
+        if config.is_constrained and not self.is_text_to_text:
+            raise UserError(
+                "Protection and glossaries are for a model from text to text. Drop them."
+            )
         if (config.temperature or config.mbr) and not self.problem.is_autoregressive:
             raise UserError("Classes and numbers are predicted in one pass. Drop sampling and mbr.")
         if config.temperature and not self.engine.capabilities.sampling:
@@ -120,6 +109,14 @@ class Predictor:
                 "model."
             )
         return config
+
+    def with_prefix(self, prefix: str) -> "Predictor":
+        """The same, with another text before each input, which may select another task."""
+        other = copy.copy(self)
+        other.problem = copy.copy(self.problem)
+        other.problem.prefix = self.problem.prefix | {"inputs": prefix}
+        other.codec = Codec(other.problem, self.engine.hparams)
+        return other
 
     def default_splitting(self, prefix: str) -> str:
         """The default `split_sentences` for inputs with this prefix, which may select a task."""
@@ -146,6 +143,12 @@ class Predictor:
             raise UserError("Only a model from inputs to text takes prefixes. Give none.")
         if prefixes is not None and config.names_language:
             raise UserError("A prefix begins one output. Drop it, or split_sentences.")
+        if config.is_constrained:
+            if any(prefixes or ()):
+                raise UserError(
+                    "A prefix cannot be protected. Drop it, or protect and the glossary."
+                )
+            return self._predict_constrained(lines, config, first_line)
         encoded, pairs = [], zip(lines, prefixes or [""] * len(lines), strict=True)
         for number, (line, prefix) in enumerate(pairs, first_line):
             with naming_line(number):
@@ -158,6 +161,13 @@ class Predictor:
                     encoded.append(EncodedLine(number, warnings=[warning]))
         return self.generate(encoded, config)
 
+    def _predict_constrained(
+        self, lines: Sequence[str], config: SearchConfig, first_line: int
+    ) -> list[Prediction]:
+        texts = [MarkedText(x, number) for number, x in enumerate(lines, first_line) if x.strip()]
+        found = iter(ConstrainedDecoder(self, config).predict(texts))
+        return [next(found) if line.strip() else Prediction([], []) for line in lines]
+
     def encode(self, number: int, line: str, prefix: str, config: SearchConfig) -> EncodedLine:
         """Splits a line into sentences, and tokenizes them."""
         if not line:
@@ -168,7 +178,8 @@ class Predictor:
             number,
             [self.codec.encode_source(part) for part in parts],
             self.codec.encode_output_prefix(prefix) if prefix else [],
-            [_SEVERAL_SENTENCES] * may_be_several + self.codec.check_source(line),
+            [sentences.SEVERAL_SENTENCES] * may_be_several + self.codec.check_source(line),
+            parts,
         )
 
     def generate(self, lines: Sequence[EncodedLine], config: SearchConfig) -> list[Prediction]:
@@ -204,18 +215,19 @@ class Predictor:
         """Detokenizes and ranks the hypotheses of each sentence, and joins the sentences."""
         if not hypotheses:
             return Prediction([], line.warnings)
-        limit = self.codec.source_limit(config.max_input_size)
-        is_truncated = any(len(ids) > limit for ids in line.sources)
         by_sentence = []
-        for found in hypotheses:
+        for number, found in enumerate(hypotheses):
             found.sort(key=lambda hypothesis: -hypothesis.score)  # Samples come in any order.
             texts = [self.codec.decode(line.prefix + x.ids, config.keep_markers) for x in found]
             order = mbr_rank(texts)[: config.n_best] if config.mbr else range(len(texts))
-            by_sentence.append([Output(texts[i], *found[i][1:], is_truncated) for i in order])
-        outputs = by_sentence[0] if len(by_sentence) == 1 else _join(by_sentence)
+            by_sentence.append(
+                [self._output(line, number, found[i], texts[i], config) for i in order]
+            )
+        outputs = by_sentence[0] if len(by_sentence) == 1 else join(by_sentence, sentences.join)
 
         warnings = list(line.warnings)
-        if is_truncated:
+        if outputs[0].is_truncated:
+            limit = self.codec.source_limit(config.max_input_size)
             warnings.append(self.codec.truncation_warning(limit, "max_input_size"))
         if outputs[0].is_cut:
             warnings.append(_LENGTH_LIMIT)
@@ -224,6 +236,34 @@ class Predictor:
             whose = "the" if len(by_sentence) == 1 else "a sentence's"
             warnings.append(f"{whose} output is empty. Try a min_length of 3.")
         return Prediction(outputs, warnings)
+
+    def _output(
+        self, line: EncodedLine, sentence: int, found: Hypothesis, text: str, config: SearchConfig
+    ) -> Output:
+        """The output of one sentence, with its confidence and its flags."""
+        source, corpus = line.sources[sentence], self.problem.corpus
+        is_truncated = len(source) > self.codec.source_limit(config.max_input_size)
+        flags = ["truncated"] * (is_truncated or found.is_cut)
+        if line.texts and self.codec.unseen(line.texts[sentence]):
+            flags.append("unseen_characters")
+        if line.texts and self.is_text_to_text:
+            translates = config.protect == "on" or corpus.get("summaries") is False
+            lengths = len(source) - self.codec.added_length, len(line.prefix) + len(found.ids)
+            flags += checks.check(line.texts[sentence], text, lengths, corpus, translates)
+        targets, sureness = self.problem.feature("targets"), None
+        if not targets.step_shape:
+            tokens = max(len(found.ids) + targets.has_eos, 1)
+            penalty = 1 if found.is_cut else self.length_penalty(tokens, config)
+            sureness = confidence(found.score * penalty, tokens, corpus)
+        return Output(text, *found[1:], is_truncated, confidence=sureness, flags=flags)
+
+    def length_penalty(self, tokens: int, config: SearchConfig) -> float:
+        """What the search divides the log-probability of a finished output by."""
+        if config.beam_size == 1 or not self.problem.is_autoregressive:
+            return 1.0
+        if config.beam_rule == "t2t":
+            return ((5 + tokens) / 6) ** config.alpha
+        return (tokens + len(forced_ids(self.problem))) ** config.alpha
 
     def score(
         self, pairs: Sequence[tuple[str, str]], numbers: Iterable[int]
@@ -276,35 +316,17 @@ def unsplit(config: SearchConfig) -> SearchConfig:
     return dataclasses.replace(config, split_sentences="warn") if is_auto else config
 
 
-def log_warnings(by_line: Iterable[list[str]], first_line: int = 1) -> None:
+def log_warnings(by_line: Iterable[list[str]], line_numbers: Iterable[int] | None = None) -> None:
     """Logs each distinct warning once, with the numbers of the lines that have it."""
-    lines_of = collections.defaultdict(list)
-    for number, warnings in enumerate(by_line, first_line):
+    lines_of = collections.defaultdict[str, list[str]](list)
+    for number, warnings in zip(line_numbers or itertools.count(1), by_line, strict=False):
         for warning in warnings:
-            lines_of[warning].append(str(number))
+            if str(number) not in lines_of[warning][-1:]:  # A line may hold several texts.
+                lines_of[warning].append(str(number))
     for warning, numbers in lines_of.items():
         for start in range(0, len(numbers), _MAX_LINES_PER_WARNING):
             some = numbers[start : start + _MAX_LINES_PER_WARNING]
             _log.warning("line%s %s: %s", "s" * (len(some) > 1), ", ".join(some), warning)
-
-
-@contextlib.contextmanager
-def naming_line(number: int) -> Iterator[None]:
-    """Adds the line's number to an error about its text."""
-    try:
-        yield
-    except (UserError, UnicodeError) as error:
-        raise UserError(f"Line {number}: {error}") from None
-
-
-def _join(by_sentence: list[list[Output]]) -> list[Output]:
-    """The n-th output of a line joins the n-th output of each sentence, or else its last."""
-    joined = []
-    for n in range(max(map(len, by_sentence))):
-        chosen = (outputs[min(n, len(outputs) - 1)] for outputs in by_sentence)
-        texts, scores, is_cut, is_truncated = zip(*chosen, strict=True)
-        joined.append(Output(sentences.join(texts), sum(scores), any(is_cut), any(is_truncated)))
-    return joined
 
 
 def _mix_seeds(*numbers: int) -> int:

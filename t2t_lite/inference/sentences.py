@@ -7,6 +7,11 @@ import regex
 
 from t2t_lite.data_generators.records.corpus_facts import split_sentences
 
+SEVERAL_SENTENCES = (
+    "it may hold several sentences, and a model trained on single ones can drop all but the first. "
+    "Split the line, or set split_sentences to its language, such as en, or to off."
+)
+
 # Matched where a proposed sentence begins.
 _DOUBTFUL = regex.compile(
     r"""
@@ -50,4 +55,9 @@ def _begins_sentence(before: str, after: str) -> bool:
 def join(sentences: Iterable[str]) -> str:
     """Joins sentences with spaces, in the scripts that have them."""
     stripped = filter(None, map(str.strip, sentences))
-    return "".join(x if _ENDS_WITHOUT_SPACE.search(x) else f"{x} " for x in stripped).rstrip()
+    return "".join(x + " " * needs_space(x) for x in stripped).rstrip()
+
+
+def needs_space(sentence: str) -> bool:
+    """Whether a space stands between a sentence and the next."""
+    return not _ENDS_WITHOUT_SPACE.search(sentence)

@@ -2,12 +2,15 @@
 
 import dataclasses
 import re
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from t2t_lite import hparam_specs, t2t_settings
 from t2t_lite.errors import UserError
 from t2t_lite.hparam_specs import ANY, BEAM_RULES, POSITIVE, Range, Spec, between, one_of
 from t2t_lite.hparams import HParams, check_overrides, parse_overrides
+from t2t_lite.inference.glossary import Glossary
+from t2t_lite.store.atomic import StrPath
 
 __all__ = ["DecodeSettings"]
 
@@ -32,10 +35,12 @@ _SPECS = {
     "split_sentences": Spec(
         "", hparam_specs.matching(r"([a-z]{2,3}(-\w+)?)?", "off, or a language code such as en")
     ),
+    "protect": Spec("", one_of("on", "off")),
     **dict.fromkeys(["return_beams", "write_beam_scores", "keep_markers"], Spec(False, ANY)),
 }
 _OF_THE_SEARCH = "beam_size", "alpha", "beam_rule", "return_beams", "n_best", "temperature", "mbr"
 _DEFAULT_MBR_TOP_K = 20
+_WITH_FLAGS_OF_THEIR_OWN = "protect_patterns", "glossary"
 _SCHEMA = hparam_specs.defaults(specs=_SPECS), _SPECS, t2t_settings.DECODE_HPARAMS
 
 
@@ -67,6 +72,10 @@ class DecodeSettings:
         split_sentences: A language such as `en`, by whose rules each line is split into
             sentences, which are decoded separately and joined again; or `off`. By default lines
             are split if the model was trained on single sentences.
+        protect: `on` or `off`: whether placeholders, tags, addresses and inline code come out
+            as they went in. The default is `on` in documents and with `protect_patterns`.
+        protect_patterns: Regular expressions whose matches are protected too.
+        glossary: Terms that outputs must use: a table of two columns, or a mapping.
     """
 
     beam_size: int | None = None
@@ -89,9 +98,16 @@ class DecodeSettings:
     seed: int = 0
     mbr: int = 0
     split_sentences: str = ""
+    protect: str = ""
+    protect_patterns: Sequence[str] = ()
+    glossary: StrPath | Mapping[str, str] | Glossary | None = None
 
     def __post_init__(self) -> None:
-        check_overrides(_given(self), *_SCHEMA)
+        _check(_given(self))
+        # Both are made hashable, and a glossary's file is read only once.
+        object.__setattr__(self, "protect_patterns", _valid_patterns(self.protect_patterns))
+        if self.glossary is not None:
+            object.__setattr__(self, "glossary", Glossary.open(self.glossary))
         if self.max_input_size == 1:
             raise UserError("max_input_size=1 leaves room for EOS alone. Raise it.")
         if self.mbr and self.n_best > self.mbr:
@@ -143,6 +159,10 @@ class SearchConfig(DecodeSettings):
         return dataclasses.replace(self, mbr=self.default_mbr, **sampling)  # type: ignore[arg-type]
 
     @property
+    def is_constrained(self) -> bool:
+        return self.protect == "on" or bool(self.protect_patterns or self.glossary)
+
+    @property
     def num_candidates(self) -> int:
         """How many beams or samples are generated for each input."""
         return self.beam_size if self.return_beams else max(self.n_best, self.mbr)
@@ -177,7 +197,26 @@ def with_defaults(settings: DecodeSettings, hparams: HParams, **defaults: Any) -
 def override(settings: DecodeSettings, changes: dict[str, Any]) -> DecodeSettings:
     """A copy with these changes. An unknown name is refused with the nearest valid ones."""
     given = {name: value for name, value in changes.items() if value is not None}
-    return dataclasses.replace(settings, **check_overrides(given, *_SCHEMA))
+    return dataclasses.replace(settings, **_check(given))
+
+
+def _check(given: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(given.get("protect"), bool):
+        raise UserError('Give protect as "on" or "off".')
+    others = {name: given[name] for name in _WITH_FLAGS_OF_THEIR_OWN if name in given}
+    return check_overrides({k: x for k, x in given.items() if k not in others}, *_SCHEMA) | others
+
+
+def _valid_patterns(patterns: Sequence[str]) -> tuple[str, ...]:
+    patterns = (patterns,) if isinstance(patterns, str) else tuple(patterns)
+    for pattern in patterns:
+        try:
+            re.compile(pattern)
+        except (re.error, TypeError) as error:
+            raise UserError(
+                f"{pattern!r} is no regular expression ({error}). Correct it."
+            ) from None
+    return patterns
 
 
 def _given(settings: DecodeSettings) -> dict[str, Any]:

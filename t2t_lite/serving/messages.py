@@ -25,6 +25,8 @@ class DecodeRequest(_Request):
     seed: int | None = Field(None, description="The random seed of sampling.")
     mbr: int | None = Field(None, description="The number of candidates for MBR decoding.")
     split_sentences: str | None = Field(None, description="A language such as en, or off.")
+    protect: str | None = Field(None, description="on or off: keeps placeholders, tags and URLs.")
+    glossary: dict[str, str] | None = Field(None, description="Terms, and their translations.")
 
 
 class Output(BaseModel):
@@ -34,6 +36,8 @@ class Output(BaseModel):
     score: float | None = Field(description="The log-probability, over any length penalty.")
     is_cut: bool = Field(description="Whether it reached the length limit before EOS.")
     is_truncated: bool = Field(description="Whether the input was over the length limit.")
+    confidence: float | None = Field(description="From 0 to 1, how good it is expected to be.")
+    flags: list[str] = Field(description="Reasons for a person to check it, such as repeats.")
 
 
 class DecodeAnswer(BaseModel):

@@ -139,7 +139,8 @@ class Trainer:
             scores = self._validator.evaluate()
         self._reporter.evaluation(scores)
         started = self._budget.elapsed
-        if is_last and self._validator.choose_decoding():
+        if is_last:  # The settings gain what evaluation has found, such as the calibration.
+            self._validator.choose_decoding()
             self._checkpointer.write_settings()
         self._save(is_last)
         self._budget.reserved_seconds = self._validator.latest_seconds + self._saved_at - started

@@ -130,22 +130,29 @@ class Validator:
         self._update_best()
         if decoded := self._evaluator.decoded:
             history.record_samples(self._directory, self._worker.plan.problem, decoded)
+            if state.best_step == state.step:
+                self._calibrate()
         return self.scores
 
-    def choose_decoding(self) -> bool:
-        """Sets `decode_mbr` by the latest scores, and says whether that changed it."""
+    def _calibrate(self) -> None:
+        """Fits the confidence to the outputs of the best checkpoint, which is the one in use."""
+        problem = self._worker.plan.problem
+        if weights := self._evaluator.calibrate():
+            problem.corpus = problem.corpus | {"calibration": weights}
+
+    def choose_decoding(self) -> None:
+        """Sets `decode_mbr` by the latest scores."""
         plan, chrf = self._worker.plan, self.scores.get("eval_chrf")
         bound = plan.hparams.get("mbr_below_chrf")
         if not bound or chrf is None or "decode_mbr" in plan.given:
-            return False
+            return
         # A model of few epochs lacks only time, and its samples would be slow for nothing.
         samples = _MBR_SAMPLES if chrf < bound and self._state.epoch >= _MIN_MBR_EPOCHS else 0
         if samples == plan.hparams.decode_mbr:
-            return False
+            return
         plan.hparams.override_from_dict({"decode_mbr": samples})
         reason = "beams are short or repeat themselves" if samples else "beam search is better"
         _log.info("Chose decode_mbr=%d: at a dev chrF of %.1f, %s.", samples, chrf, reason)
-        return True
 
     def summarize(self) -> None:
         """Logs how the last scores were computed, and whether the run has stopped early."""

@@ -129,7 +129,7 @@ def derive(
     eval_metrics: Callable[[], list[str]] = list,
 ) -> Json:
     """The facts, from the result of `measure` and the problem's `_rev`, `_copy` and metrics."""
-    by_task = {}
+    by_task, ratios = {}, []
     for name, task in measured["tasks"].items():
         inputs, targets = reorient({feature: task.get(feature) for feature in _FEATURES}).values()
         is_single = bool(
@@ -148,10 +148,13 @@ def derive(
             "summaries": is_summary,
             "empty_targets": bool(targets and targets["has_empty"]),
         }
+        if inputs and targets and inputs["mean_tokens"]:
+            ratios.append(targets["mean_tokens"] / inputs["mean_tokens"])
     if not by_task:
         return {}
     rules = {"single_sentences": all, "summaries": any, "empty_targets": any}
     facts: Json = {key: rule(x[key] for x in by_task.values()) for key, rule in rules.items()}
+    facts |= {"length_ratio": round(float(np.mean(ratios)), 2)} if ratios else {}
     pairs = [task.get("pairs", {}) for task in measured["tasks"].values()]
     facts |= {key: min(x[key] for x in pairs) for key in pairs[0] if all(key in x for x in pairs)}
     characters = reorient({feature: measured["characters"].get(feature) for feature in _FEATURES})

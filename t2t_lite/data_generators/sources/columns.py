@@ -47,12 +47,17 @@ class Table(NamedTuple):
     Attributes:
         description: Its format, delimiter and header, in words.
         names: The name of each column, which is empty if the table has no header.
+        file_format: What it was read as, which is one of `FORMATS`.
+        header_line: The line of its header, or 0.
     """
 
     description: str
     names: Sequence[str]
     selection: Selection
     pairs: Iterator[Pair | Dropped]
+    file_format: str = ""
+    header_line: int = 0
+    delimiter: str = ""
 
     @classmethod
     def empty(cls, description: str, blank_lines: int) -> "Table":

@@ -5,7 +5,7 @@ import csv
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from t2t_lite import limits
 from t2t_lite.data_generators.sources.lines import read_lines
@@ -21,10 +21,18 @@ _MAX_LINES_PER_CELL = 100
 _CLEAR_MAJORITY = 0.9
 
 
+class Delimited(NamedTuple):
+    """A file's rows, and its dialect: `TSV`, `CSV`, or `text` if its delimiter is longer."""
+
+    dialect: str
+    delimiter: str
+    rows: Iterator[Row]
+
+
 def read_rows(
     path: StrPath, encoding: str, file_format: str | None, delimiter: str | None
-) -> tuple[str, Iterator[Row]]:
-    """Returns a description of the dialect, and the rows. `file_format` is csv, tsv or None."""
+) -> Delimited:
+    """`file_format` is csv, tsv or None."""
     csv.field_size_limit(max(csv.field_size_limit(), limits.CHARACTERS))
     lines = read_lines(path, encoding)
     start = list(itertools.islice(lines, _LINES_INSPECTED))
@@ -40,7 +48,7 @@ def read_rows(
         name, rows = "CSV", _csv_rows(lines, delimiter, path)
     if declared:
         rows = (row for row in rows if row[0] != start.index(head[0]) + 1)
-    return f"{name} with the delimiter {delimiter!r}", rows
+    return Delimited(name, delimiter, rows)
 
 
 def _infer_delimiter(head: Sequence[str], file_format: str | None) -> str:

@@ -12,10 +12,13 @@ from t2t_lite.data_generators.sources import json_records, lines
 from t2t_lite.errors import UserError
 from t2t_lite.store.atomic import StrPath
 
-FORMATS = ("tsv", "csv", "jsonl", "json", "xlsx", "parquet", "tmx")
-_EXTENSIONS = {f".{name}": name for name in FORMATS} | {".tab": "tsv", ".ndjson": "jsonl"}
+FORMATS = ("tsv", "csv", "jsonl", "json", "xlsx", "parquet", "tmx", "po", "xliff")
+_EXTENSIONS = {f".{name}": name for name in FORMATS}
+_EXTENSIONS |= {".tab": "tsv", ".ndjson": "jsonl", ".pot": "po", ".xlf": "xliff"}
 _DELIMITERS = {"tsv": "\t", "csv": "[,;|\t]"}
-_TMX = re.compile(rb"[\x80-\xff\s]*(<!--.*?-->\s*|<[?!][^>]*>\s*|\]>\s*)*+<tmx\b", re.DOTALL)
+_XML_ROOT = re.compile(
+    rb"(?s)[\x80-\xff\s]*(?:<!--.*?-->\s*|<[?!][^>]*>\s*|\]>\s*)*+<(tmx|xliff)\b"
+)
 _MARKUP = re.compile(r"\s*<(\?xml|!doctype|html|tmx|xliff|srcset|refset|tstset)\b", re.IGNORECASE)
 _JSON_RECORD = re.compile(r'(\[\s*)?\{\s*"[^"\t\n]*"\s*:')
 _JSON_IN_A_CELL = re.compile(r"[^\r\n]*[\]}]\t+\S")
@@ -39,12 +42,12 @@ def infer_format(path: StrPath, encoding: str, is_delimited: bool) -> str | None
     first_line = re.split(b"[\r\n]", start.lstrip(), maxsplit=1)[0]
     if named and re.search(_DELIMITERS[named].encode(), first_line):
         return named
-    if _TMX.match(start.replace(b"\0", b"")):
-        return "tmx"
+    if root := _XML_ROOT.match(start.replace(b"\0", b"")):
+        return root[1].decode()
     text = next(lines.read_text(path, encoding), "").lstrip("\ufeff").lstrip()
     if _MARKUP.match(text) and "\t" not in text.partition("\n")[0]:
         raise UserError(
-            f"{path} is XML or HTML, but not TMX. Save it as CSV or TMX, or give --file_format."
+            f"{path} is XML or HTML, but not TMX or XLIFF. Save it as CSV, or give --file_format."
         )
     if _JSON_RECORD.match(text) and not _JSON_IN_A_CELL.match(text):
         return "json"

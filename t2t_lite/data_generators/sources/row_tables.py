@@ -56,7 +56,7 @@ def open_rows(
     sizes = collections.Counter(len(cells) for _, cells in filled)
     usual_size = max(width, len(names), max(sizes, key=sizes.__getitem__)) if is_delimited else None
     pairs = _pairs(itertools.chain(head, rows), (line, names), selection, width, usual_size)
-    return Table(description, (names + [""] * width)[:width], selection, pairs)
+    return Table(description, (names + [""] * width)[:width], selection, pairs, header_line=line)
 
 
 def _header_candidates(

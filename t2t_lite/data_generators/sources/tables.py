@@ -1,15 +1,23 @@
-"""`TableFile`: pairs from one file of TSV, CSV, JSON, XLSX, Parquet or TMX."""
+"""`TableFile`: pairs from one file of TSV, CSV, JSON, XLSX, Parquet, TMX, PO or XLIFF."""
 
 import dataclasses
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 
-from t2t_lite.data_generators.sources import delimited, json_records, parquet, tmx, workbooks
+from t2t_lite.data_generators.sources import (
+    delimited,
+    json_records,
+    parquet,
+    po,
+    tmx,
+    workbooks,
+    xliff,
+)
 from t2t_lite.data_generators.sources.columns import ColumnChooser, Table
 from t2t_lite.data_generators.sources.drop_log import Dropped
 from t2t_lite.data_generators.sources.file_formats import FORMATS, infer_format
 from t2t_lite.data_generators.sources.languages import parse_language
-from t2t_lite.data_generators.sources.pairs import Pair, PairSource, parts_of
+from t2t_lite.data_generators.sources.pairs import Pair, PairSource, join_cells, parts_of
 from t2t_lite.data_generators.sources.record_tables import open_records
 from t2t_lite.data_generators.sources.row_tables import open_rows
 from t2t_lite.errors import UnknownNameError, UserError
@@ -80,16 +88,43 @@ def open_table(file: TableFile) -> Table:
     chooser = ColumnChooser(path, given)
     match found:
         case "tmx":
-            return tmx.open_memory(path, encoding, given)
+            table = tmx.open_memory(path, encoding, given)
+        case "po":
+            table = _open_catalogue("gettext PO", po.read_pairs(path, encoding), chooser)
+        case "xliff":
+            table = _open_catalogue("XLIFF", xliff.read_pairs(path, encoding), chooser)
         case "parquet":
-            return open_records("Parquet", parquet.read_records(path), chooser)
+            table = open_records("Parquet", parquet.read_records(path), chooser)
         case "json" | "jsonl":
-            return open_records(*json_records.read_records(path, encoding), chooser)
+            table = open_records(*json_records.read_records(path, encoding), chooser)
         case "xlsx":
-            description, rows = "XLSX", workbooks.read_rows(path, file.sheet)
+            table = open_rows(
+                "XLSX", workbooks.read_rows(path, file.sheet), chooser, file.header, False
+            )
         case _:
-            description, rows = delimited.read_rows(path, encoding, found, file.delimiter)
-    return open_rows(description, rows, chooser, file.header, is_delimited)
+            dialect, delimiter, rows = delimited.read_rows(path, encoding, found, file.delimiter)
+            description = f"{dialect} with the delimiter {delimiter!r}"
+            table = open_rows(description, rows, chooser, file.header, True)
+            return table._replace(
+                file_format="csv" if dialect == "CSV" else "tsv", delimiter=delimiter
+            )
+    return table._replace(file_format=found)
+
+
+def _open_catalogue(
+    description: str, pairs: Iterator[Pair | Dropped], chooser: ColumnChooser
+) -> Table:
+    """A catalogue is a table with the columns `source` and `target`."""
+    names = ["source", "target"]
+    selection = chooser.by_name(names) or chooser.by_position(names, len(names))
+
+    def select(pair: Pair) -> Pair:
+        texts = pair.inputs, pair.targets
+        return Pair(pair.line, *(join_cells(texts[i] for i in side) for side in selection))
+
+    return Table(
+        description, names, selection, (select(x) if isinstance(x, Pair) else x for x in pairs)
+    )
 
 
 def log_layout(file: TableFile) -> None:

@@ -3,12 +3,10 @@
 import itertools
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
-
-import regex
+from typing import NamedTuple
 
 from t2t_lite import extras
-from t2t_lite.data_generators.sources import lines
+from t2t_lite.data_generators.sources import lines, xml_text
 from t2t_lite.data_generators.sources.columns import Selection, Table
 from t2t_lite.data_generators.sources.drop_log import Dropped
 from t2t_lite.data_generators.sources.pairs import Pair, join_cells, make_pair
@@ -17,15 +15,8 @@ from t2t_lite.store.atomic import StrPath
 
 _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 _ANY_SOURCE = "*all*"
-# Inline codes hold the original document's markup. A pair of them may format part of a word, and
-# one that stands alone may be a line break.
-_PAIRED_CODES, _STANDALONE_CODES = {"bpt", "ept"}, {"ph", "it", "ut"}
-_CODE_MARK, _INVALID_MARK = "\ufdd0", "\ufdd1"  # Noncharacters, which XML allows and no text has.
-_CODE_BETWEEN_WORDS = regex.compile(
-    rf"(?<=[^\s\p{{Ps}}\p{{Pi}}{_CODE_MARK}]){_CODE_MARK}+(?=[\w\p{{Ps}}\p{{Pi}}])"
-)
+_INVALID_MARK = "\ufdd1"  # A noncharacter, which XML allows and no text has.
 _MAYBE_INVALID = re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|&#(x[\da-fA-F]{1,8}|\d{1,8});")
-_DECLARED_ENCODING = re.compile(rb"""<\?xml[^>]*encoding=["'](?!(?i:utf-?16)["'])([\w.-]+)""")
 _CURE = "Name two languages as --inputs_column and --targets_column."
 
 
@@ -104,27 +95,22 @@ def _normalize(language: str) -> str:
 
 def _read_units(path: StrPath, encoding: str) -> Iterator[_Unit]:
     etree = extras.require("lxml.etree", "tables", "A translation memory")
-    declared = _DECLARED_ENCODING.match(lines.first_bytes(path).replace(b"\0", b""))
-    if declared and encoding == "utf-8":
-        encoding = declared[1].decode()
+    encoding = xml_text.encoding_of(path, encoding)
     parser = etree.XMLPullParser(
-        tag=["{*}header", "{*}tu"],
-        encoding="utf-8",
-        resolve_entities="internal",  # No other file is ever read.
-        no_network=True,
-        remove_comments=True,
-        remove_pis=True,
+        tag=["{*}header", "{*}tu"], remove_comments=True, remove_pis=True, **xml_text.PARSER_OPTIONS
     )
     srclang = ""
     try:
         for text in _mark_invalid_characters(lines.read_text(path, encoding)):
             parser.feed(text.encode())
             for _, element in parser.read_events():
-                if _tag(element) == "header":
+                if xml_text.tag(element) == "header":
                     srclang = element.get("srclang", "")
                     continue
                 texts = {
-                    _normalize(variant.get(_XML_LANG) or variant.get("lang", "")): _text(segment)
+                    _normalize(
+                        variant.get(_XML_LANG) or variant.get("lang", "")
+                    ): xml_text.without_codes(segment)
                     for variant in element.iterfind("{*}tuv")
                     for segment in variant.iterfind("{*}seg")
                 }
@@ -157,20 +143,3 @@ def _mark_invalid_characters(chunks: Iterable[str]) -> Iterator[str]:
         rest = unfinished[0] if unfinished else ""
         yield _MAYBE_INVALID.sub(mark, text.removesuffix(rest))
     yield rest
-
-
-def _tag(element: Any) -> str:
-    return str(element.tag).rpartition("}")[2]
-
-
-def _text(segment: Any) -> str:
-    """A segment's text without its inline codes. A standalone code keeps two words apart."""
-    if not len(segment):
-        return segment.text or ""
-    return _CODE_BETWEEN_WORDS.sub(" ", _marked_text(segment)).replace(_CODE_MARK, "")
-
-
-def _marked_text(element: Any) -> str:
-    if _tag(element) in _PAIRED_CODES | _STANDALONE_CODES:
-        return _CODE_MARK if _tag(element) in _STANDALONE_CODES else ""
-    return (element.text or "") + "".join(_marked_text(x) + (x.tail or "") for x in element)

@@ -26,7 +26,7 @@ def read_rows(path: StrPath, sheet: str | None) -> Iterator[Row]:
             limits.check_unpacked(path, *map(sum, zip(*sizes, strict=True)))
             with warnings.catch_warnings(action="ignore"):  # Its warnings are about styles.
                 book = library.load_workbook(file, read_only=True, data_only=True)
-            rows = _values(_choose_sheet(book, sheet, path), _MAX_ROWS)
+            rows = _values(choose_sheet(book, sheet, path), _MAX_ROWS)
             for number, values in enumerate(rows, start=1):
                 yield number, [_text(value, library) for value in values]
     except (UserError, MemoryError):
@@ -39,11 +39,12 @@ def read_rows(path: StrPath, sheet: str | None) -> Iterator[Row]:
 
 
 def _values(sheet: Any, max_rows: int) -> Iterator[tuple]:
-    sheet.reset_dimensions()  # Some programs state them wrongly, which would hide rows.
+    if sheet.parent.read_only:
+        sheet.reset_dimensions()  # Some programs state them wrongly, which would hide rows.
     return itertools.islice(sheet.iter_rows(values_only=True), max_rows)
 
 
-def _choose_sheet(book: Any, name: str | None, path: StrPath) -> Any:
+def choose_sheet(book: Any, name: str | None, path: StrPath) -> Any:
     sheets = {sheet.title: sheet for sheet in book.worksheets}
     if name is not None:
         if name not in sheets:

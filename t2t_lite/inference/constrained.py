@@ -1,0 +1,208 @@
+"""Decoding whose outputs keep the input's protected spans and use a glossary's terms.
+
+It works on text, above any engine. Each segment is decoded as usual. Only if its output has a fault
+are more candidates sought, and what the best of them still lacks is repaired.
+"""
+
+import collections
+import dataclasses
+import re
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from t2t_lite.data_generators import protected_spans
+from t2t_lite.data_generators.protected_spans import Kind, Span
+from t2t_lite.errors import naming_line
+from t2t_lite.inference import checks, outputs, sentences
+from t2t_lite.inference.glossary import Glossary, Term
+from t2t_lite.inference.outputs import Output, Prediction
+from t2t_lite.inference.protection import projection
+from t2t_lite.inference.protection.alignment import Alignment, UnitAttention
+from t2t_lite.inference.protection.masking import Masked
+from t2t_lite.inference.protection.segmentation import MarkedText, Segmented
+from t2t_lite.inference.settings import SearchConfig
+
+if TYPE_CHECKING:
+    from t2t_lite.inference.predictor import Predictor
+
+_RETRY_BEAMS, _RETRY_NGRAM_SIZE = 4, 4
+_MAX_TERM_ROUNDS = 4
+
+
+@dataclasses.dataclass(eq=False)
+class _Segment:
+    """A segment on its way through the model. Its candidates are in order, the best first."""
+
+    line: int
+    masked: Masked
+    terms: list[Term]
+    candidates: list[Output] = dataclasses.field(default_factory=list)
+    warnings: list[str] = dataclasses.field(default_factory=list)
+
+    def missing_terms(self, text: str) -> list[Term]:
+        return [term for term in self.terms if not term.is_in(text)]
+
+    def count_faults(self, output: Output) -> int:
+        text, masked = output.text, self.masked
+        is_derailed = output.is_cut or checks.repeats(masked.text, text)
+        return masked.count_faults(text) + len(self.missing_terms(text)) + is_derailed
+
+    def consider(self, others: Sequence[Output]) -> None:
+        """Takes candidates that have fewer faults than the ones it has."""
+        distinct = {x.text: x for x in [*others, *self.candidates]}
+        ranked = sorted(distinct.values(), key=lambda x: (self.count_faults(x), -x.score))
+        if self.count_faults(ranked[0]) < self.count_faults(self.candidates[0]):
+            self.candidates = ranked[: len(self.candidates)]
+
+
+class ConstrainedDecoder:
+    def __init__(self, predictor: "Predictor", config: SearchConfig) -> None:
+        self._predictor, self._config = predictor, config
+        self._patterns = [re.compile(pattern) for pattern in config.protect_patterns]
+        self._attend = UnitAttention(predictor.engine, predictor.codec)
+
+    def predict(self, texts: Sequence[MarkedText]) -> list[Prediction]:
+        """If an output has no room for its tags or line ends, the text is cut at them instead."""
+        predictions = self._predict([self._segment(text) for text in texts])
+        cut = [
+            self._segment(x, cuts_at_all=True)
+            for x, y in zip(texts, predictions, strict=True)
+            if not y
+        ]
+        again = (_flagged(x, "repaired") for x in self._predict(cut) if x)
+        return [prediction or next(again) for prediction in predictions]
+
+    def _segment(self, source: MarkedText, cuts_at_all: bool = False) -> Segmented:
+        is_on = self._config.protect == "on"
+        spans = protected_spans.find(source.text, source.markup, self._patterns, is_on)
+        spans = protected_spans.merge(
+            spans, protected_spans.find_layout(source.text, source.reflows)
+        )
+        if cuts_at_all:
+            spans = list(_as_breaks(spans))
+        return Segmented(source, spans, self._config.split_sentences, is_on)
+
+    def _predict(self, texts: Sequence[Segmented]) -> list[Prediction | None]:
+        by_text = [[self._mask(whole, *range_) for range_ in whole.segments] for whole in texts]
+        segments = [segment for own in by_text for segment in own]
+        found = self._generate([(x, x.masked.text, "") for x in segments], self._config)
+        for segment, prediction in zip(segments, found, strict=True):
+            segment.candidates, segment.warnings = prediction
+        if not self._config.temperature:
+            self._search_wider([x for x in segments if x.count_faults(x.candidates[0])])
+        for _ in range(_MAX_TERM_ROUNDS):
+            if segments := [x for x in segments if x.missing_terms(x.candidates[0].text)]:
+                self._force_terms(segments)
+        return list(map(self._assemble, texts, by_text))
+
+    def _mask(self, whole: Segmented, start: int, end: int) -> _Segment:
+        masked, glossary = (
+            Masked(whole, start, end, self._predictor.codec.knows),
+            self._config.glossary,
+        )
+        terms = list(glossary.find(masked.text)) if isinstance(glossary, Glossary) else []
+        return _Segment(whole.source.line, masked, terms)
+
+    def _generate(
+        self, requests: Sequence[tuple[_Segment, str, str]], config: SearchConfig
+    ) -> list[Prediction]:
+        """Decodes for each segment an input, with an output prefix or none."""
+        whole = dataclasses.replace(config, split_sentences="off")
+        lines = []
+        for segment, text, prefix in requests:
+            with naming_line(segment.line):
+                lines.append(self._predictor.encode(segment.line, text, prefix, whole))
+        return self._predictor.generate(lines, whole)
+
+    def _beams(self, count: int, **changes: int) -> SearchConfig:
+        plain = {
+            "temperature": 0.0,
+            "top_k": 0,
+            "top_p": 1.0,
+            "seed": 0,
+            "mbr": 0,
+            "default_mbr": 0,
+        }
+        beams = {"beam_size": max(self._config.beam_size, _RETRY_BEAMS), "n_best": count}
+        return dataclasses.replace(self._config, return_beams=False, **plain, **beams, **changes)  # type: ignore[arg-type]
+
+    def _search_wider(self, segments: Sequence[_Segment]) -> None:
+        """Looks among all the beams, of a search that cannot loop."""
+        size = self._config.no_repeat_ngram_size or _RETRY_NGRAM_SIZE
+        config = self._beams(_RETRY_BEAMS, no_repeat_ngram_size=size)
+        found = self._generate([(x, x.masked.text, "") for x in segments], config)
+        for segment, prediction in zip(segments, found, strict=True):
+            segment.consider(prediction.outputs)
+
+    def _force_terms(self, segments: Sequence[_Segment]) -> None:
+        """The model chooses among outputs that have a missing term, by their scores."""
+        requests = [(x, *request) for x in segments for request in self._ways_to_a_term(x)]
+        found = self._generate(requests, self._beams(1))
+        offers = [(x, y.outputs[0]) for (x, _, _), y in zip(requests, found, strict=True)]
+        pairs = [(segment.masked.text, output.text) for segment, output in offers]
+        scores = self._predictor.score(pairs, (segment.line for segment, _ in offers))
+        rescored = collections.defaultdict(list)
+        for (segment, output), (scored, _) in zip(offers, scores, strict=True):
+            penalty = self._predictor.length_penalty(len(scored.log_probs), self._config)
+            rescored[segment].append(output._replace(score=sum(scored.log_probs) / penalty))
+        for segment, candidates in rescored.items():
+            segment.consider(candidates)
+
+    def _ways_to_a_term(self, segment: _Segment) -> Iterator[tuple[str, str]]:
+        """Inputs and output prefixes that lead to the missing terms.
+
+        Most models copy a word of the target language from the input, and fit the sentence to it.
+        For the others, the term is forced where the output has its own translation.
+        """
+        source, output = segment.masked.text, segment.candidates[0].text
+        switched = source
+        for start, end, targets in reversed(segment.terms):
+            switched = switched[:start] + targets[0] + switched[end:]
+        yield switched, ""
+        alignment = Alignment(source, output, self._attend) if output.strip() else None
+        places = {
+            term: ((alignment and alignment.range(term[:2], [(0, len(output))])) or (0, 0))[0]
+            for term in segment.missing_terms(output)
+        }
+        first = min(places, key=places.__getitem__)
+        for target in first.targets:
+            is_capital = not places[first] and output[:1].isupper()
+            yield (
+                source,
+                output[: places[first]]
+                + (target[0].upper() + target[1:] if is_capital else target),
+            )
+
+    def _assemble(self, whole: Segmented, segments: Sequence[_Segment]) -> Prediction | None:
+        try:
+            by_segment = [[self._restore(x, output) for output in x.candidates] for x in segments]
+        except projection.NoRoomError:
+            return None
+        warnings = [sentences.SEVERAL_SENTENCES] * whole.may_hold_several
+        warnings += (warning for segment in segments for warning in segment.warnings)
+        return Prediction(outputs.join(by_segment, whole.join), list(dict.fromkeys(warnings)))
+
+    def _restore(self, segment: _Segment, output: Output) -> Output:
+        masked, attend = segment.masked, self._attend
+        text = re.sub(r"\s*[\t\n\r]\s*", " ", output.text).strip()
+        flags = ["repaired"] * bool(not text or masked.count_faults(text))
+        text = (masked.repair(text, attend) if flags else text) or masked.text
+        flags += ["term_missing"] * bool(segment.missing_terms(text))
+        restored = projection.restore(masked, text, attend)
+        # The digit of a lost sentinel is no changed number.
+        stale = "number_changed" if not checks.changes_numbers(masked.text, text) else None
+        return output._replace(text=restored, flags=flags + [x for x in output.flags if x != stale])
+
+
+def _as_breaks(spans: Sequence[Span]) -> Iterator[Span]:
+    """A shortcut mark can stay in the text, at worst."""
+    for span in spans:
+        if span.kind in (Kind.OPENING, Kind.CLOSING, Kind.WRAP):
+            yield span._replace(kind=Kind.BREAK)
+        elif span.kind != Kind.SHORTCUT:
+            yield span
+
+
+def _flagged(prediction: Prediction, flag: str) -> Prediction:
+    flagged = [output._replace(flags=[flag, *output.flags]) for output in prediction.outputs]
+    return prediction._replace(outputs=flagged)

@@ -1,0 +1,1 @@
+"""Carries placeholders, tags and layout through a model. See `docs/real-text.md`."""
