@@ -61,6 +61,8 @@ def stand_ins(tmp_path_factory, data_dir, model_dir):
         corpus.write(
             folder / name, map(mark.join, [("en", "de"), *zip(english, german, strict=True)])
         )
+    corpus.write(folder / "terms.csv", ["source,target", "one,eins"])
+    corpus.write(folder / "app.po", ['msgid "one %s"', 'msgstr ""'])
     media.stripes_folder(folder / "photos")
     media.write(folder / "new.jpg", media.image(media.stripes(True, 0), "JPEG"))
     captions = (f"photos/down/{n}.png,{line}" for n, line in enumerate(english[:20]))

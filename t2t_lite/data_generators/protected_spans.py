@@ -79,11 +79,13 @@ _SPANS = regex.compile(
     """,
     regex.VERBOSE,
 )
+_MAX_BRACES = 8  # How deep they may nest. Without a bound, unclosed ones take quadratic time.
+_BALANCED = r"(?:[^{}]++|\{" * _MAX_BRACES + "[^{}]*+" + r"\})*+" * _MAX_BRACES
 # ICU's plural and select, whose branches are text.
 _MESSAGE = regex.compile(
-    r"""
-    \{\s*[\w.]+\s*,\s*(?P<type>plural|selectordinal|select)\s*,(?:\s*offset:\s*\d+)?
-    (?:\s*[=\w-]+\s*\{(?P<branch>(?P<nested>(?:[^{}]++|\{(?&nested)\})*+))\})+\s*\}
+    rf"""
+    \{{\s*[\w.]+\s*,\s*(?P<type>plural|selectordinal|select)\s*,(?:\s*offset:\s*\d+)?
+    (?:\s*[=\w-]+\s*\{{(?P<branch>{_BALANCED})\}})+\s*\}}
     """,
     regex.VERBOSE,
 )
@@ -92,7 +94,7 @@ _MAY_HAVE_SPANS = re.compile(r"[%{<&`$@]|://|www\.|mailto:")
 _LINE_END = re.compile(r"(?<!\s)[^\S\n]*+\n\s*")
 _LAYOUT = regex.compile(
     r"""
-      (?<!\s)\s*\n\s*[-–—•*]\ + | ^[-–—•*]\ + | (?<!\s)\s*\n(?=-)  # Lists and dialogue.
+      (?<!\s)[^\S\n]*+\n\s*+[-–—•*]\ + | ^[-–—•*]\ + | (?<!\s)\s*\n(?=-)  # Lists and dialogue.
     | (?<!\s)(?:[^\S\n]*+\n\s+ | \ *+\t\s* | \ {3,}+(?![\r\n]) | \ \|\ ) | (?<=\p{STerm})\|
     | (?<=[\p{STerm}:\])][\p{Pe}\p{Pf}"']*(?:</\w+>)*)\s*\n  # The line ends a sentence.
     | (?<!\s)\s*\n(?=\p{Lu}[^\n.:]{0,30}:\s)  # The next has a label.
@@ -141,6 +143,11 @@ def find_syntax(text: str) -> list[Span]:
     return [span for span in spans if span.kind != Kind.ESCAPE]
 
 
+def holds_positional(span: str) -> bool:
+    """Whether a tag, an address or code has a positional placeholder inside, as `<a href="%s">`."""
+    return bool(re.search(r"%l*[sdiu]|\{\}", span))
+
+
 def merge(first: Sequence[Span], others: Iterable[Span]) -> list[Span]:
     """`first`, and those of the `others` that fit between: the leftmost, and then the longest."""
     ahead, merged = sorted(first, key=lambda span: -span.start), list[Span]()
@@ -168,11 +175,14 @@ def _classify(match: regex.Match[str]) -> Span:
         return Span(start, end, Kind.WRAP if character.isspace() else Kind.ESCAPE, character)
     if group == "percent":
         return Span(start, end, Kind.ESCAPE, "%")
+    if group == "word" and holds_positional(match[0]):
+        return Span(start, end, Kind.POSITIONAL)
     if group != "tag":
         return Span(start, end, Kind[group.upper()])
     name = match["name"].lower()
     if match["is_empty"] or name == "img":
-        return Span(start, end, Kind.BREAK if name in BLOCK_TAGS else Kind.WORD)
+        kind = Kind.POSITIONAL if holds_positional(match[0]) else Kind.WORD
+        return Span(start, end, Kind.BREAK if name in BLOCK_TAGS else kind)
     return Span(start, end, Kind.CLOSING if match["closes"] else Kind.OPENING, name)
 
 

@@ -40,6 +40,31 @@ def test_a_pipe_is_answered_line_by_line_without_noise(model_dir):
     assert [line.split()[0] for line in err.splitlines()] == [b"Loaded", b"Computing"]
 
 
+def test_spans_terms_and_documents(model_dir, tmp_path):
+    glossary = corpus.write(tmp_path / "terms.tsv", ["two\tneun"])
+    flags = {"output_dir": model_dir, "protect": r"\[\w+\]", "glossary": glossary}
+    words = succeed(call("decoder", stdin=b"one [x] <b>two</b> %s\n", **flags)).out.split()
+    assert {"[x]", "%s"} <= set(words)
+    assert [" ".join(words).count(x) for x in ("neun", "<b>", "</b>")] == [1, 1, 1]
+
+    page = corpus.write(tmp_path / "page.txt", ["# one two", "", "- five", "", "    one"])
+    flags = {"output_dir": model_dir, "decode_document": page, "file_format": "markdown"}
+    assert_refused(call("decoder", **flags), "--decode_to_file")
+    assert_refused(call("decoder", **flags, decode_to_file=page), "overwrite")
+    assert_refused(call("decoder", output_dir=model_dir, sheet="a"), "--decode_document")
+    succeed(call("decoder", **flags, decode_to_file=tmp_path / "out"))
+    assert (tmp_path / "out").read_text("utf-8") == "# eins zwei\n\n- fünf\n\n    eins\n"
+
+
+def test_evaluation_applies_a_glossary(model_dir, data_dir, tmp_path):
+    def bleu(**flags):
+        lines = succeed(call("eval", output_dir=model_dir, data_dir=data_dir, **flags)).out
+        return float(dict(x.split(" = ") for x in lines.splitlines())["eval_bleu"])
+
+    right, wrong = (corpus.write(tmp_path / f"{x}.tsv", [f"one\t{x}"]) for x in ("eins", "Ass"))
+    assert bleu(glossary=wrong) < bleu() <= bleu(glossary=right)
+
+
 def test_the_prompt_stays_off_standard_output(model_dir):
     result = call(
         "decoder", stdin=b"two\n", output_dir=model_dir, decode_interactive=True, **GREEDY

@@ -87,6 +87,11 @@ def test_named_placeholders_may_change_places_and_positional_ones_may_not():
     assert (output.text, output.flags) == ("%s sieht %d", ["repaired"])
 
 
+def test_tags_that_hold_positional_placeholders_keep_their_order():
+    output = decode(backwards(), '<a href="%s">dog</a> sees %s')
+    assert (output.text, output.flags) == ('<a href="%s">Hund</a> %s sieht', ["repaired"])
+
+
 def test_tags_follow_their_words_and_stay_nested():
     model = backwards()
     output = decode(model, 'the <a href="x">big <b>red</b> dog</a> sees <i>one house</i>')

@@ -45,6 +45,16 @@ def test_decoding_is_the_librarys(client, model, settings):
     assert response.json()["outputs"][0][0]["score"] == pytest.approx(wanted[0][0].score)
 
 
+def test_protection_a_glossary_and_flags(client):
+    request = {"inputs": ["one {n}", "two ♥"], "protect": "on", "glossary": {"two": "neun"}}
+    [first], [second] = client.post("/v1/decode", json=request).json()["outputs"]
+    assert (first["text"].count("{n}"), second["text"].count("neun")) == (1, 1)
+    assert "unseen_characters" in second["flags"]
+    assert 0 < first["confidence"] <= 1
+    for mistake in ({"glossary": "/a/file"}, {"glossary": {"a": ""}}, {"protect_patterns": ["a"]}):
+        assert client.post("/v1/decode", json=request | mistake).status_code == 400
+
+
 def test_prefixes_scores_and_attention(client, model):
     [[forced]] = texts(client.post("/v1/decode", json={"inputs": ["one"], "prefixes": ["drei"]}))
     assert forced.startswith("drei")

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _UNIT = regex.compile(rf"(?V1)[\w--[{_UNSPACED}]]+|(?!\s)\X")
 _MIN_SIMILARITY = 60  # Of the spellings of a cognate, in percent.
-_SPELLING_WEIGHT, _DIAGONAL_WEIGHT, _DIAGONAL_SHARPNESS = 1.0, 0.05, 12
-_MIN_SHARE = 0.4  # How much of an output word must come from a range for it to belong there.
+_SPELLING_WEIGHT, _DIAGONAL_WEIGHT, _DIAGONAL_SHARPNESS = 0.5, 0.05, 12
+_MIN_SHARE = 0.5  # How much of an output word must come from a range for it to belong there.
 
 Range = tuple[int, int]
 #: From the two texts and the ends of their units, weights `[output units, input units]` or None.
@@ -50,11 +50,12 @@ class UnitAttention:
         except UserError:  # A vocabulary of words may lack one of the output's.
             return None
         try:
-            weights = self._engine.attend(example).mean(axis=(0, 1))
+            weights = self._engine.attend(example)
         except UserError:
             self._has_attention = False
             return None
-        return down @ weights @ across.T
+        # The lower layers attend to much the same tokens at every step.
+        return down @ weights[len(weights) // 2 :].mean(axis=(0, 1)) @ across.T
 
     def _tokens_of_units(self, feature: str, text: str, ends: Sequence[int]) -> np.ndarray:
         """A mask `[units, tokens]`. A unit has the tokens that it adds to the text before it."""
@@ -91,7 +92,7 @@ class Alignment:
 
     def place(self, place: int) -> int:
         """The boundary that best parts what comes from before a place from what comes after."""
-        gains = np.cumsum([0, *self._shares(0, place) - 0.5])
+        gains = np.cumsum([0, *self._shares(0, place) - _MIN_SHARE])
         return [0, *(end for _, end in self._outputs)][int(gains.argmax())]
 
     def range(self, source: Range, free: Sequence[Range]) -> Range | None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import regex
 
-from t2t_lite.data_generators.protected_spans import Kind, Span
+from t2t_lite.data_generators.protected_spans import Kind, Span, holds_positional
 from t2t_lite.inference.protection.alignment import Alignment, Attend, Range, units
 from t2t_lite.inference.protection.masking import Masked
 
@@ -17,13 +17,14 @@ _SHORTCUT_AT_THE_END = regex.compile(r"(?<=[\p{Han}\p{Hiragana}\p{Katakana}\p{Ha
 
 
 class NoRoomError(Exception):
-    """The output has too few words for the segment's line ends or tags."""
+    """The output has too few words for the segment's line ends or tags, or a wrong order."""
 
 
 class _Edit(NamedTuple):
     start: int
     end: int
     text: str
+    origin: int  # Where the span begins in the input.
 
 
 def restore(masked: Masked, output: str, attend: Attend) -> str:
@@ -45,14 +46,18 @@ class _Projection:
     def text(self) -> str:
         tags = self._tags(self._removed(Kind.OPENING), (0, len(self._output)))
         edits = [*tags, *self._shortcuts(), *self._words, *self._wraps()]
+        edits.sort(key=lambda edit: edit[:2])
+        origins = [edit.origin for edit in edits if holds_positional(edit.text)]
+        if origins != sorted(origins):
+            raise NoRoomError
         parts, done = [], 0
-        for start, end, text in sorted(edits, key=lambda edit: edit[:2]):
+        for start, end, text, _ in edits:
             parts += [self._escape(self._output[done:start]), text]
             done = end
         return "".join(parts) + self._escape(self._output[done:])
 
     def _edit(self, span: Span, start: int, end: int) -> _Edit:
-        return _Edit(start, end, self._whole.copy(span.start, span.end))
+        return _Edit(start, end, self._whole.copy(span.start, span.end), span.start)
 
     def _removed(self, kind: Kind) -> list[Span]:
         return [span for span in self._masked.removed if span.kind == kind]
@@ -133,7 +138,7 @@ class _Projection:
         escapes: dict[str, str] = {}
         if any(re.match(r"<.*>$|&.+;", text) for text in found):
             escapes |= {"&": "&amp;", "<": "&lt;"}
-        if any(re.match(r"%(?!\{)", text) for text in found):
+        if any(re.search(r"^%(?!\{)|%[(s]", text) for text in found):
             escapes |= {"%": "%%"}
         if any(text.startswith("{") for text in found):
             escapes |= {"{": "(", "}": ")"}
