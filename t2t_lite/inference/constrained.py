@@ -14,7 +14,8 @@ from t2t_lite.data_generators import protected_spans
 from t2t_lite.data_generators.protected_spans import Kind, Span
 from t2t_lite.errors import naming_line
 from t2t_lite.inference import checks, outputs, sentences
-from t2t_lite.inference.glossary import Glossary, Term
+from t2t_lite.inference.confidence import confidence
+from t2t_lite.inference.glossary import Glossary, Term, capitalize
 from t2t_lite.inference.outputs import Output, Prediction
 from t2t_lite.inference.protection import projection
 from t2t_lite.inference.protection.alignment import Alignment, UnitAttention
@@ -31,13 +32,19 @@ _MAX_TERM_ROUNDS = 4
 
 @dataclasses.dataclass(eq=False)
 class _Segment:
-    """A segment on its way through the model. Its candidates are in order, the best first."""
+    """A segment on its way through the model.
+
+    Attributes:
+        candidates: As many outputs as were asked for, the best first.
+        beams: The texts of the latest further search, which the next may go on from.
+    """
 
     line: int
     masked: Masked
     terms: list[Term]
     candidates: list[Output] = dataclasses.field(default_factory=list)
     warnings: list[str] = dataclasses.field(default_factory=list)
+    beams: list[str] = dataclasses.field(default_factory=list)
 
     def missing_terms(self, text: str) -> list[Term]:
         return [term for term in self.terms if not term.is_in(text)]
@@ -49,8 +56,9 @@ class _Segment:
 
     def consider(self, others: Sequence[Output]) -> None:
         """Takes candidates that have fewer faults than the ones it has."""
-        distinct = {x.text: x for x in [*others, *self.candidates]}
+        distinct = {x.text: x for x in [*self.candidates, *others]}
         ranked = sorted(distinct.values(), key=lambda x: (self.count_faults(x), -x.score))
+        self.beams = [x.text for x in ranked if x in others][:_RETRY_BEAMS]
         if self.count_faults(ranked[0]) < self.count_faults(self.candidates[0]):
             self.candidates = ranked[: len(self.candidates)]
 
@@ -85,7 +93,7 @@ class ConstrainedDecoder:
     def _predict(self, texts: Sequence[Segmented]) -> list[Prediction | None]:
         by_text = [[self._mask(whole, *range_) for range_ in whole.segments] for whole in texts]
         segments = [segment for own in by_text for segment in own]
-        found = self._generate([(x, x.masked.text, "") for x in segments], self._config)
+        found = self._generate([(x, "") for x in segments], self._config)
         for segment, prediction in zip(segments, found, strict=True):
             segment.candidates, segment.warnings = prediction
         if not self._config.temperature:
@@ -104,14 +112,16 @@ class ConstrainedDecoder:
         return _Segment(whole.source.line, masked, terms)
 
     def _generate(
-        self, requests: Sequence[tuple[_Segment, str, str]], config: SearchConfig
+        self, requests: Sequence[tuple[_Segment, str]], config: SearchConfig
     ) -> list[Prediction]:
-        """Decodes for each segment an input, with an output prefix or none."""
+        """Decodes segments, each with an output prefix or none."""
         whole = dataclasses.replace(config, split_sentences="off")
         lines = []
-        for segment, text, prefix in requests:
+        for segment, prefix in requests:
             with naming_line(segment.line):
-                lines.append(self._predictor.encode(segment.line, text, prefix, whole))
+                lines.append(
+                    self._predictor.encode(segment.line, segment.masked.text, prefix, whole)
+                )
         return self._predictor.generate(lines, whole)
 
     def _beams(self, count: int, **changes: int) -> SearchConfig:
@@ -130,48 +140,40 @@ class ConstrainedDecoder:
         """Looks among all the beams, of a search that cannot loop."""
         size = self._config.no_repeat_ngram_size or _RETRY_NGRAM_SIZE
         config = self._beams(_RETRY_BEAMS, no_repeat_ngram_size=size)
-        found = self._generate([(x, x.masked.text, "") for x in segments], config)
+        found = self._generate([(x, "") for x in segments], config)
         for segment, prediction in zip(segments, found, strict=True):
             segment.consider(prediction.outputs)
 
     def _force_terms(self, segments: Sequence[_Segment]) -> None:
-        """The model chooses among outputs that have a missing term, by their scores."""
-        requests = [(x, *request) for x in segments for request in self._ways_to_a_term(x)]
+        """Each beam is continued from a missing term, and the model scores the results whole."""
+        requests = [(x, prefix) for x in segments for prefix in self._prefixes_with_a_term(x)]
         found = self._generate(requests, self._beams(1))
-        offers = [(x, y.outputs[0]) for (x, _, _), y in zip(requests, found, strict=True)]
+        offers = [(x, y.outputs[0]) for (x, _), y in zip(requests, found, strict=True)]
         pairs = [(segment.masked.text, output.text) for segment, output in offers]
         scores = self._predictor.score(pairs, (segment.line for segment, _ in offers))
         rescored = collections.defaultdict(list)
         for (segment, output), (scored, _) in zip(offers, scores, strict=True):
-            penalty = self._predictor.length_penalty(len(scored.log_probs), self._config)
-            rescored[segment].append(output._replace(score=sum(scored.log_probs) / penalty))
+            log_prob, tokens = sum(scored.log_probs), len(scored.log_probs)
+            score = log_prob / self._predictor.length_penalty(tokens, self._config)
+            sureness = confidence(log_prob, tokens, self._predictor.problem.corpus)
+            rescored[segment].append(output._replace(score=score, confidence=sureness))
         for segment, candidates in rescored.items():
             segment.consider(candidates)
 
-    def _ways_to_a_term(self, segment: _Segment) -> Iterator[tuple[str, str]]:
-        """Inputs and output prefixes that lead to the missing terms.
-
-        Most models copy a word of the target language from the input, and fit the sentence to it.
-        For the others, the term is forced where the output has its own translation.
-        """
-        source, output = segment.masked.text, segment.candidates[0].text
-        switched = source
-        for start, end, targets in reversed(segment.terms):
-            switched = switched[:start] + targets[0] + switched[end:]
-        yield switched, ""
-        alignment = Alignment(source, output, self._attend) if output.strip() else None
-        places = {
-            term: ((alignment and alignment.range(term[:2], [(0, len(output))])) or (0, 0))[0]
-            for term in segment.missing_terms(output)
-        }
-        first = min(places, key=places.__getitem__)
-        for target in first.targets:
-            is_capital = not places[first] and output[:1].isupper()
-            yield (
-                source,
-                output[: places[first]]
-                + (target[0].upper() + target[1:] if is_capital else target),
-            )
+    def _prefixes_with_a_term(self, segment: _Segment) -> list[str]:
+        """Each beam up to its own translation of the first term that it lacks, and then the term."""
+        prefixes = []
+        for output in segment.beams or [segment.candidates[0].text]:
+            places = dict.fromkeys(segment.missing_terms(output), 0)
+            if places and output.strip():
+                alignment = Alignment(segment.masked.text, output, self._attend)
+                ranges = {term: alignment.range(term[:2], [(0, len(output))]) for term in places}
+                places = {term: found[0] for term, found in ranges.items() if found}
+            for term in sorted(places, key=places.__getitem__)[:1]:
+                is_capital = not places[term] and output[:1].isupper()
+                targets = map(capitalize, term.targets) if is_capital else term.targets
+                prefixes += (output[: places[term]] + target for target in targets)
+        return list(dict.fromkeys(prefixes))
 
     def _assemble(self, whole: Segmented, segments: Sequence[_Segment]) -> Prediction | None:
         try:

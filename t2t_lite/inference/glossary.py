@@ -27,8 +27,10 @@ class Term(NamedTuple):
     targets: tuple[str, ...]
 
     def is_in(self, output: str) -> bool:
-        """It may be part of a longer word, such as a compound or an inflected form."""
-        return any(_fold(target) in _fold(output) for target in self.targets)
+        """It must begin a word, and may have an ending. It may gain capitals, but lose none."""
+        output = unicodedata.normalize("NFC", output)
+        forms = tuple(form for x in self.targets for form in (x, capitalize(x), x.upper()))
+        return any(output.startswith(forms, start) for start, _ in units(output))
 
 
 class Glossary:
@@ -37,7 +39,7 @@ class Glossary:
     def __init__(self, pairs: Iterable[tuple[str, str]]) -> None:
         self._entries = collections.defaultdict(list)
         for source, target in pairs:
-            words = _words(source)
+            words, target = _words(source), unicodedata.normalize("NFC", target)
             self._entries[tuple(map(str.casefold, words))].append((words, " ".join(target.split())))
         self._longest = max(map(len, self._entries), default=0)
         self._digest = hashlib.sha256(ascii(dict(self._entries)).encode()).hexdigest()
@@ -86,6 +88,10 @@ class Glossary:
         return hash(self._digest)
 
 
+def capitalize(term: str) -> str:
+    return term[0].upper() + term[1:]
+
+
 def _read(path: StrPath) -> list[tuple[str, str]]:
     rows = list(TableFile(path))
     pairs = [(row.inputs, row.targets) for row in rows if not isinstance(row, Dropped)]
@@ -102,7 +108,3 @@ def _read(path: StrPath) -> list[tuple[str, str]]:
 def _words(text: str) -> list[str]:
     words = (unicodedata.normalize("NFC", text[start:end]) for start, end in units(text))
     return [word.replace("’", "'") for word in words]
-
-
-def _fold(text: str) -> str:
-    return unicodedata.normalize("NFC", text).casefold()

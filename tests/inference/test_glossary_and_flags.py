@@ -17,7 +17,7 @@ from tests.inference.fakes import backwards, rewriting, seen
 
 def test_an_output_that_has_the_terms_is_decoded_once():
     model = backwards()
-    assert model.decode(["the red dog"], glossary={"dog": "hund"}) == ["Hund rot das"]
+    assert model.decode(["the red dog"], glossary={"dog": "Hun"}) == ["Hund rot das"]
     assert seen(model) == ["the red dog"]
 
 
@@ -31,6 +31,10 @@ def test_a_model_that_copies_nothing_is_forced_to_the_term():
     model = rewriting(lambda _: "der alte Hund schläft")
     [[output]] = model.search(["the old dog sleeps"], glossary={"dog": "Köter"})
     assert (output.text, output.flags) == ("der alte Köter schläft", [])
+
+
+def test_a_translation_within_another_word_does_not_count():
+    assert backwards().decode(["one house"], glossary={"one": "aus"}) == ["Haus aus"]
 
 
 def test_terms_and_protection_work_together():
