@@ -158,6 +158,8 @@ def test_subtitles_keep_their_times_styles_and_line_ends(run):
     )
     assert run("a.srt", given) == expected
     assert run("a.vtt", VTT.format("you &amp; the", "dog")) == VTT.format("YOU &amp; THE", "DOG")
+    spaced = "WEBVTT\n\n00:01.000 --> 00:02.000\n{}\n \nname\n00:02.000 --> 00:03.000\n \n{}\n\n"
+    assert run("b.vtt", spaced.format("a", "b")) == spaced.format("A", "B")
 
 
 HTML = """<!DOCTYPE html><title>{}</title><style>p {{color: red}}</style><!-- dog -->

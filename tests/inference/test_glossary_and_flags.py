@@ -22,9 +22,9 @@ def test_an_output_that_has_the_terms_is_decoded_once():
 
 
 def test_a_term_takes_the_place_of_the_models_own_word():
-    glossary = {"dog": "Köter", "red house": "Villa", "red": "purpurn", "IT": "EDV"}
+    glossary = {"dog": "Köter", "red house": "Villa Rosa", "red": "purpurn", "IT": "EDV"}
     outputs = backwards().decode(["the Dog sees it", "one red house", "dogs"], glossary=glossary)
-    assert outputs == ["it sieht Köter das", "Villa eine", "dogs"]
+    assert outputs == ["it sieht Köter das", "Villa Rosa eine", "dogs"]
 
 
 def test_a_model_that_copies_nothing_is_forced_to_the_term():

@@ -21,7 +21,7 @@ _MEANT_AS_TIMING = re.compile(
 )
 # An SRT cue runs up to the next one's number, over any blank lines. A WebVTT cue ends at the first.
 _END_OF_SRT_CUE = re.compile(r"\n[ \t]*\d+[ \t]*\n\Z")
-_END_OF_VTT_CUE = re.compile(r"\n\n")
+_END_OF_VTT_CUE = re.compile(r"\n\n|\n[ \t]+\n(?=NOTE|.*\n\Z)")
 _VTT_TAG = re.compile(r"<(/?)([a-z]*)[^<>\n]*>")
 
 
