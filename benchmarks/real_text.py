@@ -91,7 +91,8 @@ def confidence(folder: Path) -> None:
     task, by_set = real_tasks.TASKS["g2p"], {}
     for name in task.published:
         pairs = task.read(name, "test")
-        found = decode(folder / f"g2p-{name}-seed=0/model", [x for x, _ in pairs], folder)
+        model = max(folder.glob(f"g2p-{name}-seed=*/model"))
+        found = decode(model, [x for x, _ in pairs], folder)
         by_set[name] = [
             (x["confidence"], x["text"] == y) for x, (_, y) in zip(found, pairs, strict=True)
         ]

@@ -71,11 +71,12 @@ class Glossary:
 
     def _targets(self, words: list[str]) -> tuple[str, ...]:
         entries = self._entries.get(tuple(map(str.casefold, words)), ())
-        return tuple(
+        matching = (
             target
             for term, target in entries
             if term == words or "".join(term).islower() or "".join(words).isupper()
         )
+        return tuple(dict.fromkeys(matching))
 
     # Settings are compared for batching, and printed into the fingerprint of a resumable run.
     def __repr__(self) -> str:
