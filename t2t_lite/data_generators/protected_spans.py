@@ -34,7 +34,13 @@ class Span(NamedTuple):
     name: str = ""
     is_markup: bool = False
 
+    @property
+    def stands_for_a_word(self) -> bool:
+        return self.kind in (Kind.WORD, Kind.POSITIONAL)
 
+
+#: A sentinel is the first of these that its text does not have before a digit, and then a number.
+SENTINEL_LETTERS = "XYZQK"
 BLOCK_TAGS = frozenset(
     """address article aside blockquote body br button caption dd details dialog div dl dt fieldset
     figcaption figure footer form h1 h2 h3 h4 h5 h6 head header hr html legend li link main meta nav
@@ -47,6 +53,7 @@ _ALWAYS_TAGS = re.compile("[bipu]|br|hr|h[1-6]|em|strong|span|div|li|[ou]l|t[dhr
 # The space flag of printf is left out, or `100% sure` would hold a placeholder.
 _FORMAT = r"[-+#0'_^]*(?:\d+|\*(?:\d+\$)?)?(?:\.(?:\d+|\*(?:\d+\$)?))?(?:hh|ll|I64|[hlLqjzt])?"
 _IN_URL = r"""[^\s<>"`()\[\]\p{Pi}\p{Pf}\u3000-\u30ff\uff00-\uffef]"""
+_EMOJI = r"(?:(?:\p{Emoji_Presentation}|\p{Extended_Pictographic}\ufe0f)[\ufe0f\u200d]*+)++"
 _PLACEHOLDER = rf"""
       (?P<word>
           %[A-Za-z_]\w{{2,}}%(?![\w(]) | %L?[1-9]\d?(?![\d$]|(?:\.\d+|l*)[dfsux]\b)  # Symfony, Qt.
@@ -74,6 +81,7 @@ _SPANS = regex.compile(
         | (?<![\w.+-])[\w.+-]++@[\w-]+(?:\.[\w-]+)+
       )
     | (?P<break> <!--(?s:.{{0,2000}}?)--> | \{{\\[^{{}}]*\}} )  # A comment, or a subtitle's style.
+    | (?P<break> (?<=(?:^|\p{{STerm}})\ ?){_EMOJI} | {_EMOJI}(?=\ ?$) ) | (?P<word> {_EMOJI} )
     | (?P<entity> &(?:[A-Za-z][\w.-]*|\#\d{{1,7}}|\#[xX][\dA-Fa-f]{{1,6}}); )
     | {_PLACEHOLDER}
     """,
@@ -89,7 +97,7 @@ _MESSAGE = regex.compile(
     """,
     regex.VERBOSE,
 )
-_MAY_HAVE_SPANS = re.compile(r"[%{<&`$@]|://|www\.|mailto:")
+_MAY_HAVE_SPANS = re.compile(r"[%{<&`$@\u231a-\u2b55\ufe0f\U0001f000-\U0001faff]|://|www\.|mailto:")
 
 _LINE_END = re.compile(r"(?<!\s)[^\S\n]*+\n\s*")
 _LAYOUT = regex.compile(
@@ -113,7 +121,7 @@ def find(
 
     Args:
         patterns: The user's own, each match of which is protected as a word.
-        built_in: Whether to look for placeholders, tags, entities, addresses and code.
+        built_in: Whether to look for placeholders, tags, entities, addresses, code and emoji.
     """
     built_in = built_in and bool(_MAY_HAVE_SPANS.search(text))
     spans = merge(known, _message_syntax(text) if built_in else ())

@@ -6,6 +6,7 @@ are more candidates sought, and what the best of them still lacks is repaired.
 
 import collections
 import dataclasses
+import functools
 import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -21,6 +22,7 @@ from t2t_lite.inference.protection import projection
 from t2t_lite.inference.protection.alignment import Alignment, UnitAttention
 from t2t_lite.inference.protection.masking import Masked
 from t2t_lite.inference.protection.segmentation import MarkedText, Segmented
+from t2t_lite.inference.protection.truecasing import Truecaser
 from t2t_lite.inference.settings import SearchConfig
 
 if TYPE_CHECKING:
@@ -68,6 +70,9 @@ class ConstrainedDecoder:
         self._predictor, self._config = predictor, config
         self._patterns = [re.compile(pattern) for pattern in config.protect_patterns]
         self._attend = UnitAttention(predictor.engine, predictor.codec)
+        recases = config.protect != "off" and predictor.problem.corpus.get("rare_capitals")
+        encode = functools.partial(predictor.codec.encode, "inputs", prefix="")
+        self._truecase = Truecaser(encode) if recases else str
 
     def predict(self, texts: Sequence[MarkedText]) -> list[Prediction]:
         """If an output has no room for its tags or line ends, the text is cut at them instead."""
@@ -81,7 +86,7 @@ class ConstrainedDecoder:
         return [prediction or next(again) for prediction in predictions]
 
     def _segment(self, source: MarkedText, cuts_at_all: bool = False) -> Segmented:
-        is_on = self._config.protect == "on"
+        is_on = self._config.protect != "off"
         spans = protected_spans.find(source.text, source.markup, self._patterns, is_on)
         spans = protected_spans.merge(
             spans, protected_spans.find_layout(source.text, source.reflows)
@@ -104,11 +109,10 @@ class ConstrainedDecoder:
         return list(map(self._assemble, texts, by_text))
 
     def _mask(self, whole: Segmented, start: int, end: int) -> _Segment:
-        masked, glossary = (
-            Masked(whole, start, end, self._predictor.codec.knows),
-            self._config.glossary,
-        )
+        masked = Masked(whole, start, end, self._predictor.codec.knows)
+        glossary = self._config.glossary
         terms = list(glossary.find(masked.text)) if isinstance(glossary, Glossary) else []
+        masked.recase(self._truecase)
         return _Segment(whole.source.line, masked, terms)
 
     def _generate(
@@ -161,7 +165,7 @@ class ConstrainedDecoder:
             segment.consider(candidates)
 
     def _prefixes_with_a_term(self, segment: _Segment) -> list[str]:
-        """Each beam up to its own translation of the first term that it lacks, and then the term."""
+        """Each beam up to its own words for the first term that it lacks, and then the term."""
         prefixes = []
         for output in segment.beams or [segment.candidates[0].text]:
             places = dict.fromkeys(segment.missing_terms(output), 0)

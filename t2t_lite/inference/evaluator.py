@@ -35,7 +35,7 @@ Scores = dict[str, float]
 _MIN_SAMPLE_SIZE = 8
 _MAX_SAMPLE_SIZE = 1000
 _MAX_SAMPLE_TOKENS = 20_000
-_GREEDY = DecodeSettings(beam_size=1, temperature=0, split_sentences="off")
+_GREEDY = DecodeSettings(beam_size=1, temperature=0, split_sentences="off", protect="off")
 _BLANK = Output("", 0.0, False)
 _LENGTH_MARGIN = 10
 _TOKENS_PER_CHUNK = 200_000

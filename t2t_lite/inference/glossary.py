@@ -39,8 +39,8 @@ class Glossary:
     def __init__(self, pairs: Iterable[tuple[str, str]]) -> None:
         self._entries = collections.defaultdict(list)
         for source, target in pairs:
-            words, target = _words(source), unicodedata.normalize("NFC", target)
-            self._entries[tuple(map(str.casefold, words))].append((words, " ".join(target.split())))
+            words, tidy = _words(source), " ".join(unicodedata.normalize("NFC", target).split())
+            self._entries[tuple(map(str.casefold, words))].append((words, tidy))
         self._longest = max(map(len, self._entries), default=0)
         self._digest = hashlib.sha256(ascii(dict(self._entries)).encode()).hexdigest()
 

@@ -84,7 +84,9 @@ class Predictor:
         """Fills in the model's defaults, and refuses what the model or the engine cannot do."""
         bans_empty = self.writes_text and self.problem.corpus.get("empty_targets") is False
         can_sample = self.writes_text and self.engine.capabilities.sampling
-        protect = settings.protect or ("on" if settings.protect_patterns else "off")
+        keeps_spans = self.is_text_to_text and self.problem.corpus.get("keeps_spans")
+        usual = "auto" if keeps_spans else "off"
+        protect = settings.protect or ("on" if settings.protect_patterns else usual)
         splitting = self.default_splitting(self.problem.prefix.get("inputs", ""))
         config = with_defaults(
             settings,
@@ -143,14 +145,14 @@ class Predictor:
             raise UserError("Only a model from inputs to text takes prefixes. Give none.")
         if prefixes is not None and config.names_language:
             raise UserError("A prefix begins one output. Drop it, or split_sentences.")
-        if config.is_constrained:
-            if any(prefixes or ()):
-                raise UserError(
-                    "A prefix cannot be protected. Drop it, or protect and the glossary."
-                )
-            return self._predict_constrained(lines, config, first_line)
-        encoded, pairs = [], zip(lines, prefixes or [""] * len(lines), strict=True)
+        if config.must_be_constrained and any(prefixes or ()):
+            raise UserError("A prefix cannot be protected. Drop it, or protect and the glossary.")
+        encoded, marked = [], []
+        pairs = zip(lines, prefixes or [""] * len(lines), strict=True)
         for number, (line, prefix) in enumerate(pairs, first_line):
+            if config.is_constrained and line.strip() and not prefix.strip():
+                marked.append(MarkedText(line, number))
+                continue
             with naming_line(number):
                 try:
                     encoded.append(self.encode(number, line.strip(), prefix.strip(), config))
@@ -159,14 +161,11 @@ class Predictor:
                         raise
                     warning = f"its output is left empty. {error}"
                     encoded.append(EncodedLine(number, warnings=[warning]))
-        return self.generate(encoded, config)
-
-    def _predict_constrained(
-        self, lines: Sequence[str], config: SearchConfig, first_line: int
-    ) -> list[Prediction]:
-        texts = [MarkedText(x, number) for number, x in enumerate(lines, first_line) if x.strip()]
-        found = iter(ConstrainedDecoder(self, config).predict(texts))
-        return [next(found) if line.strip() else Prediction([], []) for line in lines]
+        found = dict(zip((x.number for x in encoded), self.generate(encoded, config), strict=True))
+        if marked:
+            constrained = ConstrainedDecoder(self, config).predict(marked)
+            found |= zip((x.line for x in marked), constrained, strict=True)
+        return [found[number] for number in sorted(found)]
 
     def encode(self, number: int, line: str, prefix: str, config: SearchConfig) -> EncodedLine:
         """Splits a line into sentences, and tokenizes them."""
@@ -312,8 +311,11 @@ class Predictor:
 
 def unsplit(config: SearchConfig) -> SearchConfig:
     """The same, for outputs that must come from one search: those with a prefix or attention."""
-    is_auto = config.split_sentences == "auto"
-    return dataclasses.replace(config, split_sentences="warn") if is_auto else config
+    return dataclasses.replace(
+        config,
+        split_sentences="warn" if config.split_sentences == "auto" else config.split_sentences,
+        protect="off" if config.protect == "auto" else config.protect,
+    )
 
 
 def log_warnings(by_line: Iterable[list[str]], line_numbers: Iterable[int] | None = None) -> None:

@@ -73,7 +73,8 @@ class DecodeSettings:
             sentences, which are decoded separately and joined again; or `off`. By default lines
             are split if the model was trained on single sentences.
         protect: `on` or `off`: whether placeholders, tags, addresses and inline code come out
-            as they went in. The default is `on` in documents and with `protect_patterns`.
+            as they went in. The default is `on` if the training corpus kept them, in documents,
+            and with `protect_patterns`.
         protect_patterns: Regular expressions whose matches are protected too.
         glossary: Terms that outputs must use: a table of two columns, or a mapping.
     """
@@ -129,6 +130,7 @@ class SearchConfig(DecodeSettings):
     Attributes:
         split_sentences: A language, `off`, or one of two further modes: `auto` splits lines of an
             unknown language, and `warn` only reports lines of several sentences.
+        protect: `on`, `off`, or `auto`, which gives way to what cannot be protected.
         blank_ids: If no output may be blank, the tokens that decode to white space or nothing.
         default_mbr: The model's `decode_mbr`, if it applies. The predictor then samples, and the
             other fields are for whatever runs only a search, such as a SavedModel.
@@ -160,6 +162,11 @@ class SearchConfig(DecodeSettings):
 
     @property
     def is_constrained(self) -> bool:
+        return self.protect != "off" or bool(self.protect_patterns or self.glossary)
+
+    @property
+    def must_be_constrained(self) -> bool:
+        """Whether the user has asked for it, unlike the model's default."""
         return self.protect == "on" or bool(self.protect_patterns or self.glossary)
 
     @property

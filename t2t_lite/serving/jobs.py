@@ -66,7 +66,7 @@ class JobFactory:
                 raise UserError(f"Example {number}: give ids below {size:,}, and not just 0.")
         if config.temperature or config.mbr or config.names_language:
             raise UserError("This route takes no sampling, mbr or split_sentences. Use /v1/decode.")
-        if config.is_constrained:
+        if config.must_be_constrained:
             raise UserError("This route has no text to protect, and no glossary. Use /v1/decode.")
         return Job(lambda items: self._predictor.engine.search(items, config), rows, "ids")
 

@@ -72,7 +72,8 @@ def test_po_gains_fuzzy_translations_and_keeps_the_rest(run):
 
 
 def test_po_in_its_own_charset_comes_out_in_utf8(run):
-    text = 'msgid ""\nmsgstr ""\n"Content-Type: text/plain; charset={}\\n"\n\n{}msgid "é"\nmsgstr "{}"\n'
+    text = 'msgid ""\nmsgstr ""\n"Content-Type: text/plain; charset={}\\n"\n\n'
+    text += '{}msgid "é"\nmsgstr "{}"\n'
     found = run("a.po", text.format("ISO-8859-1", "", "").encode("latin-1"))
     assert found == text.format("UTF-8", "#, fuzzy\n", "É")
 
@@ -104,7 +105,8 @@ XLIFF_1 = """<?xml version="1.0" encoding="UTF-8"?>
   <trans-unit id="2"><source>dog</source><target>Köter</target></trans-unit>
   <trans-unit id="3"><source>dog</source>{}</trans-unit>
   <group translate="no"><trans-unit id="4"><source>dog</source></trans-unit></group>
-  <trans-unit id="5"><source><bpt id="1">&lt;b></bpt>big<ept id="1">&lt;/b></ept> dog</source>{}</trans-unit>
+  <trans-unit id="5">
+    <source><bpt id="1">&lt;b></bpt>big<ept id="1">&lt;/b></ept> dog</source>{}</trans-unit>
 </body></file></xliff>
 """.replace("b>", "b&gt;")
 XLIFF_2 = """<xliff xmlns="urn:oasis:names:tc:xliff:document:2.0" version="2.0" trgLang="de"><file>
@@ -147,7 +149,10 @@ def test_datagen_reads_what_a_person_has_translated(tmp_path, run):
 SRT = (
     "1\n0:00:01,5 --> 0:00:02,25 X1:4\n{{\\an8}}<i>{}</i>\n\n2\n00:00:03,000 --> 00:00:04,000\n{}\n"
 )
-VTT = "WEBVTT\n\nNOTE a note\n\nintro\n00:01.000 --> 00:02.000 line:0\n<v Ana>{} <c.red>{}</c>\n\nNOTE end"
+VTT = (
+    "WEBVTT\n\nNOTE a note\n\nintro\n00:01.000 --> 00:02.000 line:0\n"
+    "<v Ana>{} <c.red>{}</c>\n\nNOTE end"
+)
 
 
 def test_subtitles_keep_their_times_styles_and_line_ends(run):
@@ -319,8 +324,9 @@ def test_real_documents_pass_unchanged_through_a_model_that_copies(run, referenc
                 assert "".join(target.itertext()) == "".join(target.getprevious().itertext())
                 target.getprevious().tail = target.tail
                 target.getparent().remove(target)
-            found, content = etree.tostring(root), etree.tostring(given)
-        assert found == content, name
+            assert etree.tostring(root) == etree.tostring(given), name
+        else:
+            assert found == content, name
 
 
 def test_real_pages_keep_their_elements_when_all_their_words_move(run, reference):

@@ -25,6 +25,9 @@ _SAMPLED_EXAMPLES, _SAMPLED_TOKENS = 1000, 512
 _MIN_SINGLE_SHARE = 0.95  # Of inputs that the splitter leaves whole. It errs on a few of any text.
 _MIN_PROSE_SHARE = 0.5
 _MAX_SUMMARY_RATIO = 0.5
+_MIN_PROSE_SHARE_FOR_SPANS = 0.2  # Many software strings are a word or two.
+_MIN_SPANS, _MIN_KEPT_SHARE, _MIN_LENGTH_CORRELATION = 20, 0.75, 0.6
+_MAX_CAPITALS_SHARE = 0.1
 # Either unit alone misleads: Chinese has few characters, and Hindi has many bytes.
 _LENGTH_UNITS = ("mean_tokens", "mean_characters")
 # A final stop, or three words. Phones, tags and most tokens of code do not count as words.
@@ -77,6 +80,7 @@ def measure(
                 found[feature] = _measure_side(side, lengths[_FEATURES.index(feature)], encoder)
         if len(sides) == len(_FEATURES):
             found["pairs"] = _measure_pairs(*sides.values())
+            found["spans"] = _measure_spans(*(side.texts for side in sides.values()))
         if is_plain_text and "targets" in characters:  # Prompts and corrupted text come from it.
             characters["inputs"] = _union(characters.get("inputs", ""), characters["targets"])
         measured[name] = found
@@ -111,12 +115,30 @@ def _measure_pairs(inputs: _Sample, targets: _Sample) -> Json:
     return facts
 
 
+def _measure_spans(inputs: list[str], targets: list[str]) -> Json:
+    total, kept = similarity.count_spans(inputs, targets)
+    correlation = similarity.length_correlation(inputs, targets)
+    return {"total": total, "kept": kept, "length_correlation": correlation}
+
+
+def _keeps_spans(task: Json, inputs: Json | None, targets: Json | None) -> bool:
+    """With too few spans to tell, targets as long as their inputs are taken to say all of them."""
+    if not (inputs and targets and "spans" in task) or task["pairs"]["words"]:
+        return False
+    if min(inputs["prose_share"], targets["prose_share"]) < _MIN_PROSE_SHARE_FOR_SPANS:
+        return False
+    if (spans := task["spans"])["total"] >= _MIN_SPANS:
+        return spans["kept"] >= _MIN_KEPT_SHARE * spans["total"]
+    return spans["length_correlation"] >= _MIN_LENGTH_CORRELATION
+
+
 def _measure_side(sample: _Sample, lengths: np.ndarray, encoder: Any) -> Json:
     rows, texts, _ = sample
     tokens = max(float(lengths.mean()) - 1, 0)
     return {
         "single_sentence_share": float(np.mean([len(split_sentences(x)) < 2 for x in texts])),
         "prose_share": float(np.mean([bool(_PROSE.search(text)) for text in texts])),
+        "capitals_share": float(np.mean([text.isupper() for text in texts])),
         "mean_tokens": tokens,
         "mean_characters": tokens * sum(map(len, texts)) / max(sum(map(len, rows)), 1),
         "has_empty": bool(lengths.min() <= 1 + len(getattr(encoder, "start_ids", ()))),
@@ -129,7 +151,7 @@ def derive(
     eval_metrics: Callable[[], list[str]] = list,
 ) -> Json:
     """The facts, from the result of `measure` and the problem's `_rev`, `_copy` and metrics."""
-    by_task, ratios = {}, []
+    by_task, ratios, keeping, capitals = {}, [], [], []
     for name, task in measured["tasks"].items():
         inputs, targets = reorient({feature: task.get(feature) for feature in _FEATURES}).values()
         is_single = bool(
@@ -148,6 +170,8 @@ def derive(
             "summaries": is_summary,
             "empty_targets": bool(targets and targets["has_empty"]),
         }
+        keeping.append(not is_summary and _keeps_spans(task, inputs, targets))
+        capitals += [inputs["capitals_share"]] if keeping[-1] else []
         if inputs and targets and inputs["mean_tokens"]:
             ratios.append(targets["mean_tokens"] / inputs["mean_tokens"])
     if not by_task:
@@ -155,6 +179,8 @@ def derive(
     rules = {"single_sentences": all, "summaries": any, "empty_targets": any}
     facts: Json = {key: rule(x[key] for x in by_task.values()) for key, rule in rules.items()}
     facts |= {"length_ratio": round(float(np.mean(ratios)), 2)} if ratios else {}
+    if all(keeping):
+        facts |= {"keeps_spans": True, "rare_capitals": max(capitals) < _MAX_CAPITALS_SHARE}
     pairs = [task.get("pairs", {}) for task in measured["tasks"].values()]
     facts |= {key: min(x[key] for x in pairs) for key in pairs[0] if all(key in x for x in pairs)}
     characters = reorient({feature: measured["characters"].get(feature) for feature in _FEATURES})
@@ -193,6 +219,18 @@ def log_facts(measured: Json) -> None:
         if not name and "characters" in facts:
             parts.append(f"the source text has {len(facts['characters']):,} distinct characters")
         _log.info("Corpus%s: %s.", f" {name}" if name else "", "; ".join(parts))
+        if "spans" in task and not pairs["words"]:
+            _log_spans(task["spans"], facts.get("keeps_spans", False))
+
+
+def _log_spans(spans: Json, keeps_spans: bool) -> None:
+    found = f"{spans['kept']:,} of the sample's {spans['total']:,} are on both sides"
+    if spans["total"] < _MIN_SPANS:
+        found = (
+            f"the sample has few, and its lengths correlate by {spans['length_correlation']:.2f}"
+        )
+    setting = "on" if keeps_spans else "off"
+    _log.info("Placeholders, tags and addresses: %s. The default is protect=%s.", found, setting)
 
 
 def _has_rouge(metrics: Sequence[str]) -> bool:

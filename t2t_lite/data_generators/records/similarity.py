@@ -1,8 +1,11 @@
 """How the two sides of a sample of pairs relate: how much is copied, and whether order is kept."""
 
+import collections
 from collections.abc import Sequence
 
 import numpy as np
+
+from t2t_lite.data_generators import protected_spans
 
 _NGRAM = 3
 _EM_ITERATIONS = 8
@@ -18,6 +21,24 @@ def overlap(inputs: Sequence[str], targets: Sequence[str]) -> float:
         found += sum(target[i : i + _NGRAM] in source for i in starts)
         total += len(starts)
     return found / max(total, 1)
+
+
+def count_spans(inputs: Sequence[str], targets: Sequence[str]) -> tuple[int, int]:
+    """How many protected spans the pairs have, and how many of those are on both sides."""
+    total = kept = 0
+    for pair in zip(inputs, targets, strict=True):
+        given, wanted = (
+            collections.Counter(text[x.start : x.end] for x in protected_spans.find(text))
+            for text in pair
+        )
+        total, kept = total + (given | wanted).total(), kept + (given & wanted).total()
+    return total, kept
+
+
+def length_correlation(inputs: Sequence[str], targets: Sequence[str]) -> float:
+    """Pearson's, of the lengths' logarithms. It is high in translation, and low in dialogue."""
+    lengths = np.log1p([list(map(len, inputs)), list(map(len, targets))])
+    return float(np.corrcoef(lengths)[0, 1]) if np.ptp(lengths, axis=1).all() else 0.0
 
 
 def monotonicity(inputs: Sequence[Sequence[int]], targets: Sequence[Sequence[int]]) -> float:

@@ -10,11 +10,10 @@ import re
 from collections.abc import Callable, Iterator
 
 from t2t_lite.data_generators import protected_spans
-from t2t_lite.data_generators.protected_spans import Kind, Span
+from t2t_lite.data_generators.protected_spans import SENTINEL_LETTERS, Kind, Span
 from t2t_lite.inference.protection.alignment import Alignment, Attend
 from t2t_lite.inference.protection.segmentation import Segmented
 
-_SENTINEL_LETTERS = "XYZQK"
 _QUOTES = '"“”„«»'
 _GLUE = re.compile(r"[\d.:/_@#=+-]*")  # Between these, placeholders make one word, as in `%d:%02d`.
 _DIGITS = re.compile(r"\d*")
@@ -45,6 +44,7 @@ class Masked:
         text: What the model reads.
         removed: The spans that have no sentinel, each with its place in `text`.
         spellings: The escapes within words, such as `&eacute;`, by the character that they write.
+        in_capitals: Whether the output is to be put in capitals, as the input was.
     """
 
     def __init__(
@@ -54,14 +54,19 @@ class Masked:
         self.slots: list[Slot] = []
         self.removed: dict[Span, int] = {}
         self.spellings: dict[str, Span] = {}
+        self.in_capitals = False
         self._plain = whole.plain_text(start, end)
-        unused = (x for x in _SENTINEL_LETTERS if not re.search(rf"(?i){x} ?\d", self._plain))
+        unused = (x for x in SENTINEL_LETTERS if not re.search(rf"(?i){x} ?\d", self._plain))
         self._letter = next(unused, "XX")
         for span in self._grouped_spans():
             self.text += whole.text[start : span.start]
             self.text += self._mask(span, knows)
             start = span.end
         self.text += whole.text[start:end]
+
+    def recase(self, truecase: Callable[[str], str]) -> None:
+        given, self.text = self.text, truecase(self.text)
+        self.in_capitals = given != self.text and given.isupper()
 
     def _grouped_spans(self) -> Iterator[Span]:
         """Spans that touch count as one word, and so do tags with no letter between them."""
@@ -74,7 +79,7 @@ class Masked:
                 inside = {x.kind for x in whole.spans_in(first.start, closing.end)}
                 kind = Kind.POSITIONAL if Kind.POSITIONAL in inside else Kind.WORD
                 span = Span(first.start, closing.end, kind)
-            is_word = span.kind in (Kind.WORD, Kind.POSITIONAL)
+            is_word = span.stands_for_a_word
             if is_word and (digits := _DIGITS.match(whole.text, span.end, self.end)):
                 following = whole.spans_in(span.end, digits.end())
                 span = span._replace(end=following[0].start if following else digits.end())

@@ -124,6 +124,7 @@ class _Projection:
 
     def _escape(self, text: str) -> str:
         """Keeps what the model wrote from being read as syntax."""
+        text = text.upper() if self._masked.in_capitals else text
         text = self._whole.source.escape(text.translate(self._escapes))
         for character, span in self._masked.spellings.items():
             text = text.replace(character, self._whole.copy(span.start, span.end))

@@ -10,7 +10,6 @@ from t2t_lite.data_generators import protected_spans
 from t2t_lite.data_generators.protected_spans import Kind, Span
 from t2t_lite.inference import sentences
 
-_STAND_FOR_WORDS = Kind.WORD, Kind.POSITIONAL
 _LETTER = re.compile(r"[^\W\d_]")
 
 
@@ -134,7 +133,7 @@ class Segmented:
 
 def _as_seen(span: Span) -> str:
     """What a reader sees in the place of a span, as far as the ends of sentences go."""
-    if span.kind in _STAND_FOR_WORDS:
+    if span.stands_for_a_word:
         return "Name"
     return {Kind.WRAP: " ", Kind.ESCAPE: span.name}.get(span.kind, "")
 

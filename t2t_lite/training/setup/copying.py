@@ -46,6 +46,17 @@ def choose_augmentation(
     return {}
 
 
+def prepare_for_real_text(
+    problem: ProblemHParams, augmentation: str, reasons: list[str]
+) -> dict[str, str]:
+    """The hparam `augmentation` with sentinels and noise, if the model is to be protected."""
+    has_words = any(isinstance(x, TokenTextEncoder) for x in problem.vocabulary.values())
+    if has_words or not problem.corpus.get("keeps_spans"):
+        return {}
+    reasons.append("augmentation: real text has placeholders, new names and typing errors")
+    return {"augmentation": f"{augmentation}+sentinels+injection+typos"}
+
+
 def _suits_transducer(problem: ProblemHParams) -> bool:
     if not problem.corpus.get("words"):
         return False

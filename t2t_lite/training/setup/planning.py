@@ -140,6 +140,11 @@ def from_scratch(data: StoredData, config: TrainConfig, budget: Budget, workers:
                 model, plan.problem, len(plan.examples), reasons
             )
         if not has_settings:
+            if (
+                not config.runtime.xla_compile
+            ):  # It compiles for the lengths of the stored examples.
+                augmentation = plan.chosen.get("augmentation", "default")
+                plan.chosen |= copying.prepare_for_real_text(plan.problem, augmentation, reasons)
             plan.chosen |= automatic.choose_decoding(plan.problem, plan.chosen)
         hparams.override_from_dict(plan.chosen)
     return plan
