@@ -166,7 +166,7 @@ class ConstrainedDecoder:
 
     def _prefixes_with_a_term(self, segment: _Segment) -> list[str]:
         """Each beam up to its own words for the first term that it lacks, and then the term."""
-        prefixes = []
+        prefixes: list[str] = []
         for output in segment.beams or [segment.candidates[0].text]:
             places = dict.fromkeys(segment.missing_terms(output), 0)
             if places and output.strip():

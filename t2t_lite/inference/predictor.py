@@ -84,8 +84,8 @@ class Predictor:
         """Fills in the model's defaults, and refuses what the model or the engine cannot do."""
         bans_empty = self.writes_text and self.problem.corpus.get("empty_targets") is False
         can_sample = self.writes_text and self.engine.capabilities.sampling
-        keeps_spans = self.is_text_to_text and self.problem.corpus.get("keeps_spans")
-        usual = "auto" if keeps_spans else "off"
+        knows_sentinels = "sentinels" in self.engine.hparams.augmentation
+        usual = "auto" if knows_sentinels and self.problem.corpus.get("keeps_spans") else "off"
         protect = settings.protect or ("on" if settings.protect_patterns else usual)
         splitting = self.default_splitting(self.problem.prefix.get("inputs", ""))
         config = with_defaults(

@@ -73,7 +73,7 @@ class DecodeSettings:
             sentences, which are decoded separately and joined again; or `off`. By default lines
             are split if the model was trained on single sentences.
         protect: `on` or `off`: whether placeholders, tags, addresses and inline code come out
-            as they went in. The default is `on` if the training corpus kept them, in documents,
+            as they went in. The default is `on` for a model that was trained for it, in documents,
             and with `protect_patterns`.
         protect_patterns: Regular expressions whose matches are protected too.
         glossary: Terms that outputs must use: a table of two columns, or a mapping.

@@ -160,6 +160,6 @@ class Typos(_SentenceOp):
             return source, target
         start, end = words[random.integers(len(words))].span()
         place = random.integers(start + 1, end - 1)
-        a, b = source[place : place + 2]
+        a, b = source[place], source[place + 1]
         typed = (b + a, a, b, a + a + b)[random.integers(4)]
         return source[:place] + typed + source[place + 2 :], target

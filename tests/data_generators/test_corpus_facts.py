@@ -15,7 +15,8 @@ from tests import corpus
 from tests.support import ROOT, call, read_json, snapshot, succeed
 
 SENTENCE, PARAGRAPH = "The dog sleeps.", "The dog sleeps. The cat does not."
-OF_PAIRS = "words", "overlap", "monotonicity"  # `test_small_tasks.py` tests what they choose.
+# `test_small_tasks.py` and `test_glossary_and_flags.py` test what these decide.
+OF_PAIRS = "words", "overlap", "monotonicity", "length_ratio"
 
 
 def problem_of(pairs, base=text_problems.Text2TextProblem, was_reversed=False, **settings):
@@ -189,3 +190,22 @@ def test_a_wide_space_before_a_stop_is_split_and_kept(space):
     sentences = [f"Voir le plan Bleu{space}.", "Il dort."]
     assert corpus_facts.split_sentences(" ".join(sentences)) == sentences
     assert f"B{space}." in corpus_facts.split_sentences(f"Voir le plan B{space}. Il dort.")[0]
+
+
+def growing(source, target):
+    return [(source + " and more" * n + ".", target + " und mehr" * n + ".") for n in range(30)]
+
+
+@pytest.mark.parametrize(
+    ("pairs", "expected"),
+    [
+        (growing("The file %s is gone", "Die Datei %s fehlt"), True),
+        (growing("The file %s is gone", "Die Datei fehlt nun"), False),
+        (growing("The file is gone", "Die Datei fehlt"), True),
+        (list(zip(*[[x for x, _ in growing("So", "")][::n] for n in (1, -1)], strict=True)), False),
+        ([(x, "D AO G " * len(x)) for x, _ in growing("The dog", "")], False),
+    ],
+    ids=["kept", "lost", "translation", "dialogue", "phones"],
+)
+def test_a_corpus_keeps_spans_if_its_targets_say_all_of_their_inputs(pairs, expected, tmp_path):
+    assert facts_of(problem_of(pairs), tmp_path).get("keeps_spans", False) is expected

@@ -229,8 +229,8 @@ def _log_spans(spans: Json, keeps_spans: bool) -> None:
         found = (
             f"the sample has few, and its lengths correlate by {spans['length_correlation']:.2f}"
         )
-    setting = "on" if keeps_spans else "off"
-    _log.info("Placeholders, tags and addresses: %s. The default is protect=%s.", found, setting)
+    verdict = "are to be protected" if keeps_spans else "are not protected by default"
+    _log.info("Placeholders, tags and addresses %s: %s.", verdict, found)
 
 
 def _has_rouge(metrics: Sequence[str]) -> bool:

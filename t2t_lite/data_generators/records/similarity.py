@@ -9,6 +9,7 @@ from t2t_lite.data_generators import protected_spans
 
 _NGRAM = 3
 _EM_ITERATIONS = 8
+_MIN_CORRELATED_PAIRS = 20
 _MAX_ALIGNED_LENGTH = 48
 
 
@@ -38,7 +39,8 @@ def count_spans(inputs: Sequence[str], targets: Sequence[str]) -> tuple[int, int
 def length_correlation(inputs: Sequence[str], targets: Sequence[str]) -> float:
     """Pearson's, of the lengths' logarithms. It is high in translation, and low in dialogue."""
     lengths = np.log1p([list(map(len, inputs)), list(map(len, targets))])
-    return float(np.corrcoef(lengths)[0, 1]) if np.ptp(lengths, axis=1).all() else 0.0
+    is_known = len(inputs) >= _MIN_CORRELATED_PAIRS and np.ptp(lengths, axis=1).all()
+    return float(np.corrcoef(lengths)[0, 1]) if is_known else 0.0
 
 
 def monotonicity(inputs: Sequence[Sequence[int]], targets: Sequence[Sequence[int]]) -> float:

@@ -32,29 +32,18 @@ def suitable_model(problem: ProblemHParams, pairs: int) -> tuple[str, str] | Non
 
 def choose_augmentation(
     model: str, problem: ProblemHParams, pairs: int, reasons: list[str]
-) -> dict[str, str]:
-    """The hparam `augmentation`, if more examples can be made by copying."""
+) -> list[str]:
+    """The augmentations that make more examples by copying."""
     if not _copies(problem):
-        return {}
+        return []
     if model == "edit_transducer" and isinstance(problem.vocabulary["inputs"], SymbolEncoder):
         reasons.append(f"augmentation: {_describe(problem)}")
         share = min(max(_HALLUCINATED_PER_EPOCH / pairs, _MIN_HALLUCINATION), _MAX_HALLUCINATION)
-        return {"augmentation": f"default+hallucination:{share:.2g}"}
+        return [f"hallucination:{share:.2g}"]
     if model == "pointer_generator" and pairs <= _MAX_PAIRS_FOR_COPY_EXAMPLES:
         reasons.append("augmentation: so few pairs do not teach a model to copy")
-        return {"augmentation": "default+copy_examples:0.3"}
-    return {}
-
-
-def prepare_for_real_text(
-    problem: ProblemHParams, augmentation: str, reasons: list[str]
-) -> dict[str, str]:
-    """The hparam `augmentation` with sentinels and noise, if the model is to be protected."""
-    has_words = any(isinstance(x, TokenTextEncoder) for x in problem.vocabulary.values())
-    if has_words or not problem.corpus.get("keeps_spans"):
-        return {}
-    reasons.append("augmentation: real text has placeholders, new names and typing errors")
-    return {"augmentation": f"{augmentation}+sentinels+injection+typos"}
+        return ["copy_examples:0.3"]
+    return []
 
 
 def _suits_transducer(problem: ProblemHParams) -> bool:

@@ -13,6 +13,7 @@ from t2t_lite.data_generators.problem import DatasetSplit
 from t2t_lite.data_generators.problem_hparams import ProblemHParams, save_problem
 from t2t_lite.data_generators.records import corpus_facts
 from t2t_lite.data_generators.records.stored_data import StoredData
+from t2t_lite.data_generators.text_encoder import TokenTextEncoder
 from t2t_lite.errors import UserError
 from t2t_lite.hparam_specs import Stage
 from t2t_lite.hparams import HParams, parse_overrides, split_assignments
@@ -136,15 +137,8 @@ def from_scratch(data: StoredData, config: TrainConfig, budget: Budget, workers:
         flops = automatic.flops_within(budget, precision) * workers
         plan.chosen = _automatic_settings(plan, flops, budget.steps)
         if "augmentation" not in given:
-            plan.chosen |= copying.choose_augmentation(
-                model, plan.problem, len(plan.examples), reasons
-            )
+            plan.chosen |= _choose_augmentation(plan, config)
         if not has_settings:
-            if (
-                not config.runtime.xla_compile
-            ):  # It compiles for the lengths of the stored examples.
-                augmentation = plan.chosen.get("augmentation", "default")
-                plan.chosen |= copying.prepare_for_real_text(plan.problem, augmentation, reasons)
             plan.chosen |= automatic.choose_decoding(plan.problem, plan.chosen)
         hparams.override_from_dict(plan.chosen)
     return plan
@@ -259,6 +253,16 @@ def _automatic_settings(plan: Plan, flops: float, steps: int | None) -> automati
     if plan.hparams_set == "resnet_lite" and _takes_one_image(problem):
         return automatic_resnet.choose(problem.feature("inputs"), len(lengths), flops, steps, given)
     return automatic.choose_limits(lengths, problem, given)
+
+
+def _choose_augmentation(plan: Plan, config: TrainConfig) -> automatic.Choice:
+    """Sentinels and noise change an example's length, so XLA would compile for ever more shapes."""
+    ops = copying.choose_augmentation(plan.model, plan.problem, len(plan.examples), plan.reasons)
+    has_words = any(isinstance(x, TokenTextEncoder) for x in plan.problem.vocabulary.values())
+    if plan.problem.corpus.get("keeps_spans") and not (has_words or config.runtime.xla_compile):
+        ops += ["sentinels", "injection", "typos"]
+        plan.reasons.append("augmentation: real text has placeholders, new names and typos")
+    return {"augmentation": "+".join(["default", *ops])} if ops else {}
 
 
 def _open_pretrained(data: StoredData, config: TrainConfig, path: StrPath) -> Pretrained:
