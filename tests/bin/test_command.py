@@ -24,7 +24,7 @@ REPLACEABLE = """
     problem model hparams_set hparams decode_hparams precision device devices task metrics encoding
     inputs_prefix source_language target_language inputs_column targets_column delimiter sheet
     corpus_weights corpus_tags corpus_directions beam_pipeline_options host masters ps trainer_flags
-    eval_early_stopping_metric hparams_range ranges autotune_objective
+    eval_early_stopping_metric hparams_range ranges autotune_objective file_format
 """
 
 

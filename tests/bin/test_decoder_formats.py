@@ -89,7 +89,7 @@ def test_flags_that_would_be_ignored_are_refused(model_dir, tmp_path):
 def test_attention_is_of_the_input_that_was_decoded(model_dir, tmp_path):
     flags = {"decode_hparams": "max_input_size=3", "attention_dir": tmp_path}
     result = call("decoder", stdin=b"one\none two three four five\n", output_dir=model_dir, **flags)
-    assert succeed(result).err.count("truncated") == result.err.count("line 2: the input") == 1
+    assert succeed(result).err.count("is truncated") == result.err.count("line 2: the input") == 1
     assert np.load(tmp_path / "line-2.npz")["weights"].shape[-1] == 3
 
 

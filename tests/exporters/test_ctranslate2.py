@@ -38,7 +38,7 @@ def export_dir(model_dir, tmp_path_factory):
 )
 def test_float32_searches_as_the_model_does(export_dir, model, settings):
     ours, theirs = (
-        [best for [best] in each.search(LINES, DecodeSettings(**settings))]
+        [best for [best] in each.search(LINES, DecodeSettings(**settings, protect="off"))]
         for each in (model, t2t_lite.load(export_dir))
     )
     assert [(x.text, x.is_cut) for x in theirs] == [(x.text, x.is_cut) for x in ours]

@@ -44,7 +44,7 @@ def generated(pairs, folder, **flags):
         (corpus.inflections(200), "dropout=0.1", "edit_transducer", "hallucination"),
         (corpus.inflections(200), "num_heads=2", "transformer", ""),
         ([(x, translate(x[::-1])) for x in corpus.words(200)], "", "transformer", ""),
-        (TRANSLATIONS, "", "transformer", ""),
+        (TRANSLATIONS, "", "transformer", "sentinels+injection+typos"),
         ([(x, x.replace("ka", "ca")) for x in SENTENCES], "", "pointer_generator", "copy_examples"),
     ],
     ids=["pronunciation", "inflection", "a setting", "reversal", "translation", "correction"],
@@ -55,7 +55,7 @@ def test_the_model_follows_from_the_corpus(pairs, hparams, model, augmentation, 
     plan = planning.from_scratch(data, config, Budget(10, None), 1)
     assert plan.model == model
     assert plan.hparams.augmentation.partition("+")[2].partition(":")[0] == augmentation
-    assert bool(plan.reasons) == (model != "transformer" or bool(hparams))
+    assert bool(plan.reasons) == (model != "transformer" or bool(hparams or augmentation))
     assert plan.is_automatic == (hparams != "num_heads=2")
     assert bool(plan.hparams.mbr_below_chrf) == (pairs is TRANSLATIONS)
 
