@@ -51,10 +51,11 @@ class _Segment:
     def missing_terms(self, text: str) -> list[Term]:
         return [term for term in self.terms if not term.is_in(text)]
 
-    def count_faults(self, output: Output) -> int:
+    def count_faults(self, output: Output) -> tuple[int, int]:
+        """Those that cannot be repaired, which matter more, and those of the sentinels."""
         text, masked = output.text, self.masked
         is_derailed = output.is_cut or checks.repeats(masked.text, text)
-        return masked.count_faults(text) + len(self.missing_terms(text)) + is_derailed
+        return len(self.missing_terms(text)) + is_derailed, masked.count_faults(text)
 
     def consider(self, others: Sequence[Output]) -> None:
         """Takes candidates that have fewer faults than the ones it has."""
@@ -102,7 +103,7 @@ class ConstrainedDecoder:
         for segment, prediction in zip(segments, found, strict=True):
             segment.candidates, segment.warnings = prediction
         if not self._config.temperature:
-            self._search_wider([x for x in segments if x.count_faults(x.candidates[0])])
+            self._search_wider([x for x in segments if any(x.count_faults(x.candidates[0]))])
         for _ in range(_MAX_TERM_ROUNDS):
             if segments := [x for x in segments if x.missing_terms(x.candidates[0].text)]:
                 self._force_terms(segments)
@@ -119,14 +120,14 @@ class ConstrainedDecoder:
         self, requests: Sequence[tuple[_Segment, str]], config: SearchConfig
     ) -> list[Prediction]:
         """Decodes segments, each with an output prefix or none."""
-        whole = dataclasses.replace(config, split_sentences="off")
+        predictor, whole = self._predictor, dataclasses.replace(config, split_sentences="off")
         lines = []
         for segment, prefix in requests:
             with naming_line(segment.line):
-                lines.append(
-                    self._predictor.encode(segment.line, segment.masked.text, prefix, whole)
-                )
-        return self._predictor.generate(lines, whole)
+                lines.append(predictor.encode(segment.line, segment.masked.text, prefix, whole))
+                if segment.masked.slots:  # The user did not write the sentinels.
+                    lines[-1].warnings = predictor.codec.check_source(segment.masked.own_text)
+        return predictor.generate(lines, whole)
 
     def _beams(self, count: int, **changes: int) -> SearchConfig:
         plain = {
@@ -195,9 +196,13 @@ class ConstrainedDecoder:
         text = (masked.repair(text, attend) if flags else text) or masked.text
         flags += ["term_missing"] * bool(segment.missing_terms(text))
         restored = projection.restore(masked, text, attend)
-        # The digit of a lost sentinel is no changed number.
-        stale = "number_changed" if not checks.changes_numbers(masked.text, text) else None
-        return output._replace(text=restored, flags=flags + [x for x in output.flags if x != stale])
+        flags += (x for x in output.flags if not self._is_due_to_sentinels(x, masked, text))
+        return output._replace(text=restored, flags=flags)
+
+    def _is_due_to_sentinels(self, flag: str, masked: Masked, repaired: str) -> bool:
+        if flag == "number_changed":
+            return not checks.changes_numbers(masked.text, repaired)
+        return flag == "unseen_characters" and not self._predictor.codec.unseen(masked.own_text)
 
 
 def _as_breaks(spans: Sequence[Span]) -> Iterator[Span]:

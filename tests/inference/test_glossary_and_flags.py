@@ -43,6 +43,20 @@ def test_terms_and_protection_work_together():
     assert output == "%s `dog` sieht <b>Köter</b>"
 
 
+def test_a_term_is_kept_even_if_forcing_it_loses_sentinels():
+    model = rewriting(lambda _: "der Hund X1 X2")
+    search = model.predictor.engine.search
+
+    def end_after_a_prefix(rows, config, seeds=None, prefixes=None):
+        found = search(rows, config, seeds, prefixes)
+        return [[x._replace(ids=[]) for x in beams] for beams in found] if prefixes else found
+
+    model.predictor.engine.search = end_after_a_prefix
+    [[output]] = model.search(["the dog {a} {b}"], glossary={"dog": "Köter"}, protect="on")
+    assert sorted(output.text.split()) == ["Köter", "der", "{a}", "{b}"]
+    assert "repaired" in output.flags
+
+
 def test_a_term_that_finds_no_place_is_flagged():
     model = rewriting(lambda _: "eins zwei")
     [[output]] = model.search(["a b c d e f"], glossary={x: x * 3 for x in "abcdef"})
@@ -85,6 +99,13 @@ def test_flags(line, written, flags):
     corpus = SENTENCES | {"characters": "abcdefghijklmnopqrstuvwxyz ,.0123456789"}
     [[output]] = rewriting(lambda _: written, corpus).search([line])
     assert output.flags == flags
+
+
+def test_a_sentinel_is_no_unseen_character(caplog):
+    model = rewriting(str, SENTENCES | {"characters": "абвгд "})
+    clean, unseen = model.search(["а %s б {n}", "а %s ж"], protect="on")
+    assert (clean[0].flags, unseen[0].flags) == ([], ["unseen_characters"])
+    assert caplog.messages == ["line 2: training never saw the characters 'ж'. Check the output."]
 
 
 def test_a_summary_may_be_short_and_omit_numbers_but_not_make_one_up():

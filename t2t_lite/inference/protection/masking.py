@@ -64,6 +64,13 @@ class Masked:
             start = span.end
         self.text += whole.text[start:end]
 
+    @property
+    def own_text(self) -> str:
+        """The text without its sentinels."""
+        starts = [0, *(slot.place + len(slot.sentinel) for slot in self.slots)]
+        ends = [*(slot.place for slot in self.slots), None]
+        return "".join(self.text[start:end] for start, end in zip(starts, ends, strict=True))
+
     def recase(self, truecase: Callable[[str], str]) -> None:
         given, self.text = self.text, truecase(self.text)
         self.in_capitals = given != self.text and given.isupper()
