@@ -105,6 +105,8 @@ def _export_saved_model(
         raise UserError("A SavedModel has no temperature. Give temperature=0 in --decode_hparams.")
     if config.default_mbr:
         _log.info("Unlike the decoder, a SavedModel has no MBR decoding. It runs a beam search.")
+    if config.protect == "auto":
+        _log.info("Unlike the decoder, a SavedModel protects no placeholders or tags.")
     if config.split_sentences == "auto":
         _log.info("Unlike the decoder, a SavedModel splits no sentences. Send it one at a time.")
     saved_model.write(bodies.folded(engine.model), config, folder)

@@ -60,6 +60,26 @@ def test_the_model_follows_from_the_corpus(pairs, hparams, model, augmentation, 
     assert bool(plan.hparams.mbr_below_chrf) == (pairs is TRANSLATIONS)
 
 
+def test_a_warm_start_keeps_only_the_augmentation_that_suits_its_corpus(tmp_path):
+    def warm_start(name, pairs, hparams="", **flags):
+        (folder := tmp_path / name).mkdir()
+        flags["train_file"] = corpus.table(folder / "pairs.tsv", pairs)
+        succeed(call("datagen", data_dir=folder / "data", vocab_from=origin, **flags))
+        data = StoredData(folder / "data")
+        config = TrainConfig(data_dir=data.path, output_dir=folder / "model", hparams=hparams)
+        plan = planning.from_pretrained(data, config, origin)
+        return plan.model, plan.hparams.augmentation
+
+    corrections, origin = [(x, x.replace("ka", "ca")) for x in SENTENCES], tmp_path / "model"
+    trainer.train(generated(corrections, tmp_path), origin, train_steps=1, local_eval_frequency=0)
+    for_sentences = "sentinels+injection+typos"
+    assert warm_start("a", corrections)[1] == f"default+copy_examples:0.3+{for_sentences}"
+    assert warm_start("b", TRANSLATIONS) == ("pointer_generator", f"default+{for_sentences}")
+    assert warm_start("c", TRANSLATIONS, "augmentation=typos")[1] == "typos"
+    labels = [(x, str("ka" in x[:9])) for x in SENTENCES]
+    assert warm_start("d", labels, targets_type="label") == ("transformer", "default")
+
+
 @pytest.fixture(scope="module")
 def inflector(built_once):
     def train(folder):

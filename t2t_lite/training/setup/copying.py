@@ -5,6 +5,7 @@ from t2t_lite.data_generators.problem_hparams import ProblemHParams, shares_ids,
 from t2t_lite.data_generators.text_encoder import TokenTextEncoder
 
 MODELS = "edit_transducer", "pointer_generator"
+OPS = "hallucination", "copy_examples"
 
 # Unrelated sides have a monotonicity of 0.5, and long affixes bring an inflection's near that.
 _MIN_MONOTONICITY, _MIN_MONOTONICITY_OF_EDITS = 0.55, 0.47

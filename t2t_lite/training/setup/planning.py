@@ -47,6 +47,7 @@ _MODEL_BY_SET_PREFIX = {
     "xception_": "xception",
 }
 _MOE_MODEL = "transformer_moe"
+_SENTENCE_OPS = "sentinels", "injection", "typos"
 
 _log = logging.getLogger(__name__)
 
@@ -136,8 +137,8 @@ def from_scratch(data: StoredData, config: TrainConfig, budget: Budget, workers:
         precision = plan.precision(config.runtime.precision)
         flops = automatic.flops_within(budget, precision) * workers
         plan.chosen = _automatic_settings(plan, flops, budget.steps)
-        if "augmentation" not in given:
-            plan.chosen |= _choose_augmentation(plan, config)
+        if "augmentation" not in given and (ops := _suitable_ops(plan, config, reasons)):
+            plan.chosen["augmentation"] = "+".join(["default", *ops])
         if not has_settings:
             plan.chosen |= automatic.choose_decoding(plan.problem, plan.chosen)
         hparams.override_from_dict(plan.chosen)
@@ -168,13 +169,17 @@ def from_pretrained(data: StoredData, config: TrainConfig, path: StrPath) -> Pla
         if plan.pretrained is None:
             raise data.other_vocabulary(path)
         _log.info("The targets are not the model's own, so its output head starts afresh.")
+        if model == "pointer_generator":  # It has the same weights, and nothing left to point at.
+            plan.model = "transformer"
     plan.problem.target_space_id = origin.problem.target_space_id
     plan.problem.corpus = corpus_facts.merge(plan.problem.corpus, origin.problem.corpus)
     if not config.hparams_set and len(plan.examples):
         lengths = plan.typical_lengths
         chosen = automatic.choose_for_fine_tuning(lengths, plan.problem, origin, given)
         plan.chosen = experts | chosen
-        hparams.override_from_dict(plan.chosen)
+    if "augmentation" not in named | given:
+        plan.chosen |= _inherited_augmentation(plan, config)
+    hparams.override_from_dict(plan.chosen)
     _log.info("Starting from %s", origin.origin)
     return plan
 
@@ -255,14 +260,23 @@ def _automatic_settings(plan: Plan, flops: float, steps: int | None) -> automati
     return automatic.choose_limits(lengths, problem, given)
 
 
-def _choose_augmentation(plan: Plan, config: TrainConfig) -> automatic.Choice:
+def _suitable_ops(plan: Plan, config: TrainConfig, reasons: list[str]) -> list[str]:
     """Sentinels and noise change an example's length, so XLA would compile for ever more shapes."""
-    ops = copying.choose_augmentation(plan.model, plan.problem, len(plan.examples), plan.reasons)
+    ops = copying.choose_augmentation(plan.model, plan.problem, len(plan.examples), reasons)
     has_words = any(isinstance(x, TokenTextEncoder) for x in plan.problem.vocabulary.values())
     if plan.problem.corpus.get("keeps_spans") and not (has_words or config.runtime.xla_compile):
-        ops += ["sentinels", "injection", "typos"]
-        plan.reasons.append("augmentation: real text has placeholders, new names and typos")
-    return {"augmentation": "+".join(["default", *ops])} if ops else {}
+        ops += _SENTENCE_OPS
+        reasons.append("augmentation: real text has placeholders, new names and typos")
+    return ops
+
+
+def _inherited_augmentation(plan: Plan, config: TrainConfig) -> automatic.Choice:
+    """Of the ops that were chosen for the old corpus, keeps those that suit the new one."""
+    chosen = dict.fromkeys([*copying.OPS, *_SENTENCE_OPS], "")
+    chosen |= {op.partition(":")[0]: op for op in _suitable_ops(plan, config, [])}
+    old = plan.hparams.augmentation
+    new = "+".join(filter(None, (chosen.get(op.partition(":")[0], op) for op in old.split("+"))))
+    return {} if new == old else {"augmentation": new or "none"}
 
 
 def _open_pretrained(data: StoredData, config: TrainConfig, path: StrPath) -> Pretrained:
