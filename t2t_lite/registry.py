@@ -254,7 +254,7 @@ AUGMENTATIONS = Registry(
         "pipeline.audio_ops": ["frequency_mask", "time_mask"],
         "pipeline.copying_ops": ["copy_examples", "hallucination"],
         "pipeline.image_ops": ["colour", "crop", "erase", "flip", "resized_crop", "warp"],
-        "pipeline.sentence_ops": ["injection", "sentinels", "typos"],
+        "pipeline.sentence_ops": ["injection", "sentinels", "tagged_copies", "typos"],
         "pipeline.text_ops": ["fresh_spans", "subword_sampling", "token_dropout"],
     },
 )

@@ -7,7 +7,7 @@ import regex
 
 from t2t_lite import registry
 from t2t_lite.data_generators import protected_spans
-from t2t_lite.data_generators.problem_hparams import ProblemHParams
+from t2t_lite.data_generators.problem_hparams import ProblemHParams, shares_ids
 from t2t_lite.data_generators.protected_spans import SENTINEL_LETTERS, Kind, Span
 from t2t_lite.data_generators.text_encoder import TokenTextEncoder
 from t2t_lite.errors import UserError
@@ -50,11 +50,9 @@ class _SentenceOp(Op):
     def forward(self, data: list[np.ndarray], state: State) -> list[np.ndarray]:
         if state.random.random() >= self.amount:
             return data
-        sides = zip(self._encoders, data, strict=True)
-        source, target = (encoder.decode(ids[:-1].tolist()) for encoder, ids in sides)
-        prefix = next(filter(source.startswith, self._prefixes))
-        new_source, new_target = self.change(source.removeprefix(prefix), target, state.random)
-        texts = (source, prefix + new_source), (target, new_target)
+        prefix, source, target = self._decode(data)
+        new_source, new_target = self.change(source, target, state.random)
+        texts = (prefix + source, prefix + new_source), (target, new_target)
         return [
             ids if new == old else np.array([*encoder.encode(new), EOS_ID])
             for encoder, ids, (old, new) in zip(self._encoders, data, texts, strict=True)
@@ -62,6 +60,13 @@ class _SentenceOp(Op):
 
     def change(self, source: str, target: str, random: Random) -> tuple[str, str]:
         raise NotImplementedError
+
+    def _decode(self, data: list[np.ndarray]) -> tuple[str, str, str]:
+        """The input's prefix, the rest of the input, and the target."""
+        sides = zip(self._encoders, data, strict=True)
+        source, target = (encoder.decode(ids[:-1].tolist()) for encoder, ids in sides)
+        prefix = next(filter(source.startswith, self._prefixes))
+        return prefix, source.removeprefix(prefix), target
 
 
 @registry.register_augmentation
@@ -163,3 +168,31 @@ class Typos(_SentenceOp):
         a, b = source[place], source[place + 1]
         typed = (b + a, a, b, a + a + b)[random.integers(4)]
         return source[:place] + typed + source[place + 2 :], target
+
+
+@registry.register_augmentation
+class TaggedCopies(_SentenceOp):
+    """Tags a share `amount` of the untranslated pairs, by an EOS before the input.
+
+    A few such pairs teach a model to leave whole sentences untranslated (Khayrallah and Koehn,
+    2018). Tagged, they are another task to it, as back-translations are (Caswell et al., 2019).
+    """
+
+    amount = 1.0
+
+    def build(self, problem: ProblemHParams) -> None:
+        super().build(problem)
+        if not shares_ids(problem):
+            raise UserError(
+                "tagged_copies needs one vocabulary for both sides. Take it out of the hparam "
+                "augmentation."
+            )
+
+    def forward(self, data: list[np.ndarray], state: State) -> list[np.ndarray]:
+        inputs, targets = data
+        if not np.array_equal(inputs[-len(targets) :], targets):  # It is quicker than decoding.
+            return data
+        _, source, target = self._decode(data)
+        is_copy = source == target and any(map(str.isalpha, source))  # A number has no translation.
+        is_tagged = is_copy and state.random.random() < self.amount
+        return [np.array([EOS_ID, *inputs]), targets] if is_tagged else data

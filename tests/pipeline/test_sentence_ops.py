@@ -67,6 +67,13 @@ def test_a_typo_is_one_edit_and_spares_the_prefix_and_copied_words():
         assert DamerauLevenshtein.distance(typed, prefix + source) == 1
 
 
+def test_only_an_untranslated_pair_is_tagged():
+    tag = BYTES.decode([1])
+    assert augmented("tagged_copies", "a dog", "a dog", "do: ") == {(f"{tag}do: a dog", "a dog")}
+    for pair in [("a dog", "ein Hund"), ("a dog", "dog"), ("021 483", "021 483")]:
+        assert not augmented("tagged_copies", *pair)
+
+
 def test_a_vocabulary_of_words_is_refused():
     with pytest.raises(UserError, match="typos needs text in subwords"):
         augmented("typos", "a", "a", encoder=TokenTextEncoder(None, vocab_list=["a"]))

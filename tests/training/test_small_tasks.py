@@ -30,6 +30,8 @@ from tests.support import call, read_json, succeed
 
 pytestmark = pytest.mark.usefixtures("without_grappler")
 
+WITH_COPIES = TRANSLATIONS + [(x, x) for x in SENTENCES[190:]]
+
 
 def generated(pairs, folder, **flags):
     file = corpus.table(folder / "pairs.tsv", pairs)
@@ -45,9 +47,10 @@ def generated(pairs, folder, **flags):
         (corpus.inflections(200), "num_heads=2", "transformer", ""),
         ([(x, translate(x[::-1])) for x in corpus.words(200)], "", "transformer", ""),
         (TRANSLATIONS, "", "transformer", "sentinels+injection+typos"),
+        (WITH_COPIES, "", "transformer", "sentinels+injection+typos+tagged_copies"),
         ([(x, x.replace("ka", "ca")) for x in SENTENCES], "", "pointer_generator", "copy_examples"),
     ],
-    ids=["pronunciation", "inflection", "a setting", "reversal", "translation", "correction"],
+    ids=["sounds", "inflection", "a setting", "reversal", "translation", "copies", "correction"],
 )
 def test_the_model_follows_from_the_corpus(pairs, hparams, model, augmentation, tmp_path):
     data = StoredData(generated(pairs, tmp_path))
@@ -57,7 +60,7 @@ def test_the_model_follows_from_the_corpus(pairs, hparams, model, augmentation, 
     assert plan.hparams.augmentation.partition("+")[2].partition(":")[0] == augmentation
     assert bool(plan.reasons) == (model != "transformer" or bool(hparams or augmentation))
     assert plan.is_automatic == (hparams != "num_heads=2")
-    assert bool(plan.hparams.mbr_below_chrf) == (pairs is TRANSLATIONS)
+    assert bool(plan.hparams.mbr_below_chrf) == (pairs in (TRANSLATIONS, WITH_COPIES))
 
 
 def test_a_warm_start_keeps_only_the_augmentation_that_suits_its_corpus(tmp_path):
@@ -98,6 +101,8 @@ def test_more_time_gives_more_members_and_more_data_a_wider_model(inflector):
     sizes = [choose(1000, flops)["ensemble_size"] for flops in (0, 2e12, 1e16)]
     assert sizes[0] == 1 < sizes[1] < sizes[2] == 8
     assert choose(1000, 1e16)["hidden_size"] < choose(100_000, 1e16)["hidden_size"]
+    widths = [choose(count, 1.2e13)["hidden_size"] for count in (20_000, 40_000)]
+    assert widths == [64, 96]  # The larger corpus cannot overfit one wider member.
     assert choose(1000, 1e16, ensemble_size=2)["ensemble_size"] == 2
 
 

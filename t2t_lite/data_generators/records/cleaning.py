@@ -30,8 +30,7 @@ def suitable_filters(inputs: Sequence[str], targets: Sequence[str]) -> Json:
         np.array([[len(x) + 1 for x in map(form, side)] for side in (inputs, targets)])
         for form in (str, lambda text: text.encode(errors="replace"))
     )
-    is_translation = similarity.overlap(inputs, targets) < _MAX_TRANSLATION_OVERLAP
-    if is_translation and np.median(sizes[0]) >= _MIN_SENTENCE_BYTES:
+    if copies_are_faults(inputs, targets):
         filters["drop_copies"] = True
     # The length of a summary or an answer says little about that of its input.
     if _rank_correlation(*characters) >= _MIN_LENGTH_CORRELATION:
@@ -39,6 +38,13 @@ def suitable_filters(inputs: Sequence[str], targets: Sequence[str]) -> Json:
         imbalance = min(abs(np.median(np.log(x[0] / x[1]))) for x in (characters, sizes))
         filters["max_length_ratio"] = float(round(_LENGTH_RATIO * np.exp(imbalance)))
     return filters
+
+
+def copies_are_faults(inputs: Sequence[str], targets: Sequence[str]) -> bool:
+    """They are in a translation of sentences, and not in corrections or short strings."""
+    if np.median([len(x.encode(errors="replace")) + 1 for x in inputs]) < _MIN_SENTENCE_BYTES:
+        return False
+    return similarity.overlap(inputs, targets) < _MAX_TRANSLATION_OVERLAP
 
 
 def describe(filters: Json) -> str:

@@ -16,7 +16,7 @@ import regex
 import sentencex
 
 from t2t_lite.data_generators.encoders import layouts, vocabularies
-from t2t_lite.data_generators.records import record_index, similarity
+from t2t_lite.data_generators.records import cleaning, record_index, similarity
 from t2t_lite.special_tokens import EOS_ID
 from t2t_lite.store.manifest import Json
 
@@ -112,6 +112,9 @@ def _measure_pairs(inputs: _Sample, targets: _Sample) -> Json:
             [[i for i in row if i not in x.tag_ids] for row in x.rows] for x in (inputs, targets)
         )
         facts["monotonicity"] = similarity.monotonicity(*words)
+    elif cleaning.copies_are_faults(inputs.texts, targets.texts):
+        share = similarity.untranslated_share(inputs.texts, targets.texts)
+        facts |= {"untranslated": share} if share else {}
     return facts
 
 

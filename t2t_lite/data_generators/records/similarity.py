@@ -24,6 +24,12 @@ def overlap(inputs: Sequence[str], targets: Sequence[str]) -> float:
     return found / max(total, 1)
 
 
+def untranslated_share(inputs: Sequence[str], targets: Sequence[str]) -> float:
+    """The share of the targets that repeat an input of several words. One may be a name."""
+    copies = (x for x, y in zip(inputs, targets, strict=True) if x == y)
+    return sum(sum(map(str.isalpha, x.split())) > 1 for x in copies) / len(inputs)
+
+
 def count_spans(inputs: Sequence[str], targets: Sequence[str]) -> tuple[int, int]:
     """How many protected spans the pairs have, and how many of those are on both sides."""
     total = kept = 0

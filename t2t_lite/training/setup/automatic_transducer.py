@@ -11,7 +11,9 @@ from t2t_lite.training.setup.automatic import Choice, choose_limits
 _SIZES = [(64, 3, 0), (96, 3, 3000), (128, 4, 30_000), (192, 4, 80_000)]
 _MIN_EPOCHS, _MIN_ROWS = 15, 32
 _MAX_MEMBERS, _MEMBERS_WITHOUT_A_CLOCK = 8, 4
-_MIN_MEMBERS_TO_WIDEN = 2.5
+# The members that must have time to converge: in the widest size that the corpus allows, and in a
+# narrower one, which the corpus is too large to overfit.
+_MIN_MEMBERS_OF_WIDEST, _MIN_MEMBERS_OF_NARROWER = 2.5, 0.4
 _CELL_OVERHEAD = 20  # The elementwise work in a cell of the lattice, as so many more logits.
 _UTILIZATION = 0.55  # Relative to the Transformer's.
 
@@ -36,8 +38,8 @@ def choose(
         return _UTILIZATION * flops / _flops_per_example(depth, layers, lengths, problem) / needed
 
     sizes = [(depth, layers) for depth, layers, least in _SIZES if count >= least]
-    affordable = (x for x in sizes if members_within_budget(*x) >= _MIN_MEMBERS_TO_WIDEN)
-    depth, layers = [sizes[0], *affordable][-1]
+    fewest = dict.fromkeys(sizes, _MIN_MEMBERS_OF_NARROWER) | {sizes[-1]: _MIN_MEMBERS_OF_WIDEST}
+    depth, layers = [sizes[0], *(x for x in sizes if members_within_budget(*x) >= fewest[x])][-1]
     room = members_within_budget(depth, layers)
     members = given.get("ensemble_size", min(max(round(room), 1), _MAX_MEMBERS))
     tokens = float(lengths.max(axis=1).mean())  # An example's share of `batch_size`.

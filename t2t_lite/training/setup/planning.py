@@ -13,7 +13,6 @@ from t2t_lite.data_generators.problem import DatasetSplit
 from t2t_lite.data_generators.problem_hparams import ProblemHParams, save_problem
 from t2t_lite.data_generators.records import corpus_facts
 from t2t_lite.data_generators.records.stored_data import StoredData
-from t2t_lite.data_generators.text_encoder import TokenTextEncoder
 from t2t_lite.errors import UserError
 from t2t_lite.hparam_specs import Stage
 from t2t_lite.hparams import HParams, parse_overrides, split_assignments
@@ -28,6 +27,7 @@ from t2t_lite.training.budget import Budget
 from t2t_lite.training.config import TrainConfig
 from t2t_lite.training.setup import (
     automatic,
+    automatic_augmentation,
     automatic_resnet,
     automatic_transducer,
     copying,
@@ -47,7 +47,6 @@ _MODEL_BY_SET_PREFIX = {
     "xception_": "xception",
 }
 _MOE_MODEL = "transformer_moe"
-_SENTENCE_OPS = "sentinels", "injection", "typos"
 
 _log = logging.getLogger(__name__)
 
@@ -177,8 +176,9 @@ def from_pretrained(data: StoredData, config: TrainConfig, path: StrPath) -> Pla
         lengths = plan.typical_lengths
         chosen = automatic.choose_for_fine_tuning(lengths, plan.problem, origin, given)
         plan.chosen = experts | chosen
-    if "augmentation" not in named | given:
-        plan.chosen |= _inherited_augmentation(plan, config)
+    kept = automatic_augmentation.inherit(hparams.augmentation, _suitable_ops(plan, config, []))
+    if kept != hparams.augmentation and "augmentation" not in named | given:
+        plan.chosen["augmentation"] = kept
     hparams.override_from_dict(plan.chosen)
     _log.info("Starting from %s", origin.origin)
     return plan
@@ -261,22 +261,9 @@ def _automatic_settings(plan: Plan, flops: float, steps: int | None) -> automati
 
 
 def _suitable_ops(plan: Plan, config: TrainConfig, reasons: list[str]) -> list[str]:
-    """Sentinels and noise change an example's length, so XLA would compile for ever more shapes."""
-    ops = copying.choose_augmentation(plan.model, plan.problem, len(plan.examples), reasons)
-    has_words = any(isinstance(x, TokenTextEncoder) for x in plan.problem.vocabulary.values())
-    if plan.problem.corpus.get("keeps_spans") and not (has_words or config.runtime.xla_compile):
-        ops += _SENTENCE_OPS
-        reasons.append("augmentation: real text has placeholders, new names and typos")
-    return ops
-
-
-def _inherited_augmentation(plan: Plan, config: TrainConfig) -> automatic.Choice:
-    """Of the ops that were chosen for the old corpus, keeps those that suit the new one."""
-    chosen = dict.fromkeys([*copying.OPS, *_SENTENCE_OPS], "")
-    chosen |= {op.partition(":")[0]: op for op in _suitable_ops(plan, config, [])}
-    old = plan.hparams.augmentation
-    new = "+".join(filter(None, (chosen.get(op.partition(":")[0], op) for op in old.split("+"))))
-    return {} if new == old else {"augmentation": new or "none"}
+    return automatic_augmentation.choose(
+        plan.model, plan.problem, len(plan.examples), config.runtime.xla_compile, reasons
+    )
 
 
 def _open_pretrained(data: StoredData, config: TrainConfig, path: StrPath) -> Pretrained:
