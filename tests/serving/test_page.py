@@ -60,7 +60,7 @@ def test_a_dropped_file_comes_back_line_for_line(page):
 
 
 def test_text_stays_text_and_mistakes_are_shown(page):
-    page.fill("#input", f"{MARKUP} <")
+    page.fill("#input", f"one < two {MARKUP}")
     page.click("#decode")
     expect(page.locator("#map svg")).to_contain_text("<")
     expect(page.locator("#lines .flag").first).to_contain_text("never saw the characters '<'")
