@@ -57,5 +57,5 @@ bench: install peers $(if $(PYTHON37),.peers/original/stamp)
 	@touch $@
 
 .venv/install.stamp: pyproject.toml constraints.txt | .venv/pyvenv.cfg
-	$(INSTALL) -e ".[beam,cmudict,ctranslate2,dev,documents,hub,media,onnx,server,tables,tune]"
+	$(INSTALL) -e ".[beam,cmudict,dev,documents,hub,media,onnx,server,tables,tune]"
 	@touch $@ .venv/quickstart.stamp

@@ -12,7 +12,6 @@ from __future__ import annotations
 import logging
 from typing import TYPE_CHECKING, Any
 
-from t2t_lite import machine
 from t2t_lite.machine import configure
 
 if TYPE_CHECKING:
@@ -30,6 +29,9 @@ _log = logging.getLogger(__name__)
 def load(
     output_dir: str | PathLike[str],
     *,
+    engine: str = "auto",
+    quantization: str | None = None,
+    shortlist: str | PathLike[str] | None = None,
     precision: str = "float32",
     ensemble_with: Sequence[str | PathLike[str]] = (),
     **options: Any,
@@ -39,7 +41,13 @@ def load(
     Args:
         output_dir: A directory written by `t2t-trainer` or `t2t-import`, or by Tensor2Tensor;
             or an export for CTranslate2.
-        precision: `float32`, `bfloat16`, `float16`, or `auto` for the fastest safe one here.
+        engine: `tensorflow`, `ctranslate2`, or `auto` for the one that starts and runs fastest.
+            With `auto`, imports and models of the first release stay on TensorFlow.
+        quantization: `int8` for CTranslate2's 8-bit weights, which change some outputs.
+        shortlist: A data directory with the model's vocabulary. CTranslate2 then considers only
+            the target tokens that translate an input's tokens there.
+        precision: For TensorFlow: `float32`, `bfloat16`, `float16`, or `auto` for the fastest
+            safe one here.
         ensemble_with: More models of the same vocabulary, whose probabilities are averaged in.
         **options: Any of the following, each of which is also a flag.
 
@@ -58,11 +66,14 @@ def load(
     """
     from t2t_lite.importers.pretrained import Options
     from t2t_lite.inference import loading
+    from t2t_lite.inference.engines.choice import EngineOptions
     from t2t_lite.inference.model import Model
 
-    machine.check_precision(precision)
+    computing = EngineOptions(
+        engine=engine, precision=precision, quantization=quantization, shortlist=shortlist
+    )
     members = loading.open_models(output_dir, ensemble_with, Options(**options))
-    predictor = loading.make_predictor(members, precision, Options(**options))
+    predictor = loading.make_predictor(members, computing, Options(**options))
     origins = " and ".join(str(member.origin) for member in members)
     _log.info("Loaded %s\nComputing in %s", origins, predictor.engine.describe())
     return Model(predictor)

@@ -75,9 +75,13 @@ def gpu_advice() -> str:
     return 'For NVIDIA GPUs, install the cuda extra: pip install "t2t-lite[cuda]"'
 
 
+def describe_cores() -> str:
+    return f"{cores()} core{'s' * (cores() > 1)}"
+
+
 def describe(precision: str, replicas: int, devices: Sequence[str] = ()) -> str:
     """Describes the setup, such as `float32, as 2 replicas on 2 cores, with oneDNN`."""
-    place = " and ".join(devices) or f"{cores()} core{'s' * (cores() > 1)}"
+    place = " and ".join(devices) or describe_cores()
     has_onednn = not devices and os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "1"
     copies = f"{replicas} replica{'s' * (replicas > 1)}"
     return f"{precision}, as {copies} on {place}{', with oneDNN' * has_onednn}"

@@ -6,6 +6,7 @@ from typing import Any
 import t2t_lite
 from t2t_lite.bin.command import Command, split_paths
 from t2t_lite.importers.pretrained import Options
+from t2t_lite.inference.engines.choice import ENGINES, QUANTIZATIONS
 from t2t_lite.inference.model import Model
 from t2t_lite.inference.settings import DecodeSettings
 
@@ -30,9 +31,17 @@ def define_encoding(command: Command) -> None:
 
 
 def define_computing(command: Command) -> None:
-    text = command.text
+    """The flags that `computing` reads."""
+    text, choice = command.text, command.choice
+    choice("engine", "What computes the model. auto takes the fastest.", ENGINES, "auto")
+    choice("quantization", "int8 is faster, and changes some outputs.", QUANTIZATIONS, None)
+    define_shortlist(command)
     text("precision", "float32, bfloat16, float16, or auto for the fastest safe one.", "float32")
     text("ensemble_with", "More model directories, comma-separated, to form an ensemble.", "")
+
+
+def define_shortlist(command: Command) -> None:
+    command.text("shortlist", "A data directory, whose pairs narrow down each input's outputs.")
 
 
 def define_constraints(command: Command) -> None:
@@ -65,10 +74,13 @@ def settings(flags: Any) -> DecodeSettings:
 
 
 def load(flags: Any) -> Model:
+    return t2t_lite.load(flags.output_dir, **computing(flags), **options(flags))
+
+
+def computing(flags: Any) -> dict[str, Any]:
+    names = "engine", "quantization", "shortlist", "precision"
     others = split_paths(flags.ensemble_with)
-    return t2t_lite.load(
-        flags.output_dir, precision=flags.precision, ensemble_with=others, **options(flags)
-    )
+    return {name: flags[name].value for name in names} | {"ensemble_with": others}
 
 
 def options(flags: Any) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import t2t_lite
 from t2t_lite.bin import model_flags
-from t2t_lite.bin.command import Command, split_list, split_paths
+from t2t_lite.bin.command import Command, split_list
 from t2t_lite.metrics.scripts import TOKENIZERS
 
 command = Command("t2t-eval", __doc__)
@@ -36,12 +36,11 @@ def main(flags: Any) -> None:
         flags.output_dir,
         use_test_set=flags.eval_use_test_set,
         settings=settings,
-        precision=flags.precision,
         metrics=split_list(flags.metrics),
         autoregressive=flags.eval_run_autoregressive,
-        ensemble_with=split_paths(flags.ensemble_with),
         baseline_dir=flags.baseline_dir,
         tokenize=flags.tokenize,
+        **model_flags.computing(flags),
         **model_flags.options(flags),
     )
     for name, value in scores.items():

@@ -19,6 +19,7 @@ command.choice(
     "quantization", "The type of CTranslate2's weights.", exporting.QUANTIZATIONS, "float32"
 )
 command.text("check_inputs", "Inputs, one per line, on which to compare export and model.")
+model_flags.define_shortlist(command)
 model_flags.define(command)
 model_flags.define_encoding(command)
 model_flags.define_checks(command)
@@ -30,6 +31,7 @@ def main(flags: Any) -> None:
         flags.export_dir,
         flags.format,
         quantization=flags.quantization,
+        shortlist=flags.shortlist,
         settings=DecodeSettings.parse(flags.decode_hparams),
         check_inputs=flags.check_inputs,
         **model_flags.options(flags),

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from t2t_lite.errors import UnknownNameError, UserError
-from t2t_lite.exporters import verification
+from t2t_lite.exporters import to_ctranslate2, verification
 from t2t_lite.exporters.verification import Agreement
 from t2t_lite.importers.pretrained import Options, Pretrained
 from t2t_lite.inference import loading
+from t2t_lite.inference.engines.choice import QUANTIZATIONS
 from t2t_lite.inference.predictor import Predictor
 from t2t_lite.inference.settings import DecodeSettings
 from t2t_lite.store import new_folder, remote
@@ -19,7 +20,6 @@ from t2t_lite.store.model_dir import ModelDir
 __all__ = ["Agreement", "export"]
 
 FORMATS = ("saved_model", "ctranslate2")
-QUANTIZATIONS = ("float32", "int8")
 
 _log = logging.getLogger(__name__)
 
@@ -32,6 +32,7 @@ def export(
     quantization: str = "float32",
     settings: DecodeSettings | None = None,
     check_inputs: StrPath | None = None,
+    shortlist: StrPath | None = None,
     **options: Any,
 ) -> tuple[Path, Agreement]:
     """Exports a model, and returns the export's folder and its agreement with the model.
@@ -47,7 +48,7 @@ def export(
         settings: The search that is built into a SavedModel. The default is the decoder's.
         check_inputs: A file of inputs, on which the export is compared with the model. The
             default is the run's dev samples and some random inputs.
-        **options: As for `t2t_lite.load`.
+        shortlist, **options: As for `t2t_lite.load`.
     """
     if format not in FORMATS:
         raise UnknownNameError("format", format, FORMATS)
@@ -57,6 +58,8 @@ def export(
     if format == "saved_model":
         if quantization != "float32":
             raise UserError("A SavedModel is float32. Add --format=ctranslate2 for int8.")
+        if shortlist:
+            raise UserError("A SavedModel has no shortlist. Add --format=ctranslate2.")
         destination, working_name = _next_version(destination), "next"
     elif settings != DecodeSettings():
         raise UserError("CTranslate2 takes its settings when it decodes. Drop --decode_hparams.")
@@ -68,7 +71,7 @@ def export(
         if format == "saved_model":
             agreement = _export_saved_model(found, temporary, settings, samples)
         else:
-            agreement = _export_ctranslate2(found, temporary, quantization, samples)
+            agreement = _export_ctranslate2(found, temporary, quantization, shortlist, samples)
     _log.info("The export is in %s", destination)
     return remote.for_reading(destination), agreement
 
@@ -114,14 +117,14 @@ def _export_saved_model(
 
 
 def _export_ctranslate2(
-    found: Pretrained, folder: Path, quantization: str, samples: verification.Rows
+    found: Pretrained,
+    folder: Path,
+    quantization: str,
+    shortlist: StrPath | None,
+    samples: verification.Rows,
 ) -> Agreement:
-    from t2t_lite.exporters import to_ctranslate2
-
-    to_ctranslate2.check_supported(found)
+    to_ctranslate2.write(found, folder, quantization, shortlist)
     if found.hparams.decode_mbr:
         _log.info("Unlike the model, the export has no MBR decoding. It runs a beam search.")
-    model = found.build()
-    to_ctranslate2.write(model, found, quantization, folder)
-    agreement = to_ctranslate2.verify(model, folder, samples)
+    agreement = to_ctranslate2.verify(found, folder, samples)
     return agreement.demanded() if quantization == "float32" else agreement

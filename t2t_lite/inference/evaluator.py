@@ -39,6 +39,7 @@ _GREEDY = DecodeSettings(beam_size=1, temperature=0, split_sentences="off", prot
 _BLANK = Output("", 0.0, False)
 _LENGTH_MARGIN = 10
 _TOKENS_PER_CHUNK = 200_000
+_ON_ANOTHER_ENGINE = "Use the original model, without --engine, --quantization and --shortlist."
 
 _log = logging.getLogger(__name__)
 
@@ -279,11 +280,11 @@ def _lacking_metrics(
 ) -> list[str]:
     """The metrics that an engine cannot compute. What the user has requested is refused."""
     if not (teacher_forcing or engine.capabilities.free_running):
-        raise UserError(f"{engine.name} scores only with teacher forcing. Use the original model.")
+        raise UserError(f"{engine.name} scores only with teacher forcing. {_ON_ANOTHER_ENGINE}")
     lacking = [x for x in names if x.startswith("accuracy") and not engine.capabilities.token_ranks]
     cause = f"{engine.name} does not rank tokens, so there is no {', '.join(lacking)}."
     if set(lacking) & set(requested):
-        raise UserError(f"{cause} Use the original model.")
+        raise UserError(f"{cause} {_ON_ANOTHER_ENGINE}")
     if lacking:
         _log.info(cause)
     return lacking

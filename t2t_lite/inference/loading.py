@@ -1,4 +1,4 @@
-"""Opens model directories, and chooses the engine that runs them."""
+"""Opens model directories, and makes their predictor."""
 
 import dataclasses
 import glob
@@ -6,12 +6,12 @@ import re
 from collections.abc import Sequence
 
 import t2t_lite
-from t2t_lite import machine
 from t2t_lite.data_generators.problem_hparams import forced_ids, have_same_ids
 from t2t_lite.errors import UserError
 from t2t_lite.importers.opening import open_model
 from t2t_lite.importers.pretrained import Options, Pretrained
-from t2t_lite.inference.engines.engine import Engine
+from t2t_lite.inference.engines import choice
+from t2t_lite.inference.engines.choice import EngineOptions
 from t2t_lite.inference.predictor import Predictor
 from t2t_lite.store.atomic import StrPath
 
@@ -53,30 +53,16 @@ def _prefix_settings(member: Pretrained) -> tuple:
     return prefixes, forced_ids(problem), hparams.prepend_mode, hparams.decoder_start_id
 
 
-def make_predictor(members: Sequence[Pretrained], precision: str, options: Options) -> Predictor:
+def make_predictor(
+    members: Sequence[Pretrained], computing: EngineOptions, options: Options
+) -> Predictor:
     """The predictor of one model, or of an ensemble."""
     weights = [
         (path.resolve(), path.stat().st_size, path.stat().st_mtime_ns)
         for member in members  # The origin of a T2T checkpoint is a prefix of its files' names.
         for path in sorted(member.origin.parent.glob(f"{glob.escape(member.origin.name)}*"))
     ]
-    engine = make_engine(members, precision)
+    engine = choice.make_engine(members, computing)
     settings = [member.settings for member in members]
-    fingerprint = t2t_lite.__version__, weights, settings, options, precision
+    fingerprint = t2t_lite.__version__, weights, settings, options, computing
     return Predictor(engine, repr(fingerprint))
-
-
-def make_engine(members: Sequence[Pretrained], precision: str) -> Engine:
-    """CTranslate2 for an export, and otherwise TensorFlow."""
-    first = members[0]
-    if len(members) == 1 and first.is_export:
-        from t2t_lite.inference.engines.ctranslate2_engine import CTranslate2Engine
-
-        if precision not in ("float32", "auto"):
-            raise UserError("An export has the precision that it was written in. Drop --precision.")
-        return CTranslate2Engine(first.origin.parent, first.problem, first.hparams)
-    from t2t_lite.inference.engines.tensorflow_engine import TensorFlowEngine
-    from t2t_lite.models.ensemble import Ensemble
-
-    models = [member.build(machine.resolve_precision(precision)) for member in members]
-    return TensorFlowEngine(models[0] if len(models) == 1 else Ensemble(models))

@@ -23,7 +23,7 @@ from t2t_lite.inference.attention import Attention
 from t2t_lite.inference.codec import Codec
 from t2t_lite.inference.confidence import confidence
 from t2t_lite.inference.constrained import ConstrainedDecoder
-from t2t_lite.inference.engines.engine import Engine, Hypothesis
+from t2t_lite.inference.engines.engine import Engine, Hypothesis, length_penalty
 from t2t_lite.inference.mbr import mbr_rank
 from t2t_lite.inference.outputs import Output, Prediction, join
 from t2t_lite.inference.protection.segmentation import MarkedText
@@ -108,7 +108,7 @@ class Predictor:
         if config.temperature and not self.engine.capabilities.sampling:
             raise UserError(
                 f"{self.engine.name} cannot seed each line's samples. Sample with the original "
-                "model."
+                "model, and without --engine, --quantization and --shortlist."
             )
         return config
 
@@ -258,11 +258,9 @@ class Predictor:
 
     def length_penalty(self, tokens: int, config: SearchConfig) -> float:
         """What the search divides the log-probability of a finished output by."""
-        if config.beam_size == 1 or not self.problem.is_autoregressive:
+        if not self.problem.is_autoregressive:
             return 1.0
-        if config.beam_rule == "t2t":
-            return ((5 + tokens) / 6) ** config.alpha
-        return (tokens + len(forced_ids(self.problem))) ** config.alpha
+        return length_penalty(tokens, config, len(forced_ids(self.problem)))
 
     def score(
         self, pairs: Sequence[tuple[str, str]], numbers: Iterable[int]

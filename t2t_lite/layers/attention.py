@@ -2,13 +2,13 @@
 
 import dataclasses
 
-import numpy as np
 import tensorflow as tf
 
 from t2t_lite.layers import side_outputs
 from t2t_lite.layers.base import Initializer, Layer
 from t2t_lite.layers.dense import Dense, Embedding
 from t2t_lite.layers.dropout import Dropout
+from t2t_lite.layers.position_tables import relative_buckets
 from t2t_lite.layers.positions import apply_rope
 from t2t_lite.layers.rows import Rows
 
@@ -101,23 +101,13 @@ class RelativeDotProduct(DotProduct):
 
 
 class BucketedDotProduct(DotProduct):
-    """T5's relative position bias: a scalar per head and distance bucket, shared by a stack.
-
-    Half of the `buckets` hold one distance each, and the rest widen logarithmically up to
-    `max_distance`. If it is `bidirectional`, each direction has half of them.
-    """
+    """T5's relative position bias: a scalar per head and distance bucket, shared by a stack."""
 
     def __init__(self, buckets: int, max_distance: int, heads: int, bidirectional: bool) -> None:
         super().__init__("distances")
         self._max_distance = max_distance
         self.biases = Embedding(buckets, heads, "zeros", "biases")
-        relative = np.arange(-max_distance, max_distance + 1)
-        count = buckets // 2 if bidirectional else buckets
-        distance, exact = abs(relative) if bidirectional else np.maximum(-relative, 0), count // 2
-        growth = np.log(np.maximum(distance, exact) / exact) / np.log(max_distance / exact)
-        logarithmic = np.minimum(exact + (growth * (count - exact) + 1e-6).astype(int), count - 1)
-        side = count * (bidirectional & (relative > 0))
-        self._buckets = (np.where(distance < exact, distance, logarithmic) + side).astype(np.int32)
+        self._buckets = relative_buckets(buckets, max_distance, bidirectional)
 
     def logits(self, queries: tf.Tensor, context: AttentionContext) -> tf.Tensor:
         distances = _distances(*context.positions(queries), self._max_distance)

@@ -9,10 +9,9 @@ import tensorflow as tf
 
 from t2t_lite.layers.base import Layer
 from t2t_lite.layers.dense import Embedding
+from t2t_lite.layers.position_tables import ROTARY_BASE
 
 __all__ = ["timing_signal"]
-
-ROTARY_BASE = 100.0
 
 
 def timing_signal(

@@ -10,7 +10,7 @@ import itertools
 import json
 import math
 import struct
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -100,19 +100,42 @@ def read(path: Path, group: str) -> LazyArrays:
 
 def assign(arrays: LazyArrays, variables: Mapping[str, Any], origin: object) -> None:
     """Fills `variables`, whose names and shapes must be exactly those of the arrays."""
-    if unexpected := arrays.keys() - variables:
-        names = abbreviate_list(unexpected)
-        raise UserError(f"{origin} has weights with no place here: {names}. {_SAME_SETTINGS}")
-    if missing := variables.keys() - arrays:
-        raise UserError(f"{origin} lacks the weights {abbreviate_list(missing)}. {_SAME_SETTINGS}")
+    check_names(arrays, variables, origin)
     for name, variable in variables.items():
-        array = arrays[name]()
-        if array.shape != tuple(variable.shape):
-            raise UserError(
-                f"{origin} does not fit this model: {name} is {array.shape} there and "
-                f"{tuple(variable.shape)} here. {_SAME_SETTINGS}"
-            )
-        variable.assign(array)
+        variable.assign(read_array(arrays, name, tuple(variable.shape), origin))
+
+
+def check_names(arrays: LazyArrays, names: Collection[str], origin: object) -> None:
+    """Refuses arrays whose names are not exactly the model's."""
+    if unexpected := arrays.keys() - names:
+        listed = abbreviate_list(unexpected)
+        raise UserError(f"{origin} has weights with no place here: {listed}. {_SAME_SETTINGS}")
+    _check_present(arrays, names, origin)
+
+
+def read_array(arrays: LazyArrays, name: str, shape: tuple, origin: object) -> np.ndarray:
+    """Reads one weight, and refuses it if it is missing or has another shape."""
+    _check_present(arrays, [name], origin)
+    array = arrays[name]()
+    if array.shape != shape:
+        raise UserError(
+            f"{origin} does not fit this model: {name} is {array.shape} there and {shape} here. "
+            + _SAME_SETTINGS
+        )
+    return array
+
+
+def _check_present(arrays: LazyArrays, names: Collection[str], origin: object) -> None:
+    if missing := [name for name in names if name not in arrays]:
+        raise UserError(f"{origin} lacks the weights {abbreviate_list(missing)}. {_SAME_SETTINGS}")
+
+
+def array_checksum(array: np.ndarray) -> str:
+    """The CRC-32C of an array's bytes."""
+    result = google_crc32c.Checksum()
+    for block in _blocks(array):
+        result.update(block)
+    return result.hexdigest().decode()
 
 
 def abbreviate_list(names: Any) -> str:

@@ -25,6 +25,7 @@ _FILES_READ = [
     "*.safetensors",
     "*.bin",
     "vocab.*",
+    "vmap.txt",
     "checkpoints",
     "checkpoints/*",
 ]
@@ -34,7 +35,12 @@ _log = logging.getLogger(__name__)
 
 @dataclasses.dataclass
 class ModelSettings:
-    """The content of `model.json`: all that is needed to build the model again."""
+    """The content of `model.json`: all that is needed to build the model again.
+
+    Attributes:
+        engine: What `--engine=auto` may do. Imports and the first release's models say
+            `tensorflow`, so that their outputs stay as they were.
+    """
 
     model: str
     hparams_set: str
@@ -43,6 +49,7 @@ class ModelSettings:
     problem_hparams: Json
     data_fingerprint: str
     random_seed: int
+    engine: str = "tensorflow"
 
     @property
     def is_only_imported(self) -> bool:

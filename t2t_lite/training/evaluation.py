@@ -10,6 +10,7 @@ from t2t_lite.data_generators.records.stored_data import StoredData
 from t2t_lite.errors import UserError
 from t2t_lite.importers.pretrained import Options
 from t2t_lite.inference import loading
+from t2t_lite.inference.engines.choice import EngineOptions
 from t2t_lite.inference.evaluator import Evaluator
 from t2t_lite.inference.settings import DecodeSettings
 from t2t_lite.metrics import comparison, text
@@ -28,6 +29,9 @@ def evaluate(
     use_test_set: bool = False,
     settings: DecodeSettings | None = None,
     problem: str | None = None,
+    engine: str = "auto",
+    quantization: str | None = None,
+    shortlist: StrPath | None = None,
     precision: str = "float32",
     metrics: Sequence[str] = (),
     autoregressive: bool = False,
@@ -48,8 +52,8 @@ def evaluate(
         autoregressive: Computes loss and accuracy without teacher forcing.
         baseline_dir: Another model, to score as well, and to test against in BLEU and chrF.
         tokenize: sacreBLEU's tokenizer for BLEU. By default the targets' script decides.
-        precision, ensemble_with, **options: As for `t2t_lite.load`. A `task` of a mixture is
-            scored alone.
+        engine, quantization, shortlist, precision, ensemble_with, **options: As for
+            `t2t_lite.load`. A `task` of a mixture is scored alone.
 
     Returns:
         `eval_loss` and the problem's metrics; the number of `eval_examples`; and, if there are any,
@@ -62,6 +66,11 @@ def evaluate(
     text_options = "inputs_prefix", "source_language", "target_language"
     given.refuse(text_options, "a data directory, whose text is encoded already")
     text.check_tokenizer(tokenize)
+    computing = EngineOptions(
+        engine=engine, precision=precision, quantization=quantization, shortlist=shortlist
+    )
+    if autoregressive and not computing.flag_for_ctranslate2:
+        computing = dataclasses.replace(computing, engine="tensorflow")  # No other can.
     if settings.return_beams or settings.n_best > 1:
         raise UserError("Evaluation scores one output for each example. Use t2t-decoder for more.")
 
@@ -77,7 +86,7 @@ def evaluate(
             )
         data.check_ids(members[0].problem, members[0].hparams, path)
         with data.directory.read_lock():
-            predictor = loading.make_predictor(members, precision, options)
+            predictor = loading.make_predictor(members, computing, options)
             evaluator = Evaluator(predictor, data, split, metrics, tokenize, not autoregressive)
             if tokenize and not any(name.startswith("bleu") for name in evaluator.metrics):
                 raise UserError("--tokenize is for BLEU. Drop it, or add --metrics=bleu.")

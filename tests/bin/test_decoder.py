@@ -8,7 +8,6 @@ import sacrebleu
 
 from t2t_lite.data_generators import datagen
 from tests import corpus
-from tests.inference.shared_engines import shared_engines  # noqa: F401
 from tests.support import ROOT, assert_refused, call, command, succeed
 
 GREEDY = {"decode_hparams": "beam_size=1"}

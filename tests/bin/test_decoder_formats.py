@@ -13,7 +13,6 @@ from t2t_lite.inference.files import decode_file
 from t2t_lite.training.evaluation import evaluate
 from tests import corpus
 from tests.inference.echo import echo
-from tests.inference.shared_engines import shared_engines  # noqa: F401
 from tests.support import assert_refused, call, succeed
 
 

@@ -11,7 +11,6 @@ import t2t_lite
 from t2t_lite.errors import UserError
 from t2t_lite.inference.settings import DecodeSettings
 from tests import corpus
-from tests.inference.shared_engines import shared_engines  # noqa: F401
 from tests.support import ROOT, assert_refused, call, last_checkpoint, snapshot, succeed
 
 LINES = corpus.sentences(12, seed=99)

@@ -1,1 +1,1 @@
-"""The engines that run a model on token ids: TensorFlow and CTranslate2."""
+"""The engines that run a model on token ids: TensorFlow, CTranslate2 and NumPy."""

@@ -1,6 +1,7 @@
 """The interface between the predictor and whatever computes a model."""
 
-from collections.abc import Mapping, Sequence
+import collections
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -9,6 +10,7 @@ from t2t_lite.data_generators.problem_hparams import ProblemHParams
 from t2t_lite.hparams import HParams
 from t2t_lite.inference.settings import SearchConfig
 from t2t_lite.metrics.tokens import TokenScores
+from t2t_lite.pipeline import batching
 
 
 class Hypothesis(NamedTuple):
@@ -66,3 +68,25 @@ class Engine(Protocol):
 
     def describe(self) -> str:
         """Its precision and devices, for the log."""
+
+
+def length_penalty(tokens: Any, config: SearchConfig, num_forced: int) -> Any:
+    """What a search divides the log-probability of a finished output by. EOS is among `tokens`."""
+    if config.beam_size == 1:
+        return 1.0
+    return ((5 + tokens) / 6 if config.beam_rule == "t2t" else tokens + num_forced) ** config.alpha
+
+
+def plan_batches(
+    lengths: Sequence[int], keys: Sequence[Hashable], max_tokens: int, max_rows: int, workers: int
+) -> list[list[int]]:
+    """As `batching.group_by_length`, where only rows with equal keys may share a batch."""
+    groups = collections.defaultdict(list)
+    for i, key in enumerate(keys):
+        groups[key].append(i)
+    limits = max_tokens, max_rows, workers
+    return [
+        [group[i] for i in batch]
+        for group in groups.values()
+        for batch in batching.group_by_length([lengths[i] for i in group], *limits)
+    ]

@@ -65,6 +65,7 @@ class Plan:
         pretrained: Those weights, until they are loaded.
         adds_experts: Whether that model is dense, and this one is a mixture of experts.
         has_new_head: Whether that model had other targets, so that its output head is dropped.
+        engine: As in `ModelSettings`.
     """
 
     model: str
@@ -82,6 +83,7 @@ class Plan:
     pretrained: checkpoint.LazyArrays | None = None
     adds_experts: bool = False
     has_new_head: bool = False
+    engine: str = "auto"
 
     @property
     def has_experts(self) -> bool:
@@ -115,7 +117,7 @@ class Plan:
         """Writes the vocabularies, and returns the content of `model.json`, which names them."""
         names = self.model, self.hparams_set, self.hparams.values(), self.data.problem_name
         problem = save_problem(self.problem, directory.path)
-        return ModelSettings(*names, problem, self.data.fingerprint, self.seed)
+        return ModelSettings(*names, problem, self.data.fingerprint, self.seed, self.engine)
 
 
 def from_scratch(data: StoredData, config: TrainConfig, budget: Budget, workers: int) -> Plan:
@@ -195,7 +197,7 @@ def resume(data: StoredData, config: TrainConfig, directory: ModelDir, step: int
     plan.problem.target_space_id = settings.problem_hparams["target_space_id"]
     earlier = settings.problem_hparams.get("corpus", {})
     plan.problem.corpus = corpus_facts.merge(plan.problem.corpus, earlier)
-    plan.seed = settings.random_seed
+    plan.seed, plan.engine = settings.random_seed, settings.engine
     _log.info("Resuming from %s", directory.checkpoint_path(step))
     return plan
 

@@ -1,6 +1,5 @@
-"""Runs an export with CTranslate2, and without TensorFlow."""
+"""Runs a converted model with CTranslate2, and without TensorFlow."""
 
-import collections
 import json
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -8,20 +7,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from t2t_lite import extras, machine
+from t2t_lite import machine
 from t2t_lite.data_generators.problem_hparams import ProblemHParams, forced_ids
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
-from t2t_lite.inference.engines.engine import Capabilities, Hypothesis
+from t2t_lite.inference.engines.ct2 import shortlist
+from t2t_lite.inference.engines.engine import Capabilities, Hypothesis, length_penalty, plan_batches
 from t2t_lite.inference.settings import SearchConfig
 from t2t_lite.metrics.tokens import TokenScores
-from t2t_lite.pipeline import batching
 from t2t_lite.special_tokens import EOS_ID, PAD_ID
 from t2t_lite.store import manifest
 
 _MAX_BATCH_TOKENS = 2048
 _MAX_BATCH_ROWS = 32
-#: The size of an export's table of positions, and so the most tokens of an input or an output.
+#: The size of the table of positions, and so the most tokens of an input or an output.
 POSITIONS = 4096
 
 _Beams = list[tuple[list[int], float]]  # Ids with any EOS, and their log-probability.
@@ -31,32 +30,58 @@ class _Row(NamedTuple):
     inputs: Sequence[int]
     prefix: list[int]
     limit: int
+    has_shortlist: bool
 
 
 class CTranslate2Engine:
-    """The `Engine` of an export. Its beam search is CTranslate2's, ranked by our length penalty."""
+    """The `Engine` of a converted model. The beam search is CTranslate2's, with our length penalty.
+
+    Args:
+        folder: The converted model. It is read at once, and not needed afterwards.
+        quantization: The type to compute in, if not the stored one.
+    """
 
     name = "CTranslate2"
     capabilities = Capabilities()
 
-    def __init__(self, folder: Path, problem: ProblemHParams, hparams: HParams) -> None:
-        library = extras.require("ctranslate2", "ctranslate2", "Running this export")
+    def __init__(
+        self,
+        folder: Path,
+        problem: ProblemHParams,
+        hparams: HParams,
+        quantization: str | None = None,
+    ) -> None:
+        import ctranslate2
+
         self.problem, self.hparams = problem, hparams
         self._workers = min(machine.cores(), machine.MAX_REPLICAS)
         try:
-            self._translator = library.Translator(
+            self._translator = ctranslate2.Translator(
                 str(folder),
+                compute_type=quantization or "default",
                 max_queued_batches=-1,
                 inter_threads=self._workers,
                 intra_threads=machine.cores() // self._workers,
             )
             self._vocabulary = {side: _read_tokens(folder, side) for side in ("source", "target")}
+            listed = shortlist.listed_tokens(folder)
         except (RuntimeError, ValueError, IndexError, MemoryError) as error:
             raise manifest.damage_error(folder, str(error)) from None
         self._ids = {token: i for i, token in enumerate(self._vocabulary["target"])}
+        self._shortlisted = {i for i, x in enumerate(self._vocabulary["source"]) if x in listed}
 
     def describe(self) -> str:
-        return f"{self._translator.compute_type}, with CTranslate2 on {machine.cores()} cores"
+        engine = "CTranslate2 and a shortlist" if self._shortlisted else "CTranslate2"
+        return f"{self._translator.compute_type}, with {engine} on {machine.describe_cores()}"
+
+    def follows(self, config: SearchConfig) -> bool:
+        """Whether it searches as these settings say, but for the step at which its beams stop.
+
+        It cannot seed a sample, and it renormalises the probabilities after a ban.
+        """
+        has_bans = config.min_length > 1 or config.no_repeat_ngram_size
+        has_hub_beams = config.beam_size > 1 and config.beam_rule != "t2t"
+        return not (config.temperature or has_bans or has_hub_beams)
 
     def check_lengths(self, inputs: np.ndarray, targets: np.ndarray) -> None:
         """A Transformer from text to text takes any."""
@@ -69,10 +94,12 @@ class CTranslate2Engine:
         prefixes: Sequence[Sequence[int]] | None = None,
     ) -> list[list[Hypothesis]]:
         forced, longest = forced_ids(self.problem), config.max_length or POSITIONS
-        requests = [
-            _Row(row, [*forced, *prefix], min(len(row) + config.extra_length, longest))
-            for row, prefix in zip(rows, prefixes or [[]] * len(rows), strict=True)
-        ]
+        requests = []
+        for row, prefix in zip(rows, prefixes or [[]] * len(rows), strict=True):
+            limit = min(len(row) + config.extra_length, longest)
+            # A token that the shortlist's data never had could not be translated with it.
+            has_shortlist = not prefix and self._shortlisted.issuperset(row)
+            requests.append(_Row(row, [*forced, *prefix], limit, has_shortlist))
         # CTranslate2 has one length limit for a batch: that of its longest row. The rare row that
         # reaches its own limit is decoded again, among rows with the same limit.
         results = dict(enumerate(self._translate(requests, config, exact_limits=False)))
@@ -100,7 +127,8 @@ class CTranslate2Engine:
         banned: Sequence[list[int]] = (),
     ) -> list[_Beams]:
         """With `banned` sequences of ids, the empty output is banned as well."""
-        min_length = max(config.min_length - 1, int(bool(banned)))
+        banned_blanks = bool(banned)
+        min_length = max(config.min_length - 1, int(banned_blanks))
         banned = [*banned, [PAD_ID]] if self.hparams.decoder_start_id >= 0 else banned
 
         def submit(batch: list[_Row]) -> list:
@@ -117,12 +145,13 @@ class CTranslate2Engine:
                 max_input_length=0,
                 max_decoding_length=longest,
                 min_decoding_length=min(min_length + forced, longest),
+                use_vmap=batch[0].has_shortlist and not banned_blanks,
                 return_scores=True,
                 return_end_token=True,
                 asynchronous=True,
             )
 
-        keys = [(len(row.prefix), row.limit * exact_limits) for row in rows]
+        keys = [(len(row.prefix), row.limit * exact_limits, row.has_shortlist) for row in rows]
         lengths = [len(row.inputs) for row in rows]
         results = self._run_batches(submit, rows, lengths, keys, config.batch_size)
         return [
@@ -144,8 +173,7 @@ class CTranslate2Engine:
         hypotheses, forced = [], len(forced_ids(self.problem))
         for ids, log_probability in beams:
             is_cut = EOS_ID not in ids
-            length = (5 + len(ids)) / 6 if config.beam_rule == "t2t" else len(ids) + forced
-            penalty = 1 if is_cut or config.beam_size == 1 else length**config.alpha
+            penalty = 1 if is_cut else length_penalty(len(ids), config, forced)
             tokens = [i for i in ids if i > EOS_ID]
             hypotheses.append(Hypothesis(tokens, log_probability / penalty, is_cut))
         finished = [hypothesis for hypothesis in hypotheses if not hypothesis.is_cut]
@@ -185,7 +213,7 @@ class CTranslate2Engine:
 
     def _tokens(self, side: str, ids: Sequence[int]) -> list[str]:
         if len(ids) > POSITIONS:
-            raise UserError(f"This export takes at most {POSITIONS:,} tokens. Lower the limit.")
+            raise UserError(f"CTranslate2 takes at most {POSITIONS:,} tokens. Lower the limit.")
         return [self._vocabulary[side][i] for i in ids]
 
     def _run_batches(
@@ -197,15 +225,17 @@ class CTranslate2Engine:
         max_rows: int | None = None,
     ) -> list[Any]:
         """Only rows with equal keys share a batch. All batches are submitted before any wait."""
-        groups, futures = collections.defaultdict(list), dict[int, Any]()
-        for i, key in enumerate(keys):
-            groups[key].append(i)
-        for group in groups.values():
-            limits = _MAX_BATCH_TOKENS, max_rows or _MAX_BATCH_ROWS, self._workers
-            for batch in batching.group_by_length([lengths[i] for i in group], *limits):
-                indices = [group[i] for i in batch]
-                futures |= zip(indices, submit([rows[i] for i in indices]), strict=True)
+        limits = _MAX_BATCH_TOKENS, max_rows or _MAX_BATCH_ROWS, self._workers
+        futures: dict[int, Any] = {}
+        for indices in plan_batches(lengths, keys, *limits):
+            futures |= zip(indices, submit([rows[i] for i in indices]), strict=True)
         return [futures[i].result() for i in range(len(rows))]
+
+
+def sees_a_gpu() -> bool:
+    import ctranslate2
+
+    return ctranslate2.get_cuda_device_count() > 0
 
 
 def _strip_eos(ids: Sequence[int]) -> Sequence[int]:

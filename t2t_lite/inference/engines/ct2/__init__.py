@@ -1,0 +1,1 @@
+"""The CTranslate2 engine, with the conversion of models to it and their lexical shortlists."""

@@ -1,0 +1,61 @@
+"""Says which models these are, and builds them from their stored weights."""
+
+from collections.abc import Callable
+
+from t2t_lite.data_generators.problem_hparams import ModalityType
+from t2t_lite.importers.pretrained import Pretrained
+from t2t_lite.inference.numpy_models.edit_transducer import EditTransducer
+from t2t_lite.inference.numpy_models.layers import NumpyModel, Weights
+from t2t_lite.inference.numpy_models.transformer import (
+    POST_NORM,
+    PRE_NORM,
+    TARGET_SPACES,
+    PointerGenerator,
+    Transformer,
+    norm_order,
+)
+
+_MODELS: dict[str, Callable[..., NumpyModel]] = {
+    "transformer": Transformer,
+    "pointer_generator": PointerGenerator,
+    "edit_transducer": EditTransducer,
+}
+_PLAIN_MODALITIES = "", "default", "symbol", ModalityType.SYMBOL
+
+
+def unsupported_part(found: Pretrained) -> str | None:
+    """Names what a model has beyond these, such as `the model lstm_seq2seq`."""
+    model, hparams, problem = found.settings.model, found.hparams, found.problem
+    if model not in _MODELS:
+        return f"the model {model}"
+    if not problem.has_inputs:
+        return "a language model as a translator"
+    for feature in map(problem.feature, problem.modality):
+        if not feature.has_eos:
+            return f"data of the kind {feature.kind}"
+    for modality in *problem.modality.values(), hparams.input_modalities, hparams.target_modality:
+        if modality.removeprefix("inputs:") not in _PLAIN_MODALITIES:
+            return f"the modality {modality}"
+    if model == "edit_transducer":
+        return None
+    if hparams.use_target_space_embedding and not 0 <= problem.target_space_id < TARGET_SPACES:
+        return f"target_space_id={problem.target_space_id}"
+    keys, values = hparams.attention_key_channels, hparams.attention_value_channels
+    conflicts = {
+        ("prepend_mode",): hparams.prepend_mode != "none",
+        ("norm_type",): hparams.norm_type not in ("layer", "rms"),
+        ("layer_preprocess_sequence", "layer_postprocess_sequence"): (
+            norm_order(hparams) not in (PRE_NORM, POST_NORM)
+        ),
+        ("attention_key_channels", "attention_value_channels"): (
+            (keys or hparams.hidden_size) != (values or hparams.hidden_size)
+        ),
+    }
+    names = next((names for names, applies in conflicts.items() if applies), ())
+    return " with ".join(f"{name}={hparams.get(name)}" for name in names) or None
+
+
+def build(found: Pretrained) -> NumpyModel:
+    """Builds a model that has no `unsupported_part`. A missing or spare weight is an error."""
+    weights = Weights(found.weights, found.origin)
+    return _MODELS[found.settings.model](weights, found.hparams, found.problem)
