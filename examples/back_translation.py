@@ -32,19 +32,19 @@ def main():
     parser.add_argument("--hparams", default="")
     given = parser.parse_args()
     budget = {"train_steps": given.steps} if given.steps else {"train_minutes": given.minutes}
-    real, backward, guessed, mixed, model = (
-        given.folder / name for name in ("real", "backward", "guessed.txt", "mixed", "model")
+    real, backward, mixed, model = (
+        given.folder / name for name in ("real", "backward", "mixed", "model")
     )
 
     t2t("datagen", data_dir=real, train_inputs=given.inputs, train_targets=given.targets)
     training = {"hparams": given.hparams, **budget}
     t2t("trainer", data_dir=real, problem="text_files_rev", output_dir=backward, **training)
-    t2t("decoder", output_dir=backward, decode_from_file=given.more_targets, decode_to_file=guessed)
     t2t(
         "datagen",
         data_dir=mixed,
-        train_inputs=f"{given.inputs},{guessed}",
+        train_inputs=given.inputs,
         train_targets=f"{given.targets},{given.more_targets}",
+        inputs_from=backward,
         corpus_weights="1,1",
         corpus_tags=",<bt>",
     )

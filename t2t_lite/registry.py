@@ -205,6 +205,7 @@ HPARAMS_SETS = Registry(
             "transformer_prepend",
             "transformer_relative",
             "transformer_small",
+            "transformer_student",
             "transformer_test",
             "transformer_tiny",
             "transformer_tiny_adafactor",

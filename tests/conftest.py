@@ -102,4 +102,5 @@ def model_dir(built_once, data_dir):
 
 @pytest.fixture(scope="session")
 def model(model_dir):
-    return t2t_lite.load(model_dir)
+    """On TensorFlow, so that the binaries, which choose another engine, are held against it."""
+    return t2t_lite.load(model_dir, engine="tensorflow")

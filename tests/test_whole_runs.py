@@ -144,7 +144,8 @@ def test_the_back_translation_recipe(tmp_path):
         == decode(tmp_path, ["three two"], task="<bt>")
         == ["drei zwei"]
     )
-    assert "eval_bleu/<bt>" in read_jsonl(tmp_path / "model/metrics.jsonl")[-1]
+    scores = read_jsonl(tmp_path / "model/metrics.jsonl")[-1]
+    assert [name for name in scores if "bleu/" in name] == ["eval_bleu/400.en"]
 
 
 def test_the_quickstart(tmp_path):

@@ -29,6 +29,7 @@ _ONLY_LOCAL = "tmp_dir t2t_usr_dir tfds_output_dir attention_dir decode_to_file 
 _NAMES_INPUT = re.compile(
     "(train|eval|test|check)_(inputs|targets|outputs|file|folder)|tfds|source|translation|baseline"
     "|(decode_from|score|vocab|api_key)_file|decode_document|glossary|ensemble_with"
+    "|(inputs|targets)_from|shortlist"
 )
 
 _log = logging.getLogger("t2t_lite")

@@ -1,9 +1,11 @@
 """The flags of `t2t-datagen` that name a user's own data, and the problem that they build."""
 
+import itertools
 import os
 from typing import Any
 
 from t2t_lite import registry
+from t2t_lite.bin import synthetic_flags
 from t2t_lite.bin.command import Command
 from t2t_lite.data_generators.problem import Problem
 from t2t_lite.data_generators.sources.file_formats import FORMATS
@@ -26,7 +28,16 @@ _COLUMNS = ["inputs_column", "targets_column"]
 _TABLE = [*_COLUMNS, "sheet", "file_format", "delimiter", "header"]
 _READING = ["inputs_type", "targets_type", "image_size", "sample_rate"]
 _MIXING = [f"corpus_{name}" for name in ("weights", "tags", "directions", "temperature")]
-_ALL = [*_FILES, *_FOLDERS, "tfds", *_TABLE, *_READING, *_MIXING, "encoding"]
+_ALL = [
+    *_FILES,
+    *_FOLDERS,
+    "tfds",
+    *_TABLE,
+    *_READING,
+    *_MIXING,
+    *synthetic_flags.MODELS,
+    "encoding",
+]
 
 
 def define(command: Command) -> None:
@@ -55,15 +66,17 @@ def define(command: Command) -> None:
     command.text("corpus_tags", "A word to put before each corpus's inputs, as in ,<bt>.")
     command.text("corpus_directions", "For each corpus, forward or reverse.")
     command.number("corpus_temperature", "The sampling temperature. Above 1 evens weights.", 1.0)
+    synthetic_flags.define(command)
 
 
 def build_problem(command: Command) -> Problem:
     """Returns the problem that `--problem` names, or else the one that the data flags describe."""
     flags, own = command.flags, [TextFiles, Corpora, ClassFolders, SpanCorruption, Tfds]
+    side = synthetic_flags.written_side(command)
     if flags.problem not in (None, *(cls.name for cls in own)):  # type: ignore[attr-defined]
         command.refuse(_ALL, "with --problem")
         return registry.problem(flags.problem)
-    found = _user_data_problem(command, Reading(**command.values(*_READING)))
+    found = _user_data_problem(command, Reading(**command.values(*_READING)), side)
     if flags.problem not in (None, found.name):
         raise UserError(
             f"These flags make the problem {found.name}, not {flags.problem}. Drop --problem."
@@ -71,7 +84,8 @@ def build_problem(command: Command) -> Problem:
     return found
 
 
-def _user_data_problem(command: Command, reading: Reading) -> Problem:
+def _user_data_problem(command: Command, reading: Reading, side: str | None) -> Problem:
+    """A model writes the `side` of the training pairs, if one is named."""
     flags = command.flags
 
     def refuse_all_but(names: list[str], flag: str) -> None:
@@ -93,8 +107,14 @@ def _user_data_problem(command: Command, reading: Reading) -> Problem:
     command.refuse(_FOLDERS, "without --train_folder")
     if not command.given(*(f"{split}_file" for split in _SPLITS)):
         command.refuse(_TABLE, "without --train_file")
+    if side and flags.problem == SpanCorruption.name:
+        command.refuse(synthetic_flags.MODELS, "with span_corruption")
     count = len(_split_paths(flags.train_file or flags.train_targets or flags.train_inputs))
-    splits = [_build_sources(command, split, count) for split in _SPLITS]
+    corpora = _one_sided(command, side) if side else _build_sources(command, "train", count)
+    count = len(corpora)
+    splits = [corpora, *(_build_sources(command, split, count) for split in ("eval", "test"))]
+    if side:
+        splits[0] = synthetic_flags.complete(command, side, corpora)
     if count > 1 or command.given(*_MIXING):
         if flags.problem == SpanCorruption.name:
             raise UserError("span_corruption takes one file for each split. Join them first.")
@@ -137,6 +157,25 @@ def _build_sources(command: Command, split: str, count: int) -> list[Any]:
         return matching(TargetsFile, targets, encoding=flags.encoding) if targets else None
 
     return list(map(source, *columns))
+
+
+def _one_sided(command: Command, side: str) -> list[PairSource]:
+    """The training corpora, tables first. A file of the other side may lack its partner."""
+    flags, given = command.flags, "inputs" if side == "targets" else "targets"
+    tables, texts, partners = (
+        _split_paths(flags[f"train_{name}"].value) if command.given(f"train_{name}") else []
+        for name in ("file", given, side)
+    )
+    if len(partners) > len(texts) or not all([*tables, *texts]):
+        raise UserError(
+            f"--{side}_from decodes each corpus's {given}. Give them in --train_{given}."
+        )
+    corpora = [matching(TableFile, path, **command.values(*_TABLE, "encoding")) for path in tables]
+    for text, partner in itertools.zip_longest(texts, partners):
+        paths = (text, partner) if side == "targets" else (partner, text)
+        kind, files = (ParallelFiles, paths) if partner else (TargetsFile, (text,))
+        corpora.append(matching(kind, *files, encoding=flags.encoding))
+    return corpora
 
 
 def _build_mixture(command: Command, corpora: list[tuple[Any, ...]]) -> Corpora:

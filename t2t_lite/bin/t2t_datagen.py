@@ -2,6 +2,7 @@
 
 t2t-datagen --data_dir=DIR --train_inputs=FILE --train_targets=FILE
 t2t-datagen --data_dir=DIR --train_file=TABLE [--inputs_column=NAME --targets_column=NAME]
+t2t-datagen --data_dir=DIR --train_inputs=FILE --targets_from=MODEL
 t2t-datagen --data_dir=DIR --train_folder=DIR
 t2t-datagen --data_dir=DIR --tfds=NAME
 t2t-datagen --data_dir=DIR --problem=NAME [--t2t_usr_dir=DIR]

@@ -50,6 +50,13 @@ class Journal:
         return hashlib.blake2b(content, digest_size=8, key=self._salt).hexdigest()
 
 
+def read(path: Path) -> Iterator[Result]:
+    """All the results of a journal that is complete."""
+    with path.open("rb") as file:
+        for entry in file:
+            yield Result(*json.loads(entry)[1:])
+
+
 @contextlib.contextmanager
 def open_journal(output: Path, fingerprint: str) -> Iterator[Journal]:
     """Opens the journal beside `output`. It is kept only if the block fails after some work."""

@@ -154,6 +154,21 @@ def transformer_lite() -> HParams:
     )
 
 
+@registry.register_hparams
+def transformer_student() -> HParams:
+    """For decoding speed: a deep encoder, one decoder layer (Kasai et al., 2021), greedy search.
+
+    The trainer fits the width and the training hparams to the data and the budget.
+    """
+    return override(
+        transformer_lite(),
+        num_encoder_layers=4,
+        num_decoder_layers=1,
+        pos=None,  # Beside RoPE, absolute positions would cost CTranslate2 one more layer.
+        decode_beam_size=1,
+    )
+
+
 def _tiny_with(optimizer: str, learning_rate: float) -> HParams:
     """Uses the `budget` schedule, because T2T's warms up for 8,000 steps."""
     return override(

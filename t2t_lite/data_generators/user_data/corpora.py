@@ -9,7 +9,7 @@ from typing import Any
 from t2t_lite import registry
 from t2t_lite.data_generators.mixture import MixtureProblem, Task
 from t2t_lite.data_generators.sources import tables
-from t2t_lite.data_generators.sources.pairs import PairSource
+from t2t_lite.data_generators.sources.pairs import PairSource, parts_of
 from t2t_lite.data_generators.text_problems import VocabType
 from t2t_lite.data_generators.user_data.base import (
     MAX_VOCAB_SIZE,
@@ -43,14 +43,18 @@ class Corpus:
 
 
 class _CorpusProblem(TextFiles):
-    """One corpus as a task, which holds out a dev set only if no corpus has dev files."""
+    """One corpus as a task, which holds out a dev set only if no corpus has dev files.
+
+    Pairs that a model has written are held out only where there are no real ones.
+    """
 
     name = TextFiles.name
 
     def __init__(self, corpus: Corpus, corpora: Sequence[Corpus]) -> None:
         splits = corpus.train, corpus.dev, corpus.test
         super().__init__(*splits, Reading(targets_type="text"), was_reversed=corpus.is_reversed)
-        if any(each.dev for each in corpora):
+        has_real_pairs = not all(map(_is_synthetic, corpora))
+        if any(each.dev for each in corpora) or (has_real_pairs and _is_synthetic(corpus)):
             self._hold_out_by = None
         elif all(each.is_reversed for each in corpora if each.train == corpus.train):
             self._hold_out_by = "targets"  # A corpus used both ways holds out the same pairs.
@@ -73,6 +77,10 @@ class _CorpusProblem(TextFiles):
     @property
     def byte_lengths(self) -> collections.Counter[int]:
         return self._byte_lengths
+
+
+def _is_synthetic(corpus: Corpus) -> bool:
+    return all(getattr(part, "is_synthetic", False) for part in parts_of(corpus.train))
 
 
 @registry.register_problem

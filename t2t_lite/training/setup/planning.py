@@ -47,6 +47,7 @@ _MODEL_BY_SET_PREFIX = {
     "xception_": "xception",
 }
 _MOE_MODEL = "transformer_moe"
+_STUDENT_SET = "transformer_student"
 
 _log = logging.getLogger(__name__)
 
@@ -60,7 +61,7 @@ class Plan:
         chosen: The automatic settings, merged with the given ones.
         reasons: Why the model and the less obvious of those were chosen.
         is_automatic: Whether the run may use defaults that the first release lacked: it has no
-            settings, or a model that is newer than that release.
+            settings, or a model or an hparams set that is newer than that release.
         is_warm_start: Whether the run starts from another model's weights.
         pretrained: Those weights, until they are loaded.
         adds_experts: Whether that model is dense, and this one is a mixture of experts.
@@ -129,12 +130,14 @@ def from_scratch(data: StoredData, config: TrainConfig, budget: Budget, workers:
     given = parse_overrides(config.hparams, hparams.values())
     plan = _make_plan(data, model, hparams_set, hparams.override_from_dict(given), config, given)
     has_settings = config.model or config.hparams_set or given
-    plan.reasons, plan.is_automatic = reasons, model in copying.MODELS or not has_settings
+    is_student = hparams_set == _STUDENT_SET
+    plan.is_automatic = model in copying.MODELS or is_student or not has_settings
+    plan.reasons = reasons
     if not config.model and hparams.values().get("moe_layers"):
         plan.model = _MOE_MODEL
     if hparams.lora_rank:
         raise UserError("lora_rank adapts a trained model. Name one with --warm_start_from.")
-    if not config.hparams_set and len(plan.examples):
+    if (is_student or not config.hparams_set) and len(plan.examples):
         precision = plan.precision(config.runtime.precision)
         flops = automatic.flops_within(budget, precision) * workers
         plan.chosen = _automatic_settings(plan, flops, budget.steps)
@@ -252,7 +255,10 @@ def _choose_model(data: StoredData, config: TrainConfig, reasons: list[str]) -> 
 def _automatic_settings(plan: Plan, flops: float, steps: int | None) -> automatic.Choice:
     """Sizes the Transformer, the transducer or the ResNet. Other sets get only length limits."""
     lengths, problem, given = plan.typical_lengths, plan.problem, plan.given
-    if plan.hparams_set == T2TModel.usual_hparams_set:
+    if plan.hparams_set == _STUDENT_SET and "num_hidden_layers" not in given:
+        depths = "num_encoder_layers", "num_decoder_layers"
+        given = {name: plan.hparams.get(name) for name in depths} | given
+    if plan.hparams_set in (T2TModel.usual_hparams_set, _STUDENT_SET):
         chosen = automatic.choose(lengths, problem, flops, steps, given)
         return automatic.with_experts(chosen, plan.hparams.moe_k) if plan.has_experts else chosen
     if plan.hparams_set == "edit_transducer_lite" and problem.is_autoregressive:
