@@ -123,7 +123,7 @@ def find(
         patterns: The user's own, each match of which is protected as a word.
         built_in: Whether to look for placeholders, tags, entities, addresses, code and emoji.
     """
-    built_in = built_in and bool(_MAY_HAVE_SPANS.search(text))
+    built_in = built_in and may_have_spans(text)
     spans = merge(known, _message_syntax(text) if built_in else ())
     found: list[Span] = []
     for start, end in gaps(spans, 0, len(text)):
@@ -132,6 +132,11 @@ def find(
             found += (Span(*match.span(), Kind.WORD) for match in matches if match[0].strip())
         found += map(_classify, _SPANS.finditer(text, start, end)) if built_in else ()
     return _pair(text, merge(spans, found))
+
+
+def may_have_spans(text: str) -> bool:
+    """False for most plain text, which then has none of the built-in kinds."""
+    return bool(_MAY_HAVE_SPANS.search(text))
 
 
 def find_layout(text: str, reflows: bool) -> Iterator[Span]:
@@ -145,7 +150,7 @@ def find_layout(text: str, reflows: bool) -> Iterator[Span]:
 
 def find_syntax(text: str) -> list[Span]:
     """Only the placeholders and tags: what would break a program if a model made it up."""
-    if not _MAY_HAVE_SPANS.search(text):
+    if not may_have_spans(text):
         return []
     spans = _pair(text, list(map(_classify, _PLACEHOLDERS.finditer(text))))
     return [span for span in spans if span.kind != Kind.ESCAPE]

@@ -32,6 +32,8 @@ class Abilities:
             has width 1. Otherwise an image comes as a sequence, row by row.
         takes_packed: Whether it supports sequence packing, by keeping a row's examples apart.
         takes_xla: Whether XLA can compile its gradient.
+        ignores_padding: Whether an example's loss is the same in any batch, however wide. Short
+            examples then share a micro-batch, with less padding.
         gains_from_bfloat16: Whether `--precision=auto` may choose it.
         is_bounded: Whether its output has a limited range, and so cannot serve as logits.
         any_width: The features whose vectors need not be `hidden_size` wide.
@@ -43,6 +45,7 @@ class Abilities:
     takes_grids: bool = False
     takes_packed: bool = False
     takes_xla: bool = True
+    ignores_padding: bool = False
     gains_from_bfloat16: bool = True
     is_bounded: bool = False
     any_width: tuple[str, ...] = ("inputs", "targets")

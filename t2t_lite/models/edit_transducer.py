@@ -67,7 +67,11 @@ class EditTransducer(T2TModel):
     """
 
     abilities = Abilities(
-        writes=("text",), needs_inputs=True, takes_xla=False, gains_from_bfloat16=False
+        writes=("text",),
+        needs_inputs=True,
+        takes_xla=False,
+        ignores_padding=True,
+        gains_from_bfloat16=False,
     )
     usual_hparams_set = "edit_transducer_lite"
 

@@ -33,7 +33,9 @@ _FLOOR = 1e-20
 class PointerGenerator(Transformer):
     """The Transformer with a copy mechanism. Both sides must share one vocabulary."""
 
-    abilities = Abilities(writes=("text",), needs_inputs=True, takes_packed=True, any_width=())
+    abilities = Abilities(
+        writes=("text",), needs_inputs=True, takes_packed=True, ignores_padding=True, any_width=()
+    )
 
     def __init__(self, hparams: HParams, problem_hparams: ProblemHParams) -> None:
         super().__init__(hparams, problem_hparams)

@@ -24,9 +24,17 @@ def needs_autograph(model: T2TModel) -> bool:
 def compile_function(
     model: T2TModel, function: Callable, *signature: Any, xla: bool = False
 ) -> Callable:
-    """Traces `function`, which runs the model, into a graph that threads may call at once."""
-    autograph = needs_autograph(model)
-    graph = tf.function(function, input_signature=signature, autograph=autograph, jit_compile=xla)
+    """Traces `function`, which runs the model, into a graph that threads may call at once.
+
+    Another graph that calls it several times does not get several copies to optimise.
+    """
+    graph = tf.function(
+        function,
+        input_signature=signature,
+        autograph=needs_autograph(model),
+        jit_compile=xla,
+        experimental_attributes={"_noinline": True},
+    )
     return graph.get_concrete_function()
 
 

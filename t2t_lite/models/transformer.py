@@ -54,7 +54,7 @@ class _TransformerBase(T2TModel):
 class Transformer(_TransformerBase):
     """The encoder-decoder Transformer. For a problem without inputs, it is decoder-only."""
 
-    abilities = Abilities(takes_packed=True, any_width=())
+    abilities = Abilities(takes_packed=True, ignores_padding=True, any_width=())
 
     def __init__(self, hparams: HParams, problem_hparams: ProblemHParams) -> None:
         super().__init__(hparams, problem_hparams)

@@ -48,7 +48,7 @@ class _SentenceOp(Op):
         self._prefixes = sorted(prefixes, key=len, reverse=True)
 
     def forward(self, data: list[np.ndarray], state: State) -> list[np.ndarray]:
-        if state.random.random() >= self.amount:
+        if state.random.random() >= self.amount or not self.may_change(data[0]):
             return data
         prefix, source, target = self._decode(data)
         new_source, new_target = self.change(source, target, state.random)
@@ -57,6 +57,10 @@ class _SentenceOp(Op):
             ids if new == old else np.array([*encoder.encode(new), EOS_ID])
             for encoder, ids, (old, new) in zip(self._encoders, data, texts, strict=True)
         ]
+
+    def may_change(self, inputs: np.ndarray) -> bool:
+        """A quick test, which spares most examples the decoding of both sides."""
+        return True
 
     def change(self, source: str, target: str, random: Random) -> tuple[str, str]:
         raise NotImplementedError
@@ -77,6 +81,9 @@ class Sentinels(_SentenceOp):
     """
 
     amount = 0.7
+
+    def may_change(self, inputs: np.ndarray) -> bool:
+        return protected_spans.may_have_spans(self._encoders[0].decode(inputs[:-1].tolist()))
 
     def change(self, source: str, target: str, random: Random) -> tuple[str, str]:
         if not (spans := protected_spans.find(source)) or _SENTINEL.search(source):

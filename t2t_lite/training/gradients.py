@@ -11,6 +11,7 @@ from t2t_lite.errors import UserError
 from t2t_lite.layers import dropout, side_outputs, switches
 from t2t_lite.layers.base import named_weights, sublayers
 from t2t_lite.layers.batch_norm import BatchNorm
+from t2t_lite.layers.experts.parallelism import CURRENT_DEVICE
 from t2t_lite.layers.transformer import TransformerStack
 from t2t_lite.models.building import has_mutable_state
 from t2t_lite.models.objective import count_targets
@@ -18,8 +19,9 @@ from t2t_lite.models.replicas import Replicas
 from t2t_lite.models.signatures import signature
 from t2t_lite.models.t2t_model import T2TModel
 from t2t_lite.models.tracing import compile_function, compile_per_structure
-from t2t_lite.pipeline import packing
+from t2t_lite.pipeline import micro_batches, packing
 from t2t_lite.pipeline.batching import Batch
+from t2t_lite.training.buckets import Buckets
 from t2t_lite.training.config import RuntimeConfig
 from t2t_lite.training.distribution.placement import Placement
 
@@ -38,7 +40,7 @@ class Sums(NamedTuple):
     targets: tf.Tensor
     loads: dict[str, tf.Tensor]  # For each mixture-of-experts layer, the tokens per expert.
     statistics: dict[str, tf.Tensor]  # The batch statistics of batch normalisation.
-    gradients: dict[str, tf.Tensor]
+    gradients: dict[str, tf.Tensor]  # By bucket.
 
 
 class GradientAccumulator:
@@ -50,7 +52,9 @@ class GradientAccumulator:
 
     Attributes:
         weights: The trainable variables, by stored name.
+        buckets: How their gradients are joined.
         statistics: The moving statistics of batch normalisation, by stored name.
+        split: From a batch and a count, the micro-batches.
     """
 
     def __init__(
@@ -59,11 +63,17 @@ class GradientAccumulator:
         _check_runtime(model, runtime)
         self._model, self._seed, self._runtime, self._placement = model, seed, runtime, placement
         self.weights = {n: w.value for n, w in named_weights(model).items() if w.trainable}
+        self.buckets = Buckets(self.weights)
         self.statistics = _moving_statistics(model)
         # The state of each Keras `SeedGenerator` is among the variables, but not the weights.
         saved = {id(weight) for weight in model.weights}
         self._seed_states = [v for v in model.variables if id(v) not in saved]
         self.replicas, self._rounds = Replicas(self._count_replicas()), 1
+        problem = model.problem_hparams
+        is_packed = packing.is_enabled(problem, model.hparams)
+        self.batch_spec = signature(problem, problem.modality, is_packed)
+        is_sorted = _may_trim_padding(model) and not (is_packed or runtime.xla_compile)
+        self.split = micro_batches.by_length if is_sorted else micro_batches.interleaved
         self.graphs = self.compile(
             self._forward_and_backward, tf.TensorSpec([]), xla=runtime.xla_compile
         )
@@ -103,7 +113,11 @@ class GradientAccumulator:
         else:
             found = tape.gradient(loss, list(weights.values()), scale, unconnected_gradients="zero")
         # An embedding's sparse gradient lists a repeated id several times, so its norm is wrong.
-        gradients = dict(zip(weights, map(tf.convert_to_tensor, found), strict=True))
+        by_name, gradients = dict(zip(weights, map(tf.convert_to_tensor, found), strict=True)), {}
+        is_sharded = bool(self._placement.expert_devices)
+        for bucket in self.buckets.sizes:
+            with tf.device(weights[bucket].device if is_sharded else CURRENT_DEVICE):
+                gradients[bucket] = self.buckets.join(bucket, by_name)
         paths = {id(layer): path for path, layer in sublayers(model).items()}
         loads = {paths[id(x)].partition("/feed_forward")[0]: n for x, n in side.loads.items()}
         statistics = {n: side.statistics.get(id(w), w) * terms for n, w in self.statistics.items()}
@@ -118,16 +132,14 @@ class GradientAccumulator:
                 like = self.graphs[0].structured_outputs[:-1]
                 rest = tf.nest.map_structure(lambda x: tf.zeros(x.shape), like)
         gradients = {}
-        for name, weight in self.weights.items():
+        for bucket, weight in self.buckets.first_weights.items():
             with tf.device(self._placement.copy_on(weight, copy).device):
-                terms = [part.gradients[name] for part in parts]
-                gradients[name] = _sum(terms) if terms else tf.zeros(weight.shape)
+                terms = [part.gradients[bucket] for part in parts]
+                gradients[bucket] = _sum(terms) if terms else tf.zeros([self.buckets.sizes[bucket]])
         return Sums._make([*rest, gradients])
 
     def compile(self, function: Callable, *others: tf.TensorSpec, xla: bool = False) -> list:
         """For each device in use, a graph of `function(device_index, micro_batch, *others)`."""
-        problem, hparams = self._model.problem_hparams, self._model.hparams
-        batch = signature(problem, problem.modality, packing.is_enabled(problem, hparams))
         key = tf.TensorSpec([2], tf.int64)
 
         def graph_on(index: int, device: str) -> Callable:
@@ -138,7 +150,7 @@ class GradientAccumulator:
                         state.assign(tf.cast(dropout.next_key() % 2**30, state.dtype))
                     return function(index, batch, *others)
 
-            return compile_function(self._model, run, batch, key, *others, xla=xla)
+            return compile_function(self._model, run, self.batch_spec, key, *others, xla=xla)
 
         devices = self._placement.devices[: self.replicas.count]
         return [graph_on(index, device) for index, device in enumerate(devices)]
@@ -151,16 +163,20 @@ class GradientAccumulator:
 
         def run(numbered: tuple[int, Batch]) -> Any:
             number, micro_batch = numbered
-            entropy = [self._seed, step, number * placement.world_size + placement.rank]
-            key = np.random.SeedSequence(entropy).generate_state(2).astype(np.int64)
+            key = self.dropout_key(step, number)
             with tf.device(placement.devices[number % len(graphs)]):
                 return graphs[number % len(graphs)](micro_batch, key, *others)
 
         count = replicas * self._rounds
         for index, batch in enumerate(batches):
-            micro_batches = list(enumerate(_split_batch(batch, count), index * count))
-            for start in range(0, len(micro_batches), replicas):
-                yield self.replicas.map(run, micro_batches[start : start + replicas])
+            parts = list(enumerate(self.split(batch, count), index * count))
+            for start in range(0, len(parts), replicas):
+                yield self.replicas.map(run, parts[start : start + replicas])
+
+    def dropout_key(self, step: int, number: int) -> np.ndarray:
+        """The random key of a step's micro-batch, on this worker."""
+        entropy = [self._seed, step, number * self._placement.world_size + self._placement.rank]
+        return np.random.SeedSequence(entropy).generate_state(2).astype(np.int64)
 
     def retry_out_of_memory(self, compute: Callable[[], Any], batches: Sequence[Batch]) -> Any:
         """Calls `compute`, and halves the micro-batches for good each time memory runs out."""
@@ -231,10 +247,10 @@ def _check_runtime(model: T2TModel, runtime: RuntimeConfig) -> None:
         raise UserError("XLA cannot compile the loops of this model. Drop --xla_compile.")
 
 
-def _split_batch(batch: Batch, count: int) -> list[Batch]:
-    """Splits the rows into up to `count` micro-batches, none of them empty."""
-    count = min(count, len(batch["targets"]))
-    return [{name: rows[part::count] for name, rows in batch.items()} for part in range(count)]
+def _may_trim_padding(model: T2TModel) -> bool:
+    problem = model.problem_hparams
+    is_text = all(problem.feature(name).has_eos for name in problem.modality)
+    return model.abilities.ignores_padding and is_text
 
 
 def _sum(terms: Sequence[tf.Tensor]) -> tf.Tensor:

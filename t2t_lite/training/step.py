@@ -1,8 +1,10 @@
 """One training step: gradients, all-reduce, clipping and the optimizer's update, all compiled."""
 
+import contextlib
+import functools
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -20,6 +22,10 @@ from t2t_lite.training.distribution.placement import Placement
 from t2t_lite.training.gradients import GradientAccumulator, LossScale, Sums
 from t2t_lite.training.state import StepMetrics
 
+# Beyond this, Python's share of a step is too small to matter.
+_MAX_PARAMETERS_FOR_ONE_GRAPH = 5_000_000
+_SCALAR_SPECS = tf.TensorSpec([]), tf.TensorSpec([], tf.int64)  # The learning rate and the step.
+
 
 class TrainStep:
     """Makes one update of a model's weights.
@@ -28,7 +34,8 @@ class TrainStep:
     tokens, clipped, and applied. So the update does not depend on how the batch was split.
 
     A replica is a thread that computes a micro-batch. The replicas of a CPU share one copy of the
-    weights, and each mirrored device has a copy of its own.
+    weights, and each mirrored device has a copy of its own. For a small model on one CPU, the whole
+    step is one graph, which saves a sixth of its time.
 
     Attributes:
         slots: The optimizer's state, by stored name.
@@ -44,9 +51,11 @@ class TrainStep:
         loss_scale: float = 1.0,
     ) -> None:
         self.model, hparams = model, model.hparams
-        self._placement = placement = placement or Placement()
-        self.accumulator = GradientAccumulator(model, seed, runtime or RuntimeConfig(), placement)
+        runtime, placement = runtime or RuntimeConfig(), placement or Placement()
+        self._placement = placement
+        self.accumulator = GradientAccumulator(model, seed, runtime, placement)
         self._weights, self.replicas = self.accumulator.weights, self.accumulator.replicas
+        self._buckets = self.accumulator.buckets
         self.statistics = {name: w.value for name, w in self.accumulator.statistics.items()}
         self.loss_scale = LossScale(model.compute_dtype, loss_scale)
         self._clip_norm, self._weight_decay = hparams.clip_grad_norm, hparams.weight_decay
@@ -66,27 +75,49 @@ class TrainStep:
         self._updates = [self._compile_update(optimizer) for optimizer in optimizers]
         self._average_updates = [self._compile_update(average) for average in self._averages]
         self._update_lock = threading.Lock()  # Asynchronous workers update one at a time.
+        self._whole_step = functools.cache(self._compile_whole_step)
+        self._is_one_graph = (
+            sum(self._buckets.sizes.values()) <= _MAX_PARAMETERS_FOR_ONE_GRAPH
+            and placement.is_one_cpu
+            and not (runtime.xla_compile or runtime.deterministic)
+            and not isinstance(optimizers[0], MeasuringOptimizer)
+            and model.compute_dtype != "float16"
+        )
 
     def __call__(self, batches: Sequence[Batch], learning_rate: float, step: int) -> StepMetrics:
-        metrics, gradients = self.gradients(batches, step)
+        scalars = np.float32(learning_rate), np.int64(step)
+        if self._is_one_graph and len(batches) == 1:
+            parts = self.accumulator.split(batches[0], self.replicas.count)
+            keys = [self.accumulator.dropout_key(step, number) for number in range(len(parts))]
+            with contextlib.suppress(tf.errors.ResourceExhaustedError):
+                return _to_metrics(*self._whole_step(len(parts))(parts, keys, *scalars))
+            self._is_one_graph = False  # Only the steps below can split a batch further.
+        metrics, gradients = self._bucketed_gradients(batches, step)
         if metrics.is_finite:
             self._measure_curvature(batches, step)  # Only for an optimizer such as K-FAC.
             with self._update_lock:
                 # Each of these runs `Optimizer.apply` on its shard of the weights.
-                self.replicas.map(lambda run: run(gradients, learning_rate, step), self._updates)
+                self.replicas.map(lambda run: run(gradients, *scalars), self._updates)
                 for run in self._average_updates:
-                    run(gradients, learning_rate, step)
+                    run(gradients, *scalars)
                 self.loss_scale.grow(step)
         return metrics
 
     def gradients(self, batches: Sequence[Batch], step: int) -> tuple[StepMetrics, list[Gradients]]:
-        """The gradients for each local copy of the weights. A float16 overflow is retried."""
+        """The gradients for each local copy of the weights, by name. Nothing is updated."""
+        metrics, by_copy = self._bucketed_gradients(batches, step)
+        names = [*self._weights, *self.statistics]
+        return metrics, [self._buckets.split(own, names) for own in by_copy]
+
+    def _bucketed_gradients(
+        self, batches: Sequence[Batch], step: int
+    ) -> tuple[StepMetrics, list[Gradients]]:
+        """A float16 overflow is retried."""
         while True:
             scale = self.loss_scale.value
             sums = self.accumulator(batches, step, scale)
-            loss, targets, norm, loads, gradients = self._reduce(sums, tf.constant(scale))
-            loads = {layer: counts.numpy() for layer, counts in loads.items()}
-            metrics = StepMetrics(float(loss), int(targets), float(norm), loads)
+            *fields, gradients = self._reduce(sums, tf.constant(scale))
+            metrics = _to_metrics(*fields)
             has_overflowed = math.isfinite(metrics.loss) and not metrics.is_finite
             if not (has_overflowed and self.loss_scale.back_off()):
                 return metrics, gradients
@@ -95,6 +126,25 @@ class TrainStep:
         """Exchanges the trained weights with their moving averages, if it keeps any."""
         for average in self._averages:
             average.swap()
+
+    def _compile_whole_step(self, count: int) -> Callable:
+        """One graph that does what `__call__` does, for a batch in `count` micro-batches."""
+        accumulator = self.accumulator
+
+        def run(parts: list[Batch], keys: list[tf.Tensor], *scalars: tf.Tensor) -> list:
+            [graph], scale = accumulator.graphs, tf.constant(1.0)
+            sums = [graph(part, key, scale) for part, key in zip(parts, keys, strict=True)]
+            loss, targets, norm, loads, gradients = self._reduce_on_each_copy([sums], scale)
+
+            def update() -> None:
+                for apply in *self._updates, *self._average_updates:
+                    apply(gradients, *scalars)
+
+            tf.cond(tf.math.is_finite(loss + norm), update, lambda: None)
+            return [loss, targets, norm, loads]
+
+        specs = [accumulator.batch_spec] * count, [tf.TensorSpec([2], tf.int64)] * count
+        return tf.function(run, autograph=False).get_concrete_function(*specs, *_SCALAR_SPECS)
 
     def _reduce_on_each_copy(self, parts: list[list[Sums]], loss_scale: tf.Tensor) -> tuple:
         """Returns the fields of `StepMetrics`, and then the gradients of each copy."""
@@ -107,18 +157,19 @@ class TrainStep:
             sums = tf.distribute.get_replica_context().all_reduce("SUM", sums)
         loss, divisor = sums.loss / sums.terms, sums.terms * loss_scale
         gradients, halved_squares, decayed = {}, [], []
-        for name, weight in self._weights.items():
+        for name, weight in self._buckets.first_weights.items():
             with tf.device(weight.device):
                 gradients[name] = sums.gradients[name] * (1 / divisor)
                 if self._weight_decay and not name.endswith("bias"):  # An L2 penalty, as in T2T.
-                    decayed.append(tf.nn.l2_loss(weight))
-                    gradients[name] += self._weight_decay * weight
+                    weights = self._buckets.join(name, self._weights)
+                    decayed.append(tf.nn.l2_loss(weights))
+                    gradients[name] += self._weight_decay * weights
                 halved_squares.append(tf.nn.l2_loss(gradients[name]))
         loss += self._weight_decay * tf.reduce_sum(decayed)
         norm = tf.sqrt(2 * tf.add_n(halved_squares))
         if self._clip_norm:
             factor = self._clip_norm / tf.maximum(norm, self._clip_norm)
-            for name, weight in self._weights.items():
+            for name, weight in self._buckets.first_weights.items():
                 with tf.device(weight.device):
                     gradients[name] *= factor
         statistics = {name: total / sums.terms for name, total in sums.statistics.items()}
@@ -145,20 +196,24 @@ class TrainStep:
 
         return measure
 
-    def _compile_update(
-        self, optimizer: Optimizer
-    ) -> Callable[[list[Gradients], float, int], None]:
-        def apply(gradients: list[Gradients], learning_rate: tf.Tensor, step: tf.Tensor) -> None:
-            self._placement.run_on_each_copy(optimizer.apply, gradients, learning_rate, step)
+    def _compile_update(self, optimizer: Optimizer) -> Callable:
+        def update(vectors: Gradients, learning_rate: tf.Tensor, step: tf.Tensor) -> None:
+            optimizer.apply(self._buckets.split(vectors, optimizer.weights), learning_rate, step)
 
-        shapes = {name: tf.TensorSpec(weight.shape) for name, weight in optimizer.weights.items()}
-        specs = [shapes] * self._placement.copies, tf.TensorSpec([]), tf.TensorSpec([], tf.int64)
-        graph = tf.function(apply, input_signature=specs, autograph=False).get_concrete_function()
-        return lambda gradients, learning_rate, step: graph(
-            [{name: own[name] for name in shapes} for own in gradients],
-            np.float32(learning_rate),
-            np.int64(step),
-        )
+        def apply(gradients: list[Gradients], learning_rate: tf.Tensor, step: tf.Tensor) -> None:
+            self._placement.run_on_each_copy(update, gradients, learning_rate, step)
+
+        shapes = {name: tf.TensorSpec([size]) for name, size in self._buckets.sizes.items()}
+        shapes |= {name: tf.TensorSpec(x.shape) for name, x in self.statistics.items()}
+        specs = [shapes] * self._placement.copies, *_SCALAR_SPECS
+        return tf.function(apply, input_signature=specs, autograph=False).get_concrete_function()
+
+
+def _to_metrics(
+    loss: tf.Tensor, targets: tf.Tensor, norm: tf.Tensor, loads: Mapping[str, tf.Tensor]
+) -> StepMetrics:
+    counts = {layer: x.numpy() for layer, x in loads.items()}
+    return StepMetrics(float(loss), int(targets), float(norm), counts)
 
 
 def _shard_weights(weights: dict[str, tf.Variable], count: int) -> list[dict[str, tf.Variable]]:

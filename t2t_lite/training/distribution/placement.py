@@ -65,6 +65,14 @@ class Placement:
         return self.strategy.num_replicas_in_sync > 1
 
     @property
+    def is_one_cpu(self) -> bool:
+        """Whether this process computes alone, and on its processor."""
+        is_alone = len(self.devices) == self.world_size == 1 and not self.parameter_servers
+        if self.devices[0] == CURRENT_DEVICE:
+            return is_alone and not tf.config.get_visible_devices("GPU")
+        return is_alone and "CPU" in self.devices[0]
+
+    @property
     def copies(self) -> int:
         """How many copies of the weights this process has."""
         return len(self.devices) if self.is_mirrored else 1
