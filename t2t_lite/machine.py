@@ -12,6 +12,8 @@ from t2t_lite.errors import UnknownNameError
 
 PRECISIONS = ("auto", "float32", "bfloat16", "float16")
 MAX_REPLICAS = 4  # With more cores, operations are multithreaded instead.
+_WITH_MATRIX_UNITS, _WITH_AMD_AVX512 = 1.4, 1.15
+_MIN_WIDTH_FOR_BFLOAT16 = 96  # Below it, the casts cost more than the products gain.
 
 _is_configured = False
 _log = logging.getLogger(__name__)
@@ -93,19 +95,34 @@ def check_precision(precision: str) -> None:
         raise UnknownNameError("precision", precision, PRECISIONS)
 
 
-def resolve_precision(precision: str) -> str:
-    """Turns `auto` into bfloat16 where the hardware has matrix units for it, else float32."""
+def resolve_precision(precision: str, transformer_width: int | None = None) -> str:
+    """Turns `auto` into bfloat16 where that is faster, and otherwise into float32.
+
+    Args:
+        precision: The value of `--precision`.
+        transformer_width: The `hidden_size` of a Transformer that is to be trained.
+    """
     check_precision(precision)
     if precision != "auto":
         return precision
+    return "bfloat16" if bfloat16_speedup(transformer_width) > 1 else "float32"
+
+
+def bfloat16_speedup(transformer_width: int | None) -> float:
+    """About how much faster training is in bfloat16. Only Transformers are measured on AMD's."""
     import tensorflow as tf
 
     if gpus := tf.config.get_visible_devices("GPU"):
         details = tf.config.experimental.get_device_details(gpus[0])
-        fast = details.get("compute_capability", (0, 0)) >= (8, 0)
-    else:
-        fast = "amx_bf16" in processor_flags() and os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0"
-    return "bfloat16" if fast else "float32"
+        return _WITH_MATRIX_UNITS if details.get("compute_capability", (0, 0)) >= (8, 0) else 1
+    is_narrow = transformer_width is not None and transformer_width < _MIN_WIDTH_FOR_BFLOAT16
+    if is_narrow or os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "0":
+        return 1
+    flags = processor_flags()
+    if "amx_bf16" in flags:
+        return _WITH_MATRIX_UNITS
+    # Intel's AVX-512 multiplies bfloat16 no faster than float32, and AMD's does.
+    return _WITH_AMD_AVX512 if transformer_width and {"avx512_bf16", "AuthenticAMD"} <= flags else 1
 
 
 def processor_flags() -> set[str]:

@@ -17,11 +17,17 @@ from t2t_lite.layers.rows import Rows
 
 NormFactory = Callable[[str], Layer]
 
+
+def _in_float32(function: Callable, x: tf.Tensor, **options: Any) -> tf.Tensor:
+    """A processor has no fast bfloat16 kernel for the sigmoid, tanh or erf, or their gradients."""
+    return tf.cast(function(tf.cast(x, tf.float32), **options), x.dtype)
+
+
 ACTIVATIONS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
     "relu": tf.nn.relu,
-    "gelu": tf.nn.gelu,
-    "gelu_tanh": lambda x: tf.nn.gelu(x, approximate=True),
-    "silu": lambda x: x * tf.sigmoid(x),
+    "gelu": lambda x: _in_float32(tf.nn.gelu, x),
+    "gelu_tanh": lambda x: _in_float32(tf.nn.gelu, x, approximate=True),
+    "silu": lambda x: x * _in_float32(tf.sigmoid, x),
 }
 
 

@@ -10,15 +10,14 @@ import numpy as np
 from t2t_lite.data_generators.problem import DatasetSplit
 from t2t_lite.data_generators.problem_hparams import tokens_per_input_step
 from t2t_lite.errors import UnknownNameError, UserError
-from t2t_lite.inference.engines.tensorflow_engine import TensorFlowEngine
 from t2t_lite.inference.evaluator import Evaluator
 from t2t_lite.inference.predictor import Predictor
 from t2t_lite.metrics.tokens import MINIMIZED
-from t2t_lite.models.building import build_model
 from t2t_lite.pipeline import batching
 from t2t_lite.store.model_dir import ModelDir
 from t2t_lite.training.budget import Budget
 from t2t_lite.training.config import EvalConfig, Selection
+from t2t_lite.training.live_engine import engine_for_evaluation
 from t2t_lite.training.report import history
 from t2t_lite.training.setup.planning import Plan
 from t2t_lite.training.worker import Worker
@@ -54,13 +53,9 @@ class Validator:
     ) -> None:
         self.config, self._worker, self._state = config, worker, worker.state
         self._budget, self._directory = budget, directory
-        plan, self._model = worker.plan, worker.model
-        if worker.placement.parameter_servers:  # Decoding would fetch every weight for every token.
-            precision = worker.model.compute_dtype
-            self._model = build_model(plan.model, plan.hparams, plan.problem, precision)
-        predictor = Predictor(TensorFlowEngine(self._model))
+        plan, (engine, self._copy_weights) = worker.plan, engine_for_evaluation(worker)
         self._evaluator = Evaluator(
-            predictor, plan.data, DatasetSplit.EVAL, tokenize=config.tokenize
+            Predictor(engine), plan.data, DatasetSplit.EVAL, tokenize=config.tokenize
         )
         metrics, earlier = self._evaluator.metrics, self._state.best_metric
         default = earlier if earlier in metrics else _default_metric(plan, metrics)
@@ -119,10 +114,7 @@ class Validator:
         self._compile()
         started = budget.elapsed
         with self._worker.averaged_weights():
-            if self._model is not self._worker.model:
-                pairs = zip(self._model.weights, self._worker.model.weights, strict=True)
-                for local, remote in pairs:
-                    local.assign(remote.value)
+            self._copy_weights()
             self.scores = self._evaluator.score_quickly(self._sample)
         self.latest_seconds = budget.elapsed - started
         self._seconds_spent += self.latest_seconds

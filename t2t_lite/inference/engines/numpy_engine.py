@@ -29,7 +29,7 @@ _Result = TypeVar("_Result")
 class NumpyEngine:
     """The `Engine` that computes what TensorFlow does, without its start-up.
 
-    It reads the weights when they are first needed.
+    It reads the weights when they are first needed, and again after `forget_weights`.
     """
 
     name = "NumPy"
@@ -43,6 +43,9 @@ class NumpyEngine:
     @functools.cached_property
     def model(self) -> NumpyModel:
         return building.build(self._found)
+
+    def forget_weights(self) -> None:
+        vars(self).pop("model", None)
 
     def describe(self) -> str:
         return f"float32, with NumPy on {machine.describe_cores()}"

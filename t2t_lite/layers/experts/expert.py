@@ -9,6 +9,8 @@ from t2t_lite.layers.base import Initializer, Layer
 from t2t_lite.layers.dense import Dense
 from t2t_lite.layers.dropout import Dropout
 
+_BFLOAT16_ROW_MULTIPLE = 64
+
 
 class FeedForwardExpert(Layer):
     """A multi-layer perceptron on `[rows, input_size]`.
@@ -48,6 +50,15 @@ class FeedForwardExpert(Layer):
         self._scaled_to = input_size if autoscale else 0
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
+        if x.dtype != tf.bfloat16:
+            return self._compute(x)
+        # An expert's share of the rows is new at each step, and to compile a bfloat16 kernel for it
+        # takes oneDNN longer than to run it.
+        rows = tf.shape(x)[0]
+        padded = tf.pad(x, [[0, -rows % _BFLOAT16_ROW_MULTIPLE], [0, 0]])
+        return self._compute(padded)[:rows]
+
+    def _compute(self, x: tf.Tensor) -> tf.Tensor:
         for number, product in enumerate(self.products[:-1]):
             hidden = self._activate(self._project(product, x))
             if number == 0 and self.linear is not None:

@@ -50,7 +50,6 @@ _MAX_SENTENCE_LENGTH = 64
 _MAX_CHRF_FOR_MBR = 33.0
 
 _FLOPS_UTILIZATION = 0.45  # The share of the machine's peak FLOP/s that training attains.
-_BFLOAT16_GAIN = 1.4
 _DEFAULT_BATCH = 2048
 _FINE_TUNING_BATCH = 1024
 _DEFAULT_STEPS = 3000
@@ -60,9 +59,9 @@ _MAX_LENGTH_LIMIT = 1024
 _OUTLIER_FACTOR = 8
 
 
-def flops_within(budget: Budget, precision: str) -> float:
-    """The FLOPs that this machine will compute in a budget of time. 0 for a budget of steps."""
-    return 0.0 if budget.steps else budget.seconds_for_steps * _measure_flops_per_second(precision)
+def flops_within(budget: Budget) -> float:
+    """The float32 FLOPs that this machine computes in a budget of time. 0 for one of steps."""
+    return 0.0 if budget.steps else budget.seconds_for_steps * _measure_flops_per_second()
 
 
 def without_outliers(lengths: np.ndarray) -> np.ndarray:
@@ -300,7 +299,7 @@ def _flops_per_epoch(size: _Size, lengths: np.ndarray, problem: ProblemHParams) 
     return 6 * float(products)
 
 
-def _measure_flops_per_second(precision: str) -> float:
+def _measure_flops_per_second() -> float:
     """The FLOP/s to expect of training, from a tenth of a second of matrix products."""
     side, replicas = 768, Replicas()
 
@@ -312,7 +311,7 @@ def _measure_flops_per_second(precision: str) -> float:
 
     durations = replicas.map(seconds_per_product, [tf.ones([side, side])] * replicas.count)
     peak = sum(2 * side**3 / seconds for seconds in durations)
-    return peak * _FLOPS_UTILIZATION * (_BFLOAT16_GAIN if precision == "bfloat16" else 1)
+    return peak * _FLOPS_UTILIZATION
 
 
 def _batch_size(tokens: float) -> int:

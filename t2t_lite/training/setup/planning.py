@@ -19,6 +19,7 @@ from t2t_lite.hparams import HParams, parse_overrides, split_assignments
 from t2t_lite.importers.opening import open_model
 from t2t_lite.importers.pretrained import Options, Pretrained
 from t2t_lite.models.t2t_model import T2TModel
+from t2t_lite.models.transformer import Transformer, TransformerEncoder
 from t2t_lite.pipeline.examples import Examples
 from t2t_lite.store import checkpoint
 from t2t_lite.store.atomic import StrPath
@@ -97,10 +98,20 @@ class Plan:
 
     def precision(self, requested: str) -> str:
         """The precision to compute in, given the flag `--precision`."""
-        stays_exact = (
-            requested == "auto" and not _model_class(self.model).abilities.gains_from_bfloat16
-        )
-        return "float32" if stays_exact else machine.resolve_precision(requested)
+        if requested == "auto" and not _model_class(self.model).abilities.gains_from_bfloat16:
+            return "float32"
+        return machine.resolve_precision(requested, self._transformer_width)
+
+    def speedup(self, requested: str) -> float:
+        """How much faster than in float32 the run will be."""
+        is_bfloat16 = self.precision(requested) == "bfloat16"
+        return machine.bfloat16_speedup(self._transformer_width) if is_bfloat16 else 1
+
+    @property
+    def _transformer_width(self) -> int | None:
+        if not issubclass(_model_class(self.model), Transformer | TransformerEncoder):
+            return None
+        return self.chosen.get("hidden_size", self.hparams.hidden_size)
 
     def load_pretrained(self, variables: Mapping[str, Any]) -> None:
         """Assigns any pretrained weights. LoRA adapters and a new head keep their initial ones."""
@@ -138,9 +149,11 @@ def from_scratch(data: StoredData, config: TrainConfig, budget: Budget, workers:
     if hparams.lora_rank:
         raise UserError("lora_rank adapts a trained model. Name one with --warm_start_from.")
     if (is_student or not config.hparams_set) and len(plan.examples):
-        precision = plan.precision(config.runtime.precision)
-        flops = automatic.flops_within(budget, precision) * workers
-        plan.chosen = _automatic_settings(plan, flops, budget.steps)
+        flops, requested = automatic.flops_within(budget) * workers, config.runtime.precision
+        assumed = plan.speedup(requested)
+        plan.chosen = _automatic_settings(plan, flops * assumed, budget.steps)
+        if (speedup := plan.speedup(requested)) < assumed:  # It is too narrow for bfloat16.
+            plan.chosen = _automatic_settings(plan, flops * speedup, budget.steps)
         if "augmentation" not in given and (ops := _suitable_ops(plan, config, reasons)):
             plan.chosen["augmentation"] = "+".join(["default", *ops])
         if not has_settings:
