@@ -1,6 +1,7 @@
 """Checks an output against its input, for the flags that `docs/real-text.md` lists."""
 
 import collections
+import functools
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -44,6 +45,7 @@ def check(
         yield "number_changed"
 
 
+@functools.lru_cache(4096)  # Protection and the flags ask about the same outputs.
 def _has_loop(text: str) -> bool:
     return bool(_LOOP.search(" ".join(re.findall(r"\w+", text.lower())) + " "))
 

@@ -119,7 +119,7 @@ class Segmented:
         for (a, b), span in itertools.zip_longest(gaps, spans):
             shown = self.text[a:b] + (_as_seen(span) if span else "")
             visible += shown
-            places += (min(i, b) for i in range(a, a + len(shown)))
+            places += [*range(a, b), *[b] * (len(shown) - (b - a))]
         parts, may_hold_several = sentences.split(visible, self._splitting)
         self.may_hold_several |= may_hold_several
         cuts, done = [start], 0
