@@ -1,15 +1,18 @@
 """Runs a command, ours or a peer's, and measures its time and memory."""
 
+import io
 import json
 import os
 import subprocess
 import sys
+import tarfile
 import time
 from pathlib import Path
 from typing import NamedTuple
 
 HERE = Path(__file__).resolve().parent
 PEERS = HERE.parent / ".peers"
+FIRST_RELEASE = "0f89843"
 
 
 class Measured(NamedTuple):
@@ -43,9 +46,29 @@ def program(name: str, peer: str | None = None) -> Path:
 
 
 def t2t(binary: str, peer: str | None = None, **flags: object) -> Measured:
-    """Runs one of our binaries, or of the original's."""
-    arguments = (f"--{name}={value}" for name, value in flags.items())
-    return measure([program(f"t2t-{binary}", peer), *arguments])
+    return measure(command_line(binary, peer, **flags))
+
+
+def command_line(binary: str, peer: str | None = None, **flags: object) -> list:
+    """One of our binaries; or the `original`'s, or our first `release`'s."""
+    arguments = [f"--{name}={value}" for name, value in flags.items()]
+    if peer != "release":
+        return [program(f"t2t-{binary}", peer), *arguments]
+    start = f"import sys; sys.path.insert(0, {str(_first_release())!r}); "
+    start += f"from t2t_lite.bin.t2t_{binary} import run; run()"
+    return [sys.executable, "-c", start, *arguments]
+
+
+def _first_release() -> Path:
+    """Its package, from this repository's history. It runs on this environment's libraries."""
+    folder = PEERS / "release"
+    if not folder.exists():
+        command = ["git", "archive", FIRST_RELEASE, "t2t_lite"]
+        packed = subprocess.run(command, cwd=HERE.parent, capture_output=True, check=True).stdout
+        with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
+            archive.extractall(folder, filter="data")
+        measure([sys.executable, "-m", "compileall", "-q", folder])
+    return folder
 
 
 def timed(script: str, *arguments: object, peer: str | None = None) -> Measured:

@@ -11,6 +11,7 @@ import data
 from commands import Measured, t2t
 from contest import Result, contest, table
 
+from t2t_lite import machine
 from t2t_lite.data_generators.sources.lines import read_lines
 
 # In each, a token meets 256 hidden units a layer.
@@ -26,7 +27,7 @@ ROUTINGS = {
 def train(data_dir: Path, steps: int, **flags: object) -> tuple[Measured, list[dict]]:
     with tempfile.TemporaryDirectory() as model:
         plan = {"train_steps": steps, "log_step_count_steps": steps // 4, "precision": "float32"}
-        run = t2t("trainer", data_dir=data_dir, output_dir=model, **plan, **flags)
+        run = t2t("trainer", data_dir=data_dir, output_dir=model, **plan | flags)
         return run, list(map(json.loads, read_lines(Path(model, "metrics.jsonl"))))
 
 
@@ -54,9 +55,9 @@ def quality(folder: Path, given: argparse.Namespace) -> None:
 def speed(folder: Path, given: argparse.Namespace) -> None:
     data_dir = data.multi30k_data_dir(folder, 8192)
 
-    def run(hparams_set: str, hparams: str = "") -> Result:
+    def run(hparams_set: str, hparams: str = "", precision: str = "float32") -> Result:
         flags = {"hparams_set": hparams_set, "hparams": hparams, "schedule": "train"}
-        measured, logs = train(data_dir, 40, **flags)
+        measured, logs = train(data_dir, 60, precision=precision, **flags)
         speeds = [log["target_tokens_per_second"] for log in logs[1:]]
         return Result(statistics.mean(speeds), measured.gigabytes)
 
@@ -65,6 +66,9 @@ def speed(folder: Path, given: argparse.Namespace) -> None:
         "`transformer_moe_tiny`": functools.partial(run, "transformer_moe_tiny"),
         "The same with 64 experts": lambda: run("transformer_moe_tiny", "moe_num_experts=64"),
     }
+    if {"amx_bf16", "avx512_bf16"} & machine.processor_flags():
+        for name in "transformer_tiny", "transformer_moe_tiny":
+            entrants[f"`{name}`, bfloat16"] = functools.partial(run, name, precision="bfloat16")
     contest("Training", "Target tokens/s", entrants, given.rounds)
 
 

@@ -41,6 +41,7 @@ def agreement(model: Path, folder: Path) -> None:
         print(f"SavedModel, {search}: {said.splitlines()[-1]}")
         for name, path in {"The model": model, **systems}.items():
             files = {"decode_from_file": inputs, "decode_to_file": folder / "outputs"}
+            files["engine"] = "tensorflow" if path == model else "auto"
             run = t2t("decoder", output_dir=path, decode_hparams=search, **files)
             outputs[name] = list(read_lines(folder / "outputs"))
             same = sum(map(str.__eq__, outputs[name], outputs["The model"]))

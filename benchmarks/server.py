@@ -14,10 +14,12 @@ import subprocess
 import tempfile
 import time
 import urllib.request
+from collections.abc import Callable, Coroutine
 from pathlib import Path
+from typing import Any
 
 import data
-from commands import program, t2t
+from commands import command_line, t2t
 from contest import table
 
 from t2t_lite.data_generators.sources.lines import read_lines
@@ -102,20 +104,26 @@ async def loads(clients: Clients) -> list[dict[str, str]]:
     return [*rows, await clients.row("32 clients again", clients.in_turn(32, 15))]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model_dir")
-    model, inputs = parser.parse_args().model_dir, data.multi30k("test_2016_flickr.en")
+def under_load(model: Path, load: Callable[[Clients], Coroutine], peer: str | None = None) -> Any:
+    """Starts a server, and returns the result of `load`."""
+    inputs = data.multi30k("test_2016_flickr.en")
     with tempfile.TemporaryDirectory() as folder:
-        t2t("decoder", output_dir=model, decode_from_file=inputs, decode_to_file=f"{folder}/out")
-        answers = dict(zip(read_lines(inputs), read_lines(Path(folder, "out")), strict=True))
-    command = [program("t2t-server"), f"--output_dir={model}", "--port=0"]
+        outputs = Path(folder, "outputs")
+        t2t("decoder", peer, output_dir=model, decode_from_file=inputs, decode_to_file=outputs)
+        answers = dict(zip(read_lines(inputs), read_lines(outputs), strict=True))
+    command = command_line("server", peer, output_dir=model, port=0)
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             port = next(int(x.rpartition(":")[2]) for x in server.stderr if "Serving on" in x)
-            table("The server", asyncio.run(loads(Clients(port, answers))))
+            return asyncio.run(load(Clients(port, answers)))
         finally:
             server.terminate()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model_dir", type=Path)
+    table("The server", under_load(parser.parse_args().model_dir, loads))
 
 
 if __name__ == "__main__":

@@ -51,7 +51,7 @@ def stand_ins(tmp_path_factory, data_dir, model_dir):
     folder = tmp_path_factory.mktemp("stand-ins")
     english = corpus.sentences(60)
     german = list(map(corpus.translate, english))
-    for stem in ("train", "test", "news", "web"):
+    for stem in ("train", "dev", "test", "news", "web"):
         corpus.write(folder / f"{stem}.en", english)
         corpus.write(folder / f"{stem}.de", german)
     for name in ("reference.de", "old.de", "test.decoded_by_t2t.de"):
@@ -72,7 +72,7 @@ def stand_ins(tmp_path_factory, data_dir, model_dir):
     sources.write_small_texts(folder / "raw")
     copies = {
         "data": data_dir,
-        **dict.fromkeys(["another", "second", "third", "dense"], model_dir),
+        **dict.fromkeys(["another", "second", "third", "dense", "tuned", "t5"], model_dir),
         **dict.fromkeys(["t2t_train", "t2t_data"], ROOT / "tests/recorded/t2t/prepend"),
         "google-t5/t5-small": ROOT / "tests/recorded/hub/t5",
         "examples": ROOT / "examples",

@@ -16,7 +16,7 @@ def t2t_lite(folder: str, precision: str, rule: str) -> Decode:
     import t2t_lite
 
     t2t_lite.configure(batched=True)
-    model = t2t_lite.load(folder, precision=precision)
+    model = t2t_lite.load(folder, engine="tensorflow", precision=precision)
     settings = {} if rule == "default" else {"beam_rule": rule, "alpha": 1.0}
     return lambda lines: model.decode(lines, BEAMS, **settings)
 

@@ -13,10 +13,10 @@ from tests.support import features
 @pytest.fixture
 def choose(monkeypatch):
     def choose(pairs=30_000, minutes=5, speed=1e11, lengths=(16, 17), kind="text", **given):
-        monkeypatch.setattr(automatic, "_measure_flops_per_second", lambda _: speed)
+        monkeypatch.setattr(automatic, "_measure_flops_per_second", lambda: speed)
         budget = Budget(None, minutes, clock=lambda: 0.0)
         all_lengths = np.resize(np.array(lengths, np.int32), (pairs, 2))
-        flops = automatic.flops_within(budget, "float32")
+        flops = automatic.flops_within(budget)
         return automatic.choose(all_lengths, features(kind, 4096), flops, None, given)
 
     return choose

@@ -1,5 +1,3 @@
-import functools
-
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -34,10 +32,10 @@ def flat_weights(model):
     return np.concatenate([w.numpy().ravel() for w in named_weights(model).values()])
 
 
-def plain_gradient(model, decay):
+def plain_gradient(model, decay, batch=BATCH):
     weights = named_weights(model)
     with tf.GradientTape() as tape:
-        loss = model(BATCH, training=True)[1]["training"]
+        loss = model(batch, training=True)[1]["training"]
         loss += decay * sum(tf.nn.l2_loss(w) for n, w in weights.items() if not n.endswith("bias"))
     gradients = tape.gradient(loss, list(weights.values()))
     return loss, np.concatenate([tf.convert_to_tensor(g).numpy().ravel() for g in gradients])
@@ -68,14 +66,42 @@ def still():
     return TrainStep(model, 0, RuntimeConfig(deterministic=True, replicas=2))
 
 
-def test_a_nan_changes_no_weight_and_no_slot(still, request):
-    bias = named_weights(still.model)["dense/bias"]
-    request.addfinalizer(functools.partial(bias.assign, bias.numpy()))
-    bias.assign(np.full(16, np.nan))
-    before = flat_weights(still.model), [slot.numpy() for slot in still.slots.values()]
-    assert not still([BATCH], 0.1, 0).is_finite
-    after = flat_weights(still.model), [slot.numpy() for slot in still.slots.values()]
+@pytest.mark.parametrize("batches", [[BATCH], [BATCH] * 2], ids=["one graph", "several"])
+def test_a_nan_changes_no_weight_and_no_slot(batches):
+    step = TrainStep(tiny_model("average_decay=0.9", shallow.NAME), 0)
+    named_weights(step.model)["dense/bias"].assign(np.full(16, np.nan))
+    before = flat_weights(step.model), [slot.numpy() for slot in step.slots.values()]
+    assert not step(batches, 0.1, 0).is_finite
+    after = flat_weights(step.model), [slot.numpy() for slot in step.slots.values()]
     np.testing.assert_equal(after, before)
+
+
+def test_one_graph_makes_the_steps_that_several_do(monkeypatch):
+    def train():
+        model = tiny_model("optimizer=muon,average_decay=0.9,weight_decay=0.01", shallow.NAME)
+        step = TrainStep(model, 0, RuntimeConfig(replicas=2))
+        losses = [step([BATCH], 0.1, number).loss for number in range(3)]
+        step.swap_averages()
+        return step._whole_step.cache_info().currsize, losses, flat_weights(model)
+
+    graphs, *found = train()
+    monkeypatch.setattr("t2t_lite.training.step._MAX_PARAMETERS_FOR_ONE_GRAPH", 0)
+    monkeypatch.setattr("t2t_lite.training.buckets._MAX_ELEMENTS_TO_JOIN", 0)
+    no_graphs, *expected = train()
+    assert (graphs, no_graphs) == (1, 0)
+    for ours, plain in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours, plain, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["transformer", "pointer_generator"])
+def test_micro_batches_by_length_make_the_plain_update(name):
+    lengths = np.random.default_rng(0).integers(1, 12, [2, 16])
+    batch = {"inputs": ids(*lengths[0]), "targets": ids(*lengths[1], seed=1)}
+    model = tiny_model(PLAIN, name)
+    step = TrainStep(model, 0, RuntimeConfig(replicas=2))
+    assert min(part["targets"].shape[1] for part in step.accumulator.split(batch, 2)) < 11
+    loss, gradient = plain_gradient(model, 0, batch)
+    assert_close(update(model, step, batch), (float(loss), gradient), 1e-4)
 
 
 def test_dropout_depends_on_the_step_and_differs_between_replicas(still):

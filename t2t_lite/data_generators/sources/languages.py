@@ -5,9 +5,6 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-import langcodes
-from language_data import names, util  # type: ignore[import-untyped]
-
 # Words that may stand beside the language, as in `text_en` or `English sentences`.
 _GENERIC_WORDS = re.compile(
     r"(?<![^\W_])(text|sentence|word|phrase|source|target|translation)s?(?![^\W_])", re.IGNORECASE
@@ -19,6 +16,9 @@ _CODE_LENGTH = 3
 
 def parse_language(header: str) -> str | None:
     """Returns the BCP 47 tag of the language that a column header names, if it names one."""
+    import langcodes  # Its tables would take a fifth of the decoder's start-up.
+    from language_data import names  # type: ignore[import-untyped]
+
     name = _GENERIC_WORDS.sub("", header).strip(' "_-./:()[]')
     if _CODE.fullmatch(name) and langcodes.tag_is_valid(name):
         return str(langcodes.Language.get(name))
@@ -57,10 +57,14 @@ def is_major_language(header: str) -> bool:
 
 
 def _speakers(tag: str) -> int:
+    import langcodes
+
     return langcodes.Language.get(tag.partition("-")[0]).speaking_population()
 
 
 @functools.cache
 def _language_names(language: str) -> Any:
     """The names of languages in `language`, where `und` stands for any."""
+    from language_data import names, util
+
     return names.load_trie(util.data_filename(f"trie/{language}/name_to_language.marisa"))
