@@ -120,7 +120,7 @@ def training(models: Models, rounds: int) -> None:
 
     sentences, words = models.multi30k_data("release"), models.words_data("release")
     workloads = {
-        ("Multi30k", "Target tokens/s"): (sentences, f"{MULTI30K},batch_size=4096", 180),
+        ("Multi30k", "Target tokens/s"): (sentences, f"{MULTI30K},batch_size=4096", 300),
         ("Width 64 on words", "Target tokens/s"): (words, f"{NARROW},batch_size=1024", 600),
         ("A command of one step", "Commands/s"): (sentences, f"{MULTI30K},batch_size=4096", 1),
     }

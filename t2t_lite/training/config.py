@@ -67,6 +67,7 @@ class RuntimeConfig:
         worker_gpu, devices: How many GPUs to use, or which devices.
         deterministic: Whether TensorFlow uses only deterministic kernels.
         replicas: How many micro-batches one device computes at once. None is one for each core.
+        steps: How many steps the run has in all, if that is known.
     """
 
     precision: str = "float32"
@@ -76,6 +77,7 @@ class RuntimeConfig:
     devices: tuple[str, ...] = ()
     deterministic: bool = False
     replicas: int | None = None
+    steps: int | None = None
 
     def __post_init__(self) -> None:
         if self.worker_gpu is not None and self.devices:

@@ -22,8 +22,8 @@ from t2t_lite.training.distribution.placement import Placement
 from t2t_lite.training.gradients import GradientAccumulator, LossScale, Sums
 from t2t_lite.training.state import StepMetrics
 
-# Beyond this, Python's share of a step is too small to matter.
-_MAX_PARAMETERS_FOR_ONE_GRAPH = 5_000_000
+# One graph for the whole step takes a second longer to compile, and saves 3 ms each time.
+_MAX_PARAMETERS_FOR_ONE_GRAPH, _MIN_STEPS_FOR_ONE_GRAPH = 5_000_000, 300
 _SCALAR_SPECS = tf.TensorSpec([]), tf.TensorSpec([], tf.int64)  # The learning rate and the step.
 
 
@@ -35,7 +35,7 @@ class TrainStep:
 
     A replica is a thread that computes a micro-batch. The replicas of a CPU share one copy of the
     weights, and each mirrored device has a copy of its own. For a small model on one CPU, the whole
-    step is one graph, which saves a sixth of its time.
+    step is one graph, with the same result.
 
     Attributes:
         slots: The optimizer's state, by stored name.
@@ -78,6 +78,7 @@ class TrainStep:
         self._whole_step = functools.cache(self._compile_whole_step)
         self._is_one_graph = (
             sum(self._buckets.sizes.values()) <= _MAX_PARAMETERS_FOR_ONE_GRAPH
+            and (runtime.steps or math.inf) >= _MIN_STEPS_FOR_ONE_GRAPH
             and placement.is_one_cpu
             and not (runtime.xla_compile or runtime.deterministic)
             and not isinstance(optimizers[0], MeasuringOptimizer)

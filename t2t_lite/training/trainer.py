@@ -235,7 +235,13 @@ def train(
         keep_checkpoint_max=keep_checkpoint_max,
         peer_timeout_secs=peer_timeout_secs,
         runtime=RuntimeConfig(
-            precision, xla_compile, recompute_activations, worker_gpu, tuple(devices), deterministic
+            precision,
+            xla_compile,
+            recompute_activations,
+            worker_gpu,
+            tuple(devices),
+            deterministic,
+            steps=train_steps,
         ),
         evaluation=EvalConfig(
             local_eval_frequency, eval_examples, tokenize, selection or Selection(), on_evaluation

@@ -42,8 +42,7 @@ def test_float32_searches_as_the_model_does(export_dir, model, settings):
         for each in (model, t2t_lite.load(export_dir))
     )
     assert [(x.text, x.is_cut) for x in theirs] == [(x.text, x.is_cut) for x in ours]
-    if "min_length" not in settings:
-        np.testing.assert_allclose([x.score for x in theirs], [x.score for x in ours], atol=1e-3)
+    np.testing.assert_allclose([x.score for x in theirs], [x.score for x in ours], atol=1e-3)
 
 
 def test_a_truncated_line_of_check_inputs_is_warned_of(model_dir, tmp_path, caplog):

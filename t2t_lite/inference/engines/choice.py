@@ -19,6 +19,9 @@ ENGINES = "auto", "tensorflow", "ctranslate2"
 QUANTIZATIONS = "float32", "int8"
 
 _MIN_WIDTH_FOR_A_GPU = 512  # A narrower model does not repay TensorFlow's start-up.
+# With this, CTranslate2 ends its beams late enough to find what ours do, in a tenth more time.
+# Whoever asks for int8 or a shortlist would rather have the time.
+_PATIENCE = 1.5
 
 _log = logging.getLogger(__name__)
 
@@ -104,5 +107,7 @@ def _for_an_export(export: Pretrained, options: EngineOptions) -> CTranslate2Eng
 
 
 def _convert(found: Pretrained, options: EngineOptions) -> CTranslate2Engine:
-    with converter.cached(found, options.quantization or "float32", options.shortlist) as folder:
-        return CTranslate2Engine(folder, found.problem, found.hparams)
+    quantization = options.quantization or "float32"
+    patience = _PATIENCE if quantization == "float32" and not options.shortlist else 1.0
+    with converter.cached(found, quantization, options.shortlist) as folder:
+        return CTranslate2Engine(folder, found.problem, found.hparams, patience=patience)

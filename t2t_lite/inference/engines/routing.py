@@ -13,9 +13,9 @@ from t2t_lite.metrics.tokens import TokenScores
 
 
 class RoutingEngine:
-    """Sends plain greedy and beam searches to CTranslate2, and the rest to NumPy.
+    """Sends greedy and beam searches to CTranslate2, and the rest to NumPy.
 
-    The rest is sampling, searches by other rules, very long texts, scores and attention.
+    The rest is sampling, the hub's beam rules, very long texts, scores and attention.
     """
 
     name = CTranslate2Engine.name

@@ -3,16 +3,15 @@
 import contextlib
 import hashlib
 import logging
-import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import t2t_lite
+from t2t_lite.data_generators.records.stored_data import StoredData
 from t2t_lite.hparams import HParams
 from t2t_lite.importers.pretrained import Pretrained
-from t2t_lite.inference.codec import Codec
 from t2t_lite.inference.engines.ct2 import shortlist
 from t2t_lite.inference.engines.ct2.engine import POSITIONS
 from t2t_lite.inference.numpy_models import building
@@ -64,36 +63,35 @@ def cached(
     space = found.problem.target_space_id
     content = repr((versions, found.settings, space, checksums, quantization, listed))
     key = hashlib.sha256(content.encode(errors="replace")).hexdigest()[:32]
+    # No other program reads it, so the ids themselves can name the tokens.
+    sizes = (found.problem.vocab_size[side] for side in ("inputs", "targets"))
+    inputs, targets = (list(map(str, range(size))) for size in sizes)
     return cache.folder(
-        "ctranslate2", key, lambda to: write(found, to, quantization, shortlist_from)
+        "ctranslate2", key, lambda to: write(found, to, inputs, targets, quantization, data)
     )
 
 
 def write(
-    found: Pretrained, folder: Path, quantization: str, shortlist_from: StrPath | None = None
+    found: Pretrained,
+    folder: Path,
+    inputs: list[str],
+    targets: list[str],
+    quantization: str,
+    shortlist_data: StoredData | None,
 ) -> None:
-    """Writes CTranslate2's files for a model that has no `unsupported_part`."""
-    inputs, targets = (_tokens(found, side, bool(shortlist_from)) for side in ("inputs", "targets"))
-    if shortlist_from:
-        _log.info("Learning a shortlist from %s", shortlist_from)
-        learnt = shortlist.learn(found, shortlist.open_data(found, shortlist_from))
-        shortlist.write(learnt, inputs, targets, folder)
+    """Writes CTranslate2's files for a model that has no `unsupported_part`.
+
+    `inputs` and `targets` have a distinct name for each token. With a shortlist, no name may be
+    empty or have white space.
+    """
+    if shortlist_data:
+        _log.info("Learning a shortlist from %s", shortlist_data.path)
+        shortlist.write(shortlist.learn(found, shortlist_data), inputs, targets, folder)
     model = Transformer(Weights(found.weights, found.origin), found.hparams, found.problem)
     spec = _SpecBuilder(model, found.hparams).spec(inputs, targets)
     spec.validate()
     spec.optimize(quantization)
     spec.save(str(folder))
-
-
-def _tokens(found: Pretrained, feature: str, has_shortlist: bool) -> list[str]:
-    """The vocabulary. Tokens must be distinct, so a duplicate gets its id appended."""
-    ids, tokens = range(found.problem.vocab_size[feature]), dict[str, None]()
-    for i, text in enumerate(Codec(found.problem, found.hparams).tokens(feature, ids)):
-        token = re.sub(r"\s|^$", "\N{OPEN BOX}", text) if has_shortlist else text
-        while token in tokens:
-            token += f"#{i}"
-        tokens[token] = None
-    return list(tokens)
 
 
 class _SpecBuilder:

@@ -20,6 +20,7 @@ from t2t_lite.store import manifest
 
 _MAX_BATCH_TOKENS = 2048
 _MAX_BATCH_ROWS = 32
+_QUEUED_PER_WORKER = 4
 #: The size of the table of positions, and so the most tokens of an input or an output.
 POSITIONS = 4096
 
@@ -39,6 +40,7 @@ class CTranslate2Engine:
     Args:
         folder: The converted model. It is read at once, and not needed afterwards.
         quantization: The type to compute in, if not the stored one.
+        patience: A beam search ends once its best beam has, and this many times its width in all.
     """
 
     name = "CTranslate2"
@@ -50,10 +52,11 @@ class CTranslate2Engine:
         problem: ProblemHParams,
         hparams: HParams,
         quantization: str | None = None,
+        patience: float = 1.0,
     ) -> None:
         import ctranslate2
 
-        self.problem, self.hparams = problem, hparams
+        self.problem, self.hparams, self._patience = problem, hparams, patience
         self._workers = min(machine.cores(), machine.MAX_REPLICAS)
         try:
             self._translator = ctranslate2.Translator(
@@ -75,13 +78,13 @@ class CTranslate2Engine:
         return f"{self._translator.compute_type}, with {engine} on {machine.describe_cores()}"
 
     def follows(self, config: SearchConfig) -> bool:
-        """Whether it searches as these settings say, but for the step at which its beams stop.
+        """Whether it finds what TensorFlow does under these settings, for nearly all lines.
 
-        It cannot seed a sample, and it renormalises the probabilities after a ban.
+        It cannot seed a sample, nor end its beams by the hub's rules.
         """
-        has_bans = config.min_length > 1 or config.no_repeat_ngram_size
-        has_hub_beams = config.beam_size > 1 and config.beam_rule != "t2t"
-        return not (config.temperature or has_bans or has_hub_beams)
+        has_enough_tokens = 2 * config.beam_size <= self.problem.vocab_size["targets"]
+        has_its_beams = config.beam_rule == "t2t" and has_enough_tokens
+        return not config.temperature and (config.beam_size == 1 or has_its_beams)
 
     def check_lengths(self, inputs: np.ndarray, targets: np.ndarray) -> None:
         """A Transformer from text to text takes any."""
@@ -107,16 +110,20 @@ class CTranslate2Engine:
         limits = [row.limit for row in requests]
         long = [i for i, n in enumerate(lengths) if n >= limits[i]] if len({*limits}) > 1 else []
         results |= zip(long, self._translate([requests[i] for i in long], config), strict=True)
-        ranked = [self._rank(results[i], config) for i in range(len(rows))]
+        found = list(results.values())
+        if config.min_length > 1 or config.no_repeat_ngram_size:
+            found = self._rescore(requests, found)
+        ranked = [self._rank(beams, config) for beams in found]
         # A row with a blank output is decoded again too: first without EOS after white space, and
         # if that is not enough, without white space.
         blank_ids = set(config.blank_ids)
         for ending in ([EOS_ID], []) if blank_ids else ():
             blank = [i for i, x in enumerate(ranked) if any({*h.ids} <= blank_ids for h in x)]
             banned = [[i, *ending] for i in blank_ids - {EOS_ID}]
-            again = self._translate([requests[i] for i in blank], config, banned=banned)
+            retried = [requests[i] for i in blank]
+            again = self._rescore(retried, self._translate(retried, config, banned=banned))
             for i, beams in zip(blank, again, strict=True):
-                ranked[i] = self._rank(self._rescore(requests[i], beams), config)
+                ranked[i] = self._rank(beams, config)
         return ranked
 
     def _translate(
@@ -138,7 +145,8 @@ class CTranslate2Engine:
                 [self._tokens("source", row.inputs) for row in batch],
                 [self._tokens("target", row.prefix) for row in batch] if forced else None,
                 beam_size=config.beam_size,
-                num_hypotheses=config.beam_size,
+                patience=self._patience,
+                num_hypotheses=int(config.beam_size * self._patience),
                 length_penalty=0,  # So that its scores are plain log-probabilities.
                 no_repeat_ngram_size=config.no_repeat_ngram_size,
                 suppress_sequences=[self._tokens("target", ids) for ids in banned] or None,
@@ -162,11 +170,16 @@ class CTranslate2Engine:
             for row, result in zip(rows, results, strict=True)
         ]
 
-    def _rescore(self, row: _Row, beams: _Beams) -> _Beams:
+    def _rescore(self, rows: list[_Row], found: list[_Beams]) -> list[_Beams]:
         """The model's own scores. CTranslate2 renormalises the probabilities after a ban."""
-        examples = [{"inputs": row.inputs, "targets": row.prefix + ids} for ids, _ in beams]
-        scores = (float(x.log_probs[len(row.prefix) :].sum()) for x in self.score(examples))
-        return [(ids, score) for (ids, _), score in zip(beams, scores, strict=True)]
+        pairs = [(row, ids) for row, beams in zip(rows, found, strict=True) for ids, _ in beams]
+        examples = [
+            {"inputs": row.inputs, "targets": (row.prefix + ids)[: POSITIONS - 1]}
+            for row, ids in pairs
+        ]
+        scored = zip(pairs, self.score(examples), strict=True)
+        scores = (float(x.log_probs[len(row.prefix) :].sum()) for (row, _), x in scored)
+        return [[(ids, next(scores)) for ids, _ in beams] for beams in found]
 
     def _rank(self, beams: _Beams, config: SearchConfig) -> list[Hypothesis]:
         """Applies the length penalty. Unfinished beams are used only if none has finished."""
@@ -224,10 +237,13 @@ class CTranslate2Engine:
         keys: Sequence[Any],
         max_rows: int | None = None,
     ) -> list[Any]:
-        """Only rows with equal keys share a batch. All batches are submitted before any wait."""
+        """Only rows with equal keys share a batch. Few wait in the queue, so Ctrl-C ends soon."""
         limits = _MAX_BATCH_TOKENS, max_rows or _MAX_BATCH_ROWS, self._workers
+        batches = plan_batches(lengths, keys, *limits)
         futures: dict[int, Any] = {}
-        for indices in plan_batches(lengths, keys, *limits):
+        for number, indices in enumerate(batches):
+            if (earlier := number - _QUEUED_PER_WORKER * self._workers) >= 0:
+                futures[batches[earlier][0]].result()
             futures |= zip(indices, submit([rows[i] for i in indices]), strict=True)
         return [futures[i].result() for i in range(len(rows))]
 
