@@ -102,7 +102,8 @@ def assign(arrays: LazyArrays, variables: Mapping[str, Any], origin: object) -> 
     """Fills `variables`, whose names and shapes must be exactly those of the arrays."""
     check_names(arrays, variables, origin)
     for name, variable in variables.items():
-        variable.assign(read_array(arrays, name, tuple(variable.shape), origin))
+        array = read_array(arrays, name, tuple(variable.shape), origin)
+        variable.assign(array)
 
 
 def check_names(arrays: LazyArrays, names: Collection[str], origin: object) -> None:

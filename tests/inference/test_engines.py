@@ -18,8 +18,9 @@ from t2t_lite.inference.engines import choice
 from t2t_lite.inference.engines.ct2 import converter, shortlist
 from t2t_lite.store import cache, checkpoint
 from t2t_lite.training import trainer
+from t2t_lite.training.evaluation import evaluate
 from tests import corpus
-from tests.support import ROOT, assert_refused, call, read_json, snapshot, succeed
+from tests.support import ROOT, assert_refused, call, read_json, read_jsonl, snapshot, succeed
 
 LINES = corpus.sentences(30, seed=7)
 RELEASED = ROOT / "tests/released/format-1/translation"
@@ -210,3 +211,13 @@ def test_a_shortlist_limits_the_outputs_only_of_inputs_that_its_data_had(model_d
         listed, limited, unlisted = model.decode(lines, beam_size=1, min_length=2)
         assert (listed, unlisted) == ("eins", "zwei drei")
         assert "zwei" not in limited
+
+
+def test_evaluation_in_training_has_the_latest_weights_and_tensorflows_scores(data_dir, tmp_path):
+    settings = {"hparams": "hidden_size=16,num_hidden_layers=1", "eval_examples": 40}
+    trainer.train(data_dir, tmp_path, train_steps=8, local_eval_frequency=4, **settings)
+    earlier, later = (x for x in read_jsonl(tmp_path / "metrics.jsonl") if "eval_loss" in x)
+    last = max((tmp_path / "checkpoints").iterdir())
+    expected = evaluate(tmp_path, data_dir, engine="tensorflow", checkpoint_path=last)["eval_loss"]
+    assert later["eval_loss"] == pytest.approx(expected, abs=1e-4)
+    assert earlier["eval_loss"] != pytest.approx(expected, abs=1e-2)

@@ -40,8 +40,8 @@ def simulate(monkeypatch):
         evaluator = mock.Mock(metrics=["loss"], usable=[0], score_quickly=evaluate, decoded=None)
         evaluator.signatures = {}
         evaluator.compile, evaluator.sample_of.return_value = lambda: wait(compiling), [0]
-        for name in ("Predictor", "TensorFlowEngine"):
-            monkeypatch.setattr(validation, name, mock.Mock())
+        monkeypatch.setattr(validation, "Predictor", mock.Mock())
+        monkeypatch.setattr(validation, "engine_for_evaluation", lambda _: (None, mock.Mock()))
         monkeypatch.setattr(validation, "Evaluator", lambda *_, **__: evaluator)
         budget = Budget(None, minutes, spent=start_up, clock=lambda: run.seconds)
         budget.resume(state)

@@ -149,7 +149,7 @@ def validator_of(scores, examples, metric=None, epoch=9, words=True):
     names = [name.removeprefix("eval_") for name in scores[0]]
     evaluator = mock.Mock(metrics=["loss", "accuracy", *names], usable=[0], decoded=None)
     evaluator.configure_mock(sample_of=range, score_quickly=mock.Mock(side_effect=scores))
-    parts = {"Predictor": mock.Mock(), "TensorFlowEngine": mock.Mock()}
+    parts = {"Predictor": mock.Mock(), "engine_for_evaluation": lambda _: (None, mock.Mock())}
     with mock.patch.multiple(validation, Evaluator=lambda *_, **__: evaluator, **parts):
         config = EvalConfig(None, examples, selection=Selection(metric=metric))
         validator = validation.Validator(worker, Budget(9, None), config, mock.Mock())
