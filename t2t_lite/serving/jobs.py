@@ -71,6 +71,8 @@ class JobFactory:
         return Job(lambda items: self._predictor.engine.search(items, config), rows, "ids")
 
     def _resolve(self, overrides: Mapping[str, Any]) -> SearchConfig:
+        if not overrides:
+            return self.config
         beams, length = self.limits.max_beam_size, self.limits.max_output_length
         bounds = dict.fromkeys(["beam_size", "n_best", "mbr"], beams)
         bounds |= dict.fromkeys(["extra_length", "min_length", "max_length"], length)
