@@ -26,10 +26,10 @@ from waiting_models import T5_PREFIX, Models
 from t2t_lite.data_generators.sources.lines import read_lines
 
 VERSIONS = {"The first release": "release", "Now": None}
-# What the trainer chooses for Multi30k, and what it once chose for words.
-SWIGLU = "ffn_gated=true,ffn_activation=silu,consistency=0,num_encoder_layers=2"
-MULTI30K = f"{SWIGLU},num_decoder_layers=2,hidden_size=96,filter_size=176,num_heads=3"
-NARROW = f"{SWIGLU},num_decoder_layers=1,hidden_size=64,filter_size=128,num_heads=2"
+# The shapes that the trainer chooses for Multi30k, and the first release for words.
+BOTH = "ffn_gated=true,ffn_activation=silu,consistency=0,num_encoder_layers=2,num_decoder_layers=2"
+MULTI30K = f"{BOTH},hidden_size=96,filter_size=176,num_heads=3,batch_size=4096"
+NARROW = f"{BOTH},hidden_size=64,filter_size=128,num_heads=2,batch_size=1024"
 
 
 def decode(model: Path, inputs: Path, peer: str | None = None, **flags: object) -> Measured:
@@ -104,28 +104,30 @@ def student(models: Models, rounds: int) -> None:
 
 def training(models: Models, rounds: int) -> None:
     """Both versions train on the first release's data, so that their tokens are the same."""
-
-    def run(data_dir: Path, hparams: str, steps: int, peer: str | None) -> Result:
-        with tempfile.TemporaryDirectory() as model:
-            flags = {"train_steps": steps, "log_step_count_steps": max(steps // 3, 1)}
-            folders = {"data_dir": data_dir, "output_dir": model}
-            measured = t2t("trainer", peer, hparams=hparams, schedule="train", **folders, **flags)
-            _, *logs = map(json.loads, read_lines(Path(model, "metrics.jsonl")))
-        if not logs:
-            return Result(
-                1 / measured.seconds, measured.gigabytes, remark=f"{measured.seconds:.1f} s"
-            )
-        speed = statistics.mean(log["target_tokens_per_second"] for log in logs)
-        return Result(speed, measured.gigabytes)
-
     sentences, words = models.multi30k_data("release"), models.words_data("release")
+
+    def train(peer: str | None, **flags: object) -> tuple[Measured, list[dict]]:
+        with tempfile.TemporaryDirectory() as model:
+            measured = t2t("trainer", peer, output_dir=model, **flags)
+            return measured, list(map(json.loads, read_lines(Path(model, "metrics.jsonl"))))
+
+    def speed(data_dir: Path, hparams: str, steps: int, peer: str | None) -> Result:
+        flags = {"train_steps": steps, "log_step_count_steps": steps // 3, "schedule": "train"}
+        run, (_, *logs) = train(peer, data_dir=data_dir, hparams=hparams, **flags)
+        return Result(statistics.mean(x["target_tokens_per_second"] for x in logs), run.gigabytes)
+
+    def start(schedule: str, peer: str | None) -> Result:
+        run, _ = train(peer, data_dir=sentences, hparams=MULTI30K, train_steps=1, schedule=schedule)
+        return Result(1 / run.seconds, run.gigabytes, remark=f"{run.seconds:.1f} s")
+
     workloads = {
-        ("Multi30k", "Target tokens/s"): (sentences, f"{MULTI30K},batch_size=4096", 300),
-        ("Width 64 on words", "Target tokens/s"): (words, f"{NARROW},batch_size=1024", 600),
-        ("A command of one step", "Commands/s"): (sentences, f"{MULTI30K},batch_size=4096", 1),
+        ("Multi30k", "Target tokens/s"): (speed, sentences, MULTI30K, 300),
+        ("Width 64 on words", "Target tokens/s"): (speed, words, NARROW, 600),
+        ("A command of one step", "Commands/s"): (start, "train"),
+        ("The same with its evaluation", "Commands/s"): (start, "continuous_train_and_eval"),
     }
     for (title, unit), workload in workloads.items():
-        runs = {name: functools.partial(run, *workload, x) for name, x in VERSIONS.items()}
+        runs = {name: functools.partial(*workload, peer) for name, peer in VERSIONS.items()}
         contest(title, unit, runs, rounds)
 
 
