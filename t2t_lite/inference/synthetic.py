@@ -15,6 +15,7 @@ from t2t_lite.inference import journal
 from t2t_lite.inference.journal import Journal, Result
 from t2t_lite.inference.model import Model
 from t2t_lite.inference.outputs import Prediction, log_flags
+from t2t_lite.inference.predictor import log_warnings
 from t2t_lite.inference.settings import DecodeSettings
 from t2t_lite.store.atomic import StrPath
 
@@ -84,19 +85,21 @@ def synthesize(
     if settings.return_beams or settings.n_best > 1 or settings.write_beam_scores:
         raise UserError("A pair has one output. Drop n_best, return_beams and write_beam_scores.")
     config, path = predictor.resolve(settings), Path(journal_path).expanduser()
-    texts = (getattr(x, _OTHER_SIDE[side]) for x in source if isinstance(x, Pair))
+    pairs = (item for item in source if isinstance(item, Pair))
     _log.info("Decoding %s for its %s", source.paths[0 if side == "targets" else -1], side)
     path.touch()
     done, resumed, reported, flags = 0, 0, time.monotonic(), collections.Counter[str]()
     with path.open("r+b") as file:
         stored = Journal(file, repr((predictor.fingerprint, config)))
-        while chunk := list(itertools.islice(texts, _LINES_PER_CHUNK)):
-            results = stored.replay(chunk)
+        while chunk := list(itertools.islice(pairs, _LINES_PER_CHUNK)):
+            texts = [getattr(pair, _OTHER_SIDE[side]) for pair in chunk]
+            results = stored.replay(texts)
             resumed += len(results)
-            if new := chunk[len(results) :]:
+            if new := texts[len(results) :]:
                 found = predictor.predict(new, config, first_line=done + len(results) + 1)
                 results += map(_result, found)
                 stored.append(new, results[-len(new) :])
+            log_warnings((result.warnings for result in results), (pair.line for pair in chunk))
             done += len(chunk)
             flags.update(flag for result in results for flag in result.flags)
             if time.monotonic() - reported > _SECONDS_PER_REPORT:

@@ -300,7 +300,7 @@ def test_span_corruption_pretrains_a_model_that_can_be_fine_tuned():
         "<extra_id_0>" in inputs and targets.startswith("<extra_id_0>")
         for inputs, targets in texts("train")
     )
-    train_without_eval(150)
+    train_without_eval(400)
     assert decode("one two<extra_id_0> four five") == ["<extra_id_0> three"]
     files = corpus.files(HERE, 40)
     succeed(generate(train_inputs=files.inputs, train_targets=files.targets, vocab_from="model"))

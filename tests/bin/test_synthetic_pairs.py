@@ -43,7 +43,8 @@ def decoded(monkeypatch):
 
 def test_a_teacher_writes_the_targets_and_every_line_is_accounted_for(datagen, model_dir, tmp_path):
     inputs = corpus.write(tmp_path / "mono", [*LINES, "", "one two three four five one"])
-    succeed(datagen(train_inputs=inputs, targets_from=model_dir, decode_hparams="max_input_size=5"))
+    run = datagen(train_inputs=inputs, targets_from=model_dir, decode_hparams="max_input_size=5")
+    assert "line 8: the input is truncated" in succeed(run).err
     assert stored_pairs(tmp_path / "data") == PAIRS
     listed = (tmp_path / "data/dropped.text_files.tsv").read_text()
     assert "7\tempty" in listed

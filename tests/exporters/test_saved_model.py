@@ -83,7 +83,8 @@ def test_bytes_words_and_classes_are_taken_and_given_as_text(problem, tmp_path):
     folder, _ = export(tmp_path / "model", tmp_path / "export", settings=settings)
     lines = [*LINES, "", " one\u00a0two\t", "fünf unknown"]
     found = tf.saved_model.load(str(folder)).signatures["text"](text=tf.constant(lines))
-    wanted = t2t_lite.load(tmp_path / "model").decode(lines, 2, extra_length=3, protect="off")
+    model = t2t_lite.load(tmp_path / "model", engine="tensorflow")
+    wanted = model.decode(lines, 2, extra_length=3, protect="off")
     assert [text.decode() for text in found["text"].numpy()] == wanted
 
 
