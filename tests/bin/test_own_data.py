@@ -301,7 +301,7 @@ def test_span_corruption_pretrains_a_model_that_can_be_fine_tuned():
         for inputs, targets in texts("train")
     )
     train_without_eval(400)
-    assert decode("one two<extra_id_0> four five") == ["<extra_id_0> three"]
+    assert decode("one<extra_id_0> three four five") == ["<extra_id_0> two"]
     files = corpus.files(HERE, 40)
     succeed(generate(train_inputs=files.inputs, train_targets=files.targets, vocab_from="model"))
     train_without_eval(1, "", "tuned", warm_start_from="model", problem="text_files")
