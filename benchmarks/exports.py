@@ -1,21 +1,17 @@
 """Exports beside the models that they come from. MODEL_DIR translates Multi30k into German.
 
 agreement: the outputs of each kind of export for the 1,000 test lines.
-speed:     an int8 export run by us, beside CTranslate2 called directly.
 folding:   networks with and without their batch norms.
-streaming: the decoder's memory for ten thousand lines and for a million.
 """
 
 import argparse
-import functools
 import tempfile
 from pathlib import Path
 
 import data
 import sacrebleu
 from commands import t2t, timed
-from contest import Result, contest, table
-from decoding import import_t5
+from contest import table
 
 from t2t_lite.data_generators.sources.lines import read_lines
 
@@ -58,42 +54,12 @@ def agreement(model: Path, folder: Path) -> None:
     table("The whole command", rows)
 
 
-def speed(model: Path, folder: Path) -> None:
-    def run(*arguments: object) -> Result:
-        measured = timed("exported.py", *arguments)
-        return Result(measured.reported()["speed"], measured.gigabytes)
-
-    news = [f"translate English to German: {line}" for line in data.newstest2014(128)]
-    workloads = {
-        model: data.multi30k("test_2016_flickr.en"),
-        import_t5(folder): data.write(folder / "news", news),
-    }
-    for source, inputs in workloads.items():
-        path = exported(source, folder, "int8")
-        entrants = {way: functools.partial(run, way, path, inputs) for way in ("direct", "ours")}
-        contest(f"{source.name}, int8, beam 4", "Sentences/s", entrants, rounds=3)
-
-
 def folding(_: Path, __: Path) -> None:
     table("Folded by unfolded", timed("folding.py").reported()["rows"])
 
 
-def streaming(model: Path, folder: Path) -> None:
-    """The lines are of three words, so that the search is not what takes the time."""
-    lines = [" ".join(line.split()[:3]) for line in read_lines(data.multi30k("train.en"))]
-    rows = []
-    for count in (10_000, 1_000_000):
-        inputs = data.write(folder / "many", [lines[i % len(lines)] for i in range(count)])
-        files = {"decode_from_file": inputs, "decode_to_file": folder / "outputs"}
-        run = t2t("decoder", output_dir=model, decode_hparams="beam_size=1,max_length=4", **files)
-        written = sum(1 for _ in read_lines(folder / "outputs"))
-        figures = {"Seconds": f"{run.seconds:.0f}", "Peak GB": f"{run.gigabytes:.2f}"}
-        rows.append({"Lines in": f"{count:,}", "Lines out": f"{written:,}", **figures})
-    table("Streaming", rows)
-
-
 def main() -> None:
-    parts = {part.__name__: part for part in (agreement, speed, folding, streaming)}
+    parts = {part.__name__: part for part in (agreement, folding)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model_dir", type=Path)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
