@@ -63,6 +63,11 @@ def cores() -> int:
     return os.cpu_count() or 1
 
 
+def replicas() -> int:
+    """How many batches to compute at once on the processor: one for each core, up to a few."""
+    return min(cores(), MAX_REPLICAS)
+
+
 def cache_folder() -> Path:
     """The user's cache folder, for files that can be rebuilt or downloaded again."""
     return platformdirs.user_cache_path("t2t_lite", appauthor=False, opinion=False).absolute()
@@ -81,11 +86,11 @@ def describe_cores() -> str:
     return f"{cores()} core{'s' * (cores() > 1)}"
 
 
-def describe(precision: str, replicas: int, devices: Sequence[str] = ()) -> str:
+def describe(precision: str, count: int, devices: Sequence[str] = ()) -> str:
     """Describes the setup, such as `float32, as 2 replicas on 2 cores, with oneDNN`."""
     place = " and ".join(devices) or describe_cores()
     has_onednn = not devices and os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "1"
-    copies = f"{replicas} replica{'s' * (replicas > 1)}"
+    copies = f"{count} replica{'s' * (count > 1)}"
     return f"{precision}, as {copies} on {place}{', with oneDNN' * has_onednn}"
 
 

@@ -17,6 +17,9 @@ __all__ = ["Feature", "ProblemHParams"]
 _PIXELS_PER_TOKEN = 64
 
 
+TARGET_SPACES = 32  # The rows of the embedding that `target_space_id` selects from.
+
+
 class ModalityType:
     """The registered names of the built-in modalities."""
 

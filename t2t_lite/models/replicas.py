@@ -23,7 +23,7 @@ class Replicas:
 
     def __init__(self, count: int | None = None) -> None:
         self._gpus = ["GPU:0"] if tf.config.get_visible_devices("GPU") else []
-        self.count = count or len(self._gpus) or min(machine.cores(), machine.MAX_REPLICAS)
+        self.count = count or len(self._gpus) or machine.replicas()
 
     def describe(self, precision: str, devices: Sequence[str] = ()) -> str:
         named = [] if list(devices) == ["CPU:0"] else devices or self._gpus

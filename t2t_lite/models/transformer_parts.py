@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from t2t_lite.data_generators.problem_hparams import TARGET_SPACES
 from t2t_lite.errors import UserError
 from t2t_lite.hparams import HParams
 from t2t_lite.layers.attention import (
@@ -26,8 +27,6 @@ from t2t_lite.layers.transformer import (
     TransformerStack,
 )
 
-_TARGET_SPACES = 32
-
 
 class TransformerParts:
     """A factory with one method per part, so that a variant overrides only what differs."""
@@ -47,9 +46,9 @@ class TransformerParts:
         """The embedding of target languages, one row of which is added to every input."""
         if not self.hparams.use_target_space_embedding:
             return None
-        if not 0 <= target_space_id < _TARGET_SPACES:
+        if not 0 <= target_space_id < TARGET_SPACES:
             raise UserError(f"target_space_id is {target_space_id}. Choose one from 0 to 31.")
-        return Embedding(_TARGET_SPACES, self.depth, self.initializer, "target_space")
+        return Embedding(TARGET_SPACES, self.depth, self.initializer, "target_space")
 
     def norm(self, name: str) -> Any:
         cls = {"layer": LayerNorm, "rms": RmsNorm}.get(self.hparams.norm_type)

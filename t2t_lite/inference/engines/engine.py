@@ -1,8 +1,8 @@
 """The interface between the predictor and whatever computes a model."""
 
 import collections
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from t2t_lite.hparams import HParams
 from t2t_lite.inference.settings import SearchConfig
 from t2t_lite.metrics.tokens import TokenScores
 from t2t_lite.pipeline import batching
+
+_Result = TypeVar("_Result")
 
 
 class Hypothesis(NamedTuple):
@@ -90,3 +92,11 @@ def plan_batches(
         for group in groups.values()
         for batch in batching.group_by_length([lengths[i] for i in group], *limits)
     ]
+
+
+def in_row_order(batches: Sequence[list[int]], results: Iterable[list[_Result]]) -> list[_Result]:
+    """Undoes the batching: from each batch's row indices and results, a result for each row."""
+    by_row: dict[int, _Result] = {}
+    for indices, own in zip(batches, results, strict=True):
+        by_row.update(zip(indices, own, strict=True))
+    return [by_row[i] for i in range(len(by_row))]

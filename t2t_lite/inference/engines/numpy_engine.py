@@ -12,7 +12,7 @@ import threadpoolctl
 from t2t_lite import machine
 from t2t_lite.data_generators.problem_hparams import forced_ids
 from t2t_lite.importers.pretrained import Pretrained
-from t2t_lite.inference.engines.engine import Capabilities, Hypothesis, plan_batches
+from t2t_lite.inference.engines.engine import Capabilities, Hypothesis, in_row_order, plan_batches
 from t2t_lite.inference.numpy_models import building, search
 from t2t_lite.inference.numpy_models.layers import NumpyModel, log_softmax
 from t2t_lite.inference.settings import SearchConfig
@@ -37,7 +37,7 @@ class NumpyEngine:
 
     def __init__(self, found: Pretrained) -> None:
         self._found, self.problem, self.hparams = found, found.problem, found.hparams
-        self._workers = min(machine.cores(), machine.MAX_REPLICAS)
+        self._workers = machine.replicas()
         self._max_logit_rows = max(_MAX_LOGITS // self.problem.vocab_size["targets"], 1)
 
     @functools.cached_property
@@ -114,17 +114,12 @@ class NumpyEngine:
         """Each thread takes a batch, and BLAS gets only the cores that are left."""
         batches = plan_batches(lengths, keys, max_tokens, max_rows, self._workers)
         if len(batches) <= 1:
-            by_batch = list(map(run, batches))
-        else:
-            with (
-                _blas().limit(limits=machine.cores() // self._workers, user_api="blas"),
-                concurrent.futures.ThreadPoolExecutor(self._workers) as threads,
-            ):
-                by_batch = list(threads.map(run, batches))
-        results: dict[int, _Result] = {}
-        for indices, own in zip(batches, by_batch, strict=True):
-            results |= zip(indices, own, strict=True)
-        return [results[i] for i in range(len(lengths))]
+            return in_row_order(batches, map(run, batches))
+        with (
+            _blas().limit(limits=machine.cores() // self._workers, user_api="blas"),
+            concurrent.futures.ThreadPoolExecutor(self._workers) as threads,
+        ):
+            return in_row_order(batches, list(threads.map(run, batches)))
 
 
 @functools.cache

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from t2t_lite.decoding.greedy import SamplingConfig
 from t2t_lite.errors import UserError
-from t2t_lite.inference.engines.engine import Capabilities, Hypothesis
+from t2t_lite.inference.engines.engine import Capabilities, Hypothesis, in_row_order
 from t2t_lite.inference.settings import SearchConfig
 from t2t_lite.layers import side_outputs
 from t2t_lite.metrics.tokens import TokenScores
@@ -178,7 +178,4 @@ class TensorFlowEngine:
         max_rows: int,
     ) -> list[_Result]:
         batches = batching.group_by_length(lengths, max_tokens, max_rows, self.replicas.count)
-        results: dict[int, _Result] = {}
-        for indices, batch_results in zip(batches, self.replicas.map(run, batches), strict=True):
-            results.update(zip(indices, batch_results, strict=True))
-        return [results[i] for i in range(len(lengths))]
+        return in_row_order(batches, self.replicas.map(run, batches))

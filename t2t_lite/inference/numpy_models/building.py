@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 
-from t2t_lite.data_generators.problem_hparams import ModalityType
+from t2t_lite.data_generators.problem_hparams import TARGET_SPACES, ModalityType
 from t2t_lite.importers.pretrained import Pretrained
 from t2t_lite.inference.numpy_models.edit_transducer import EditTransducer
 from t2t_lite.inference.numpy_models.layers import NumpyModel, Weights
 from t2t_lite.inference.numpy_models.transformer import (
     POST_NORM,
     PRE_NORM,
-    TARGET_SPACES,
     PointerGenerator,
     Transformer,
     norm_order,

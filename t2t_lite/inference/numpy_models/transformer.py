@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from t2t_lite.data_generators.problem_hparams import ProblemHParams
+from t2t_lite.data_generators.problem_hparams import TARGET_SPACES, ProblemHParams
 from t2t_lite.hparams import HParams
 from t2t_lite.inference.numpy_models.attention import (
     Attention,
@@ -27,7 +27,6 @@ from t2t_lite.inference.numpy_models.layers import (
 from t2t_lite.special_tokens import PAD_ID
 
 PRE_NORM, POST_NORM = ("n", "a"), ("", "an")
-TARGET_SPACES = 32
 _FLOOR = 1e-20
 
 

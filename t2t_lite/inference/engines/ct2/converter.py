@@ -63,12 +63,14 @@ def cached(
     space = found.problem.target_space_id
     content = repr((versions, found.settings, space, checksums, quantization, listed))
     key = hashlib.sha256(content.encode(errors="replace")).hexdigest()[:32]
-    # No other program reads it, so the ids themselves can name the tokens.
-    sizes = (found.problem.vocab_size[side] for side in ("inputs", "targets"))
-    inputs, targets = (list(map(str, range(size))) for size in sizes)
-    return cache.folder(
-        "ctranslate2", key, lambda to: write(found, to, inputs, targets, quantization, data)
-    )
+
+    def build(folder: Path) -> None:
+        # No other program reads it, so the ids themselves can name the tokens.
+        sizes = (found.problem.vocab_size[side] for side in ("inputs", "targets"))
+        inputs, targets = (list(map(str, range(size))) for size in sizes)
+        write(found, folder, inputs, targets, quantization, data)
+
+    return cache.folder("ctranslate2", key, build)
 
 
 def write(

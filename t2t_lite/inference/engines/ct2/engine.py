@@ -57,7 +57,7 @@ class CTranslate2Engine:
         import ctranslate2
 
         self.problem, self.hparams, self._patience = problem, hparams, patience
-        self._workers = min(machine.cores(), machine.MAX_REPLICAS)
+        self._workers = machine.replicas()
         try:
             self._translator = ctranslate2.Translator(
                 str(folder),
